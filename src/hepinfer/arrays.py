@@ -1,0 +1,7 @@
+"""Array types used in annotations."""
+
+from typing import Any
+
+import numpy as np
+
+Array = np.ndarray[Any, np.dtype[Any]]

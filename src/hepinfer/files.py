@@ -1,0 +1,68 @@
+"""Reading and writing files so that failures are clear and nothing is lost."""
+
+from __future__ import annotations
+
+import contextlib
+import gzip
+import os
+import uuid
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from hepinfer.errors import InputError
+
+MAX_TEXT_BYTES = 256 * 2**20
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    """The UTF-8 text of a file, decompressed if its name ends in ``.gz``."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rb") as stream:
+            content = stream.read(limit + 1)
+        if len(content) > limit:
+            raise InputError(
+                f"{path}: holds more than {limit / 2**20:g} MiB of text, the limit for this "
+                "kind of file. Check that it is the right file, or split it."
+            )
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: not UTF-8 text. Save it as UTF-8.") from None
+    except (OSError, EOFError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"{path}: cannot be read ({reason}). Check the path and file.") from None
+
+
+@contextlib.contextmanager
+def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a temporary path to write; it replaces ``path`` only if the block succeeds."""
+    target = Path(path)
+    # The suffix stays last because writers choose their format from it.
+    temporary = target.parent / f".{target.stem}.{uuid.uuid4().hex[:8]}{target.suffix}"
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        yield temporary
+        temporary.replace(target)
+    except OSError as error:
+        raise InputError(
+            f"{target}: cannot be written ({error.strerror or error}). "
+            "Free some space or choose another place."
+        ) from None
+    finally:
+        with contextlib.suppress(OSError):
+            temporary.unlink()
+
+
+def write_text(path: str | os.PathLike[str], text: str) -> None:
+    """Write UTF-8 text atomically."""
+    with atomic(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def cache_directory() -> Path:
+    """Where filled histograms and checkpoints go: ``HEPINFER_CACHE`` or the user's cache."""
+    import platformdirs
+
+    return Path(os.environ.get("HEPINFER_CACHE") or platformdirs.user_cache_dir("hepinfer"))

@@ -1,0 +1,1 @@
+"""Model descriptions: each format gives the one specification."""

@@ -1,0 +1,1 @@
+"""Likelihood models: parameters, terms, priors and their compiled kernels."""

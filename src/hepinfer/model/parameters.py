@@ -1,0 +1,53 @@
+"""Parameters and the auxiliary measurements that constrain them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from hepinfer.errors import InputError
+
+
+@dataclass(frozen=True)
+class GaussianConstraint:
+    """``observed ~ N(θ, sigma)``. With ``sigma_above``, that width holds for θ > observed."""
+
+    observed: float = 0.0
+    sigma: float = 1.0
+    sigma_above: float | None = None
+
+
+@dataclass(frozen=True)
+class PoissonConstraint:
+    """``observed ~ Poisson(tau θ)``: a control count or an effective number of MC events."""
+
+    observed: float
+    tau: float = 1.0
+
+
+Constraint = GaussianConstraint | PoissonConstraint
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One scalar parameter. Per-bin parameters are named ``name[bin]``.
+
+    ``high_is_hint`` marks an upper bound that came from a file format and not from physics:
+    it is dropped when the parameter is of interest. ``group`` labels impacts.
+    """
+
+    name: str
+    start: float = 0.0
+    low: float = -math.inf
+    high: float = math.inf
+    fixed: bool = False
+    constraint: Constraint | None = None
+    group: str | None = None
+    high_is_hint: bool = False
+
+    def __post_init__(self) -> None:
+        if not (math.isfinite(self.start) and self.low <= self.start <= self.high):
+            raise InputError(
+                f"Parameter {self.name!r} starts at {self.start:g}, outside its range "
+                f"[{self.low:g}, {self.high:g}]. Change the start value or the range."
+            )

@@ -1,0 +1,47 @@
+"""Places and helpers that many tests use."""
+
+import contextlib
+import io
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+BUNDLED = ROOT / "data"
+SHARED = ROOT.parent / "shared"
+REAL = SHARED / "data"
+
+
+def reference_cases(name, keep=lambda case: True):
+    """The cases of a file of reference answers, ready for `pytest.mark.parametrize`."""
+    path = SHARED / "answers" / f"{name}.json"
+    if not path.exists():
+        return [pytest.param(None, marks=pytest.mark.real_data)]
+    return [
+        pytest.param(case, id=case.get("id") or case["file"], marks=pytest.mark.real_data)
+        for case in json.loads(path.read_text())["cases"]
+        if keep(case)
+    ]
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+def command(*arguments):
+    """Run the ``hepinfer`` command in this process."""
+    from hepinfer.cli import main
+
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        status = main([str(argument) for argument in arguments])
+    return Outcome(status, out.getvalue(), err.getvalue())
