@@ -1,0 +1,344 @@
+"""Histograms as sums of weights, whatever they were read from."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.errors import InputError
+
+# Edges agree if they differ by less than this share of the narrowest bin. Edges that passed
+# through single precision do, and no deliberate binning does.
+EDGE_TOLERANCE = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """Sums of weights and of squared weights, in one or more dimensions.
+
+    Attributes
+    ----------
+    sums, squares
+        Arrays with an underflow and an overflow cell at the ends of every axis.
+    axes
+        The bin edges of each axis, or ``None`` where they are unknown.
+    name
+        Where it came from, for messages.
+    label
+        The title of the first axis.
+    categories
+        The names of the bins of labelled axes.
+    notes
+        What was assumed in reading it.
+    """
+
+    sums: Array
+    squares: Array
+    axes: tuple[Array | None, ...]
+    name: str = "histogram"
+    label: str = ""
+    categories: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        bad = ~(np.isfinite(self.values) & np.isfinite(self.variances) & (self.variances >= 0))
+        if bad.any():
+            index = int(bad.argmax())
+            raise InputError(
+                f"{self.name}: bin {index} holds {self.values[index]:g} with variance "
+                f"{self.variances[index]:g}. Remake it with finite contents and errors."
+            )
+
+    @classmethod
+    def from_arrays(
+        cls, values: Any, variances: Any = None, edges: Any = None, name: str = "counts"
+    ) -> Histogram:
+        """A histogram with no flow. Without ``variances`` its contents are exact."""
+        sums = np.atleast_1d(_numbers(values, name))
+        squares = np.zeros_like(sums)
+        if variances is not None:
+            squares = np.atleast_1d(_numbers(variances, name))
+        if squares.shape != sums.shape or not sums.size:
+            raise InputError(
+                f"{name}: has {sums.size} contents and {squares.size} errors. "
+                "Give at least one bin, and one error for each."
+            )
+        histogram = cls(np.pad(sums, 1), np.pad(squares, 1), (None,) * sums.ndim, name)
+        return histogram if edges is None else histogram.with_edges(edges)
+
+    @classmethod
+    def from_object(cls, source: Any, name: str = "histogram") -> Histogram:
+        """From a UHI histogram (hist, boost-histogram, uproot), ``np.histogram`` or an array."""
+        if isinstance(source, Histogram):
+            return source
+        if hasattr(source, "kind") and hasattr(source, "axes"):
+            if source.kind != "COUNT":
+                raise InputError(f"{name}: is a profile of means. Give a histogram of events.")
+            if hasattr(source, "all_members"):
+                return cls.from_root(source, name)
+            return _from_uhi(source, name)
+        if isinstance(source, tuple) and len(source) == 2 and hasattr(source[1], "__len__"):
+            values, edges = (_numbers(part, name) for part in source)
+            return _unweighted(cls.from_arrays(values, None, edges, name))
+        return cls.from_arrays(source, name=name)
+
+    @classmethod
+    def from_root(cls, source: Any, name: str, *, root_errors: bool = False) -> Histogram:
+        """From uproot's TH1, TH2 or TH3.
+
+        Without Sumw2, whole counts are their own variance, and so are counts times one common
+        weight, up to that weight. Other contents have unknown errors, which are left out with a
+        note, unless ``root_errors`` asks for ROOT's convention of variance = |content|.
+        """
+        axes = source.axes
+        histogram = cls(
+            source.values(flow=True).astype(float),
+            source.variances(flow=True).astype(float),
+            tuple(_ascending(axis.edges(), name) for axis in axes),
+            name,
+            str(axes[0].member("fTitle")),
+            tuple(label for axis in axes for label in axis.labels() or ()),
+        )
+        if source.weighted:
+            return histogram
+        # TH1::Scale keeps these two statistics, so their ratio is the common weight.
+        total, total_squares = source.member("fTsumw"), source.member("fTsumw2")
+        weight = total_squares / total if total > 0 and total_squares > 0 else 1.0
+        understood = _unweighted(histogram, weight)
+        if root_errors and understood.notes:
+            note = f"{name} is scaled but has no Sumw2: as in ROOT, variance = |content|."
+            return replace(histogram, notes=(note,))
+        return understood
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The number of bins on each axis."""
+        return tuple(size - 2 for size in self.sums.shape)
+
+    @property
+    def values(self) -> Array:
+        """Contents without flow, unrolled with the last axis running fastest."""
+        return self.sums[(slice(1, -1),) * self.sums.ndim].ravel()
+
+    @property
+    def variances(self) -> Array:
+        """Variances of `values`."""
+        return self.squares[(slice(1, -1),) * self.sums.ndim].ravel()
+
+    @property
+    def edges(self) -> Array | None:
+        """Bin edges, or ``None`` if they are unknown or the histogram is unrolled."""
+        return self.axes[0] if len(self.axes) == 1 else None
+
+    @property
+    def underflow(self) -> float:
+        """The content below the range of any axis."""
+        return float(self.sums.sum(where=self._below()))
+
+    @property
+    def overflow(self) -> float:
+        """The rest of the content outside the bins."""
+        outside = np.pad(np.zeros(self.shape, bool), 1, constant_values=True)
+        return float(self.sums.sum(where=outside & ~self._below()))
+
+    def _below(self) -> Array:
+        return np.pad(np.zeros(np.add(self.shape, 1), bool), (1, 0), constant_values=True)
+
+    def describe_bins(self) -> str:
+        """The binning in a few words."""
+        return " × ".join(
+            f"{size} bin{'s' * (size != 1)}"
+            + ("" if edges is None else f" from {edges[0]:g} to {edges[-1]:g}")
+            for size, edges in zip(self.shape, self.axes, strict=True)
+        )
+
+    def check_bins(self, other: Histogram) -> None:
+        """Refuse ``other`` unless its bins are the same as these."""
+        difference = self._difference(other)
+        if difference:
+            raise InputError(
+                f"{other.name} and {self.name} have different binning: {difference}. "
+                "Bring them to the same bins."
+            )
+
+    def _difference(self, other: Histogram) -> str | None:
+        summary = f"{other.describe_bins()} against {self.describe_bins()}"
+        if self.shape != other.shape:
+            return summary
+        for mine, theirs in zip(self.axes, other.axes, strict=True):
+            if mine is not None and theirs is not None:
+                apart = np.abs(mine - theirs) > EDGE_TOLERANCE * np.diff(mine).min()
+                if apart.any():
+                    at = apart.argmax()
+                    return f"{summary}, with edge {at} at {theirs[at]:g} against {mine[at]:g}"
+        for ours, others in zip(self.categories, other.categories, strict=False):
+            if ours != others:
+                return f"a bin labelled {others!r} against {ours!r}"
+        return None
+
+    def __add__(self, other: Histogram) -> Histogram:
+        self.check_bins(other)
+        return Histogram(
+            self.sums + other.sums,
+            self.squares + other.squares,
+            tuple(b if a is None else a for a, b in zip(self.axes, other.axes, strict=True)),
+            self.name,
+            self.label or other.label,
+            self.categories or other.categories,
+            tuple(dict.fromkeys(self.notes + other.notes)),
+        )
+
+    def scaled(self, factor: float) -> Histogram:
+        """Every weight multiplied by ``factor``."""
+        if factor == 1:
+            return self
+        # An overflow is refused by the check of the result.
+        with np.errstate(over="ignore", invalid="ignore"):
+            return replace(self, sums=self.sums * factor, squares=self.squares * factor * factor)
+
+    def with_edges(self, edges: Any) -> Histogram:
+        """The same contents on the given edges."""
+        edges = _ascending(edges, self.name)
+        if self.shape != (len(edges) - 1,):
+            raise InputError(
+                f"{self.name}: has {self.describe_bins()}, but the edges make {len(edges) - 1}. "
+                "Give one number for each bin."
+            )
+        return replace(self, axes=(edges,))
+
+    def rebinned(self, bins: int | Sequence[float] | Array) -> Histogram:
+        """Merge ``bins`` neighbours, or keep only the given edges; the rest becomes flow."""
+        edges = self._only_axis()
+        if not isinstance(bins, int):
+            return self._merged(self._positions(bins))
+        if bins < 1 or (len(edges) - 1) % bins:
+            raise InputError(
+                f"{self.name}: its {len(edges) - 1} bins cannot be merged in groups of {bins}. "
+                "Choose a divisor, or list the new edges."
+            )
+        return self._merged(np.arange(0, len(edges), bins))
+
+    def within(self, low: float, high: float) -> Histogram:
+        """The bins between two edges; the rest becomes flow."""
+        edges = self._only_axis()
+        first, last = self._positions(np.where(np.isinf([low, high]), edges[[0, -1]], [low, high]))
+        return self._merged(np.arange(first, last + 1))
+
+    def folded(self, underflow: bool = True, overflow: bool = True) -> Histogram:
+        """Flow added to the outermost bins of every axis."""
+        sums, squares = self.sums.copy(), self.squares.copy()
+        moves = [(0, 1)] * underflow + [(-1, -2)] * overflow
+        for array in (sums, squares):
+            for axis in range(array.ndim):
+                view = np.moveaxis(array, axis, 0)
+                for flow, outermost in moves:
+                    view[outermost] += view[flow]
+                    view[flow] = 0
+        return replace(self, sums=sums, squares=squares)
+
+    def _only_axis(self) -> Array:
+        if self.edges is None:
+            raise InputError(
+                f"{self.name}: only a one-dimensional histogram with edges can be rebinned or "
+                f"cut to a range, and this has {self.describe_bins()}. Give it in its final bins."
+            )
+        return self.edges
+
+    def _positions(self, wanted: Any) -> Array:
+        edges, wanted = self._only_axis(), _ascending(wanted, self.name)
+        closest = np.searchsorted((edges[1:] + edges[:-1]) / 2, wanted)
+        apart = np.abs(edges[closest] - wanted) > EDGE_TOLERANCE * np.diff(edges).min()
+        apart[1:] |= np.diff(closest) == 0
+        if apart.any():
+            at = apart.argmax()
+            raise InputError(
+                f"{self.name}: {wanted[at]:g} is not an edge of its {self.describe_bins()}, and "
+                f"bins cannot be split. The nearest edge is {edges[closest[at]]:g}."
+            )
+        return closest
+
+    def _merged(self, kept: Array) -> Histogram:
+        starts = np.concatenate([[0], kept + 1])
+        return replace(
+            self,
+            sums=np.add.reduceat(self.sums, starts),
+            squares=np.add.reduceat(self.squares, starts),
+            axes=(self._only_axis()[kept],),
+            categories=(),
+        )
+
+
+def total(histograms: Iterable[Histogram]) -> Histogram:
+    """The sum of one or more histograms with the same bins."""
+    return reduce(operator.add, histograms)
+
+
+def are_counts(values: Array) -> bool:
+    """Whether all values are whole and not negative, to single precision."""
+    return bool(np.all(np.abs(values - np.rint(values)) <= 1e-6 * values))
+
+
+def _unweighted(histogram: Histogram, weight: float = 1.0) -> Histogram:
+    """Give variances to a histogram that did not record its squared weights."""
+    name, sums = histogram.name, histogram.sums
+    if abs(weight - 1) > 1e-6 and are_counts(histogram.values / weight):
+        note = f"{name} has no Sumw2 and holds counts scaled by {weight:g}; its errors follow that."
+        return replace(histogram, squares=np.abs(sums) * weight, notes=(note,))
+    if are_counts(histogram.values):
+        return replace(histogram, squares=np.abs(sums))
+    note = (
+        f"{name} is scaled or weighted but has no Sumw2, so its statistical errors are unknown "
+        "and left out. Store the sums of squared weights to include them."
+    )
+    return replace(histogram, squares=np.zeros_like(sums), notes=(note,))
+
+
+def _from_uhi(source: Any, name: str) -> Histogram:
+    # Flow is not part of the UHI protocol, but boost-histogram's axes say whether they have it.
+    traits = [axis.traits for axis in source.axes]
+    flow = [(getattr(t, "underflow", False), getattr(t, "overflow", False)) for t in traits]
+    options = {"flow": True} if np.any(flow) else {}
+    padding = [(int(not under), int(not over)) for under, over in flow]
+    sums, squares = _numbers(source.values(**options), name), source.variances(**options)
+    if not sums.ndim or not sums.size:
+        raise InputError(f"{name}: has no bins. Give a histogram with at least one.")
+    axes, categories = [], []
+    for axis in source.axes:
+        bins = list(axis)
+        if axis.traits.discrete:
+            categories += [str(category) for category in bins]
+        axes.append(None if axis.traits.discrete else np.array([bins[0][0], *(b[1] for b in bins)]))
+    histogram = Histogram(
+        np.pad(sums, padding),
+        np.pad(np.abs(sums if squares is None else squares).astype(float), padding),
+        tuple(axes),
+        name,
+        str(getattr(source.axes[0], "label", "")),
+        tuple(categories),
+    )
+    storage = getattr(getattr(source, "storage_type", None), "__name__", "Weight")
+    return histogram if squares is not None and storage == "Weight" else _unweighted(histogram)
+
+
+def _numbers(values: Any, name: str) -> Array:
+    try:
+        return np.array(values, dtype=float)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(
+            f"{name}: is neither a histogram nor a regular array of numbers. Give one of those."
+        ) from None
+
+
+def _ascending(edges: Any, name: str) -> Array:
+    edges = _numbers(edges, name)
+    if edges.ndim != 1 or len(edges) < 2 or not np.isfinite(edges).all():
+        raise InputError(f"{name}: bin edges must be a list of two or more finite numbers.")
+    if not (edges[1:] > edges[:-1]).all():
+        raise InputError(f"{name}: its bin edges do not increase. Put them in order, each once.")
+    return edges

@@ -1,0 +1,172 @@
+"""Opening ROOT files and fetching objects from them, with errors that name the cause."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from hepinfer.errors import HepinferError, InputError, nearest
+from hepinfer.inputs.histogram import Histogram
+
+Kind = Literal["histogram", "tree"]
+CLASSES: dict[Kind, re.Pattern[str]] = {
+    "histogram": re.compile(r"TH[123][CSILFD]"),
+    "tree": re.compile(r"TTree|TNtupleD?|ROOT::(Experimental::)?RNTuple"),
+}
+MAX_OPEN_FILES = 64
+
+
+def is_url(location: str | os.PathLike[str]) -> bool:
+    """Whether a location is a URL and not a local path."""
+    return "://" in os.fspath(location)
+
+
+def kind_of(classname: str) -> Kind | None:
+    """What a ROOT class can serve as, if anything."""
+    return next((kind for kind, known in CLASSES.items() if known.fullmatch(classname)), None)
+
+
+@contextlib.contextmanager
+def reading(what: str) -> Iterator[None]:
+    """Turn whatever uproot raises on a damaged or unreachable file into one clear error."""
+    try:
+        yield
+    except HepinferError:
+        raise
+    except FileNotFoundError:
+        raise InputError(f"{what}: no such file. Check the path.") from None
+    except Exception as error:
+        # Damage surfaces as any exception of uproot, struct, a decompressor or a transport.
+        reason = " ".join(str(error).split())[:200] or type(error).__name__
+        remedy = "Check that the file is complete and reachable."
+        if isinstance(error, ImportError):
+            remedy = "Install the package that this kind of URL needs."
+        raise InputError(f"{what}: cannot be read ({reason}). {remedy}") from None
+
+
+class RootFile:
+    """An open ROOT file or URL; a context manager. ``options`` go to `uproot.open`."""
+
+    def __init__(self, location: str | os.PathLike[str], **options: Any) -> None:
+        import uproot
+
+        self.location = os.fspath(location)
+        with reading(self.location):
+            if not is_url(self.location):
+                _check_local(Path(self.location))
+                options = {"handler": uproot.MultithreadedFileSource} | options
+                options.setdefault("use_threads", False)
+            # The dictionary form keeps a colon in a file's name from being read as a separator.
+            self.directory = uproot.open({self.location: None}, array_cache=None, **options)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Release the file."""
+        self.directory.close()
+
+    def __contains__(self, name: str) -> bool:
+        return self._key(name) is not None
+
+    def classnames(self) -> dict[str, str]:
+        """The class of the newest cycle of every object, in all directories."""
+        with reading(self.location):
+            found = self.directory.classnames(cycle=True)
+        newest: dict[str, tuple[int, str]] = {}
+        for key, classname in found.items():
+            name, _, cycle = key.rpartition(";")
+            newest[name] = max(newest.get(name, (0, "")), (int(cycle), classname))
+        return {name: classname for name, (_, classname) in newest.items()}
+
+    def get(self, name: str, kind: Kind) -> Any:
+        """Uproot's object ``directory/name``: its newest cycle, unless ``name;cycle`` is given."""
+        key = self._key(name)
+        if key is None or kind_of(key.fClassName) != kind:
+            names = [other for other, found in self.classnames().items() if kind_of(found) == kind]
+            problem = f"has no {kind} {name!r}"
+            if key is not None:
+                problem = f"{name!r} is a {key.fClassName}, not a {kind} of events"
+            raise InputError(f"{self.location}: {problem}. {_suggest(name, names)}")
+        with reading(f"{self.location}:{name}"):
+            return key.get()
+
+    def histogram(self, name: str, *, root_errors: bool = False) -> Histogram:
+        """A TH1, TH2 or TH3; see `Histogram.from_root` for ``root_errors``."""
+        source, where = self.get(name, "histogram"), f"{self.location}:{name}"
+        with reading(where):
+            return Histogram.from_root(source, where, root_errors=root_errors)
+
+    def _key(self, name: str) -> Any:
+        *folders, last = name.strip("/").split("/")
+        directory = self.directory
+        with reading(self.location), contextlib.suppress(KeyError):
+            for folder in filter(None, folders):
+                key = directory.key(folder)
+                if not key.fClassName.startswith("TDirectory"):
+                    return None
+                directory = key.get()
+            return directory.key(last)
+        return None
+
+
+class RootFiles:
+    """Keeps the files in use open, so that many histograms cost one opening; a context manager."""
+
+    def __init__(self) -> None:
+        self._open: dict[str, RootFile] = {}
+        self._seen: dict[str, None] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        while self._open:
+            self._open.popitem()[1].close()
+
+    def __getitem__(self, location: str | os.PathLike[str]) -> RootFile:
+        location = os.fspath(location)
+        self._open[location] = self._open.pop(location, None) or RootFile(location)
+        self._seen[location] = None
+        if len(self._open) > MAX_OPEN_FILES:
+            self._open.pop(next(iter(self._open))).close()
+        return self._open[location]
+
+    @property
+    def locations(self) -> tuple[str, ...]:
+        """Every file that was opened."""
+        return tuple(self._seen)
+
+
+def _suggest(name: str, names: list[str]) -> str:
+    # The same name in another directory is the likeliest slip.
+    leaf = name.rpartition("/")[2]
+    elsewhere = [other for other in names if other.rpartition("/")[2] == leaf]
+    return nearest(name, elsewhere or names)
+
+
+def _check_local(path: Path) -> None:
+    if not path.exists():
+        siblings = [other.name for other in path.parent.glob("*.root")]
+        advice = nearest(path.name, siblings) if siblings else "Check the path."
+        raise InputError(f"{path}: no such file. {advice}")
+    if not path.is_file():
+        raise InputError(f"{path}: is not a file. Name a ROOT file.")
+    with path.open("rb") as stream:
+        header = stream.read(20)
+    if not header.startswith(b"root"):
+        raise InputError(f"{path}: is not a ROOT file. Check that it is the right file.")
+    # The header gives the file's length, in 64 bits from format version 1000000 on.
+    wide = int.from_bytes(header[4:8]) >= 1_000_000
+    length, size = int.from_bytes(header[12 : 20 if wide else 16]), path.stat().st_size
+    if size < length:
+        raise InputError(
+            f"{path}: is truncated, with {size} of its {length} bytes. Copy or write it again."
+        )
