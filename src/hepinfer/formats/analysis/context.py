@@ -1,0 +1,96 @@
+"""What the builders of channels, shapes and regressions share while one file is read."""
+
+from __future__ import annotations
+
+import glob
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hepinfer.arrays import Array
+from hepinfer.errors import InputError
+from hepinfer.formats.analysis.sections import ParameterSection
+from hepinfer.inputs.histogram import Histogram
+from hepinfer.inputs.rootfile import is_url
+from hepinfer.model.specification import Factor, Normalisation, Sample
+
+if TYPE_CHECKING:
+    from hepinfer.model.formula import Formula
+
+
+@dataclass
+class Context:
+    """The file's own settings, and the formulas, inputs and notes gathered so far."""
+
+    directory: Path
+    pois: tuple[str, ...] = ()
+    parameters: Mapping[str, ParameterSection] = field(default_factory=dict)
+    formulas: dict[str, Formula] = field(default_factory=dict)
+    inputs: dict[str, None] = field(default_factory=dict)
+    notes: dict[str, None] = field(default_factory=dict)
+
+    def start(self, name: str, default: float) -> float:
+        """Where a parameter starts, given what ``parameters:`` says about it."""
+        return self.parameters.get(name, ParameterSection()).start_or(default)
+
+    def note(self, text: str) -> None:
+        """Tell the reader of every result how the input was understood."""
+        self.notes[text] = None
+
+    def files(self, patterns: str | Iterable[str]) -> list[str]:
+        """The paths and URLs that names and globs stand for. They are recorded as inputs."""
+        found: dict[str, None] = {}
+        for pattern in [patterns] if isinstance(patterns, str) else patterns:
+            for location in self._matches(pattern):
+                if location in found:
+                    raise InputError(f"{location} is listed twice. Name each file once.")
+                found[location] = None
+        self.inputs.update(found)
+        return list(found)
+
+    def _matches(self, pattern: str) -> list[str]:
+        if is_url(pattern):
+            return [pattern]
+        path = self.directory / Path(pattern).expanduser()
+        if not glob.has_magic(pattern) or path.exists():
+            return [str(path)]
+        # Unlike pathlib's, this glob skips hidden files, such as the "._" copies of macOS.
+        matches = glob.glob(str(Path(pattern).expanduser()), root_dir=self.directory)  # noqa: PTH207
+        if not matches:
+            raise InputError(f"No file matches {path}. Paths are relative to the analysis file.")
+        return sorted(str(self.directory / match) for match in matches)
+
+
+@dataclass(frozen=True, eq=False)
+class ShapeChannel:
+    """A channel that is unbinned or has a sample with a shape, with its sources read.
+
+    Attributes
+    ----------
+    edges
+        Bin edges of the data and the templates; ``None`` if unbinned without templates.
+    observed
+        Counts, or the events' values inside ``range`` if ``unbinned``. Zeros or no events if
+        ``blinded``.
+    shapes
+        The samples with a ``shape`` or ``templates`` key.
+    modifiers
+        The factors and normalisation systematics of each of ``shapes``.
+    histograms
+        What ``sources()`` of each of ``shapes`` asked for, in the channel's bins.
+    templates
+        The other samples.
+    """
+
+    name: str
+    label: str
+    edges: Array | None
+    range: tuple[float, float]
+    unbinned: bool
+    observed: Array
+    blinded: bool
+    shapes: Mapping[str, Any]
+    modifiers: Mapping[str, tuple[Factor | Normalisation, ...]]
+    histograms: Mapping[str, Mapping[Any, Histogram]]
+    templates: tuple[Sample, ...]
