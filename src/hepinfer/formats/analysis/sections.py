@@ -9,25 +9,34 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+
+from hepinfer.validation import Strict
 
 PERCENTAGE = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)) ?%")
 
 
-class Section(BaseModel):
+class Section(Strict):
     """A block of the file. Unknown keys and numbers that are not finite are refused."""
 
     model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        allow_inf_nan=False,
-        coerce_numbers_to_str=True,
-        defer_build=True,
+        allow_inf_nan=False, coerce_numbers_to_str=True, use_attribute_docstrings=False
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_a_block(cls, given: Any) -> Any:
+        if isinstance(given, cls):
+            return given
+        if not isinstance(given, Mapping):
+            raise ValueError(f"should be a block of keys from {', '.join(cls.model_fields)}")
+        # A list or block whose entries are all commented out reads as null.
+        empty = {name for name, field in cls.model_fields.items() if field.default in ([], {})}
+        return {key: value for key, value in given.items() if value is not None or key not in empty}
 
 
 def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str | os.PathLike | Mapping) else value
+    return [value] if isinstance(value, str | os.PathLike | numbers.Real) else value
 
 
 def _as_text(value: Any) -> Any:
@@ -96,7 +105,7 @@ class Source(Section):
     weight: Text | None = None
     scale: Number = 1.0
     sum_of_weights: SumOfWeights | None = None
-    replace: dict[Text, Text] = {}
+    replace: dict[Text, Text] = Field({})
 
     @model_validator(mode="before")
     @classmethod
@@ -179,8 +188,8 @@ class SystematicSection(Section):
 class SampleSection(Section):
     """What every kind of sample may have."""
 
-    factor: Texts = []
-    systematics: dict[Text, SystematicSection] = {}
+    factor: Texts = Field([])
+    systematics: dict[Text, SystematicSection] = Field({})
 
 
 class GaussianSection(Section):

@@ -1,0 +1,251 @@
+"""From a channel of the file to a channel or term of the specification."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.errors import InputError
+from hepinfer.formats.analysis.context import ShapeChannel
+from hepinfer.formats.analysis.document import Place
+from hepinfer.formats.analysis.mcstats import add_mc_statistics
+from hepinfer.formats.analysis.parameters import Parameters
+from hepinfer.formats.analysis.schema import ChannelSection, TemplateSample
+from hepinfer.formats.analysis.sections import Source, SystematicSection
+from hepinfer.formats.analysis.sources import Loader, Pending, in_channel
+from hepinfer.formats.analysis.systematics import morphs, normalisation, varied_sources
+from hepinfer.inputs.histogram import Histogram, are_counts
+from hepinfer.model.parameters import Parameter
+from hepinfer.model.specification import BinFactors, Channel, Modifier, Sample
+
+if TYPE_CHECKING:
+    from hepinfer.model.term import Term
+
+# The systematics of one sample by name, each with the place where it was written.
+Systematics = Mapping[str, tuple[SystematicSection, Place]]
+
+
+class ChannelBuilder:
+    """Asks for a channel's histograms when made, and builds it once the loader has filled them."""
+
+    def __init__(
+        self,
+        name: str,
+        section: ChannelSection,
+        systematics: Mapping[str, Systematics],
+        loader: Loader,
+        parameters: Parameters,
+    ) -> None:
+        self.name, self.section, self.systematics = name, section, systematics
+        self.loader, self.parameters = loader, parameters
+        self.at, self.note = loader.document.at, loader.context.note
+        self.place: Place = ("channels", name)
+        self.templates = {
+            key: sample
+            for key, sample in section.samples.items()
+            if isinstance(sample, TemplateSample)
+        }
+        self.shapes: dict[str, Any] = {
+            key: sample for key, sample in section.samples.items() if key not in self.templates
+        }
+        self._pending: dict[tuple[Any, ...], tuple[Pending, Place]] = {}
+        self._histograms: dict[tuple[Any, ...], Histogram] = {}
+        self._ask_for_data()
+        for key, sample in self.templates.items():
+            self._ask_for_template(key, sample)
+        for key, shape in self.shapes.items():
+            for label, sources in shape.sources().items():
+                place = (*self.place, "samples", key, "templates", str(label))
+                self._ask((key, label), self._complete(sources), place)
+
+    def _complete(self, sources: Sequence[Source]) -> list[Source]:
+        return [in_channel(source, self.section) for source in sources]
+
+    def _ask(self, key: tuple[Any, ...], sources: list[Source], place: Place, **more: Any) -> None:
+        self._pending[key] = self.loader.histogram(sources, self.section, place, **more), place
+
+    def _ask_for_data(self) -> None:
+        if self.section.blind:
+            return
+        if not self.section.data:
+            raise InputError("Give this channel 'data', or 'blind: true' for expected results.")
+        if not self.section.unbinned:
+            sources = self._complete(self.section.data)
+            self._ask((), sources, (*self.place, "data"), check=self._as_data)
+
+    def _ask_for_template(self, key: str, sample: TemplateSample) -> None:
+        nominal = self._complete(sample.source)
+        self._ask((key,), nominal, (*self.place, "samples", key, "source"))
+        for name, (section, place) in self.systematics[key].items():
+            for direction, side in (("up", section.up), ("down", section.down)):
+                if side.sources:
+                    with self.at(*place, direction):
+                        sources = varied_sources(nominal, side.sources)
+                    self._ask((key, name, direction), sources, (*place, direction))
+
+    def _as_data(self, part: Histogram) -> Histogram:
+        """Refuse data whose errors show that it is not Poisson distributed."""
+        values, variances = part.values, part.variances
+        unlike = ~np.isclose(variances, values, rtol=1e-4, atol=0)
+        if variances.any() and unlike.any():
+            at = unlike.argmax()
+            if self.section.weighted_data == "refuse":
+                raise InputError(
+                    f"The data is weighted: bin {at} of {part.name} holds {values[at]:g} with "
+                    f"variance {variances[at]:g}, so it is not a Poisson count. Give unweighted "
+                    "data, or set 'weighted_data: counts' if it is pseudo-data from simulation."
+                )
+            self.note(f"Channel {self.name!r}: weighted data is treated as Poisson counts.")
+        return replace(part, notes=tuple(note for note in part.notes if "Sumw2" not in note))
+
+    def build(self) -> Channel | Term:
+        """The channel, or a term if it is unbinned or has a shape."""
+        binning = self._collect()
+        samples = self._template_samples()
+        if self.shapes or self.section.unbinned:
+            return self._term(binning, samples)
+        assert binning is not None
+        observed, label = self._counts(binning), self._label()
+        return Channel(self.name, observed, samples, binning.edges, label, (), self.section.blind)
+
+    def _collect(self) -> Histogram | None:
+        """Gather the histograms, and return one that has the bins they all share."""
+        self._histograms = {key: pending() for key, (pending, _) in self._pending.items()}
+        histograms = list(self._histograms.values())
+        if self.section.bins and not histograms:
+            empty = Source(counts=np.zeros(len(self.section.bins.array) - 1))
+            histograms = [self.loader.histogram([empty], self.section, self.place)()]
+        if not histograms:
+            return None
+        binning = max(histograms, key=lambda h: (bool(h.categories), h.axes[0] is not None))
+        for key, histogram in self._histograms.items():
+            with self.at(*self._pending[key][1]):
+                binning.check_bins(histogram)
+        if binning.axes[0] is None and (self.section.range or self.section.rebin):
+            raise InputError("'range' and 'rebin' need bin edges. Give the channel its 'bins'.")
+        return binning
+
+    def _label(self) -> str:
+        titles = (histogram.label for histogram in self._histograms.values())
+        return self.section.label or self.section.variable or next(filter(None, titles), "")
+
+    def _counts(self, binning: Histogram) -> Array:
+        if self.section.blind:
+            return np.zeros_like(binning.values)
+        data = self._histograms[()]
+        if (data.values < 0).any():
+            problem = f"Bin {data.values.argmin()} holds {data.values.min():g} events"
+            raise self.loader.document.error(
+                (*self.place, "data"), f"{problem}. Give the data before any subtraction."
+            )
+        if not are_counts(data.values):
+            self.note(f"Channel {self.name!r}: the data is not whole counts; taken as Asimov data.")
+        chosen = {"flow", "bins", "range"} & self.section.model_fields_set
+        if not chosen and (outside := data.underflow + data.overflow):
+            self.note(
+                f"Channel {self.name!r}: underflow and overflow ({outside:g} data events) are "
+                "left out of data and simulation alike; 'flow: fold' includes them."
+            )
+        return data.values
+
+    def _template_samples(self) -> tuple[Sample, ...]:
+        samples = []
+        for key, sample in self.templates.items():
+            histogram = self._histograms[key,]
+            if not histogram.values.any():
+                self.note(f"Channel {self.name!r}: the sample {key!r} is empty.")
+            modifiers = self._modifiers(key)
+            if sample.bin_factor:
+                with self.at(*self.place, "samples", key, "bin_factor"):
+                    modifiers += (self._bin_factors(sample.bin_factor, len(histogram.values)),)
+            uncertain = self.section.mc_statistics and sample.mc_statistics
+            errors = np.sqrt(histogram.variances) if uncertain else None
+            samples.append(Sample(key, histogram.values, modifiers, errors))
+        samples, parameters, notes = add_mc_statistics(self.name, samples)
+        if taken := [p.name for p in parameters if p.name in self.parameters.declared]:
+            raise InputError(f"The parameter {taken[0]!r} exists already. Rename this channel.")
+        self.parameters.add(parameters)
+        for note in notes:
+            self.note(note)
+        return tuple(samples)
+
+    def _bin_factors(self, name: str, size: int) -> BinFactors:
+        names, known = [f"{name}[{index}]" for index in range(size)], self.parameters.declared
+        if names[0] in known and (names[-1] not in known or f"{name}[{size}]" in known):
+            raise InputError(f"{name!r} has another number of bins elsewhere. Give the same bins.")
+        self.parameters.add(Parameter(each, 1.0, 0.0) for each in names)
+        return BinFactors(tuple(names))
+
+    def _modifiers(self, key: str) -> tuple[Any, ...]:
+        modifiers: list[Modifier] = []
+        place: Place = (*self.place, "samples", key, "factor")
+        with self.at(*place):
+            modifiers += [
+                self.parameters.factor(f, place) for f in self.section.samples[key].factor
+            ]
+        for name, (section, place) in self.systematics[key].items():
+            with self.at(*place):
+                self.parameters.systematic(name, section.group)
+                modifiers += self._effect(key, name, section)
+        return tuple(modifiers)
+
+    def _effect(self, key: str, name: str, section: SystematicSection) -> Sequence[Modifier]:
+        sides = [self._histograms.get((key, name, direction)) for direction in ("up", "down")]
+        if key in self.shapes or (not any(sides) and section.morph == "split"):
+            return [normalisation(name, section)]
+        nominal = self._histograms[key,].values
+        up, down = (side.values if side else None for side in sides)
+        if nominal.any() and all(side and np.array_equal(side.values, nominal) for side in sides):
+            self.note(f"Channel {self.name!r}: {name!r} does not change {key!r}.")
+        try:
+            return morphs(name, section, nominal, up, down)
+        except InputError as error:
+            raise InputError(f"Sample {key!r} of channel {self.name!r}: {error}") from None
+
+    def _term(self, binning: Histogram | None, templates: tuple[Sample, ...]) -> Term:
+        from hepinfer.formats.analysis import shapes
+
+        edges = binning.edges if binning else None
+        if edges is None and (binning or not self.section.unbinned):
+            raise InputError("Shapes need one variable with edges. Give the channel its 'bins'.")
+        low, high = (
+            (self.section.range or (-math.inf, math.inf)) if edges is None else edges[[0, -1]]
+        )
+        unbinned = self.section.unbinned or binning is None
+        channel = ShapeChannel(
+            name=self.name,
+            label=self._label(),
+            edges=edges,
+            range=(float(low), float(high)),
+            unbinned=unbinned,
+            observed=self._counts(binning) if binning and not unbinned else self._events(low, high),
+            blinded=self.section.blind,
+            shapes=self.shapes,
+            modifiers={key: self._modifiers(key) for key in self.shapes},
+            histograms={
+                key: {label: self._histograms[key, label] for label in shape.sources()}
+                for key, shape in self.shapes.items()
+            },
+            templates=templates,
+        )
+        term, parameters = shapes.build(channel, self.loader.context)
+        self.parameters.add(parameters)
+        return term
+
+    def _events(self, low: float, high: float) -> Array:
+        if self.section.blind or not self.section.data:
+            return np.zeros(0)
+        place = (*self.place, "data")
+        values, weighted = self.loader.events(self._complete(self.section.data), place)
+        if weighted:
+            raise self.loader.document.error(
+                place,
+                "The events are weighted, which an unbinned likelihood does not describe. "
+                "Remove the weights.",
+            )
+        return values[(values >= low) & (values < high)]

@@ -1,0 +1,142 @@
+"""The parameters of an analysis: their defaults, and the file's settings on top."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+from hepinfer.errors import InputError, nearest
+from hepinfer.formats.analysis.context import Context
+from hepinfer.formats.analysis.document import Document, Place
+from hepinfer.formats.analysis.schema import Analysis
+from hepinfer.formats.analysis.sections import ParameterSection
+from hepinfer.model.parameters import GaussianConstraint, Parameter, PoissonConstraint
+from hepinfer.model.specification import MAX_PARAMETERS, Factor
+
+
+def select(pattern: str, names: Collection[str], what: str) -> list[str]:
+    """The names that a name, a per-bin parameter's stem or a pattern with ``*`` stands for."""
+    if pattern in names:
+        return [pattern]
+    pieces = [re.escape(piece) for piece in re.split(r"\*+", pattern)]
+    # Atomic groups keep a pattern with many stars from backtracking.
+    middle = "".join(f"(?>.*?{piece})" for piece in pieces[1:-1])
+    last = f".*{pieces[-1]}" if len(pieces) > 1 else ""
+    matcher = re.compile(pieces[0] + middle + last + r"(\[\d+\])?")
+    if found := [name for name in names if matcher.fullmatch(name)]:
+        return found
+    raise InputError(f"There is no {what} {pattern!r}. {nearest(pattern, names)}")
+
+
+class Parameters:
+    """Parameters by name, as samples declare them."""
+
+    def __init__(self, document: Document, context: Context) -> None:
+        self.document, self.context = document, context
+        self.declared: dict[str, Parameter] = {}
+        self.factors: dict[str, None] = {}
+        self._systematics: dict[str, None] = {}
+        self._in_formulas: dict[str, tuple[str, Place]] = {}
+
+    def add(self, parameters: Iterable[Parameter]) -> None:
+        """Declare parameters. A name that is already declared is shared."""
+        for parameter in parameters:
+            self.declared.setdefault(parameter.name, parameter)
+        if len(self.declared) > MAX_PARAMETERS:
+            raise InputError(
+                f"The model passes the limit of {MAX_PARAMETERS:,} parameters here. Merge bins, "
+                "or set 'mc_statistics: false' on samples whose MC errors are negligible."
+            )
+
+    def factor(self, text: str, place: Place) -> Factor:
+        """A free factor, or a formula of parameters."""
+        text = text.strip()
+        if text.isidentifier():
+            self._claim(text, self.factors, self._systematics)
+            self.add([Parameter(text, 1.0, 0.0)])
+            return Factor(text)
+        from hepinfer.model.formula import Formula
+
+        formula = self.context.formulas.get(text) or Formula(text)
+        if not formula.names:
+            raise InputError(f"The factor {text!r} is a constant. Give it as the source's 'scale'.")
+        self.context.formulas[text] = formula
+        for name in formula.names:
+            self._in_formulas.setdefault(name, (text, place))
+        return Factor(text)
+
+    def systematic(self, name: str, group: str | None) -> None:
+        """A nuisance parameter with a unit Gaussian constraint."""
+        self._claim(name, self._systematics, self.factors)
+        known = self.declared.get(name)
+        if known and known.group and group and known.group != group:
+            raise InputError(f"{name!r} is already in the group {known.group!r}. Choose one group.")
+        group = group or (known.group if known else None)
+        self.declared[name] = Parameter(name, constraint=GaussianConstraint(), group=group)
+
+    def _claim(self, name: str, role: dict[str, None], other: dict[str, None]) -> None:
+        if name in other:
+            raise InputError(f"{name!r} names both a free factor and a systematic. Rename one.")
+        role[name] = None
+
+    def close_formulas(self) -> None:
+        """Declare what only formulas use, once every channel is built."""
+        for name, (text, place) in self._in_formulas.items():
+            known = [*self.context.pois, *self.context.parameters]
+            # Otherwise a factor named `k-ttbar` would silently be a difference.
+            if name not in self.declared and name not in known:
+                raise self.document.error(
+                    place,
+                    f"The factor {text!r} is read as a formula, but {name!r} is no parameter. "
+                    "List it under 'parameters', or use only letters, digits and _ in a name.",
+                )
+            self.add([Parameter(name, 1.0, 0.0 if name in self.context.pois else -math.inf)])
+
+    def floor(self, names: Iterable[str]) -> None:
+        """Keep parameters at or above 0, unless the file gives them a range."""
+        for name in names:
+            known = self.declared.get(name)
+            if known and known.low < 0 < known.high:
+                self.declared[name] = replace(known, low=0.0, start=abs(known.start))
+
+    def settled(self, analysis: Analysis) -> tuple[Parameter, ...]:
+        """The parameters with the file's ``groups`` and ``parameters`` applied."""
+        spellings: dict[str, str] = {}
+        for name in (*self.factors, *self._systematics):
+            other = spellings.setdefault(name.casefold(), name)
+            if other != name:
+                self.context.note(f"{other!r} and {name!r} are two independent parameters.")
+        found = dict(self.declared)
+        for group, patterns in analysis.groups.items():
+            for index, pattern in enumerate(patterns):
+                with self.document.at("groups", group, index):
+                    for name in select(pattern, found, "parameter"):
+                        found[name] = replace(found[name], group=group)
+        for pattern, settings in analysis.parameters.items():
+            with self.document.at("parameters", pattern):
+                for name in select(pattern, found, "parameter"):
+                    found[name] = _configured(found[name], settings)
+        return tuple(found.values())
+
+
+def _configured(parameter: Parameter, settings: ParameterSection) -> Parameter:
+    low, high = settings.range or (parameter.low, parameter.high)
+    constraint = parameter.constraint
+    if settings.gaussian:
+        constraint = GaussianConstraint(settings.gaussian.mean, settings.gaussian.sigma)
+    if settings.poisson:
+        constraint = PoissonConstraint(settings.poisson.count, settings.poisson.tau)
+        low = max(low, 0.0)
+    start = settings.model_copy(update={"range": (low, high)}).start_or(parameter.start)
+    return replace(
+        parameter,
+        start=start,
+        low=low,
+        high=high,
+        fixed=parameter.fixed if settings.fixed is None else settings.fixed,
+        constraint=constraint,
+        group=settings.group or parameter.group,
+        high_is_hint=parameter.high_is_hint and not settings.range,
+    )

@@ -1,0 +1,190 @@
+"""From an analysis file to a specification."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hepinfer.errors import InputError, nearest
+from hepinfer.formats.analysis.channels import ChannelBuilder, Systematics
+from hepinfer.formats.analysis.context import Context
+from hepinfer.formats.analysis.document import Document, Place, read_document
+from hepinfer.formats.analysis.parameters import Parameters, select
+from hepinfer.formats.analysis.schema import Analysis
+from hepinfer.formats.analysis.sections import SystematicSection
+from hepinfer.formats.analysis.sources import Loader
+from hepinfer.inputs.rootfile import RootFiles
+from hepinfer.model.specification import Channel, Specification
+from hepinfer.validation import validate
+
+if TYPE_CHECKING:
+    from hepinfer.model.priors import Prior
+    from hepinfer.model.term import Term
+
+
+def read(
+    source: str | os.PathLike[str] | Mapping[str, Any], *, blind: bool | str | Collection[str] = ()
+) -> Specification:
+    """Read an analysis.
+
+    Parameters
+    ----------
+    source
+        A YAML file, whose paths are relative to it, or a mapping with the same keys, whose
+        sources may also be histograms, arrays and tables.
+    blind
+        Channels whose data is never opened, by name or glob; ``True`` for all.
+    """
+    if isinstance(source, Mapping):
+        document, context = Document(source), Context(Path())
+    else:
+        path = Path(source)
+        document, context = read_document(path), Context(path.parent, inputs={str(path): None})
+    analysis = _blinded(_validated(document), blind, document)
+    context.pois, context.parameters = _pois(analysis), analysis.parameters
+    parameters = Parameters(document, context)
+    parts = _channels(analysis, document, context, parameters)
+    parameters.close_formulas()
+    parameters.floor(context.pois)
+    if analysis.regression:
+        from hepinfer.formats.analysis import regression
+
+        with document.at("regression"):
+            term, defaults = regression.build(analysis.regression, context)
+            parameters.add(defaults)
+        parts.append(term)
+    names = parameters.declared
+    pois = tuple(analysis.poi) or _default_poi(parameters, parts)
+    _check_names(document, "poi", pois, names)
+    _check_names(document, "search_over", analysis.search_over, names)
+    return Specification(
+        parameters=parameters.settled(analysis),
+        channels=tuple(part for part in parts if isinstance(part, Channel)),
+        terms=tuple(part for part in parts if not isinstance(part, Channel)),
+        pois=pois,
+        formulas=context.formulas,
+        priors=_priors(analysis, document, names),
+        search_over=tuple(analysis.search_over),
+        questions=tuple(
+            (verb, {key.replace("-", "_"): value for key, value in (options or {}).items()})
+            for question in analysis.questions
+            for verb, options in question.items()
+        ),
+        inputs=tuple(context.inputs),
+        notes=tuple(context.notes),
+    )
+
+
+def _validated(document: Document) -> Analysis:
+    try:
+        return validate(Analysis, document.data, document.where)
+    except InputError as error:
+        message = str(error)
+        raise InputError(message if message.endswith((".", "?")) else f"{message}.") from None
+
+
+def _blinded(
+    analysis: Analysis, blind: bool | str | Collection[str], document: Document
+) -> Analysis:
+    if not blind:
+        return analysis
+    patterns = ["*"] if blind is True else [blind] if isinstance(blind, str) else blind
+    channels = dict(analysis.channels)
+    with document.at():
+        for pattern in patterns:
+            for name in select(pattern, channels, "channel to blind called"):
+                channels[name] = channels[name].model_copy(update={"blind": True})
+    return analysis.model_copy(update={"channels": channels})
+
+
+def _pois(analysis: Analysis) -> tuple[str, ...]:
+    return tuple(analysis.poi) or (("mu",) if analysis.channels else ())
+
+
+def _default_poi(parameters: Parameters, parts: list[Channel | Term]) -> tuple[str, ...]:
+    """``mu``, or else the only free factor of a model made of templates."""
+    if "mu" in parameters.declared:
+        return ("mu",)
+    if len(parameters.factors) != 1 or not all(isinstance(part, Channel) for part in parts):
+        return ()
+    (name,) = parameters.factors
+    parameters.context.note(f"No 'poi' is given, so the only free factor, {name!r}, is taken.")
+    return (name,)
+
+
+def _check_names(
+    document: Document, key: str, given: Collection[str], names: Collection[str]
+) -> None:
+    for index, name in enumerate(given):
+        if name not in names:
+            message = f"No sample has a factor or parameter {name!r}. {nearest(name, names)}"
+            raise document.error((key, index), message)
+    if len(set(given)) < len(given):
+        raise document.error((key,), "A parameter is listed twice. Name each once.")
+
+
+def _channels(
+    analysis: Analysis, document: Document, context: Context, parameters: Parameters
+) -> list[Channel | Term]:
+    systematics = _systematics(analysis, document)
+    builders, parts = [], []
+    with RootFiles() as files:
+        loader = Loader(document, context, files)
+        for name, section in analysis.channels.items():
+            with document.at("channels", name):
+                builders.append(
+                    ChannelBuilder(name, section, systematics[name], loader, parameters)
+                )
+    loader.fill()
+    for builder in builders:
+        with document.at(*builder.place):
+            parts.append(builder.build())
+    return parts
+
+
+def _systematics(analysis: Analysis, document: Document) -> dict[str, Mapping[str, Systematics]]:
+    """The systematics of every sample by channel. A sample's own replaces a shared namesake."""
+    found: dict[str, dict[str, dict[str, tuple[SystematicSection, Place]]]] = {
+        name: {key: {} for key in channel.samples} for name, channel in analysis.channels.items()
+    }
+    for name, shared in analysis.systematics.items():
+        with document.at("systematics", name, "channels"):
+            channels = {c: None for p in shared.channels for c in select(p, found, "channel")}
+        known = {key: None for channel in channels for key in found[channel]}
+        with document.at("systematics", name, "samples"):
+            samples = {key for p in shared.samples for key in select(p, known, "sample")}
+        for channel in channels:
+            for key in samples.intersection(found[channel]):
+                found[channel][key][name] = shared, ("systematics", name)
+    for channel, section in analysis.channels.items():
+        for key, sample in section.samples.items():
+            for name, own in sample.systematics.items():
+                place = ("channels", channel, "samples", key, "systematics", name)
+                found[channel][key][name] = own, place
+    return dict(found)
+
+
+def _priors(analysis: Analysis, document: Document, names: Collection[str]) -> tuple[Prior, ...]:
+    wanted: list[tuple[Any, list[str], Place]] = [
+        (settings.prior, [name], ("parameters", pattern, "prior"))
+        for pattern, settings in analysis.parameters.items()
+        if settings.prior is not None
+        for name in select(pattern, names, "parameter")
+    ]
+    wanted += [(p.prior, p.parameters, ("priors", i)) for i, p in enumerate(analysis.priors)]
+    if not wanted:
+        return ()
+    from hepinfer.model.priors import parse_prior
+
+    priors, taken = [], set()
+    for description, patterns, place in wanted:
+        with document.at(*place):
+            chosen = [name for pattern in patterns for name in select(pattern, names, "parameter")]
+            for name in chosen:
+                if name in taken:
+                    raise InputError(f"{name!r} has two priors. Keep one.")
+                taken.add(name)
+            priors.append(parse_prior(description, tuple(chosen)))
+    return tuple(priors)

@@ -1,0 +1,162 @@
+"""The keys of an analysis file."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+
+from hepinfer.arrays import Array
+from hepinfer.formats.analysis.sections import (
+    Number,
+    ParameterSection,
+    Range,
+    SampleSection,
+    Section,
+    Sources,
+    SystematicSection,
+    Text,
+    Texts,
+)
+from hepinfer.model.specification import MAX_BINS
+
+VERSION = 1
+
+
+class TemplateSample(SampleSection):
+    """A sample whose shape is a histogram."""
+
+    source: Sources
+    bin_factor: Text | None = None
+    mc_statistics: bool = True
+
+
+def _sample(given: Any) -> SampleSection:
+    if not isinstance(given, Mapping):
+        given = {"source": given}
+    if "shape" in given or "templates" in given:
+        from hepinfer.formats.analysis.shapes import ShapeSample
+
+        return ShapeSample.model_validate(given)
+    return TemplateSample.model_validate(given)
+
+
+def _regression(given: Any) -> Section:
+    from hepinfer.formats.analysis.regression import RegressionSection
+
+    return RegressionSection.model_validate(given)
+
+
+class BinsSection(Section):
+    """Equal bins in a range, or a list of edges."""
+
+    count: Annotated[int, Field(ge=1, le=MAX_BINS)] | None = None
+    range: Range | None = None
+    edges: Annotated[list[Number], Field(min_length=2, max_length=MAX_BINS + 1)] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_edges(cls, given: Any) -> Any:
+        return {"edges": given} if isinstance(given, list | tuple | np.ndarray) else given
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        equal = self.count and self.range and np.isfinite(self.range[1] - self.range[0])
+        if (self.count or self.range) if self.edges else not equal:
+            raise ValueError("should be {count: N, range: [low, high]} or a list of edges")
+        if not (np.diff(self.array) > 0).all():
+            raise ValueError("should be increasing edges, or {count: N, range: [low, high]}")
+        return self
+
+    @property
+    def array(self) -> Array:
+        """The edges."""
+        if self.range and self.count:
+            return np.linspace(*self.range, self.count + 1)
+        return np.array(self.edges)
+
+
+class ChannelSection(Section):
+    """One selection of data, and the samples that predict it."""
+
+    data: Sources | None = None
+    samples: Annotated[
+        dict[Text, Annotated[SampleSection, PlainValidator(_sample)]], Field(min_length=1)
+    ]
+    label: str = ""
+    variable: Text | None = None
+    cut: Text | None = None
+    bins: BinsSection | None = None
+    range: Range | None = None
+    rebin: Annotated[int, Field(ge=1, strict=True)] | None = None
+    flow: Literal["drop", "fold", "underflow", "overflow"] = "drop"
+    unbinned: bool = False
+    blind: bool = False
+    weighted_data: Literal["refuse", "counts"] = "refuse"
+    mc_statistics: bool = True
+
+    @model_validator(mode="after")
+    def _unbinned_in_a_range(self) -> Self:
+        if self.unbinned and self.flow != "drop":
+            raise ValueError("is unbinned, so it has no bin to fold flow into. Remove 'flow'")
+        if self.unbinned and not (self.bins or (self.range and np.isfinite(self.range).all())):
+            raise ValueError("is unbinned, so it needs a finite 'range: [low, high]'")
+        return self
+
+
+class SharedSystematic(SystematicSection):
+    """A systematic of many samples, chosen by name or glob."""
+
+    samples: Texts = Field(["*"], min_length=1)
+    channels: Texts = Field(["*"], min_length=1)
+
+
+class PriorSection(Section):
+    """A prior of several parameters together."""
+
+    parameters: Annotated[Texts, Field(min_length=1)]
+    prior: Any
+
+
+def _as_questions(given: Any) -> Any:
+    items = [given] if isinstance(given, str | Mapping) else given
+    if not isinstance(items, list):
+        return given
+    return [{item: None} if isinstance(item, str) else item for item in items]
+
+
+class Analysis(Section):
+    """The whole file."""
+
+    version: int = VERSION
+    channels: dict[Text, ChannelSection] = Field({})
+    regression: Annotated[Any, PlainValidator(_regression)] = None
+    systematics: dict[Text, SharedSystematic] = Field({})
+    groups: dict[Text, Texts] = Field({})
+    parameters: dict[Text, ParameterSection] = Field({})
+    priors: list[PriorSection] = Field([])
+    poi: Texts = Field([])
+    search_over: Texts = Field([])
+    questions: Annotated[
+        list[dict[Text, dict[Text, Any] | None]], BeforeValidator(_as_questions)
+    ] = Field([])
+    definitions: Any = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _readable(cls, given: Any) -> Any:
+        # Checked first, since a later format may have keys that this one lacks.
+        if isinstance(given, Mapping) and given.get("version", VERSION) not in (VERSION, "1"):
+            raise ValueError(
+                f"has a format 'version' other than {VERSION}, the one that this hepinfer "
+                "reads. Upgrade hepinfer"
+            )
+        return given
+
+    @model_validator(mode="after")
+    def _has_a_likelihood(self) -> Self:
+        if not self.channels and not self.regression:
+            raise ValueError("needs 'channels' or a 'regression'")
+        return self

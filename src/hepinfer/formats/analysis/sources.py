@@ -1,0 +1,268 @@
+"""From sources to histograms and event values. All ntuples are filled in one pass."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.errors import InputError
+from hepinfer.formats.analysis.context import Context
+from hepinfer.formats.analysis.document import Document, Place
+from hepinfer.formats.analysis.schema import ChannelSection
+from hepinfer.formats.analysis.sections import Source
+from hepinfer.inputs.histogram import Histogram, total
+from hepinfer.inputs.rootfile import RootFiles
+
+if TYPE_CHECKING:
+    from hepinfer.inputs.filling import Request
+    from hepinfer.inputs.ntuple import Ntuple
+
+# The keys that mean something for each kind of source.
+KEYS = {
+    "counts": {"counts", "errors", "scale", "sum_of_weights"},
+    "histogram": {"file", "histogram", "scale", "sum_of_weights"},
+    "ntuple": set(Source.model_fields) - {"counts", "errors", "histogram"},
+}
+_NAME = re.compile(r"(?<![\w.])[A-Za-z_][\w.]*")
+
+Pending = Callable[[], Histogram]
+
+
+def given_keys(source: Source) -> dict[str, Any]:
+    """The keys that were written in a source."""
+    return {key: getattr(source, key) for key in source.model_fields_set}
+
+
+def kind_of(source: Source) -> str:
+    """Which of `KEYS` a source is."""
+    if source.counts is not None:
+        return "counts"
+    return "ntuple" if source.histogram is None else "histogram"
+
+
+def in_channel(source: Source, channel: ChannelSection) -> Source:
+    """A source with the channel's variable as its default, and the channel's cut added."""
+    if kind_of(source) != "ntuple":
+        return source
+    cuts = [cut for cut in (channel.cut, source.cut) if cut]
+    # A cut is also a weight in ROOT's language, so two cuts multiply.
+    cut = f"({cuts[0]}) * ({cuts[1]})" if len(cuts) > 1 else next(iter(cuts), None)
+    return source.model_copy(update={"variable": source.variable or channel.variable, "cut": cut})
+
+
+def _check(source: Source) -> None:
+    kind = kind_of(source)
+    given = {key for key, value in given_keys(source).items() if value is not None}
+    if useless := sorted(given - KEYS[kind]):
+        raise InputError(f"{useless[0]!r} does not apply to a source of this kind ({kind}).")
+    in_memory = source.events is not None or not isinstance(source.histogram, str | None)
+    if kind != "counts" and in_memory == bool(source.file):
+        raise InputError(
+            "A source is {file: ..., histogram: NAME}, {file: ..., tree: NAME}, {counts: [...]} "
+            "or an object from Python. Give one of those."
+        )
+
+
+def _expressions(source: Source) -> tuple[str, str | None, str | None]:
+    """The variable, cut and weight, with the branches in ``replace`` swapped."""
+    if not source.variable:
+        raise InputError("Give this source a 'histogram', or its channel a 'variable' to fill.")
+
+    def swapped(text: str) -> str:
+        return _NAME.sub(lambda name: _operand(source.replace.get(name[0], name[0])), text)
+
+    cut, weight = (text and swapped(text) for text in (source.cut, source.weight))
+    return swapped(source.variable), cut, weight
+
+
+def _operand(text: str) -> str:
+    return text if _NAME.fullmatch(text) else f"({text})"
+
+
+def _in_bins(histogram: Histogram, channel: ChannelSection) -> Histogram:
+    """Apply a channel's ``bins``, ``range``, ``rebin`` and ``flow``, in that order."""
+    if channel.bins:
+        edges = channel.bins.array
+        known = histogram.edges is not None
+        histogram = histogram.rebinned(edges) if known else histogram.with_edges(edges)
+    # Bare numbers in a channel without `bins` are taken to be in its final bins.
+    if any(axis is not None for axis in histogram.axes):
+        histogram = histogram.within(*channel.range) if channel.range else histogram
+        histogram = histogram.rebinned(channel.rebin) if channel.rebin else histogram
+    if channel.flow == "drop":
+        return histogram
+    return histogram.folded(channel.flow != "overflow", channel.flow != "underflow")
+
+
+class Loader:
+    """Reads sources. Ask for every histogram, call `fill`, then call what was returned."""
+
+    def __init__(self, document: Document, context: Context, files: RootFiles) -> None:
+        self.document, self.context, self.files = document, context, files
+        self._requests: list[Request] = []
+        self._places: list[Place] = []
+        self._filled: list[Histogram] = []
+
+    def histogram(
+        self,
+        sources: Sequence[Source],
+        channel: ChannelSection,
+        place: Place,
+        check: Callable[[Histogram], Histogram] = lambda part: part,
+    ) -> Pending:
+        """The sum of ``sources`` in the channel's bins, after ``check`` has seen each."""
+        parts = []
+        for index, source in enumerate(sources):
+            with self.document.at(*place, index):
+                _check(source)
+                contents = self._contents(source, channel, (*place, index))
+                parts.append((contents, self._divisor(source, (*place, index))))
+
+        def finish() -> Histogram:
+            histograms = []
+            for index, (source, (contents, divisor)) in enumerate(zip(sources, parts, strict=True)):
+                with self.document.at(*place, index):
+                    scaled = contents().scaled(source.scale / divisor())
+                    histograms.append(check(_in_bins(scaled, channel)))
+                    histograms[0].check_bins(histograms[-1])
+            with self.document.at(*place):
+                histogram = total(histograms)
+            for note in histogram.notes:
+                self.context.note(note)
+            return histogram
+
+        return finish
+
+    def fill(self) -> None:
+        """Fill everything that was asked of ntuples."""
+        if not self._requests:
+            return
+        from hepinfer.inputs.filling import fill
+
+        try:
+            self._filled = fill(self._requests)
+        except InputError as error:
+            raise self.document.error(self._culprit(str(error)), str(error)) from None
+
+    def _culprit(self, message: str) -> Place:
+        """The place of the request that a message names most of."""
+
+        def mentions(request: Request) -> int:
+            texts = [request.variable, request.cut, request.weight]
+            in_file = any(file in message for file in request.ntuple.files)
+            return in_file + sum(isinstance(text, str) and repr(text) in message for text in texts)
+
+        scores = [mentions(request) for request in self._requests]
+        return self._places[int(np.argmax(scores))] if max(scores) else ()
+
+    def events(self, sources: Sequence[Source], place: Place) -> tuple[Array, bool]:
+        """The values of the selected events, and whether any is weighted."""
+        values, weighted = [], False
+        for index, source in enumerate(sources):
+            with self.document.at(*place, index):
+                _check(source)
+                part, weights = self._events(source)
+            values.append(part)
+            weighted |= weights is not None or source.scale != 1 or bool(source.sum_of_weights)
+        return np.concatenate(values), weighted
+
+    def _events(self, source: Source) -> tuple[Array, Array | None]:
+        if kind_of(source) != "ntuple":
+            binned = source.file or source.counts is not None or hasattr(source.histogram, "axes")
+            if binned or isinstance(source.histogram, tuple):
+                raise InputError("An unbinned channel needs events. Give an ntuple or a table.")
+            values = np.asarray(source.histogram)
+            if values.dtype.kind not in "iuf" or values.ndim != 1 or not np.isfinite(values).all():
+                raise InputError("The events' values should be a flat list of finite numbers.")
+            return values.astype(float), None
+        from hepinfer.inputs.columns import read_columns
+
+        variable, cut, weight = _expressions(source)
+        columns = read_columns(self._ntuple(source, source.tree), [variable], cut, weight)
+        for note in columns.notes:
+            self.context.note(note)
+        if columns.values[variable].dtype.kind not in "biuf":
+            raise InputError(f"The variable {variable!r} holds text. Choose a numeric column.")
+        return columns.values[variable], columns.weights
+
+    def _contents(self, source: Source, channel: ChannelSection, place: Place) -> Pending:
+        if kind_of(source) == "ntuple":
+            from hepinfer.inputs.filling import Request
+
+            ntuple = self._ntuple(source, source.tree)
+            variable, cut, weight = _expressions(source)
+            if not channel.bins:
+                raise InputError("The channel needs 'bins' to fill a histogram from events.")
+            return self._ask(Request(ntuple, variable, channel.bins.array, cut, weight), place)
+        if source.file:
+            histogram = self._from_files(source.file, source.histogram)
+        elif source.counts is None:
+            histogram = Histogram.from_object(source.histogram, _describe(place))
+        else:
+            histogram = _inline(source, _describe(place))
+        return lambda: histogram
+
+    def _from_files(self, patterns: list[str], name: str) -> Histogram:
+        return total(self.files[path].histogram(name) for path in self.context.files(patterns))
+
+    def _ntuple(self, source: Source, tree: str | None) -> Ntuple:
+        from hepinfer.inputs.ntuple import Ntuple
+
+        return Ntuple.of(self.context.files(source.file) if source.file else source.events, tree)
+
+    def _ask(self, request: Request, place: Place) -> Pending:
+        index = len(self._requests)
+        self._requests.append(request)
+        self._places.append(place)
+        return lambda: self._filled[index]
+
+    def _divisor(self, source: Source, place: Place) -> Callable[[], float]:
+        """The sum of weights that normalises a source."""
+        section = source.sum_of_weights
+        if section is None or section.value:
+            return lambda: (section.value if section else None) or 1.0
+        if not source.file and (section.histogram or source.events is None):
+            raise InputError(
+                "This source has no file to take 'sum_of_weights' from. Give a number."
+            )
+        if section.branch:
+            from hepinfer.inputs.filling import Request
+
+            ntuple = self._ntuple(source, section.tree or source.tree)
+            filled = self._ask(Request.total(ntuple, section.branch), place)
+            return lambda: _positive(float(filled().values[0]))
+        counter = self._from_files(source.file or [], section.histogram or "")
+        return lambda: _positive(_counter_bin(counter, section.bin))
+
+
+def _counter_bin(counter: Histogram, number: int | None) -> float:
+    if (number or 1) > len(counter.values) or (not number and len(counter.values) > 1):
+        raise InputError(
+            f"{counter.name} has {len(counter.values)} bins. Say which holds the sum of weights "
+            "with 'bin', counting from 1 as ROOT does."
+        )
+    return float(counter.values[(number or 1) - 1])
+
+
+def _positive(weights: float) -> float:
+    if not weights > 0:
+        raise InputError(f"The sum of weights is {weights:g}. Check 'sum_of_weights'.")
+    return weights
+
+
+def _inline(source: Source, name: str) -> Histogram:
+    variances = None
+    if source.errors is not None:
+        errors = Histogram.from_arrays(source.errors, name=f"the errors of {name}")
+        # Keeping the sign has a negative error refused as a negative variance.
+        with np.errstate(over="ignore"):
+            variances = (errors.values * np.abs(errors.values)).reshape(errors.shape)
+    return Histogram.from_arrays(source.counts, variances, name=name)
+
+
+def _describe(place: Place) -> str:
+    return "/".join(str(step) for step in place[1:-1] if step not in ("samples", "source"))

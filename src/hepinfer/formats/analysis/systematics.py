@@ -1,0 +1,136 @@
+"""Systematic uncertainties: the sources of a variation, and the modifiers they become."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.errors import InputError
+from hepinfer.formats.analysis.sections import Side, Source, SystematicSection
+from hepinfer.formats.analysis.sources import KEYS, given_keys, kind_of
+from hepinfer.model.specification import Normalisation, Variation
+
+PLACEHOLDER = "{nominal}"
+
+
+def varied_sources(nominal: Sequence[Source], changes: Sequence[Source]) -> list[Source]:
+    """Complete the sources of a variation, which give only the keys that differ.
+
+    One change applies to each nominal source, and equally many pair up. Otherwise the changes
+    replace the whole sum, and inherit only what all nominal sources agree on.
+    """
+    if len(changes) == len(nominal):
+        return [_changed(source, change) for source, change in zip(nominal, changes, strict=True)]
+    if len(changes) == 1:
+        each = [_changed(source, changes[0]) for source in nominal]
+        if len(set(map(_identity, each))) == len(set(map(_identity, nominal))):
+            return each
+    completed = []
+    for change in changes:
+        first, *others = (_changed(source, change) for source in nominal)
+        if any((_identity(o), o.scale) != (_identity(first), first.scale) for o in others):
+            raise InputError(
+                f"It is unclear which of the sample's {len(nominal)} sources this replaces. List "
+                "one change for each, in order, or give in full the keys in which they differ."
+            )
+        completed.append(first)
+    return completed
+
+
+def _identity(source: Source) -> tuple[Any, ...]:
+    values = (value for key, value in source if key != "scale")
+    return tuple(repr(v) if isinstance(v, str | list | dict | None) else _token(v) for v in values)
+
+
+def _token(value: Any) -> Any:
+    return repr(value) if hasattr(value, "model_dump") else id(value)
+
+
+def _changed(source: Source, change: Source) -> Source:
+    old, new = given_keys(source), given_keys(change)
+    if new.keys() & {"counts", "histogram", "tree", "events"}:
+        old = {key: value for key, value in old.items() if key in KEYS[kind_of(change)]}
+    if change.events is not None or not isinstance(change.histogram, str | None):
+        old = {key: value for key, value in old.items() if key not in ("file", "tree")}
+    elif change.file:
+        old.pop("events", None)
+    old.pop("errors", None)
+    for key in new.keys() & {"histogram", "tree", "variable", "cut", "weight"}:
+        if isinstance(new[key], str) and PLACEHOLDER in new[key]:
+            new[key] = new[key].replace(PLACEHOLDER, _nominal_text(key, old.get(key)))
+    if "replace" in new:
+        new["replace"] = source.replace | change.replace
+    return Source.model_construct(**(old | new))
+
+
+def _nominal_text(key: str, text: Any) -> str:
+    if key in ("cut", "weight", "variable"):
+        return f"({text or 1})"
+    if not isinstance(text, str):
+        raise InputError(f"The nominal source names no {key} for {PLACEHOLDER} to stand for.")
+    return text
+
+
+def normalisation(name: str, section: SystematicSection) -> Normalisation:
+    """The modifier of a systematic whose sides are ratios."""
+    if section.up.sources or section.down.sources:
+        raise InputError("A sample with a shape takes only systematics that are ratios, as in 5%.")
+    up, down = section.up.ratio or 1.0, section.down.ratio or 1.0
+    return Normalisation(
+        name,
+        1 / down if section.up.like == "mirror" else up,
+        1 / up if section.down.like == "mirror" else down,
+    )
+
+
+def morphs(
+    name: str, section: SystematicSection, nominal: Array, up: Array | None, down: Array | None
+) -> list[Normalisation | Variation]:
+    """The modifiers that reach the yields ``up`` and ``down``; ``None`` is a side with no source.
+
+    The change of the total is split off and interpolated exponentially, so that it stays
+    positive. That needs a total to speak of: a sample whose bins mostly cancel moves linearly.
+    """
+    up, down = _given(section.up, up, nominal), _given(section.down, down, nominal)
+    has_total = abs(nominal.sum()) > 0.5 * np.abs(nominal).sum()
+    if section.morph == "shape_only" and not has_total and nominal.any():
+        raise InputError("The sample's bins cancel, so it has no total to keep. Remove 'morph'.")
+    if section.morph == "linear" or not has_total:
+        up = 2 * nominal - down if section.up.like == "mirror" else up
+        down = 2 * nominal - up if section.down.like == "mirror" else down
+        return [Variation(name, up, down)]
+    high, low = _ratio(name, "up", up, nominal), _ratio(name, "down", down, nominal)
+    up, down = up / high, down / low
+    if section.up.like == "mirror":
+        up, high = _mirrored(down, nominal), 1 / low
+    if section.down.like == "mirror":
+        down, low = _mirrored(up, nominal), 1 / high
+    if section.morph == "shape_only":
+        return [Variation(name, up, down)]
+    if np.allclose([up, down], nominal, rtol=1e-12, atol=0):
+        return [Normalisation(name, high, low)]
+    return [Normalisation(name, high, low), Variation(name, up, down)]
+
+
+def _given(side: Side, yields: Array | None, nominal: Array) -> Array:
+    return nominal * (side.ratio or 1.0) if yields is None else yields
+
+
+def _ratio(name: str, direction: str, varied: Array, nominal: Array) -> float:
+    ratio = float(varied.sum()) / float(nominal.sum())
+    if not 0 < ratio < np.inf:
+        raise InputError(
+            f"The {direction} variation of {name!r} sums to {varied.sum():g}, against "
+            f"{nominal.sum():g} nominal. Check its source, or set 'morph: linear' if it is meant."
+        )
+    return ratio
+
+
+def _mirrored(shape: Array, nominal: Array) -> Array:
+    """The reflection of a shape about the nominal, with no bin changing sign."""
+    reflected = 2 * nominal - shape
+    reflected[reflected * np.where(nominal < 0, -1, 1) < 0] = 0
+    return reflected * (nominal.sum() / reflected.sum())
