@@ -1,0 +1,84 @@
+"""The values of selected entries, for unbinned fits and regressions."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.errors import InputError
+from hepinfer.expressions import quoted
+from hepinfer.inputs.draw.program import Draw, Program, Selection, chained
+from hepinfer.inputs.draw.selecting import Selector, notes
+from hepinfer.inputs.ntuple import Ntuple
+from hepinfer.inputs.tables.base import Share
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """One row for each entry that ``TTree::Draw`` would fill.
+
+    Attributes
+    ----------
+    values
+        For each expression, finite floats, or strings if it is text.
+    weights
+        ``(cut)*(weight)`` of each row, or None if all are 1.
+    notes
+        How many entries met invalid arithmetic.
+    """
+
+    values: dict[str, Array]
+    weights: Array | None
+    notes: tuple[str, ...]
+
+
+def read_columns(
+    ntuple: Ntuple, expressions: Sequence[str], cut: str | None = None, weight: str | None = None
+) -> Columns:
+    """Evaluate expressions on the selected entries, refusing any value that is missing."""
+    selection = Selection(tuple(expressions), cut, weight)
+    pieces: list[list[Array]] = []
+    invalid: Counter[str] = Counter()
+    for part, chain in chained(ntuple, selection.needs_chain):
+        with part.open() as table, np.errstate(all="ignore"):
+            program = Program(table, chain)
+            draw = program.draw(selection, allow_text=True)
+            pieces += [_rows(block, draw, invalid) for block in Selector.over(program, Share())]
+    pieces = [piece for piece in pieces if len(piece[0])] or [
+        [np.zeros(0)] * (len(expressions) + 1)
+    ]
+    weights, *columns = zip(*pieces, strict=True)
+    values = {}
+    for text, column in zip(expressions, columns, strict=True):
+        if len({piece.dtype.kind for piece in column}) > 1:
+            raise InputError(
+                f"{ntuple.name}: {quoted(text)} is text in some files and numbers in others. "
+                "Store it the same way in all."
+            )
+        values[text] = np.concatenate(column)
+    joined = np.concatenate(weights)
+    return Columns(values, None if np.all(joined == 1) else joined, notes(ntuple.name, invalid))
+
+
+def _rows(block: Selector, draw: Draw, invalid: Counter[str]) -> list[Array]:
+    """The weights and then each variable of a block's entries."""
+    selected = block.select(draw)
+    block.check_weights(draw, selected)
+    invalid.update(selected.invalid)
+    rows = selected.rows[selected.weights[selected.rows] != 0]
+    columns = [values[rows] for values in selected.variables]
+    for text, values in zip(draw.selection.variables, columns, strict=True):
+        is_text = values.dtype.kind == "U"
+        bad = values == "" if is_text else ~np.isfinite(values)
+        if bad.any():
+            cut = f'{text}!=""' if is_text else f"TMath::Finite({text})"
+            raise InputError(
+                f"{block.place(selected, rows[bad.argmax()])}: the value of {quoted(text)} is "
+                f"missing{'' if is_text else ' or not finite'}. Fill it in, or leave out such "
+                f"entries with the cut {quoted(cut)}."
+            )
+    return [selected.weights[rows], *columns]

@@ -1,0 +1,1 @@
+"""ROOT's ``TTree::Draw`` language, evaluated on whole blocks of events."""

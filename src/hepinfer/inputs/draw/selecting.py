@@ -1,0 +1,138 @@
+"""Applying cuts and weights to blocks of entries, as ``TTree::Draw`` does."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.errors import InputError
+from hepinfer.expressions import Node, quoted
+from hepinfer.inputs.draw.arithmetic import ABSENT, MISSING, Flags, Value, merged
+from hepinfer.inputs.draw.block import Block, Loop
+from hepinfer.inputs.draw.program import Draw, Program
+from hepinfer.inputs.tables.base import Chunk, Share
+
+# Numbers in one array of a block, to stay in the processor's cache, and in all of its arrays.
+BLOCK_NUMBERS = 2**16
+TOTAL_NUMBERS = 2**23
+
+
+class Selected(NamedTuple):
+    """``rows`` are the instances that pass; the other arrays cover every instance of ``loop``.
+
+    A row of weight 0 is no entry. ``invalid`` counts the entries that each flag touched.
+    """
+
+    loop: Loop
+    rows: Array
+    variables: list[Array]
+    weights: Array
+    invalid: Counter[str]
+
+
+class Selector(Block):
+    """A block that shares cuts and weights between selections."""
+
+    @classmethod
+    def over(cls, program: Program, share: Share) -> Iterator[Selector]:
+        """The blocks of a share of the program's table."""
+        numbers = min(BLOCK_NUMBERS, TOTAL_NUMBERS // max(program.size, 1))
+        for chunk in program.table.chunks(program.leaves, share):
+            longest = max([chunk.size, *(len(column.values) for column in chunk.columns.values())])
+            entries = max(numbers, 2**12) * chunk.size // max(longest, 1)
+            for part in chunk.split(max(entries, 1)):
+                yield cls(program, part)
+
+    def __init__(self, program: Program, chunk: Chunk) -> None:
+        super().__init__(program, chunk)
+        self._formulas: dict[tuple[Node, Loop, bool], Value] = {}
+        self._rows: dict[tuple[Node | None, Loop, bool], Array] = {}
+        self._ones: dict[Loop, Array] = {}
+
+    def select(self, draw: Draw) -> Selected:
+        factors = [formula for formula in (draw.cut, draw.weight) if formula]
+        loop = self.loop([*factors, *draw.variables])
+        multiple = any(self.program.looping(formula).multiple for formula in factors)
+        rows, cut_flags = self._passing(draw.cut, loop, multiple)
+        weights, flags = self._weights(draw.weight, loop, multiple)
+        variables = []
+        for formula in draw.variables:
+            array, more = self._formula(formula, loop, self.program.looping(formula).multiple)
+            variables.append(array)
+            flags = merged(flags, more)
+        if ABSENT in flags:
+            weights = np.where(flags[ABSENT], 0.0, weights)
+        return Selected(loop, rows, variables, weights, _touched(loop, rows, cut_flags, flags))
+
+    def place(self, selected: Selected, row: int) -> str:
+        """The file and entry of an instance."""
+        return f"{self.program.table.name}, {self.chunk.place(int(selected.loop.entry[row]))}"
+
+    def check_weights(self, draw: Draw, selected: Selected) -> None:
+        """Refuse a selected entry whose weight, or its square, is not finite."""
+        bad = ~np.isfinite(np.square(selected.weights[selected.rows]))
+        if bad.any():
+            row = selected.rows[bad.argmax()]
+            value, text = selected.weights[row], draw.selection.weight or draw.selection.cut or ""
+            raise InputError(
+                f"{self.place(selected, row)}: the weight {quoted(text)} is "
+                f"{'NaN' if np.isnan(value) else f'{value:g}'}. Correct it, or remove such "
+                "entries with a cut, as TMath::Finite(...) does."
+            )
+
+    def _raw(self, formula: Node, loop: Loop, multiple: bool) -> Value:
+        if multiple or formula not in self.program.varying:
+            return self.value(formula, loop)
+        return self.spread(self.value(formula, self.entries), loop)
+
+    def _formula(self, formula: Node, loop: Loop, multiple: bool) -> Value:
+        key = formula, loop, multiple
+        if key not in self._formulas:
+            array, flags = self._raw(*key)
+            text = array.dtype.kind == "U"
+            if MISSING in flags:
+                array = np.where(flags[MISSING], "" if text else np.nan, array)
+            array = loop.full(array)
+            self._formulas[key] = Value(array if text else array.astype(float, copy=False), flags)
+        return self._formulas[key]
+
+    def _weights(self, weight: Node | None, loop: Loop, multiple: bool) -> Value:
+        if weight:
+            return self._formula(weight, loop, multiple)
+        if loop not in self._ones:
+            self._ones[loop] = np.ones(loop.size)
+        return Value(self._ones[loop], {})
+
+    def _passing(self, cut: Node | None, loop: Loop, multiple: bool) -> Value:
+        array, flags = self._raw(cut, loop, multiple) if cut else (np.True_, {})
+        if (cut, loop, multiple) not in self._rows:
+            for reason in (ABSENT, MISSING):
+                if reason in flags:
+                    array = (array != 0) & ~flags[reason]
+            self._rows[cut, loop, multiple] = np.flatnonzero(loop.full(array))
+        return Value(self._rows[cut, loop, multiple], flags)
+
+
+def _touched(loop: Loop, rows: Array, cut_flags: Flags, flags: Flags) -> Counter[str]:
+    """Count flags of the cut everywhere, and the others only where the cut passed."""
+    if not (cut_flags.keys() | flags.keys()) - {ABSENT}:
+        return Counter()
+    passed = np.zeros(loop.size, bool)
+    passed[rows] = True
+    present = ~loop.full(cut_flags.get(ABSENT, np.False_) | flags.get(ABSENT, np.False_))
+    masks = merged(cut_flags, {phrase: mask & passed for phrase, mask in flags.items()})
+    return +Counter(
+        {phrase: int(np.count_nonzero(mask & present)) for phrase, mask in masks.items()}
+    )
+
+
+def notes(name: str, invalid: Mapping[str, int]) -> tuple[str, ...]:
+    """Sentences that say how many entries met invalid arithmetic."""
+    return tuple(
+        f"{name}: {count} {'entry' if count == 1 else 'entries'} met {phrase}."
+        for phrase, count in invalid.items()
+    )

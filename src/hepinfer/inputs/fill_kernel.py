@@ -1,0 +1,45 @@
+"""The two inner loops of filling a histogram."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.compiled import kernel
+
+
+@kernel
+def locate(values: Array, rows: Array, bounds: Array, cells: Array) -> int:
+    """Append this axis's bin of each row to ``cells``, and count the NaN, which overflow.
+
+    ``bounds`` are the edges between -inf and inf. ``rows`` and ``cells`` are unsigned, which
+    spares the checks for negative indices.
+    """
+    size = len(bounds) - 1
+    low, scale = bounds[1], (size - 2) / (bounds[size - 1] - bounds[1])
+    last, invalid = size - 1.0, 0
+    for i in range(len(rows)):
+        x = values[rows[i]]
+        # A guess that is right for equal bins, except by rounding at an edge.
+        guess = (x - low) * scale + 1.0
+        guess = guess if guess < last else last
+        cell = np.uint32(guess if guess > 0.0 else 0.0)
+        if not bounds[cell] <= x < bounds[cell + np.uint32(1)]:
+            invalid += x != x
+            below, width = 0, size
+            while width > 1:
+                half = width // 2
+                below += 0 if x < bounds[below + half] else half
+                width -= half
+            cell = np.uint32(below)
+        cells[i] = cells[i] * np.uint32(size) + cell
+    return invalid
+
+
+@kernel
+def accumulate(cells: Array, rows: Array, weights: Array, sums: Array) -> None:
+    """Add each row's weight and its square to the pair of ``sums`` of its cell."""
+    for i in range(len(rows)):
+        weight = weights[rows[i]]
+        sums[cells[i], 0] += weight
+        sums[cells[i], 1] += weight * weight

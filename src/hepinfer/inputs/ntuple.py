@@ -1,0 +1,165 @@
+"""Where events are: ROOT trees, tables on disk, or arrays in memory."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import gzip
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+from hepinfer.errors import InputError, nearest
+from hepinfer.inputs.rootfile import RootFile, is_url, reading
+from hepinfer.inputs.tables.base import Table
+
+_DELIMITED = tuple(
+    suffix + packing for suffix in (".csv", ".tsv", ".txt", ".dat") for packing in ("", ".gz")
+)
+_PARQUET = (".parquet", ".parq", ".pq")
+
+
+@dataclass(frozen=True, eq=False)
+class Ntuple:
+    """A chain of files that hold the same columns, or ``events`` in memory. Make it with `of`."""
+
+    files: tuple[str, ...] = ()
+    tree: str | None = None
+    events: Any = field(default=None, repr=False)
+
+    @classmethod
+    def of(cls, source: Any, tree: str | None = None) -> Ntuple:
+        """From a path, glob or URL, a list of those, or a table of events in memory.
+
+        ``tree`` may be left out for tables, and for ROOT files that hold only one.
+        """
+        if isinstance(source, Ntuple):
+            return source
+        patterns = [source] if isinstance(source, str | os.PathLike) else source
+        if not isinstance(patterns, list | tuple):
+            return cls(events=source)
+        if not patterns or not all(isinstance(item, str | os.PathLike) for item in patterns):
+            raise InputError("A list of ntuples holds one or more file names and nothing else.")
+        files: dict[str, str] = {}
+        for pattern in patterns:
+            for location in _expand(os.fspath(pattern)):
+                # Patterns that overlap must not count events twice.
+                files.setdefault(
+                    location if is_url(location) else os.path.realpath(location), location
+                )
+        return cls(tuple(files.values()), tree)
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        """Equal for the same events."""
+        return (self.files, self.tree) if self.files else (id(self.events),)
+
+    @property
+    def name(self) -> str:
+        """The ntuple as messages call it."""
+        if not self.files:
+            return "the events in memory"
+        others = f" and {len(self.files) - 1} more" if len(self.files) > 1 else ""
+        return self.files[0] + (f":{self.tree}" if self.tree else "") + others
+
+    @property
+    def divisible(self) -> bool:
+        """Whether several processes can each read a part of one file."""
+        return bool(self.files) and not self.files[0].lower().endswith(_DELIMITED)
+
+    def parts(self) -> Sequence[Ntuple]:
+        """One ntuple for each file."""
+        return [Ntuple((location,), self.tree) for location in self.files] or [self]
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[Table]:
+        """The table of the first file."""
+        if not self.files:
+            from hepinfer.inputs.tables.memory import MemoryTable
+
+            yield MemoryTable(self.events, self.name)
+            return
+        location = self.files[0]
+        if location.lower().endswith(_DELIMITED):
+            from hepinfer.inputs.tables.delimited import DelimitedTable
+
+            with _stream(location) as stream:
+                yield DelimitedTable(stream, location)
+        elif location.lower().endswith(_PARQUET):
+            from hepinfer.inputs.tables.parquet import ParquetTable
+
+            with _stream(location) as stream:
+                yield ParquetTable(stream, location)
+        else:
+            from hepinfer.inputs.tables.root import open_tree
+
+            with RootFile(location) as file:
+                yield open_tree(file, self.tree)
+
+    def entries(self) -> list[int]:
+        """The number of entries in each file."""
+        counts = []
+        for part in self.parts():
+            with part.open() as table:
+                counts.append(table.entries)
+        return counts
+
+    def describe(self) -> tuple[int, dict[str, str]]:
+        """The number of entries, and what each column of the first file holds."""
+        with self.open() as table:
+            return sum(self.entries()), {name: _type_name(table, name) for name in table.names()}
+
+
+def _type_name(table: Table, name: str) -> str:
+    with contextlib.suppress(InputError):
+        if leaf := table.find(name):
+            return leaf.type_name
+    return "object"
+
+
+def _expand(pattern: str) -> list[str]:
+    if is_url(pattern):
+        return _expand_url(pattern) if "*" in pattern.partition("?")[0] else [pattern]
+    pattern = os.path.expanduser(pattern)  # noqa: PTH111 - Path raises for an unknown user
+    if os.path.lexists(pattern):
+        return [pattern]
+    matches = sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207 - may be absolute
+    if matches:
+        return matches
+    if glob.escape(pattern) != pattern:
+        raise InputError(f"{pattern}: no file matches. Check the pattern.")
+    path = Path(pattern)
+    with reading(pattern):
+        siblings = [other.name for other in path.parent.glob("*" + glob.escape(path.suffix))]
+    advice = nearest(path.name, siblings) if siblings else "Check the path."
+    raise InputError(f"{pattern}: no such file. {advice}")
+
+
+def _expand_url(pattern: str) -> list[str]:
+    import fsspec
+
+    with reading(pattern):
+        system, path = fsspec.url_to_fs(pattern)
+        matches = sorted(system.glob(path))
+    if not matches:
+        raise InputError(f"{pattern}: no file matches. Check the pattern.")
+    # Most file systems drop the scheme and the server from the names they list.
+    return [name if is_url(name) else pattern.removesuffix(path) + name for name in matches]
+
+
+@contextlib.contextmanager
+def _stream(location: str) -> Iterator[IO[bytes]]:
+    with contextlib.ExitStack() as stack:
+        stream: Any
+        with reading(location):
+            if is_url(location):
+                import fsspec
+
+                stream = stack.enter_context(fsspec.open(location))
+            else:
+                stream = stack.enter_context(Path(location).open("rb"))
+        if location.lower().endswith(".gz"):
+            stream = stack.enter_context(gzip.open(stream))
+        yield stream

@@ -1,0 +1,201 @@
+"""What every reader of events provides."""
+
+from __future__ import annotations
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.errors import InputError
+
+# Entries that a reader fetches at a time, where the format lets it choose.
+CHUNK_ENTRIES = 2**18
+
+
+class Leaf(NamedTuple):
+    """A column of numbers or text: ``members`` of the stored ``field``.
+
+    ``sizes`` has one item for each dimension within an entry: its length, or None if that varies.
+    """
+
+    field: str
+    members: tuple[str, ...] = ()
+    sizes: tuple[int | None, ...] = ()
+    text: bool = False
+
+    @property
+    def name(self) -> str:
+        return ".".join((self.field, *self.members))
+
+    @property
+    def type_name(self) -> str:
+        return ("text" if self.text else "number") + "".join(f"[{n or ''}]" for n in self.sizes)
+
+
+class Column(NamedTuple):
+    """Flat values and, outermost first, where each list of each dimension starts."""
+
+    values: Array
+    offsets: tuple[Array, ...] = ()
+
+    def between(self, start: int, stop: int) -> Column:
+        kept = []
+        for offsets in self.offsets:
+            kept.append(offsets[start : stop + 1] - offsets[start])
+            start, stop = offsets[start], offsets[stop]
+        return Column(self.values[start:stop], tuple(kept))
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """``size`` successive entries from number ``start`` on, with their lines if read from text."""
+
+    start: int
+    size: int
+    columns: Mapping[Leaf, Column]
+    lines: Sequence[int] | None = None
+
+    def split(self, most: int) -> Iterator[Chunk]:
+        count = -(-self.size // most)
+        for part in range(count):
+            start, stop = self.size * part // count, self.size * (part + 1) // count
+            columns = {leaf: column.between(start, stop) for leaf, column in self.columns.items()}
+            lines = None if self.lines is None else self.lines[start:stop]
+            yield Chunk(self.start + start, stop - start, columns, lines)
+
+    def place(self, entry: int) -> str:
+        """Where an entry, counted within the chunk, stands in its file."""
+        return f"entry {self.start + entry}" if self.lines is None else f"line {self.lines[entry]}"
+
+
+class Share(NamedTuple):
+    """Part ``number`` of ``total``: what one task reads of a file."""
+
+    number: int = 0
+    total: int = 1
+
+    def of(self, items: Sequence[Any]) -> Sequence[Any]:
+        size = len(items)
+        return items[size * self.number // self.total : size * (self.number + 1) // self.total]
+
+
+class Table(ABC):
+    """Open events. ``name`` serves messages, and ``weight`` multiplies every entry's."""
+
+    name: str
+    weight: float = 1.0
+    aliases: Mapping[str, str] = {}
+    noun = "column"
+
+    @property
+    @abstractmethod
+    def entries(self) -> int:
+        """The number of entries."""
+
+    @abstractmethod
+    def names(self) -> list[str]:
+        """The stored columns, whether usable or not."""
+
+    @abstractmethod
+    def find(self, name: str) -> Leaf | None:
+        """The column of this name, or an `InputError` if it exists but cannot be used."""
+
+    @abstractmethod
+    def chunks(self, leaves: Collection[Leaf], share: Share) -> Iterator[Chunk]:
+        """The given columns, a bounded number of entries at a time."""
+
+    def progress(self, chunk: Chunk) -> float:
+        """The fraction of the table that a chunk makes up."""
+        return chunk.size / self.entries
+
+
+class NestedTable(Table):
+    """A table whose fields have awkward types, so that ``muon.pt`` can be a member of one."""
+
+    fields: Mapping[str, Any]
+
+    @abstractmethod
+    def type_of(self, field: str) -> Any:
+        """The awkward type of one entry of a field."""
+
+    def names(self) -> list[str]:
+        return list(self.fields)
+
+    def find(self, name: str) -> Leaf | None:
+        parts = name.split(".")
+        for count in range(len(parts), 0, -1):
+            field = ".".join(parts[:count])
+            if field in self.fields:
+                return self._leaf(field, tuple(parts[count:]))
+        return None
+
+    def _leaf(self, field: str, members: tuple[str, ...]) -> Leaf | None:
+        from awkward import types
+
+        kind, wanted, sizes = self.type_of(field), list(members), []
+        while kind.parameter("__array__") not in ("string", "bytestring"):
+            if isinstance(kind, types.RecordType) and wanted:
+                if wanted[0] not in (kind.fields or ()):
+                    return None
+                kind = kind.content(wanted.pop(0))
+            elif isinstance(kind, types.RegularType | types.ListType):
+                sizes.append(getattr(kind, "size", None))
+                kind = kind.content
+            elif isinstance(kind, types.OptionType):
+                kind = kind.content
+            elif _is_real(kind):
+                return None if wanted else Leaf(field, members, tuple(sizes))
+            else:
+                raise self.unusable(".".join((field, *members)), kind, getattr(kind, "fields", ()))
+        return None if wanted else Leaf(field, members, tuple(sizes), text=True)
+
+    def unusable(self, name: str, kind: object, members: Sequence[str] | None) -> InputError:
+        """The refusal of a column that holds neither numbers nor text."""
+        remedy = "Store the quantity as a plain number."
+        if members:
+            remedy = f"Name one of its members: {', '.join(members[:12])}."
+        return InputError(
+            f"{self.name}: the {self.noun} {name!r} holds {str(kind)[:60]}, not numbers. {remedy}"
+        )
+
+    def chunk(self, start: int, stop: int, leaves: Collection[Leaf], read: Any) -> Chunk:
+        """The chunk whose fields ``read`` gives, each being asked for once."""
+        read = functools.cache(read)
+        return Chunk(start, stop - start, {leaf: _flat(read(leaf.field), leaf) for leaf in leaves})
+
+
+def _is_real(kind: Any) -> bool:
+    from awkward import types
+
+    if isinstance(kind, types.NumpyType):
+        return np.dtype(kind.primitive).kind in "biuf"
+    return isinstance(kind, types.UnknownType)
+
+
+def _flat(array: Any, leaf: Leaf) -> Column:
+    """Take an awkward array apart. Missing lists become empty, numbers NaN and text blank."""
+    import awkward as ak
+
+    layout, offsets = ak.to_layout(array), []
+    for member in leaf.members:
+        layout = layout[member]
+    for _ in leaf.sizes:
+        if layout.is_numpy:
+            layout = layout.to_RegularArray()
+        elif not layout.is_list:
+            layout = ak.to_packed(ak.fill_none(layout, [], axis=0), highlevel=False)
+        layout = layout.to_ListOffsetArray64(False)
+        offsets.append(np.asarray(layout.offsets))
+        layout = layout.content
+    if leaf.text:
+        present = ak.fill_none(ak.from_categorical(layout), "")
+        return Column(np.asarray(ak.to_numpy(present), dtype=str), tuple(offsets))
+    values = np.asarray(layout.data) if layout.is_numpy else ak.to_numpy(layout)
+    if np.ma.isMaskedArray(values):
+        values = np.ma.filled(values.astype(float), np.nan)
+    return Column(values, tuple(offsets))

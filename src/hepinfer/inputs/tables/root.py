@@ -1,0 +1,117 @@
+"""TTree, TNtuple and RNTuple, through uproot."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from abc import abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+from hepinfer.errors import InputError
+from hepinfer.inputs.rootfile import RootFile, kind_of, reading
+from hepinfer.inputs.tables.base import CHUNK_ENTRIES, Chunk, Leaf, NestedTable, Share
+
+
+def open_tree(file: RootFile, name: str | None) -> NestedTable:
+    """The named tree of a file, or its only one."""
+    if name is None:
+        trees = [key for key, found in file.classnames().items() if kind_of(found) == "tree"]
+        if not trees:
+            raise InputError(f"{file.location}: holds no tree. Check that it is the right file.")
+        if len(trees) > 1:
+            raise InputError(f"{file.location}: holds the trees {', '.join(trees)}. Name one.")
+        name = trees[0]
+    tree, where = file.get(name, "tree"), f"{file.location}:{name}"
+    with reading(where):
+        return (_TTree if hasattr(tree, "branches") else _RNTuple)(tree, where)
+
+
+class _RootTable(NestedTable):
+    noun = "branch"
+
+    def __init__(self, tree: Any, name: str) -> None:
+        self.tree, self.name = tree, name
+
+    @property
+    def entries(self) -> int:
+        return self.tree.num_entries
+
+    @abstractmethod
+    def boundaries(self, leaves: Collection[Leaf]) -> Sequence[int]:
+        """The entries at which compressed blocks start."""
+
+    def chunks(self, leaves: Collection[Leaf], share: Share) -> Iterator[Chunk]:
+        with reading(self.name):
+            # Cutting only between blocks spares decompressing any twice.
+            cuts = [0]
+            for boundary in self.boundaries(leaves):
+                if boundary - cuts[-1] >= CHUNK_ENTRIES / 2 and boundary < self.entries:
+                    cuts.append(boundary)
+            for start, stop in share.of(list(itertools.pairwise([*cuts, self.entries]))):
+                yield self.chunk(start, stop, leaves, functools.partial(self._read, start, stop))
+
+    def _read(self, start: int, stop: int, field: str) -> Any:
+        array = self.fields[field].array(entry_start=start, entry_stop=stop, array_cache=None)
+        if len(array) != stop - start:
+            raise InputError(
+                f"{self.name}: the branch {field!r} has fewer entries than its tree, "
+                f"{start + len(array)} against {self.entries}. Write the file again."
+            )
+        return array
+
+
+class _TTree(_RootTable):
+    def __init__(self, tree: Any, name: str) -> None:
+        super().__init__(tree, name)
+        self.weight = float(tree.member("fWeight"))
+        self.aliases = tree.aliases
+        self.fields = dict(tree.iteritems())
+
+    @functools.cached_property
+    def _spellings(self) -> dict[str, str]:
+        """ROOT also knows a branch as ``top.branch``, and by the bare name of a leaf."""
+        branches, leaves = {}, {}
+        for key, branch in reversed(self.fields.items()):
+            top, name = key.partition("/")[0].rstrip("."), branch.name.partition("[")[0]
+            branches[name] = key
+            if "/" in key:
+                branches[f"{top}.{name}"] = key
+            stored = [leaf.member("fName") for leaf in branch.member("fLeaves")]
+            for leaf in stored:
+                leaves[leaf] = leaves[f"{name}.{leaf}"] = key + f".{leaf}" * (len(stored) > 1)
+        return leaves | branches
+
+    def find(self, name: str) -> Leaf | None:
+        if name not in self.fields:
+            parts = name.split(".")
+            for count in range(len(parts), 0, -1):
+                if key := self._spellings.get(".".join(parts[:count])):
+                    return super().find(".".join([key, *parts[count:]]))
+        return super().find(name)
+
+    def type_of(self, field: str) -> Any:
+        branch = self.fields[field]
+        if branch.branches:
+            raise self.unusable(field, "other branches", [part.name for part in branch.branches])
+        try:
+            return branch.interpretation.awkward_form(branch.file).type
+        except Exception:  # uproot has many ways to say that it does not know a class
+            raise self.unusable(field, f"objects of the class {branch.typename}", ()) from None
+
+    def boundaries(self, leaves: Collection[Leaf]) -> Sequence[int]:
+        baskets = (self.fields[leaf.field].entry_offsets for leaf in leaves)
+        return min(baskets, key=len, default=range(0, self.entries, CHUNK_ENTRIES))
+
+
+class _RNTuple(_RootTable):
+    def __init__(self, tree: Any, name: str) -> None:
+        super().__init__(tree, name)
+        self.fields = {field.name: field for field in tree.fields}
+
+    def type_of(self, field: str) -> Any:
+        with reading(f"{self.name}, branch {field!r}"):
+            return self._read(0, 0, field).type.content
+
+    def boundaries(self, leaves: Collection[Leaf]) -> Sequence[int]:
+        return [cluster.num_first_entry for cluster in self.tree.cluster_summaries]
