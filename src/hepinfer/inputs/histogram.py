@@ -16,6 +16,8 @@ from hepinfer.errors import InputError
 # Edges agree if they differ by less than this share of the narrowest bin. Edges that passed
 # through single precision do, and no deliberate binning does.
 EDGE_TOLERANCE = 1e-3
+# Far above any yield or edge, and low enough that sums and squares stay finite.
+LARGEST = 1e100
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +49,13 @@ class Histogram:
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        bad = ~(np.isfinite(self.values) & np.isfinite(self.variances) & (self.variances >= 0))
+        values, variances = self.values, self.variances
+        bad = ~((np.abs(values) < LARGEST) & (variances >= 0) & (variances < LARGEST**2))
         if bad.any():
             index = int(bad.argmax())
             raise InputError(
-                f"{self.name}: bin {index} holds {self.values[index]:g} with variance "
-                f"{self.variances[index]:g}. Remake it with finite contents and errors."
+                f"{self.name}: bin {index} holds {values[index]:g} with variance "
+                f"{variances[index]:g}. Give finite contents, and errors that are at least 0."
             )
 
     @classmethod
@@ -337,7 +340,7 @@ def _numbers(values: Any, name: str) -> Array:
 
 def _ascending(edges: Any, name: str) -> Array:
     edges = _numbers(edges, name)
-    if edges.ndim != 1 or len(edges) < 2 or not np.isfinite(edges).all():
+    if edges.ndim != 1 or len(edges) < 2 or not (np.abs(edges) < LARGEST).all():
         raise InputError(f"{name}: bin edges must be a list of two or more finite numbers.")
     if not (edges[1:] > edges[:-1]).all():
         raise InputError(f"{name}: its bin edges do not increase. Put them in order, each once.")

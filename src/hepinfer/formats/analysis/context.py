@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -52,11 +53,13 @@ class Context:
     def _matches(self, pattern: str) -> list[str]:
         if is_url(pattern):
             return [pattern]
-        path = self.directory / Path(pattern).expanduser()
-        if not glob.has_magic(pattern) or path.exists():
+        # pathlib raises on an unknown user or an overlong name, and its glob finds hidden files
+        # such as the "._" copies of macOS.
+        pattern = os.path.expanduser(pattern)  # noqa: PTH111
+        path = self.directory / pattern
+        if not glob.has_magic(pattern) or os.path.lexists(path):
             return [str(path)]
-        # Unlike pathlib's, this glob skips hidden files, such as the "._" copies of macOS.
-        matches = glob.glob(str(Path(pattern).expanduser()), root_dir=self.directory)  # noqa: PTH207
+        matches = glob.glob(pattern, root_dir=self.directory)  # noqa: PTH207
         if not matches:
             raise InputError(f"No file matches {path}. Paths are relative to the analysis file.")
         return sorted(str(self.directory / match) for match in matches)

@@ -14,18 +14,24 @@ from dataclasses import replace
 import numpy as np
 
 from hepinfer.arrays import Array
-from hepinfer.model.parameters import GaussianConstraint, Parameter, PoissonConstraint
+from hepinfer.model.parameters import Constraint, GaussianConstraint, Parameter, PoissonConstraint
 from hepinfer.model.specification import BinFactors, Factor, Sample
 
 GROUP = "MC statistics"
 # From here on the error is at most 20%, so the Gaussian reaches zero only beyond 5σ.
 GAUSSIAN_FROM = 25.0
+# Less than one effective event means that weights cancel, which is no Poisson process: its
+# constraint would let the yield grow far past its error at no cost.
+POISSON_FROM = 0.999
 # An error below this share of the yield is rounding, and its constraint would spoil the fit.
 NEGLIGIBLE = 1e-6
 
+# A name, the samples that it multiplies, and the constraint of each bin that has a factor.
+Factors = tuple[str, list[Sample], dict[int, Constraint]]
+
 
 def add_mc_statistics(
-    channel: str, samples: Sequence[Sample], gaussian_from: float = GAUSSIAN_FROM
+    channel: str, samples: Sequence[Sample]
 ) -> tuple[list[Sample], list[Parameter], list[str]]:
     """The samples with per-bin factors for their ``errors``, the parameters, and notes."""
     pools: dict[frozenset[object], list[Sample]] = {}
@@ -36,20 +42,17 @@ def add_mc_statistics(
     modifiers = {sample.name: list(sample.modifiers) for sample in samples}
     parameters, notes = [], []
     for pool in pools.values():
-        for name, members, found in _factors(channel, pool, gaussian_from):
-            names = [f"{name}[{index}]" if index in found else None for index in range(_size(pool))]
+        for name, members, found in _factors(channel, pool):
+            bins = range(len(pool[0].nominal))
+            factors = BinFactors(tuple(f"{name}[{i}]" if i in found else None for i in bins))
             for sample in members if found else ():
-                modifiers[sample.name].append(BinFactors(tuple(names)))
+                modifiers[sample.name].append(factors)
             parameters += [
                 Parameter(f"{name}[{index}]", 1.0, 1e-10, constraint=constraint, group=GROUP)
                 for index, constraint in found.items()
             ]
         notes += _unconstrained(channel, pool)
     return [replace(s, modifiers=tuple(modifiers[s.name])) for s in samples], parameters, notes
-
-
-def _size(pool: list[Sample]) -> int:
-    return len(pool[0].nominal)
 
 
 def _moments(pool: list[Sample]) -> tuple[Array, Array]:
@@ -63,25 +66,27 @@ def _effective(yields: Array, variances: Array) -> Array:
     return np.divide(yields**2, variances, out=np.zeros_like(yields), where=usable)
 
 
-def _factors(
-    channel: str, pool: list[Sample], gaussian_from: float
-) -> Iterator[tuple[str, list[Sample], dict[int, GaussianConstraint | PoissonConstraint]]]:
+def _factors(channel: str, pool: list[Sample]) -> Iterator[Factors]:
     yields, variances = _moments(pool)
     together = _effective(yields.sum(0), variances.sum(0))
-    # A sample whose weights cancel has no Poisson count of its own, but its pool has an error.
-    cancelling = ((yields <= 0) & (variances > 0)).any(0)
-    shared = (together > 0) & ((together >= gaussian_from) | cancelling)
-    suffix = pool[0].name + "_etc" * (len(pool) > 1)
-    sigmas = {int(i): float(together[i] ** -0.5) for i in np.flatnonzero(shared)}
-    yield (
-        f"stat.{channel}.{suffix}",
-        pool,
-        {i: GaussianConstraint(1.0, s) for i, s in sigmas.items()},
-    )
-    for sample, alone in zip(pool, _effective(yields, variances), strict=True):
-        counts = {int(i): float(alone[i]) for i in np.flatnonzero(~shared & (alone > 0))}
-        constraints = {i: PoissonConstraint(n, n) for i, n in counts.items()}
-        yield f"count.{channel}.{sample.name}", [sample], dict(constraints)
+    # No factor on a yield at or below zero can carry its error, but one on the sum can.
+    shared = (together >= GAUSSIAN_FROM) | ((yields <= 0) & (variances > 0)).any(0)
+    if len(pool) == 1:
+        shared |= together < POISSON_FROM
+    name = pool[0].name + "_etc" * (len(pool) > 1)
+    yield f"stat.{channel}.{name}", pool, _gaussian(together * shared)
+    for sample, alone in zip(pool, _effective(yields, variances) * ~shared, strict=True):
+        counted = alone >= POISSON_FROM
+        yield f"count.{channel}.{sample.name}", [sample], _poisson(alone * counted)
+        yield f"stat.{channel}.{sample.name}", [sample], _gaussian(alone * ~counted)
+
+
+def _gaussian(effective: Array) -> dict[int, Constraint]:
+    return {i: GaussianConstraint(1.0, n**-0.5) for i, n in enumerate(effective.tolist()) if n}
+
+
+def _poisson(effective: Array) -> dict[int, Constraint]:
+    return {i: PoissonConstraint(n, n) for i, n in enumerate(effective.tolist()) if n}
 
 
 def _unconstrained(channel: str, pool: list[Sample]) -> list[str]:

@@ -66,7 +66,7 @@ class BinsSection(Section):
         equal = self.count and self.range and np.isfinite(self.range[1] - self.range[0])
         if (self.count or self.range) if self.edges else not equal:
             raise ValueError("should be {count: N, range: [low, high]} or a list of edges")
-        if not (np.diff(self.array) > 0).all():
+        if not (self.array[1:] > self.array[:-1]).all():
             raise ValueError("should be increasing edges, or {count: N, range: [low, high]}")
         return self
 

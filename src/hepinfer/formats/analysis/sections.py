@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
+from hepinfer.inputs.histogram import LARGEST
 from hepinfer.validation import Strict
 
 PERCENTAGE = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)) ?%")
@@ -150,7 +151,7 @@ class Side(Section):
         ratio = given if isinstance(given, numbers.Real) else _ratio(given)
         if ratio is None:
             return {"sources": given}
-        if not ratio > 0:  # type: ignore[operator]
+        if not 0 < ratio < LARGEST:  # type: ignore[operator]
             raise ValueError(
                 "should be a positive ratio to the nominal yield, such as 0.95 or -5%. "
                 "A log-normal factor cannot empty a sample"

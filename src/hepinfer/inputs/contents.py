@@ -1,0 +1,78 @@
+"""What a ROOT file holds, for ``hepinfer inspect``."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from hepinfer.errors import InputError
+from hepinfer.inputs.rootfile import RootFile, kind_of
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One object. ``kind`` is ``histogram``, ``tree``, or ``None`` if it cannot be a source."""
+
+    name: str
+    classname: str
+    kind: str | None
+    summary: str
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Contents:
+    """The newest cycle of every object in a file."""
+
+    file: str
+    objects: tuple[Entry, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data for JSON."""
+        return {"file": self.file, "objects": [asdict(entry) for entry in self.objects]}
+
+    def __str__(self) -> str:
+        lines = [f"{self.file}: {len(self.objects)} object{'s' * (len(self.objects) != 1)}"]
+        width = min(40, max((len(entry.name) for entry in self.objects), default=0))
+        for entry in self.objects:
+            lines.append(f"  {entry.name:{width}}  {entry.classname:8}  {entry.summary}")
+            branches = entry.details.get("branches", {})
+            lines += [f"      {name}: {kind}" for name, kind in branches.items()]
+        return "\n".join(lines)
+
+
+def describe_root_file(location: str | os.PathLike[str]) -> Contents:
+    """List the histograms with their bins, the trees with their branches, and all else."""
+    with RootFile(location) as file:
+        classnames = file.classnames().items()
+        entries = (_entry(file, *item) for item in classnames if "TDirectory" not in item[1])
+        return Contents(file.location, tuple(entries))
+
+
+def _entry(file: RootFile, name: str, classname: str) -> Entry:
+    kind = kind_of(classname)
+    if kind is None:
+        return Entry(name, classname, None, "not usable as a source")
+    try:
+        summary, details = (_histogram if kind == "histogram" else _tree)(file, name)
+    except InputError as error:
+        return Entry(name, classname, None, f"not usable: {error}")
+    return Entry(name, classname, kind, summary, details)
+
+
+def _histogram(file: RootFile, name: str) -> tuple[str, dict[str, Any]]:
+    histogram = file.histogram(name)
+    total, flow = float(histogram.values.sum()), histogram.underflow + histogram.overflow
+    summary = f"{histogram.describe_bins()}, sum {total:g}"
+    summary += f", {flow:g} outside" * bool(flow) + ", scaled without Sumw2" * bool(histogram.notes)
+    ranges = [[float(edges[0]), float(edges[-1])] for edges in histogram.axes if edges is not None]
+    return summary, {"bins": list(histogram.shape), "ranges": ranges, "sum": total}
+
+
+def _tree(file: RootFile, name: str) -> tuple[str, dict[str, Any]]:
+    from hepinfer.inputs.ntuple import Ntuple
+
+    entries, branches = Ntuple.of(file.location, name).describe()
+    summary = f"{entries} entries, {len(branches)} branches"
+    return summary, {"entries": int(entries), "branches": dict(branches)}
