@@ -1,7 +1,13 @@
-"""Array types used in annotations."""
+"""The array type used in annotations, and the form that kernels expect."""
 
 from typing import Any
 
 import numpy as np
 
 Array = np.ndarray[Any, np.dtype[Any]]
+
+
+def doubles(values: Any) -> Array:
+    """A writable, contiguous float64 array: any other kind would compile kernels again."""
+    array = np.ascontiguousarray(values, dtype=float)
+    return array if array.flags.writeable else array.copy()

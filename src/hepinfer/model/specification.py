@@ -6,7 +6,7 @@ belongs to each modifier, so pyhf's, ROOT's and Combine's arithmetic can share a
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -149,3 +149,20 @@ class Specification:
     questions: tuple[tuple[str, Mapping[str, Any]], ...] = ()
     inputs: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+
+    def used_names(self) -> set[str]:
+        """The parameters and formulas that the channels and terms depend on."""
+        used = {*parameter_names(self.channels), *(name for t in self.terms for name in t.names)}
+        return used.union(*(self.formulas[name].names for name in used & self.formulas.keys()))
+
+
+def parameter_names(channels: Sequence[Channel]) -> Iterator[str]:
+    """Every name that the channels use, with repeats."""
+    for channel in channels:
+        yield from filter(None, channel.total_shifts)
+        for sample in channel.samples:
+            for modifier in sample.modifiers:
+                if isinstance(modifier, BinFactors | BinShifts):
+                    yield from filter(None, modifier.parameters)
+                else:
+                    yield modifier.parameter

@@ -1,0 +1,5 @@
+"""`python -m hepinfer`."""
+
+from hepinfer.cli import main
+
+raise SystemExit(main())

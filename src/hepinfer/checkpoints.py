@@ -1,0 +1,183 @@
+"""Saves the finished tasks of a long run, so that running it again resumes.
+
+A task is stored under a digest of everything that determines its output, so nothing of another
+model, seed or version is ever mixed in. Pickle only feeds the digest; the files are plain npz.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import io
+import pickle
+import shutil
+import sys
+import time
+import types
+import uuid
+import zipfile
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hepinfer.errors import InputError
+from hepinfer.files import atomic, cache_directory
+
+Output = dict[str, Any]
+
+SAVE_SECONDS = 5.0
+_KEEP_DAYS = 30
+_question: list[_Question] = []
+
+
+class _Question:
+    """The checkpoints of one question's runners, which stay until it is answered."""
+
+    def __init__(self) -> None:
+        self.began = time.monotonic()
+        self.checkpoints: list[Checkpoint] = []
+
+
+@contextlib.contextmanager
+def resumable() -> Iterator[None]:
+    """Keep the checkpoints made in this block until all of it has finished."""
+    if _question:
+        yield
+        return
+    _question.append(question := _Question())
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise
+    except Exception:
+        _discard(question)
+        raise
+    else:
+        _discard(question)
+    finally:
+        _question.clear()
+
+
+def _discard(question: _Question) -> None:
+    for checkpoint in question.checkpoints:
+        checkpoint.remove()
+
+
+class _Unversioned(Exception):
+    """The work involves a user's code, which may change without any trace in a digest."""
+
+
+class _Digester(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        from hepinfer.model.model import Model
+
+        if isinstance(value, Model):  # what it has cached so far is no part of its identity
+            replaced = None if value.data_label == "observed" else value.observed
+            return tuple, ((value.spec, replaced),)
+        if isinstance(value, type | types.FunctionType):
+            package = value.__module__.partition(".")[0]
+            if package not in sys.stdlib_module_names and package not in _versioned():
+                raise _Unversioned
+        return NotImplemented
+
+
+@functools.cache
+def _versioned() -> dict[str, str]:
+    plugins = metadata.entry_points(group="hepinfer")
+    found = {e.module.partition(".")[0]: e.dist.version for e in plugins if e.dist}
+    return found | {n: metadata.version(n) for n in ("hepinfer", "numpy", "scipy", "pydantic")}
+
+
+def _digest(value: Any) -> str | None:
+    stream = io.BytesIO()
+    digester = _Digester(stream)
+    digester.fast = True  # so that equal values give equal bytes, however they are shared
+    try:
+        digester.dump((sorted(_versioned().items()), value))
+    except (_Unversioned, pickle.PicklingError, AttributeError, TypeError, ValueError):
+        return None
+    return hashlib.sha256(stream.getvalue()).hexdigest()[:32]
+
+
+class Checkpoint:
+    """The saved tasks of the runs that share one input."""
+
+    def __init__(self, shared: Any, *, enabled: bool) -> None:
+        self._shared, self._enabled = shared, enabled
+        self._root = cache_directory() / "checkpoints-1"
+        self._pending: list[tuple[Any, Output]] = []
+        self._saved_at = time.monotonic()
+        self._used = False
+        if _question and enabled:
+            _question[0].checkpoints.append(self)
+
+    @functools.cached_property
+    def _folder(self) -> Path | None:
+        digest = _digest(self._shared) if self._enabled else None
+        return self._root / digest if digest else None
+
+    @functools.cached_property
+    def _index(self) -> dict[str, Path]:
+        index: dict[str, Path] = {}
+        if self._enabled and any(self._root.glob("*")) and self._folder:
+            for path in self._folder.glob("[!.]*.npz"):
+                with (
+                    contextlib.suppress(OSError, zipfile.BadZipFile),
+                    zipfile.ZipFile(path) as saved,
+                ):
+                    index |= {name.partition("/")[0]: path for name in saved.namelist()}
+        return index
+
+    def find(self, work: Any, job: Any) -> Output | None:
+        """The saved output of a task, if there is a readable one."""
+        key = _digest((work, job)) if self._index else None
+        if key is None or key not in self._index:
+            return None
+        self._used = True
+        with (
+            contextlib.suppress(OSError, ValueError, zipfile.BadZipFile),
+            np.load(self._index[key]) as saved,
+        ):
+            return {name[len(key) + 1 :]: saved[name] for name in saved if name.startswith(key)}
+        return None
+
+    def record(self, work: Any, job: Any, output: Output) -> None:
+        """Note a finished task, and save all such every few seconds."""
+        if self._enabled:
+            self._pending.append(((work, job), output))
+            if time.monotonic() - self._saved_at > SAVE_SECONDS:
+                self._save()
+
+    def close(self, *, interrupted: bool) -> None:
+        """Save what an unfinished question could need again; otherwise clear up."""
+        if interrupted or (_question and time.monotonic() - _question[0].began > SAVE_SECONDS):
+            self._save()
+        elif not _question:
+            self.remove()
+        self._pending = []
+
+    def remove(self) -> None:
+        """Delete this run's files, and those of runs abandoned long ago."""
+        if self._used and self._folder:
+            shutil.rmtree(self._folder, ignore_errors=True)
+            with contextlib.suppress(OSError):
+                for folder in self._root.iterdir():
+                    if time.time() - folder.stat().st_mtime > _KEEP_DAYS * 86400:
+                        shutil.rmtree(folder)
+
+    def _save(self) -> None:
+        keyed = [(_digest(task), output) for task, output in self._pending if self._folder]
+        arrays = {f"{key}/{name}": v for key, output in keyed if key for name, v in output.items()}
+        if arrays and self._folder:
+            self._used = True
+            # A run that cannot be saved can still finish.
+            with (
+                contextlib.suppress(InputError),
+                atomic(self._folder / f"{uuid.uuid4().hex}.npz") as path,
+            ):
+                np.savez(path, allow_pickle=False, **arrays)
+        self._pending, self._saved_at = [], time.monotonic()

@@ -1,0 +1,76 @@
+"""The ``hepinfer`` command. A subcommand's code loads only when it is the one asked for."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+import click
+
+from hepinfer.errors import HepinferError
+from hepinfer.questions import QUESTIONS
+
+_TOOLS = {
+    "run": "Answer an analysis's questions, and write results and a report.",
+    "init": "Draft an analysis file from ROOT files.",
+    "inspect": "Show what a ROOT file or a model holds.",
+    "histogram": "Fill a histogram from an ntuple.",
+    "export": "Write one or several models as a pyhf workspace.",
+    "plugins": "List the installed methods, their options, and any that failed to load.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*QUESTIONS, *_TOOLS]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in QUESTIONS:
+            from hepinfer.cli.question import command_for
+
+            return command_for(cmd_name)
+        if cmd_name in _TOOLS:
+            return importlib.import_module(f"{__name__}.{cmd_name}").command
+        from hepinfer.errors import nearest
+
+        raise click.UsageError(
+            f"No command {cmd_name!r}. {nearest(cmd_name, self.list_commands(ctx))}"
+        )
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Questions"):
+            formatter.write_dl([(name, question.summary) for name, question in QUESTIONS.items()])
+        with formatter.section("Tools"):
+            formatter.write_dl(list(_TOOLS.items()))
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="hepinfer")
+def _hepinfer() -> None:
+    """Limits, significances, posteriors and Bayes factors from one model.
+
+    Exit status: 0 an answer, 2 bad input, 3 no trustworthy answer.
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status."""
+    try:
+        return _hepinfer.main(arguments, prog_name="hepinfer", standalone_mode=False) or 0
+    except HepinferError as error:
+        message, status = str(error), error.exit_status
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+        return 0
+    except click.ClickException as error:
+        message, status = f"{error.format_message()} See --help.", 2
+    except click.Abort:
+        message, status = "Interrupted. The same command resumes a long run.", 130
+    except MemoryError:
+        message, status = "Out of memory. Reduce the model, or use a larger machine.", 3
+    print(f"hepinfer: {message}", file=sys.stderr)
+    return status

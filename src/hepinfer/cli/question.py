@@ -1,0 +1,53 @@
+"""The command of each question, built from the options that its backends declare."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from hepinfer.cli import declared
+from hepinfer.errors import NoAnswerError
+from hepinfer.formats.options import DataOptions, ModelOptions
+from hepinfer.plugin.dispatch import backends
+from hepinfer.questions import QUESTIONS
+
+
+def command_for(question: str) -> click.Command:
+    """``hepinfer QUESTION [MODEL]...``; several models are combined."""
+    methods = backends(question)
+
+    def run(models: tuple[str, ...], as_json: bool, save: str | None, **values: Any) -> None:
+        from hepinfer.verbs import ask
+
+        model = list(models) if len(models) > 1 else next(iter(models), None)
+        result = ask(question, model, **declared.given(values))
+        if save:
+            result.save(save)
+        declared.emit(result, as_json)
+        if not getattr(result, "valid", True):
+            raise NoAnswerError(result.notes[0])
+
+    parameters: dict[str, click.Parameter] = {
+        "models": click.Argument(["models"], nargs=-1, metavar="[MODEL]..."),
+        "method": click.Option(
+            ["--method"], metavar="NAME", help=f"Default: {QUESTIONS[question].default_method}."
+        ),
+        "json": declared.JSON,
+        "save": click.Option(["--save"], metavar="FILE", help="Also write the JSON to this file."),
+    }
+    schemas = [backend.options for backend in methods.values()]
+    for schema in (*schemas, DataOptions, ModelOptions):
+        for name, field in schema.model_fields.items():
+            owners = [b.name for b in methods.values() if name in b.options.model_fields]
+            remark = f"[{', '.join(owners)}]" if 0 < len(owners) < len(methods) else ""
+            if not field.exclude:
+                parameters.setdefault(name, declared.option(name, field, remark))
+    listing = "\n".join(f"  {name:<17} {backend.summary}" for name, backend in methods.items())
+    return click.Command(
+        question,
+        callback=run,
+        params=list(parameters.values()),
+        help=f"{QUESTIONS[question].summary}\n\nMODEL is an analysis file, pyhf workspace, "
+        f"HistFactory XML file or Combine datacard; several are combined.\n\n\b\nMethods:\n{listing}",
+    )

@@ -1,0 +1,1 @@
+"""Minimisation: batched Newton, iminuit and the profile likelihood."""

@@ -1,0 +1,35 @@
+"""Expected data, for expected results and blinded analyses."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Literal
+
+from hepinfer.arrays import Array
+from hepinfer.fitting.minimise import minimise
+from hepinfer.model.model import Model
+
+
+def with_asimov(model: Model, kind: Literal["prefit", "postfit"], signal: float) -> Model:
+    """``model`` with its expected data, at this ``signal``, in place of the observed.
+
+    Pre-fit, the nuisance parameters have their start values. Post-fit, they are fitted to the
+    data of the channels that are not blinded, and the auxiliary data moves with them.
+    """
+    x = model.point({model.poi: signal})
+    if kind == "postfit":
+        x = _fit_to_visible(model, x)
+    label = "post-fit" if kind == "postfit" else "pre-fit"
+    return model.with_data(model.expected(x), f"{label} Asimov at {model.poi} = {signal:g}")
+
+
+def _fit_to_visible(model: Model, x: Array) -> Array:
+    visible = model
+    if model.blinded:
+        channels = tuple(channel for channel in model.spec.channels if not channel.blinded)
+        terms = tuple(term for term in model.spec.terms if not term.blinded)
+        if not channels and not terms:
+            return x
+        visible = Model(replace(model.spec, channels=channels, terms=terms))
+    held = {name: x[model.index(name)] for name in (model.poi, *model.floating)}
+    return minimise(visible, fix=held).checked("the fit for the Asimov data").x[0]

@@ -1,0 +1,174 @@
+"""iminuit: it confirms reported fits, gives HESSE, MINOS and contours, and rescues failures."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from iminuit import Minuit
+
+from hepinfer.arrays import Array
+from hepinfer.model.data import Data
+from hepinfer.model.model import Model
+
+if TYPE_CHECKING:
+    from hepinfer.fitting.minimise import Objective
+
+Density = Callable[[Array], tuple[Array, Array]]
+
+# Minuit needs finite values; this one is worse than any possible point.
+_IMPOSSIBLE = 1e30
+# Minuit's own matrix algebra takes minutes on thousands of parameters. Past this many, it is
+# shown only the directions in which the fit could still be wrong.
+_MAX_DIRECTIONS = 150
+
+
+class _Cost:
+    """−ln L and its gradient for Minuit, which asks for the two in turn at each point."""
+
+    errordef = Minuit.LIKELIHOOD
+
+    def __init__(self, density: Density) -> None:
+        self.density = density
+        self.point = b""
+
+    def _at(self, x: Array) -> None:
+        if x.tobytes() != self.point:
+            value, gradient = self.density(x)
+            possible = np.isfinite(value[0]) and np.isfinite(gradient[0]).all()
+            self.point = x.tobytes()
+            self.value = -float(value[0]) if possible else _IMPOSSIBLE
+            self.slope = -gradient[0] if possible else np.zeros(len(x))
+
+    def __call__(self, x: Array) -> float:
+        self._at(x)
+        return self.value
+
+    def gradient(self, x: Array) -> Array:
+        self._at(x)
+        return self.slope
+
+
+def bounded_minuit(model: Model, x: Array, free: Array, density: Density, errors: Array) -> Minuit:
+    """A `Minuit` at ``x`` in the model's own parameters, with their bounds."""
+    cost = _Cost(density)
+    minuit = Minuit(cost, x, grad=cost.gradient, name=model.names)
+    minuit.limits = list(zip(model.low, model.high, strict=True))
+    minuit.errors = np.where((errors > 0) & np.isfinite(errors), errors, 1.0)
+    minuit.fixed = ~free
+    return minuit
+
+
+def rescue(
+    model: Model, data: Data, x: Array, free: Array, objective: Objective | None
+) -> tuple[Array, float, bool]:
+    """MIGRAD from where Newton's method stopped: the point, −ln L, and whether it is a minimum."""
+
+    def density(at: Array) -> tuple[Array, Array]:
+        return objective(at[None], data)[:2] if objective else model.gradient(at, data)
+
+    minuit = bounded_minuit(model, x, free, density, model.widths(x, data))
+    minuit.strategy, minuit.tol = 0, 0.01
+    before = -float(density(x)[0][0])
+    minuit.migrad(iterate=3)
+    # On a kink no gradient vanishes. Two methods that cannot improve on a point settle it.
+    settled = minuit.valid or (
+        before - minuit.fval < 1e-4 and not minuit.fmin.has_reached_call_limit
+    )
+    if minuit.fval >= before:
+        return x, before, settled
+    return np.array(minuit.values), minuit.fval, settled
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    """What MIGRAD and HESSE make of a best fit. ``covariance`` is (P, P), zero where fixed."""
+
+    x: Array
+    nll: float
+    covariance: Array
+    minimum_valid: bool
+    distance: float
+    at_bound: tuple[str, ...]
+    undetermined: tuple[str, ...]
+
+
+def confirm(model: Model, x: Array) -> Confirmation:
+    """Run MIGRAD from the Newton point, in coordinates where the Hessian is the unit matrix.
+
+    Minuit is given that Hessian, so it needs no numerical second derivatives. Parameters on a
+    bound stay there, and their errors come from the curvature at the bound.
+    """
+    free = np.flatnonzero(model.free)
+    hessian, widths = model.hessian(x)[0], model.widths(x)
+    on_bound = model.free & (np.minimum(x - model.low, model.high - x) <= 1e-6 * widths)
+    inside = np.flatnonzero(model.free & ~on_bound)
+    axes, flat = _whiten(hessian[np.ix_(inside, inside)])
+    covariance = np.zeros_like(hessian)
+    covariance[np.ix_(inside, inside)] = axes @ axes.T
+    if on_bound.any():
+        # A minimum on a bound need not curve upwards; the expected information always does.
+        for information in (lambda: hessian, lambda: model.curvature(x)[2][0]):
+            wider, singular = _whiten(information()[np.ix_(free, free)])
+            if not singular.any():
+                covariance[np.ix_(free, free)] = wider @ wider.T
+                break
+        else:
+            covariance[on_bound, on_bound] = widths[on_bound] ** 2
+    nll = -float(model.log_likelihood(x)[0])
+    valid, distance = True, 0.0
+    if axes.shape[1]:
+        x, nll, valid, distance = _migrad(model, x, nll, inside, axes)
+    names = np.array(model.names)
+    at_bound, undetermined = tuple(names[on_bound].tolist()), tuple(names[inside[flat]].tolist())
+    return Confirmation(x, nll, covariance, valid, distance, at_bound, undetermined)
+
+
+def _whiten(hessian: Array) -> tuple[Array, Array]:
+    """Axes A with AᵀHA = 1, and which parameters lie along a direction that does not curve up."""
+    diagonal = np.abs(np.diag(hessian))
+    scale = np.where(np.isfinite(diagonal) & (diagonal > 0), diagonal, 1.0) ** -0.5
+    values, vectors = np.linalg.eigh(
+        np.nan_to_num(hessian * scale * scale[:, None], posinf=0, neginf=0)
+    )
+    curved = values > 1e-11
+    flat = (vectors[:, ~curved] ** 2).sum(axis=1) > 1e-4
+    return scale[:, None] * vectors[:, curved] / np.sqrt(values[curved]), flat
+
+
+def _migrad(
+    model: Model, x: Array, nll: float, inside: Array, axes: Array
+) -> tuple[Array, float, bool, float]:
+    if axes.shape[1] > _MAX_DIRECTIONS:
+        # The way downhill, and the least curved directions, which come first.
+        downhill = model.gradient(x)[1][0, inside] @ axes
+        chosen = np.column_stack([downhill, np.eye(axes.shape[1], _MAX_DIRECTIONS - 1)])
+        axes = axes @ np.linalg.qr(chosen)[0]
+    size = axes.shape[1]
+
+    def place(y: Array) -> Array:
+        point = x.copy()
+        point[inside] += axes @ y
+        return np.clip(point, model.low, model.high)
+
+    def density(y: Array) -> tuple[Array, Array]:
+        value, gradient = model.gradient(place(y))
+        with np.errstate(invalid="ignore"):
+            return value + nll, gradient[:, inside] @ axes
+
+    cost = _Cost(density)
+    minuit = Minuit(
+        cost,
+        np.zeros(size),
+        grad=cost.gradient,
+        hessian=lambda _: np.eye(size),
+    )
+    minuit.errors, minuit.strategy = 1.0, 0
+    minuit.migrad(iterate=1, use_simplex=False)
+    if minuit.fval < -1e-6:
+        return place(np.array(minuit.values)), nll + minuit.fval, minuit.valid, minuit.fmin.edm
+    # Against a wall of negative yields the gradient cannot vanish, but MIGRAD gains nothing.
+    return x, nll, not math.isnan(minuit.fval), minuit.fmin.edm

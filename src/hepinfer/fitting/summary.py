@@ -1,0 +1,58 @@
+"""A confirmed minimum as a `Fit`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from hepinfer.fitting.minuit import Confirmation
+from hepinfer.model.model import Model
+from hepinfer.results.fit import Contour, Estimate, Fit
+
+MAX_CORRELATED = 400
+
+
+def fit_result(
+    model: Model,
+    found: Confirmation,
+    minos: Mapping[str, tuple[float, float]] | None = None,
+    contour: Contour | None = None,
+) -> Fit:
+    """The result for a minimum. Of a large model, the strongest correlations are kept."""
+    errors = np.sqrt(np.diag(found.covariance))
+    parameters = {
+        name: Estimate(
+            value=float(found.x[i]),
+            error=math.nan if name in found.undetermined else float(errors[i]),
+            fixed=not model.free[i],
+            at_bound=name in found.at_bound,
+            minos=(minos or {}).get(name),
+        )
+        for i, name in enumerate(model.names)
+    }
+    kept = np.flatnonzero(errors > 0)
+    matrix = found.covariance[np.ix_(kept, kept)] / errors[kept] / errors[kept, None]
+    strength = np.abs(matrix - np.eye(len(kept))).max(axis=1, initial=0)
+    strength[[model.names[i] in model.spec.pois for i in kept]] = 1
+    order = np.sort(np.argsort(-strength, kind="stable")[:MAX_CORRELATED])
+    notes = []
+    if found.undetermined:
+        notes.append(
+            f"The data do not determine {', '.join(found.undetermined[:8])}, so there is no valid "
+            "error. Fix or constrain one of them (--fix)."
+        )
+    elif not found.minimum_valid:
+        notes.append("MIGRAD does not confirm the minimum. Try other start values or ranges.")
+    return Fit(
+        poi=model.poi if model.spec.pois else None,
+        parameters=parameters,
+        twice_nll=2 * found.nll,
+        valid=not notes,
+        correlated=tuple(model.names[i] for i in kept[order]),
+        correlation=tuple(map(tuple, matrix[np.ix_(order, order)].tolist())),
+        contour=contour,
+        notes=tuple(notes),
+        diagnostics={"edm": found.distance},
+    )

@@ -1,0 +1,110 @@
+"""Refuses specifications that describe no sensible likelihood, naming the place."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.errors import InputError, nearest
+from hepinfer.model.specification import (
+    MAX_BINS,
+    MAX_PARAMETERS,
+    BinFactors,
+    BinShifts,
+    Channel,
+    Normalisation,
+    Sample,
+    Specification,
+    Variation,
+)
+
+
+def check(spec: Specification) -> None:
+    """Raise `InputError` for the first fault of ``spec``."""
+    bins = sum(len(channel.observed) for channel in spec.channels)
+    if bins > MAX_BINS or len(spec.parameters) > MAX_PARAMETERS:
+        raise InputError(
+            f"The model has {bins} bins and {len(spec.parameters)} parameters; the limits are "
+            f"{MAX_BINS} and {MAX_PARAMETERS}. Rebin it or merge systematics."
+        )
+    if not spec.channels and not spec.terms:
+        raise InputError("The model has no channel. Add one.")
+    names = [parameter.name for parameter in spec.parameters]
+    _unique("parameters", [*names, *spec.formulas])
+    _unique("channels", (channel.name for channel in spec.channels))
+    needed = [*spec.pois, *spec.search_over]
+    needed += [name for formula in spec.formulas.values() for name in formula.names]
+    needed += [name for term in spec.terms for name in term.names]
+    for name in sorted(set(needed) - set(names)):
+        raise InputError(f"The model has no parameter {name!r}. {nearest(name, names)}")
+    known = {*names, *spec.formulas}
+    for channel in spec.channels:
+        _check_channel(channel, known)
+
+
+def _unique(kind: str, names: Iterable[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f"Two {kind} are named {name!r}. Rename one.")
+
+
+def _check_channel(channel: Channel, known: set[str]) -> None:
+    place, observed = f"Channel {channel.name!r}", channel.observed
+    if not channel.samples or not len(observed):
+        raise InputError(f"{place} has no samples or no bins. Fill it or remove it.")
+    _unique(f"samples of channel {channel.name!r}", (sample.name for sample in channel.samples))
+    _refuse(place, ~(np.isfinite(observed) & (observed >= 0)), "the data is negative or not finite")
+    for sample in channel.samples:
+        _check_sample(f"{place}, sample {sample.name!r}", sample, len(observed), known)
+    nominal = np.array([sample.nominal for sample in channel.samples])
+    floors = np.array([-np.inf if s.floor is None else s.floor for s in channel.samples])
+    total = np.maximum(nominal, floors[:, None]).sum(axis=0)
+    _refuse(place, total < 0, "the samples add up to a negative yield")
+    _refuse(place, (total == 0) & (observed > 0), "there is data but no sample predicts any")
+
+
+def _refuse(place: str, bad: Array, cause: str) -> None:
+    if bad.any():
+        raise InputError(
+            f"{place}, bin {bad.argmax()} (counting from 0): {cause}. "
+            "Correct the input, merge the bin with a neighbour, or leave it out."
+        )
+
+
+def _check_sample(place: str, sample: Sample, bins: int, known: set[str]) -> None:
+    lengths = {len(sample.nominal)}
+    variations = []
+    for modifier in sample.modifiers:
+        if isinstance(modifier, BinFactors | BinShifts):
+            lengths.add(len(modifier.parameters))
+            names = [name for name in modifier.parameters if name]
+        else:
+            names = [modifier.parameter]
+        if not known.issuperset(names):
+            name = min(set(names) - known)
+            raise InputError(f"{place}: no parameter {name!r}. {nearest(name, known)}")
+        if isinstance(modifier, Variation):
+            lengths |= {len(modifier.up), len(modifier.down)}
+            variations.append(modifier)
+        elif isinstance(modifier, Normalisation) and not (
+            0 < modifier.up < math.inf and 0 < modifier.down < math.inf
+        ):
+            raise InputError(
+                f"{place}: systematic {modifier.parameter!r} scales the sample by {modifier.up:g} "
+                f"and {modifier.down:g}, but exponential interpolation needs positive factors. "
+                "Use a small positive factor, or a shape systematic, which is linear."
+            )
+    if lengths != {bins}:
+        raise InputError(
+            f"{place} or one of its modifiers has {max(lengths - {bins})} bins, but the data has "
+            f"{bins}. Give them the same binning."
+        )
+    _refuse(place, ~np.isfinite(sample.nominal), "the yield is not finite")
+    if not np.isfinite([(v.up, v.down) for v in variations]).all():
+        for v in variations:
+            bad = ~(np.isfinite(v.up) & np.isfinite(v.down))
+            _refuse(place, bad, f"systematic {v.parameter!r} is not finite")

@@ -1,0 +1,65 @@
+"""The joint likelihood of independent measurements."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+from hepinfer.errors import InputError
+from hepinfer.model.model import Model
+from hepinfer.model.parameters import Parameter
+from hepinfer.model.specification import Specification
+
+
+def combine(*models: Model) -> Model:
+    """Multiply models. Parameters of one name are one parameter, with one constraint.
+
+    A shared parameter gets the overlap of its ranges. Channel names must differ, which also
+    guards against counting the same data twice.
+    """
+    if any(model.data_label != "observed" for model in models):
+        raise InputError("Combine the models first, and replace their data afterwards.")
+    specs = [model.spec for model in models]
+    parameters: dict[str, Parameter] = {}
+    for parameter in chain.from_iterable(spec.parameters for spec in specs):
+        parameters[parameter.name] = _merge(parameters.get(parameter.name, parameter), parameter)
+    formulas = {name: formula for spec in specs for name, formula in spec.formulas.items()}
+    for name, formula in chain.from_iterable(spec.formulas.items() for spec in specs):
+        if (formula.text, formula.names) != (formulas[name].text, formulas[name].names):
+            raise InputError(f"The models define {name!r} by different formulas. Rename one.")
+    priors = {prior.names: prior for spec in specs for prior in spec.priors}
+    for prior in chain.from_iterable(spec.priors for spec in specs):
+        if prior != priors[prior.names]:
+            raise InputError(f"The models give {prior.names[0]!r} different priors. Keep one.")
+    return Model(
+        Specification(
+            parameters=tuple(parameters.values()),
+            channels=tuple(channel for spec in specs for channel in spec.channels),
+            terms=tuple(term for spec in specs for term in spec.terms),
+            pois=_union(spec.pois for spec in specs),
+            formulas=formulas,
+            priors=tuple(priors.values()),
+            search_over=_union(spec.search_over for spec in specs),
+            inputs=_union(spec.inputs for spec in specs),
+            notes=_union(spec.notes for spec in specs),
+        )
+    )
+
+
+def _union(groups: Iterable[Iterable[Any]]) -> tuple[Any, ...]:
+    return tuple(dict.fromkeys(chain.from_iterable(groups)))
+
+
+def _merge(first: Parameter, second: Parameter) -> Parameter:
+    low, high = max(first.low, second.low), min(first.high, second.high)
+    fixed = [p.start if p.fixed else None for p in (first, second)]
+    if first.constraint != second.constraint or fixed[0] != fixed[1] or low > high:
+        raise InputError(
+            f"The models share parameter {first.name!r} but constrain, fix or bound it "
+            "differently. Make them agree, or rename one."
+        )
+    hint = all(p.high_is_hint for p in (first, second) if p.high == high)
+    start = min(max(first.start, low), high)
+    return replace(first, start=start, low=low, high=high, high_is_hint=hint)

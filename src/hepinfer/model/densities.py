@@ -1,0 +1,147 @@
+"""Compiled Poisson and Gaussian terms, for counts and for auxiliary measurements.
+
+Each is split into a deviance, which vanishes at a perfect fit, and a constant of the data, so
+that fits keep their precision at any number of events.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.compiled import kernel
+
+
+class Constraints(NamedTuple):
+    """One entry for each auxiliary measurement. ``tau`` is 0 for a Gaussian."""
+
+    parameter: Array
+    tau: Array
+    sigma: Array
+    sigma_above: Array
+
+
+@kernel
+def poisson_deviance(count: float, rate: float) -> float:
+    """ln P(n | n) − ln P(n | ν). A negative rate is impossible even where nothing was seen."""
+    if count == 0.0:
+        return rate if rate >= 0.0 else math.inf
+    if not 0.0 < rate < math.inf:
+        return math.inf
+    excess = (rate - count) / count
+    if abs(excess) < 0.5:
+        return count * (excess - math.log1p(excess))
+    return rate - count + count * math.log(count / rate)
+
+
+@kernel
+def poisson_constant(count: float) -> float:
+    """−ln P(n | n), for any real n ≥ 0."""
+    if count > 1e3:  # Stirling's series, where the direct form would cancel
+        return 0.5 * math.log(2 * math.pi * count) + 1 / (12 * count) - 1 / (360 * count**3)
+    return math.lgamma(count + 1) + count - count * math.log(count) if count > 0.0 else 0.0
+
+
+@kernel
+def counts_constant(counts: Array) -> float:
+    """The sum of `poisson_constant` over bins."""
+    total = 0.0
+    for count in counts:
+        total += poisson_constant(count)
+    return total
+
+
+@kernel
+def counts_deviance(counts: Array, rates: Array, residual: Array) -> float:
+    """The deviance of all bins; ``residual`` receives its derivative by each rate."""
+    total = 0.0
+    for b in range(len(counts)):
+        total += poisson_deviance(counts[b], rates[b])
+        residual[b] = 1.0 - counts[b] / rates[b] if counts[b] > 0.0 else 1.0
+    return total
+
+
+@kernel
+def counts_weight(counts: Array, rates: Array, far: bool, weight: Array) -> None:
+    """The curvature that Newton's method gives each rate.
+
+    ``far`` from the minimum it is Fisher's 1/ν, which lands a lone bin on its count in one step.
+    Near it, the observed n/ν² converges faster. Empty bins keep a little, to bound the step.
+    """
+    for b in range(len(counts)):
+        count, rate = counts[b], rates[b]
+        if count == 0.0:
+            weight[b] = (1.0 if far else 1e-3) / (rate + 0.01)
+        else:
+            weight[b] = 1.0 / rate if far else count / rate**2
+
+
+@kernel
+def constraints_constant(constraints: Constraints, observed: Array) -> float:
+    """The part of the constraints' −ln L that no parameter changes."""
+    total = 0.0
+    for c in range(len(observed)):
+        if constraints.tau[c] > 0.0:
+            total += poisson_constant(observed[c])
+        else:
+            width = (constraints.sigma[c] + constraints.sigma_above[c]) / 2
+            total += math.log(math.sqrt(2 * math.pi) * width)
+    return total
+
+
+@kernel
+def constraints_deviance(
+    constraints: Constraints, x: Array, observed: Array, gradient: Array, diagonal: Array
+) -> float:
+    """The constraints' deviance; its two derivatives are added to the last two arguments."""
+    parameter, tau, sigma, sigma_above = constraints
+    total = 0.0
+    for c in range(len(observed)):
+        p = parameter[c]
+        if tau[c] > 0.0:
+            total += poisson_deviance(observed[c], tau[c] * x[p])
+            gradient[p] += tau[c]
+            if observed[c] > 0.0:
+                gradient[p] -= observed[c] / x[p]
+                diagonal[p] += observed[c] / x[p] ** 2
+        else:
+            distance = x[p] - observed[c]
+            precision = 1.0 / (sigma_above[c] if distance > 0.0 else sigma[c]) ** 2
+            total += 0.5 * precision * distance**2
+            gradient[p] += precision * distance
+            diagonal[p] += precision
+    return total
+
+
+@kernel
+def counts_batch(counts: Array, rates: Array) -> tuple[Array, Array, Array]:
+    """−ln L, residuals and weights for K rows of rates and 1 or K rows of counts."""
+    value = np.empty(len(rates))
+    residual, weight = np.empty_like(rates), np.empty_like(rates)
+    constant = 0.0
+    for k in range(len(rates)):
+        row = counts[k % len(counts)]
+        if k < len(counts):
+            constant = counts_constant(row)
+        value[k] = constant + counts_deviance(row, rates[k], residual[k])
+        counts_weight(row, rates[k], np.bool_(False), weight[k])
+    return value, residual, weight
+
+
+@kernel
+def constraints_batch(
+    constraints: Constraints, x: Array, observed: Array
+) -> tuple[Array, Array, Array]:
+    """−ln L of the constraints, its gradient and its diagonal Hessian, at K points."""
+    value = np.empty(len(x))
+    gradient, diagonal = np.zeros_like(x), np.zeros_like(x)
+    constant = 0.0
+    for k in range(len(x)):
+        row = observed[k % len(observed)]
+        if k < len(observed):
+            constant = constraints_constant(constraints, row)
+        value[k] = constant + constraints_deviance(constraints, x[k], row, gradient[k], diagonal[k])
+    return value, gradient, diagonal

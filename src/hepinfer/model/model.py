@@ -1,0 +1,270 @@
+"""A likelihood: terms that share parameters by name, times the constraints."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hepinfer.arrays import Array, doubles
+from hepinfer.errors import InputError, nearest
+from hepinfer.model.checks import check
+from hepinfer.model.data import Data
+from hepinfer.model.parameters import Parameter
+from hepinfer.model.specification import Specification
+from hepinfer.model.term import Term
+
+if TYPE_CHECKING:
+    from hepinfer.model.constraints import Auxiliary
+
+
+class Model:
+    """A likelihood with its observed data, always evaluated in batches.
+
+    Methods take points ``x`` of shape (K, P), or one point of shape (P,), in the order of `names`
+    and with fixed parameters included. ``data`` holds one or K data sets and defaults to the
+    observed one. Results always have a leading axis. Models never change: the ``with_`` methods
+    return new ones, and ``a * b`` is the joint likelihood.
+
+    Attributes
+    ----------
+    spec
+        The description that the model was built from.
+    start, low, high, free
+        Each parameter's start value, its bounds, and whether it is fitted.
+    data_label
+        ``"observed"`` for the data in ``spec``; otherwise what took its place.
+    """
+
+    data_label = "observed"
+
+    def __init__(self, spec: Specification) -> None:
+        check(spec)
+        self._adopt(spec)
+
+    def _adopt(self, spec: Specification) -> None:
+        self.spec = spec
+        self.parameters = tuple(
+            replace(p, high=math.inf) if p.high_is_hint and p.name in spec.pois else p
+            for p in spec.parameters
+        )
+        self.names = tuple(p.name for p in self.parameters)
+        self._index = {name: i for i, name in enumerate(self.names)}
+        self.start = doubles([p.start for p in self.parameters])
+        self.low = doubles([p.low for p in self.parameters])
+        self.high = doubles([p.high for p in self.parameters])
+        self.free = np.array([not p.fixed for p in self.parameters], dtype=bool)
+
+    def __repr__(self) -> str:
+        return f"<Model: {self.free.sum()} free parameters, of interest {list(self.spec.pois)}>"
+
+    def __mul__(self, other: Model) -> Model:
+        from hepinfer.model.combination import combine
+
+        return combine(self, other)
+
+    @property
+    def poi(self) -> str:
+        """The name of the parameter of interest that questions concern."""
+        if not self.spec.pois:
+            raise InputError(
+                "The model names no parameter of interest. Give one with --poi. "
+                + nearest("", self.names)
+            )
+        return self.spec.pois[0]
+
+    def index(self, name: str) -> int:
+        """The position of a parameter."""
+        if name not in self._index:
+            raise InputError(f"The model has no parameter {name!r}. {nearest(name, self.names)}")
+        return self._index[name]
+
+    @property
+    def floating(self) -> tuple[str, ...]:
+        """The free parameters, such as a mass, that mean nothing without a signal."""
+        return tuple(name for name in self.spec.search_over if self.free[self.index(name)])
+
+    # Kernels load late, so that closed-form answers start quickly.
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        """The factors of the likelihood; all template channels together form the first."""
+        if not self.spec.channels:
+            return self.spec.terms
+        from hepinfer.model.templates import template_term
+
+        return (template_term(self.spec.channels, self.spec.formulas, self.names), *self.spec.terms)
+
+    @cached_property
+    def columns(self) -> tuple[Array, ...]:
+        """For each term, the positions of its parameters."""
+        return tuple(np.array([self.index(n) for n in t.names], dtype=int) for t in self.terms)
+
+    @cached_property
+    def auxiliary(self) -> Auxiliary:
+        """The constraints."""
+        from hepinfer.model.constraints import Auxiliary
+
+        return Auxiliary(self.parameters)
+
+    @cached_property
+    def blinded(self) -> tuple[str, ...]:
+        """The channels whose data was never read."""
+        templates = [channel.name for channel in self.spec.channels if channel.blinded]
+        return (*templates, *(name for term in self.spec.terms for name in term.blinded))
+
+    @cached_property
+    def observed(self) -> Data:
+        """The observed data. A blinded model has none."""
+        if self.blinded:
+            raise InputError(
+                f"Channel {self.blinded[0]!r} is blinded, and this needs its data. "
+                "Ask for expected results with --asimov, or unblind it."
+            )
+        return Data(tuple(t.observed[None] for t in self.terms), self.auxiliary.observed[None])
+
+    def with_data(self, data: Data, label: str = "replaced") -> Model:
+        """The same model with one other data set as the observed one."""
+        model = copy.copy(self)
+        vars(model).update(observed=data, blinded=(), data_label=label)
+        return model
+
+    def with_spec(self, **changes: Any) -> Model:
+        """The same likelihood with other ``pois``, ``priors``, ``search_over`` or ``notes``."""
+        model = copy.copy(self)
+        model._adopt(replace(self.spec, **changes))
+        return model
+
+    def with_poi(self, name: str) -> Model:
+        """The same model, with questions concerning ``name``."""
+        self.index(name)
+        return self.with_spec(pois=(name, *(poi for poi in self.spec.pois if poi != name)))
+
+    def with_parameters(
+        self,
+        fix: Mapping[str, float] | None = None,
+        range: Mapping[str, tuple[float, float]] | None = None,
+    ) -> Model:
+        """The same model with some parameters fixed or given other ranges."""
+        changed: list[Parameter] = list(self.spec.parameters)
+        for name, (low, high) in (range or {}).items():
+            if not low < high:
+                raise InputError(f"The range of {name!r} is empty. Give it as LOW:HIGH.")
+            old = changed[self.index(name)]
+            start = min(max(old.start, low), high)
+            changed[self.index(name)] = replace(
+                old, start=start, low=low, high=high, high_is_hint=False
+            )
+        for name, value in (fix or {}).items():
+            old = changed[self.index(name)]
+            low, high = min(old.low, value), max(old.high, value)
+            changed[self.index(name)] = replace(old, start=value, low=low, high=high, fixed=True)
+        return self.with_spec(parameters=tuple(changed))
+
+    def point(self, values: Mapping[str, float]) -> Array:
+        """The start point with some ``values`` replaced."""
+        x = self.start.copy()
+        for name, value in values.items():
+            x[self.index(name)] = value
+        return x
+
+    def log_likelihood(self, x: Array, data: Data | None = None) -> Array:
+        """ln L with all constants, shape (K,); −inf where ``x`` is impossible."""
+        x, data = self._batch(x, data)
+        total = self.auxiliary.derivatives(x, data.auxiliary)[0]
+        for term, columns, part in self._pieces(data):
+            total += term.log_likelihood(x.take(columns, axis=1), part)
+        return np.fmax(total, -np.inf)
+
+    def gradient(self, x: Array, data: Data | None = None) -> tuple[Array, Array]:
+        """ln L and its gradient, shapes (K,) and (K, P)."""
+        x, data = self._batch(x, data)
+        total, gradient, _ = self.auxiliary.derivatives(x, data.auxiliary)
+        for term, columns, part in self._pieces(data):
+            value, slope = term.gradient(x.take(columns, axis=1), part)
+            total += value
+            with np.errstate(invalid="ignore"):
+                gradient[:, columns] += slope
+        return np.fmax(total, -np.inf), gradient
+
+    def curvature(self, x: Array, data: Data | None = None) -> tuple[Array, Array, Array]:
+        """ln L, its gradient, and a quick approximation to −∂²ln L, shape (K, P, P)."""
+        x, data = self._batch(x, data)
+        total, gradient, diagonal = self.auxiliary.derivatives(x, data.auxiliary)
+        matrix = _diagonal_matrices(diagonal)
+        for term, columns, part in self._pieces(data):
+            value, slope, block = term.curvature(x.take(columns, axis=1), part)
+            total += value
+            with np.errstate(invalid="ignore"):
+                gradient[:, columns] += slope
+                matrix[:, columns[:, None], columns] += block
+        return np.fmax(total, -np.inf), gradient, matrix
+
+    def hessian(self, x: Array, data: Data | None = None) -> Array:
+        """−∂²ln L in full, shape (K, P, P). Only the block of free parameters is meaningful."""
+        x, data = self._batch(x, data)
+        matrix = _diagonal_matrices(self.auxiliary.derivatives(x, data.auxiliary)[2])
+        for k, point in enumerate(x):
+            one = data.take(slice(k, k + 1))
+            steps = np.where(self.free, 1e-4 * self.widths(point, one), 0.0)
+            for term, columns, part in self._pieces(one):
+                block = term.hessian(point[columns], part, steps[columns])
+                matrix[k][np.ix_(columns, columns)] += block
+        return matrix
+
+    def widths(self, x: Array, data: Data | None = None) -> Array:
+        """Roughly each parameter's error at one point if the others were fixed, shape (P,)."""
+        x, data = self._batch(x, data)
+        diagonal = self.auxiliary.derivatives(x, data.auxiliary)[2][0]
+        for term, columns, part in self._pieces(data):
+            diagonal[columns] += term.curvature_diagonal(x.take(columns, axis=1), part)[0]
+        usable = np.isfinite(diagonal) & (diagonal > 0)
+        return np.minimum(np.where(usable, diagonal, 1.0) ** -0.5, self.high - self.low)
+
+    def fisher(self, x: Array) -> Array:
+        """The expected information of the main and auxiliary data, shape (K, P, P)."""
+        x = np.atleast_2d(doubles(x))
+        matrix = _diagonal_matrices(self.auxiliary.derivatives(x, self.auxiliary.expected(x))[2])
+        for term, columns in zip(self.terms, self.columns, strict=True):
+            matrix[:, columns[:, None], columns] += term.fisher(x.take(columns, axis=1))
+        return matrix
+
+    def expected(self, x: Array) -> Data:
+        """The Asimov data of each point, auxiliary data included."""
+        x = np.atleast_2d(doubles(x))
+        pairs = zip(self.terms, self.columns, strict=True)
+        parts = tuple(term.expected(x.take(columns, axis=1)) for term, columns in pairs)
+        return Data(parts, self.auxiliary.expected(x))
+
+    def simulate(self, x: Array, rng: np.random.Generator, size: int | None = None) -> Data:
+        """One toy for each point, or ``size`` toys at one point. Auxiliary data fluctuates too."""
+        x = np.atleast_2d(doubles(x))
+        x = np.broadcast_to(x, (len(x) if size is None else size, x.shape[1]))
+        pairs = zip(self.terms, self.columns, strict=True)
+        parts = tuple(term.simulate(x.take(columns, axis=1), rng) for term, columns in pairs)
+        return Data(parts, self.auxiliary.simulate(x, rng))
+
+    def _batch(self, x: Array, data: Data | None) -> tuple[Array, Data]:
+        x, data = np.atleast_2d(doubles(x)), self.observed if data is None else data
+        if len(x) == 1 < len(data):
+            x = x.repeat(len(data), axis=0)
+        if x.shape[1:] != self.start.shape or len(data) not in (1, len(x)):
+            raise InputError(
+                f"Got points of shape {x.shape} and {len(data)} data sets. Give points with "
+                f"{len(self.names)} values, and one data set or one for each point."
+            )
+        return x, data
+
+    def _pieces(self, data: Data) -> Iterator[tuple[Term, Array, Array]]:
+        return zip(self.terms, self.columns, data.parts, strict=True)
+
+
+def _diagonal_matrices(diagonal: Array) -> Array:
+    count, size = diagonal.shape
+    matrices = np.zeros((count, size, size))
+    matrices[:, np.arange(size), np.arange(size)] = diagonal
+    return matrices

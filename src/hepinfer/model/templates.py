@@ -1,0 +1,104 @@
+"""Histogram templates as a likelihood term."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hepinfer.arrays import Array, doubles
+from hepinfer.model.binned import BinnedTerm, Region, WithFormulas
+from hepinfer.model.densities import counts_batch
+from hepinfer.model.specification import Channel, parameter_names
+from hepinfer.model.template_kernel import likelihood_batch, rates_batch
+from hepinfer.model.template_layout import flatten
+
+if TYPE_CHECKING:
+    from hepinfer.model.formula import Formula
+
+
+def template_term(
+    channels: Sequence[Channel], formulas: Mapping[str, Formula], names: Sequence[str] = ()
+) -> BinnedTerm:
+    """The term for template channels. Its parameters begin with ``names`` if it has no formula."""
+    used = dict.fromkeys(parameter_names(channels))
+    if used.keys() & formulas.keys():
+        return WithFormulas(Templates(channels, tuple(used)), formulas)
+    return Templates(channels, tuple(dict.fromkeys([*names, *used])))
+
+
+class Templates(BinnedTerm):
+    """Template channels on the compiled kernel."""
+
+    def __init__(self, channels: Sequence[Channel], names: tuple[str, ...]) -> None:
+        self.names = names
+        self.layout = flatten(channels, names)
+        self.observed = doubles(np.concatenate([channel.observed for channel in channels]))
+        self.blinded = tuple(channel.name for channel in channels if channel.blinded)
+        ends = np.cumsum([0] + [len(channel.observed) for channel in channels]).tolist()
+        self.regions = tuple(
+            Region(c.name, slice(low, high), tuple(s.name for s in c.samples), c.edges, c.label)
+            for c, low, high in zip(channels, ends, ends[1:], strict=False)
+        )
+        self._predicted = np.concatenate(
+            [np.any([s.nominal != 0 for s in channel.samples], axis=0) for channel in channels]
+        )
+        self._row = np.repeat(np.arange(ends[-1]), np.diff(self.layout.row_start))
+
+    def rates(self, x: Array) -> Array:
+        return rates_batch(self.layout, doubles(x), 0)[0]
+
+    def jacobian(self, x: Array) -> tuple[Array, Array]:
+        rates, _, entries = rates_batch(self.layout, doubles(x), 1)
+        jacobian = np.zeros((*rates.shape, len(self.names)))
+        jacobian[:, self._row, self.layout.column] = entries
+        return rates, jacobian
+
+    def yields(self, x: Array) -> list[Array]:
+        rates, cells, _ = rates_batch(self.layout, doubles(x), 0)
+        found, first = [], 0
+        for region in self.regions:
+            total = rates[:, None, region.bins]
+            last = first + len(region.samples) * total.shape[2]
+            block = cells[:, first:last].reshape(len(x), len(region.samples), -1)
+            # A shift of a bin's total belongs to no one sample, so all share it.
+            summed = block.sum(axis=1, keepdims=True)
+            found.append(block * np.divide(total, summed, np.ones_like(total), where=summed != 0))
+            first = last
+        return found
+
+    def predicted_bins(self) -> Array:
+        return self._predicted
+
+    def log_likelihood(self, x: Array, data: Array) -> Array:
+        return -likelihood_batch(self.layout, doubles(x), doubles(data), 0)[0]
+
+    def gradient(self, x: Array, data: Array) -> tuple[Array, Array]:
+        value, gradient = likelihood_batch(self.layout, doubles(x), doubles(data), 1)
+        return -value, -gradient
+
+    def curvature_diagonal(self, x: Array, data: Array) -> Array:
+        rates, _, entries = rates_batch(self.layout, doubles(x), 1)
+        squares = entries**2 * counts_batch(doubles(data), rates)[2][:, self._row]
+        return np.array([np.bincount(self.layout.column, row, x.shape[1]) for row in squares])
+
+    def hessian(self, x: Array, data: Array, steps: Array) -> Array:
+        # Parameters of different single bins never meet, so one from every bin can move at once.
+        column = self.layout.column
+        local = (np.bincount(column, minlength=len(x)) == 1) & (steps > 0)
+        wide = np.flatnonzero(~local & (steps > 0))
+        members, rows = column[local[column]], self._row[local[column]]
+        turn = np.arange(len(rows)) - np.searchsorted(rows, rows)
+        directions = np.zeros((len(wide) + turn.max(initial=-1) + 1, len(x)))
+        directions[np.arange(len(wide)), wide] = steps[wide]
+        directions[len(wide) + turn, members] = steps[members]
+        changes = self.gradient_changes(x, data, directions)
+        second = np.zeros((len(x), len(x)))
+        second[wide] = changes[: len(wide)] / steps[wide, None] * (steps > 0)
+        second[np.ix_(members, wide)] = second[np.ix_(wide, members)].T
+        i, j = np.nonzero(rows[:, None] == rows)
+        second[members[i], members[j]] = (
+            changes[len(wide) + turn[i], members[j]] / steps[members[i]]
+        )
+        return -(second + second.T) / 2

@@ -1,0 +1,121 @@
+"""The batched protocol that every factor of a likelihood follows."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.errors import InputError
+
+
+class Term(abc.ABC):
+    """One factor of a likelihood, evaluated at K parameter points at once.
+
+    ``x`` has shape (K, len(names)). ``data`` has a leading axis of length K, or of length 1 when
+    all points share one data set; its other axes are the term's own business. Only
+    `log_likelihood` is required. It returns −inf, without a warning, where the parameters are
+    impossible. Derivatives default to finite differences.
+
+    Attributes
+    ----------
+    names
+        The parameters that the term depends on.
+    observed
+        The observed data, without the leading axis.
+    scales
+        Typical sizes of the parameters, which set the finite-difference steps.
+    blinded
+        Names of the channels whose data was never read.
+    """
+
+    names: tuple[str, ...]
+    observed: Array
+    scales: Array | float = 1.0
+    blinded: tuple[str, ...] = ()
+
+    @abc.abstractmethod
+    def log_likelihood(self, x: Array, data: Array) -> Array:
+        """ln L with its constants, shape (K,)."""
+
+    def gradient(self, x: Array, data: Array) -> tuple[Array, Array]:
+        """ln L and its gradient, shapes (K,) and (K, p)."""
+        steps = 1e-5 * np.maximum(np.abs(x), self.scales)
+        return differentiate(lambda at: self.log_likelihood(at, data), x, steps)
+
+    def curvature(self, x: Array, data: Array) -> tuple[Array, Array, Array]:
+        """ln L, its gradient, and a (K, p, p) matrix near −∂²ln L that steers Newton's method."""
+        steps = 1e-4 * np.maximum(np.abs(x), self.scales)
+        _, second = differentiate(lambda at: self._slope(at, data), x, steps)
+        return *self.gradient(x, data), -(second + second.swapaxes(1, 2)) / 2
+
+    def curvature_diagonal(self, x: Array, data: Array) -> Array:
+        """The diagonal of `curvature`, shape (K, p)."""
+        return np.diagonal(self.curvature(x, data)[2], axis1=1, axis2=2)
+
+    def hessian(self, x: Array, data: Array, steps: Array) -> Array:
+        """−∂²ln L at the one point ``x``, shape (p, p); zero for parameters with a zero step."""
+        moving = np.flatnonzero(steps)
+        directions = np.zeros((len(moving), len(x)))
+        directions[np.arange(len(moving)), moving] = steps[moving]
+        second = np.zeros((len(x), len(x)))
+        second[moving] = self.gradient_changes(x, data, directions) / steps[moving, None]
+        second[:, steps == 0] = 0
+        return -(second + second.T) / 2
+
+    def gradient_changes(self, x: Array, data: Array, directions: Array) -> Array:
+        """The change of the gradient along each small row of ``directions``."""
+        _, change = differentiate(
+            lambda length: self._slope(x + length * directions, data),
+            np.zeros((len(directions), 1)),
+            np.ones((len(directions), 1)),
+        )
+        return change[:, :, 0]
+
+    def fisher(self, x: Array) -> Array:
+        """The expected information, shape (K, p, p)."""
+        return self.curvature(x, self.expected(x))[2]
+
+    def expected(self, x: Array) -> Array:
+        """The Asimov data of each point."""
+        raise InputError(
+            "This method needs expected data, which the model does not define. "
+            "Give it an `expected` function, or use a profile or Bayesian method."
+        )
+
+    def simulate(self, x: Array, rng: np.random.Generator) -> Array:
+        """One random data set for each point."""
+        raise InputError(
+            "This method needs toys, which the model cannot generate. "
+            "Give it a `simulate` function, or use a profile or Bayesian method."
+        )
+
+    def with_barrier(self, data: Array, strength: float) -> Array:
+        """Data whose fit keeps off the edge of the possible; ``data`` as strength → 0."""
+        return data
+
+    def _slope(self, x: Array, data: Array) -> Array:
+        value, gradient = self.gradient(x, data)
+        return np.where(np.isfinite(value)[:, None], gradient, np.nan)
+
+
+def differentiate(
+    function: Callable[[Array], Array], x: Array, steps: Array
+) -> tuple[Array, Array]:
+    """A batched function's value and its derivatives, which are stacked on a new last axis.
+
+    Central differences, or one-sided ones where a step leaves the function's domain.
+    """
+    value = function(x)
+    slopes = np.empty((*value.shape, x.shape[1]))
+    for column in range(x.shape[1]):
+        shift = np.zeros_like(x)
+        shift[:, column] = steps[:, column]
+        above, below = function(x + shift), function(x - shift)
+        with np.errstate(invalid="ignore"):
+            change = np.where(np.isfinite(above), above - value, value - below)
+            change = np.where(np.isfinite(above + below), (above - below) / 2, change)
+        slopes[..., column] = change / steps[:, column].reshape(-1, *[1] * (value.ndim - 1))
+    return value, slopes

@@ -1,0 +1,188 @@
+"""Runs independent tasks on local cores or a Dask cluster, with progress and checkpoints."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import functools
+import os
+import sys
+import time
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hepinfer.checkpoints import Checkpoint, Output
+from hepinfer.errors import InputError
+
+if TYPE_CHECKING:
+    from hepinfer.plugin.options import Options
+
+Work = Callable[[Any, Any, np.random.Generator], Output]
+_Job = tuple[Any, tuple[int, ...]]
+
+# Tasks shorter than this spend their time in Python, where threads only get in each other's way.
+_WORTH_A_THREAD = 0.004
+_QUIET_SECONDS = 1.5
+_inside_task = contextvars.ContextVar("inside_task", default=False)
+
+
+class Runner:
+    """Maps a function over tasks so that the numbers do not depend on where they run.
+
+    Each task gets a random stream of its own, fixed by the seed, the ``label``, the number of
+    earlier `map` calls and the task's position. So split work by the problem, never by the
+    number of workers; tasks of 20 ms to a few seconds are best. Finished tasks of a long run are
+    saved, and the same call resumes from them. Local workers are threads, which compiled kernels
+    and NumPy keep busy; runners inside a task run serially.
+
+    Use it as a context manager, which shows progress on a terminal and closes connections.
+
+    Parameters
+    ----------
+    shared
+        What all tasks read, such as the model. It must not be changed, and must pickle.
+    """
+
+    def __init__(self, options: Options, shared: Any, label: str) -> None:
+        self.options, self.shared, self.label = options, shared, label
+        self._calls = 0
+        self._nested = _inside_task.get()
+        self._task_seconds: float | None = None
+        self._stack = contextlib.ExitStack()
+        self._checkpoint = Checkpoint(shared, enabled=not self._nested)
+        self._began, self._done, self._total = time.monotonic(), 0, 0
+        self._bar: Any = None
+
+    def __enter__(self) -> Runner:
+        if not self._nested:
+            # One BLAS thread keeps sums in one order, and leaves the cores to the tasks.
+            self._stack.enter_context(_blas().limit(limits=1))
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        self._stack.close()
+        self._checkpoint.close(interrupted=error is not None)
+
+    def map(self, work: Work, tasks: Iterable[Any]) -> list[Output]:
+        """``work(shared, task, rng)`` for each task, in order.
+
+        ``work`` is a module-level function that returns a dict of arrays, numbers or strings.
+        """
+        stream = (self.options.seed, zlib.crc32(self.label.encode()), self._calls)
+        self._calls += 1
+        jobs = [(task, (*stream, position)) for position, task in enumerate(tasks)]
+        outputs = {i: self._checkpoint.find(work, job) for i, job in enumerate(jobs)}
+        missing = [i for i, output in outputs.items() if output is None]
+        self._total += len(missing)
+        remote = self.options.scheduler is not None and not self._nested
+        finished = (self._on_cluster if remote else self._locally)(work, [jobs[i] for i in missing])
+        with contextlib.closing(finished):  # type: ignore[type-var]
+            for position, output in finished:
+                outputs[missing[position]] = output
+                self._checkpoint.record(work, jobs[missing[position]], output)
+                self._advance()
+        return [output for output in outputs.values() if output is not None]
+
+    def _locally(self, work: Work, jobs: Sequence[_Job]) -> Iterator[tuple[int, Output]]:
+        workers = 1 if self._nested else self.options.workers or _cores()
+        first = 0
+        while first < len(jobs) and not (workers > 1 and len(jobs) - first > 1 and self._pays()):
+            began = time.perf_counter()
+            output = _run(work, self.shared, jobs[first])
+            self._task_seconds = time.perf_counter() - began
+            yield first, output
+            first += 1
+        if first < len(jobs):
+            pool = ThreadPoolExecutor(workers)
+            try:
+                futures = {
+                    pool.submit(_run, work, self.shared, jobs[i]): i
+                    for i in range(first, len(jobs))
+                }
+                for future in as_completed(futures):
+                    yield futures.pop(future), future.result()
+            finally:
+                pool.shutdown(cancel_futures=True)
+
+    def _pays(self) -> bool:
+        return self.options.workers is not None or (self._task_seconds or 0) > _WORTH_A_THREAD
+
+    def _on_cluster(self, work: Work, jobs: Sequence[_Job]) -> Iterator[tuple[int, Output]]:
+        client, shared = self._cluster
+        import distributed
+
+        futures = {
+            client.submit(_run, work, shared, _Opaque(job), pure=False): i
+            for i, job in enumerate(jobs)
+        }
+        try:
+            for future in distributed.as_completed(futures):
+                yield futures.pop(future), future.result()
+        finally:
+            client.cancel(list(futures))
+
+    @functools.cached_property
+    def _cluster(self) -> tuple[Any, Any]:
+        client = self.options.scheduler
+        if isinstance(client, str):
+            try:
+                import distributed
+
+                client = self._stack.enter_context(distributed.Client(client, set_as_default=False))
+            except ImportError:
+                raise InputError("--scheduler needs Dask. Install hepinfer[dask].") from None
+            except (OSError, ValueError) as error:
+                raise InputError(
+                    f"No Dask scheduler answers at {client!r} ({error}). Check the address."
+                ) from None
+        # As a task, not scattered data, it is made again if the worker that holds it dies.
+        return client, client.submit(_Opaque.content, _Opaque(self.shared), pure=False)
+
+    def _advance(self) -> None:
+        self._done += 1
+        slow = time.monotonic() - self._began > _QUIET_SECONDS
+        if self._bar is None and slow and not self._nested and sys.stderr.isatty():
+            from rich.console import Console
+            from rich.progress import Progress
+
+            self._bar = self._stack.enter_context(
+                Progress(console=Console(stderr=True), transient=True)
+            )
+            self._bar.add_task(self.label)
+        if self._bar is not None:
+            self._bar.update(self._bar.task_ids[0], completed=self._done, total=self._total)
+
+
+class _Opaque:
+    """Keeps Dask from reading tuples and strings inside a value as parts of a task graph."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def content(self) -> Any:
+        return self.value
+
+
+def _run(work: Work, shared: Any, job: _Job | _Opaque) -> Output:
+    task, stream = job.content() if isinstance(job, _Opaque) else job
+    token = _inside_task.set(True)
+    try:
+        output = work(shared, task, np.random.default_rng(stream))
+    finally:
+        _inside_task.reset(token)
+    return {name: np.asarray(value) for name, value in output.items()}
+
+
+@functools.cache
+def _blas() -> Any:
+    import threadpoolctl
+
+    return threadpoolctl.ThreadpoolController()
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

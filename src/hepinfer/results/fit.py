@@ -1,0 +1,70 @@
+"""Best fits."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from hepinfer.results.base import Result
+from hepinfer.results.table import Table, with_error
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimate:
+    """A parameter's best value and HESSE ``error``; ``minos`` holds the two signed errors."""
+
+    value: float
+    error: float
+    fixed: bool = False
+    at_bound: bool = False
+    minos: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contour:
+    """A closed curve of two parameters that holds ``cl`` of their joint probability."""
+
+    parameters: tuple[str, str]
+    cl: float
+    points: tuple[tuple[float, float], ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit(Result):
+    """The maximum of the likelihood or posterior. ``valid`` vouches for minimum and errors.
+
+    ``correlation`` is the matrix of the parameters in ``correlated``.
+    """
+
+    kind = "fit"
+
+    poi: str | None
+    parameters: dict[str, Estimate]
+    twice_nll: float
+    valid: bool
+    correlated: tuple[str, ...] = ()
+    correlation: tuple[tuple[float, ...], ...] = field(default=(), repr=False)
+    contour: Contour | None = None
+
+    def summary(self) -> str:
+        text = f"−2 ln L = {self.twice_nll:.4f}."
+        if self.poi is not None:
+            best = self.parameters[self.poi]
+            where = " (at its bound)" if best.at_bound else ""
+            text = f"{self.poi} = {with_error(best.value, best.error)}{where}; {text}"
+        return text if self.valid else f"NOT VALID: {text}"
+
+    def tables(self) -> list[Table]:
+        minos = any(estimate.minos for estimate in self.parameters.values())
+        rows = [
+            (
+                name,
+                e.value,
+                e.error,
+                *((e.minos or (None, None)) if minos else ()),
+                "at bound" if e.at_bound else "",
+            )
+            for name, e in sorted(self.parameters.items(), key=lambda item: item[0] != self.poi)
+            if not e.fixed
+        ]
+        columns = ("parameter", "value", "error", *(("MINOS −", "MINOS +") if minos else ()), "")
+        return [Table("Best fit", columns, rows)]

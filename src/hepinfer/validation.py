@@ -1,0 +1,65 @@
+"""Strict pydantic models, and their errors in plain words."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import pydantic
+
+from hepinfer.errors import InputError, nearest
+
+Location = tuple[int | str, ...]
+
+
+class Strict(pydantic.BaseModel):
+    """A frozen model that refuses unknown keys and offers the nearest valid one."""
+
+    model_config = pydantic.ConfigDict(
+        extra="forbid",
+        frozen=True,
+        arbitrary_types_allowed=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if isinstance(given, Mapping):
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            for key in given:
+                if key not in known:
+                    raise UnknownKeyError(key, f"unknown key {key!r}. {nearest(str(key), known)}")
+        return given
+
+
+class UnknownKeyError(ValueError):
+    """Carries the key, so that an error can point at its line."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+Schema = TypeVar("Schema", bound=pydantic.BaseModel)
+
+
+def validate(schema: type[Schema], given: Any, place: Callable[[Location], str]) -> Schema:
+    """Validate ``given``, or raise an `InputError` that starts with ``place(location)``."""
+    try:
+        return schema.model_validate(given)
+    except pydantic.ValidationError as failure:
+        # Among the branches of a union, the one that got furthest is the one that was meant.
+        problem = max(failure.errors(), key=lambda found: len(found["loc"]))
+    location = problem["loc"]
+    cause = problem.get("ctx", {}).get("error")
+    if isinstance(cause, UnknownKeyError):
+        location += (cause.key,)
+    if cause is not None:
+        message = str(cause)
+    elif problem["type"] == "missing":
+        message = f"{location[-1]!r} is required. Add it."
+    else:
+        message = f"{problem['msg']}, not {repr(problem['input'])[:60]}."
+    raise InputError(f"{place(location)}: {message}")

@@ -1,0 +1,103 @@
+"""One function for each question. `hepinfer VERB MODEL [options]` calls the same ones."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+from hepinfer.checkpoints import resumable
+from hepinfer.errors import InputError
+from hepinfer.formats.loading import Source, load
+from hepinfer.formats.options import DataOptions, ModelOptions
+from hepinfer.plugin.dispatch import answer, find, parse_options
+from hepinfer.questions import QUESTIONS
+from hepinfer.validation import validate
+
+if TYPE_CHECKING:
+    from hepinfer.model.model import Model
+    from hepinfer.results.base import Result
+    from hepinfer.results.fit import Fit
+    from hepinfer.results.interval import Interval
+    from hepinfer.results.limit import Limit
+    from hepinfer.results.scan import Scan
+    from hepinfer.results.significance import Significance
+
+Answer = TypeVar("Answer", bound="Result", covariant=True)
+
+
+def ask(
+    question: str, model: Source = None, /, *, method: str | None = None, **options: Any
+) -> Any:
+    """Answer any question by name. The verbs are this with their own name filled in."""
+    options = {key: value for key, value in options.items() if value is not None}
+    backend = find(question, method)
+    own = backend.options.model_fields.keys()
+    reading = {key: options.pop(key) for key in ModelOptions.model_fields.keys() & options - own}
+    data = {key: options.pop(key) for key in DataOptions.model_fields.keys() & options - own}
+    # A mistyped option should not wait for the input to be read.
+    parsed = parse_options(backend, options)
+    which = validate(DataOptions, data, lambda at: f"Option {at[0]!r}")
+    with resumable():
+        if question == "limit" and reading.get("patch") and "patch_name" not in reading:
+            from hepinfer.grid import limit_grid
+
+            grid = limit_grid(model, reading, {"method": method, **data, **options}, parsed)
+            if grid is not None:
+                return grid
+        return answer(
+            question, _with_data(question, load(model, **reading), which), method, **options
+        )
+
+
+def _with_data(question: str, model: Model, which: DataOptions) -> Model:
+    if which.asimov is None and not model.blinded:
+        if which.inject is not None:
+            raise InputError("--inject sets the signal in expected data. Add --asimov, or drop it.")
+        return model
+    from hepinfer.fitting.asimov import with_asimov
+
+    signal = QUESTIONS[question].asimov_signal if which.inject is None else which.inject
+    return with_asimov(model, which.asimov or "postfit", signal)
+
+
+class Verb(Protocol[Answer]):
+    """The signature that all verbs share."""
+
+    def __call__(
+        self, model: Source = None, *, method: str | None = None, **options: Any
+    ) -> Answer:
+        """Answer the question."""
+
+
+def _verb(question: str) -> Verb[Any]:
+    def verb(model: Source = None, *, method: str | None = None, **options: Any) -> Any:
+        return ask(question, model, method=method, **options)
+
+    verb.__name__ = verb.__qualname__ = question
+    verb.__doc__ = f"""{QUESTIONS[question].summary}
+
+    Parameters
+    ----------
+    model
+        A model, or anything that `hepinfer.load` reads.
+    method
+        The backend; by default ``{QUESTIONS[question].default_method}``.
+    **options
+        Those of `hepinfer.load` and of the backend. ``hepinfer {question} --help`` lists them.
+    """
+    return verb
+
+
+fit: Verb[Fit] = _verb("fit")
+limit: Verb[Limit] = _verb("limit")
+significance: Verb[Significance] = _verb("significance")
+interval: Verb[Interval] = _verb("interval")
+scan: Verb[Scan] = _verb("scan")
+search = _verb("search")
+evidence = _verb("evidence")
+sample = _verb("sample")
+predict = _verb("predict")
+impacts = _verb("impacts")
+yields = _verb("yields")
+gof = _verb("gof")
+coverage = _verb("coverage")
+compare = _verb("compare")
