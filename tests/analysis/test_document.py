@@ -100,6 +100,7 @@ def test_untidy_files_give_the_clean_model(saved, untidy):
         ("poi: mu", "poi: *.root", "line 12.*quote"),
         ("poi: mu", "poi: mu\n---\npoi: mu", "line 14.*second document"),
         ("poi: mu", "version: 2\nnovelty: 1", "Upgrade hepinfer"),
+        ("poi: mu", "questions:\n- fit\n- limits", "line 14.*Did you mean 'limit'"),
         (CLEAN, "", "block of keys"),
         (CLEAN, "poi: mu", "needs 'channels'"),
     ],

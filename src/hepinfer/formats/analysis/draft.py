@@ -207,8 +207,8 @@ class _Drafter:
         from hepinfer.inputs.ntuple import Ntuple
 
         branches = tree.details["branches"]
-        real = [name for name, kind in branches.items() if re.search("float|double", kind)]
-        variable = self.choices.variable or next(filter(MASS.search, real), None)
+        flat = (name for name, kind in branches.items() if kind == "number")
+        variable = self.choices.variable or next(filter(MASS.search, flat), None)
         if not variable:
             raise InputError(f"{file}: choose what to fill with --variable, from {_few(branches)}.")
         values = read_columns(Ntuple.of(file, tree.name), [variable]).values[variable]

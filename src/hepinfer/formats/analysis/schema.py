@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
 from hepinfer.arrays import Array
+from hepinfer.errors import nearest
 from hepinfer.formats.analysis.sections import (
     Number,
     ParameterSection,
@@ -21,6 +22,7 @@ from hepinfer.formats.analysis.sections import (
     Texts,
 )
 from hepinfer.model.specification import MAX_BINS
+from hepinfer.questions import QUESTIONS
 
 VERSION = 1
 
@@ -127,6 +129,15 @@ def _as_questions(given: Any) -> Any:
     return [{item: None} if isinstance(item, str) else item for item in items]
 
 
+def _verb(name: str) -> str:
+    if name not in QUESTIONS:
+        raise ValueError(f"there is no question {name!r}. {nearest(name, QUESTIONS)}")
+    return name
+
+
+Question = dict[Annotated[str, AfterValidator(_verb)], dict[Text, Any] | None]
+
+
 class Analysis(Section):
     """The whole file."""
 
@@ -139,9 +150,7 @@ class Analysis(Section):
     priors: list[PriorSection] = Field([])
     poi: Texts = Field([])
     search_over: Texts = Field([])
-    questions: Annotated[
-        list[dict[Text, dict[Text, Any] | None]], BeforeValidator(_as_questions)
-    ] = Field([])
+    questions: Annotated[list[Question], BeforeValidator(_as_questions)] = Field([])
     definitions: Any = None
 
     @model_validator(mode="before")
@@ -159,4 +168,6 @@ class Analysis(Section):
     def _has_a_likelihood(self) -> Self:
         if not self.channels and not self.regression:
             raise ValueError("needs 'channels' or a 'regression'")
+        if sum(len(c.bins.array) - 1 for c in self.channels.values() if c.bins) > MAX_BINS:
+            raise ValueError(f"passes the limit of {MAX_BINS:,} bins in all. Use fewer")
         return self
