@@ -10,6 +10,18 @@ from hepinfer.results.table import percent, show, with_numerical_error
 
 
 @dataclass(frozen=True, kw_only=True)
+class Belt:
+    """A Neyman belt: for each true value, the least and greatest accepted ``statistic``."""
+
+    statistic: str
+    values: tuple[float, ...]
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    observed: tuple[float, ...]
+    """The observed statistic at each true value."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Interval(Result):
     """An interval; ``error`` is the larger numerical standard error of its two ends.
 
@@ -26,6 +38,7 @@ class Interval(Result):
     estimate: float | None = None
     prior: str | None = None
     density: Density | None = None
+    belt: Belt | None = None
 
     def summary(self) -> str:
         level = "CL" if self.prior is None else f"credibility ({self.prior} prior)"
