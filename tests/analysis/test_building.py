@@ -1,6 +1,7 @@
 """What the keys of an analysis mean."""
 
 import math
+import runpy
 
 import awkward as ak
 import hist
@@ -9,6 +10,7 @@ import pandas as pd
 import pytest
 import uproot
 
+import hepinfer
 from hepinfer.errors import InputError
 from hepinfer.formats.analysis import read
 from hepinfer.model.parameters import GaussianConstraint, PoissonConstraint
@@ -285,3 +287,51 @@ def test_an_ntuple_error_points_at_its_source(tmp_path):
 def test_a_weight_on_a_histogram_is_refused_and_not_ignored():
     with pytest.raises(InputError, match="'weight' does not apply"):
         background({"up": {"weight": "w"}, "down": "mirror"})
+
+
+def test_few_simulated_events_give_the_on_off_likelihood():
+    n, simulated, weight = 9, 4, 0.5
+    samples = {
+        "s": {"source": 1, "factor": "mu"},
+        "b": {"source": {"counts": simulated, "errors": simulated**0.5, "scale": weight}},
+    }
+    model = hepinfer.load({"channels": {"c": {"data": n, "samples": samples}}})
+    # Li and Ma's closed form of the profile likelihood ratio.
+    share = weight / (1 + weight)
+    on, off = n / (n + simulated), simulated / (n + simulated)
+    q0 = 2 * (n * math.log(on / share) + simulated * math.log(off / (1 - share)))
+    assert hepinfer.significance(model, method="asymptotic").z == pytest.approx(q0**0.5, rel=1e-5)
+
+
+@pytest.mark.parametrize("scale", [1e-4, 1e4])
+def test_mc_statistics_do_not_depend_on_how_free_samples_are_normalised(scale):
+    def limit(scale):
+        signal = {"counts": [5, 1], "errors": [1, 0.5], "scale": scale}
+        samples = {
+            "s": {"source": signal, "factor": "mu"},
+            "b": {"source": {"counts": [20, 30], "errors": [3, 9]}},
+        }
+        model = hepinfer.load({"channels": {"c": {"data": [22, 28], "samples": samples}}})
+        return hepinfer.limit(model, method="asymptotic").limit
+
+    assert limit(scale) * scale == pytest.approx(limit(1), rel=1e-3)
+
+
+def test_an_error_on_an_empty_bin_fits():
+    samples = {
+        "s": {"source": [0, 1], "factor": "mu"},
+        "b": {"source": {"counts": [0, 1], "errors": [0.1, 0.1]}},
+    }
+    result = hepinfer.fit(hepinfer.load({"channels": {"c": {"data": [0, 3], "samples": samples}}}))
+    assert result.valid
+    assert result.parameters["mu"].value == pytest.approx(2, abs=1e-3)
+
+
+def test_the_bundled_data_is_what_its_script_writes(tmp_path):
+    runpy.run_path(str(BUNDLED / "make.py"))["main"](tmp_path)
+    for name in ("histograms/analysis.yaml", "ntuples/analysis.yaml", "ntuples/search.yaml"):
+        assert (tmp_path / name).read_text() == (BUNDLED / name).read_text()
+    for name in ("histograms/analysis.yaml", "ntuples/analysis.yaml"):
+        fresh, bundled = (read(root / name).channels[0] for root in (tmp_path, BUNDLED))
+        assert fresh.observed.tolist() == bundled.observed.tolist()
+        assert fresh.samples[0].nominal == pytest.approx(bundled.samples[0].nominal)

@@ -3,43 +3,11 @@
 from __future__ import annotations
 
 import os
-from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from hepinfer.errors import InputError
 from hepinfer.inputs.rootfile import RootFile, kind_of
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One object. ``kind`` is ``histogram``, ``tree``, or ``None`` if it cannot be a source."""
-
-    name: str
-    classname: str
-    kind: str | None
-    summary: str
-    details: dict[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Contents:
-    """The newest cycle of every object in a file."""
-
-    file: str
-    objects: tuple[Entry, ...]
-
-    def to_dict(self) -> dict[str, Any]:
-        """Plain data for JSON."""
-        return {"file": self.file, "objects": [asdict(entry) for entry in self.objects]}
-
-    def __str__(self) -> str:
-        lines = [f"{self.file}: {len(self.objects)} object{'s' * (len(self.objects) != 1)}"]
-        width = min(40, max((len(entry.name) for entry in self.objects), default=0))
-        for entry in self.objects:
-            lines.append(f"  {entry.name:{width}}  {entry.classname:8}  {entry.summary}")
-            branches = entry.details.get("branches", {})
-            lines += [f"      {name}: {kind}" for name, kind in branches.items()]
-        return "\n".join(lines)
+from hepinfer.results.contents import Contents, Entry
 
 
 def describe_root_file(location: str | os.PathLike[str]) -> Contents:
@@ -47,7 +15,7 @@ def describe_root_file(location: str | os.PathLike[str]) -> Contents:
     with RootFile(location) as file:
         classnames = file.classnames().items()
         entries = (_entry(file, *item) for item in classnames if "TDirectory" not in item[1])
-        return Contents(file.location, tuple(entries))
+        return Contents(file=file.location, objects=tuple(entries), method="uproot")
 
 
 def _entry(file: RootFile, name: str, classname: str) -> Entry:

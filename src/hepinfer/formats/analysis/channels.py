@@ -91,8 +91,9 @@ class ChannelBuilder:
     def _as_data(self, part: Histogram) -> Histogram:
         """Refuse data whose errors show that it is not Poisson distributed."""
         values, variances = part.values, part.variances
-        unlike = ~np.isclose(variances, values, rtol=1e-4, atol=0)
-        if variances.any() and unlike.any():
+        # A bin that was set rather than filled has no variance, which says nothing of weights.
+        unlike = (variances > 0) & ~np.isclose(variances, values, rtol=1e-4, atol=0)
+        if unlike.any():
             at = unlike.argmax()
             if self.section.weighted_data == "refuse":
                 raise InputError(

@@ -15,8 +15,9 @@ import numpy as np
 
 from hepinfer.errors import InputError, nearest
 from hepinfer.formats.analysis.schema import VERSION
-from hepinfer.inputs.contents import Entry, describe_root_file
+from hepinfer.inputs.contents import describe_root_file
 from hepinfer.inputs.rootfile import is_url
+from hepinfer.results.contents import Entry
 
 DATA = re.compile(r"(?i:data_?obs|observed|data)(?![a-z])|(?<![a-zA-Z])obs(?![a-z])")
 SIGNAL = re.compile(r"(?i)sig(?!ma)|higgs|susy|prime|^(gg|qq|bb|tt|w|z)h|^(vbf|hzz|hww)")
@@ -24,6 +25,8 @@ TOTAL = re.compile(r"(?i)^(sum|all)(?![a-z])|^total")
 VARIATION = re.compile(r"(.+?)[_.-]*(Up|up|UP|Down|down|DOWN)")
 MASS = re.compile(r"(?i)mass|^m(_.*|[lμ24jgy]\w{1,2})?$")
 WEIGHT = re.compile(r"(?i)(gen|event|evt|mc|total)?_?weight")
+# A number in a name that is too large for a two-digit year, and is no four-digit one.
+MASS_POINT = re.compile(r"(?<!\d)(?!20[1-4]\d(?!\d))(\d{3,}|[5-9]\d)")
 NTUPLE_BINS = 40
 
 
@@ -190,7 +193,7 @@ class _Drafter:
         if not data:
             raise InputError(
                 "It is unclear what the observed data is. Name its file, or the sample part of "
-                f"its histogram's name, with --data. The files are {_few(files)}."
+                f"its histogram's name, with --data. The files are {_few(Path(f).name for f in files)}."
             )
         return data
 
@@ -238,8 +241,8 @@ class _Drafter:
         if not signals:
             problem = f"No sample is {given!r}" if given else "It is unclear what the signal is"
             raise InputError(f"{problem}. Name it with --signal. {nearest(given or '', names)}")
-        # Names that differ only in a number are alternative masses, not parts of one signal.
-        kept = list({re.sub(r"\d+", "", name): name for name in reversed(signals)}.values())[::-1]
+        # Names that differ only in a mass are alternatives, not parts of one signal.
+        kept = list({MASS_POINT.sub("", name): name for name in reversed(signals)}.values())[::-1]
         kept = signals if given else kept
         unused = [name for name in signals if name not in kept]
         self.guesses.insert(0, f"The signal is {_few(kept)} (--signal); the rest is background.")
