@@ -13,6 +13,7 @@ from hepinfer.questions import QUESTIONS
 _HOMES = {
     **dict.fromkeys([*QUESTIONS, "ask"], "verbs"),
     **dict.fromkeys(["HepinferError", "InputError", "NoAnswerError"], "errors"),
+    **dict.fromkeys(["from_cost", "from_likelihood"], "model.custom"),
     "Model": "model.model",
     "combine": "model.combination",
     "export": "formats.export",

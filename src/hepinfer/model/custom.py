@@ -1,0 +1,241 @@
+"""Any Python log-likelihood or iminuit cost function as a model."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hepinfer.arrays import Array, doubles
+from hepinfer.errors import InputError, nearest
+from hepinfer.model.model import Model
+from hepinfer.model.parameters import Parameter
+from hepinfer.model.specification import Specification
+from hepinfer.model.term import Term
+
+Function = Callable[..., Any]
+Parameters = Mapping[str, float] | Iterable[Parameter]
+
+
+def from_likelihood(
+    log_likelihood: Function,
+    parameters: Parameters,
+    *,
+    data: Any = None,
+    poi: str | None = None,
+    range: Mapping[str, tuple[float, float]] | None = None,
+    priors: Mapping[str | tuple[str, ...], Any] | None = None,
+    gradient: Function | None = None,
+    simulate: Function | None = None,
+    expected: Function | None = None,
+    vectorised: bool = False,
+) -> Model:
+    """A model whose ln L is a Python function.
+
+    Every function takes the parameters by name, or else as one array in their order.
+
+    Parameters
+    ----------
+    log_likelihood
+        Returns ln L. NaN, a `ValueError` or an `ArithmeticError` marks an impossible point.
+    parameters
+        Start values by name, or `Parameter` objects, which may have constraints.
+    data
+        The observed array. If given, ``log_likelihood`` and ``gradient`` also take ``data=``.
+    poi
+        The parameter of interest; by default the first.
+    range, priors
+        Bounds and priors by name. A tuple of names takes a joint prior.
+    gradient
+        Returns ∂ ln L for each parameter in order; by default finite differences serve.
+    simulate, expected
+        Return a random data set (given also ``rng=``) and the mean one, shaped like ``data``.
+        Toys need the first and asymptotic limits the second.
+    vectorised
+        Whether ``log_likelihood`` and ``gradient`` take K points at once: each parameter as an
+        array of K values (or all as one (K, P) array), and ``data`` with a leading axis of K or 1.
+    """
+    declared = _declared(parameters)
+    names = tuple(parameter.name for parameter in declared)
+    if data is None and (simulate or expected):
+        raise InputError("`simulate` and `expected` replace the data. Give that as `data`.")
+    extras = () if data is None else ("data",)
+    term = UserLikelihood(
+        names=names,
+        observed=np.zeros(0) if data is None else doubles(data),
+        scales=np.array([abs(p.start) or min(1.0, p.high - p.low) for p in declared]),
+        value=_Call.of(log_likelihood, names, extras),
+        slope=_Call.of(gradient, names, extras) if gradient else None,
+        draw=_Call.of(simulate, names, ("rng",)) if simulate else None,
+        mean=_Call.of(expected, names, ()) if expected else None,
+        vectorised=vectorised,
+    )
+    spec = Specification(declared, terms=(term,), pois=(poi or names[0],))
+    model = Model(spec).with_parameters(range=range)
+    term.check(model.start)
+    if not priors:
+        return model
+    from hepinfer.model.priors import parse_prior
+
+    joint = {(key,) if isinstance(key, str) else key: prior for key, prior in priors.items()}
+    for name in (name for key in joint for name in key):
+        model.index(name)
+    return model.with_spec(priors=tuple(parse_prior(prior, key) for key, prior in joint.items()))
+
+
+def from_cost(
+    cost: Function,
+    parameters: Parameters,
+    *,
+    errordef: float | None = None,
+    poi: str | None = None,
+    range: Mapping[str, tuple[float, float]] | None = None,
+    priors: Mapping[str | tuple[str, ...], Any] | None = None,
+) -> Model:
+    """A model whose ln L is −cost / (2 errordef), for any function that `iminuit.Minuit` takes.
+
+    The cost's own limits and gradient are used. ``errordef`` is 1 for χ² or −2 ln L and 0.5 for
+    −ln L; by default it is the cost's attribute. The rest is as for `from_likelihood`.
+    """
+    from iminuit.util import describe
+
+    errordef = getattr(cost, "errordef", None) if errordef is None else errordef
+    if errordef is None or not 0 < errordef < math.inf:
+        raise InputError(
+            "The scale of the cost is unknown. Give errordef=1 for χ² or −2 ln L, "
+            "or errordef=0.5 for −ln L."
+        )
+    declared = {parameter.name: parameter for parameter in _declared(parameters)}
+    limits = describe(cost, annotations=True)
+    for name in declared:
+        if name not in limits:
+            raise InputError(f"The cost has no parameter {name!r}. {nearest(name, limits)}")
+    for name in limits:
+        if name not in declared:
+            raise InputError(f"The cost's parameter {name!r} has no start value. Give it one.")
+    has_gradient = getattr(cost, "has_grad", hasattr(cost, "grad"))
+    return from_likelihood(
+        _Scaled(cost, -0.5 / errordef),
+        [declared[name] for name in limits],
+        poi=poi or next(iter(declared)),
+        range={**{name: ends for name, ends in limits.items() if ends}, **(range or {})},
+        priors=priors,
+        gradient=_Scaled(cost.grad, -0.5 / errordef) if has_gradient else None,  # type: ignore[attr-defined]
+    )
+
+
+def _declared(parameters: Parameters) -> tuple[Parameter, ...]:
+    if isinstance(parameters, Mapping):
+        parameters = [Parameter(name, float(start)) for name, start in parameters.items()]
+    declared = tuple(parameters)
+    if not declared or not all(isinstance(parameter, Parameter) for parameter in declared):
+        raise InputError("Give the parameters' start values by name, as in {'mu': 1.0}.")
+    return declared
+
+
+@dataclass(frozen=True)
+class _Scaled:
+    function: Function
+    factor: float
+
+    def __call__(self, values: Array, /) -> Array:
+        return self.factor * np.asarray(self.function(*values))
+
+
+@dataclass(frozen=True)
+class _Call:
+    """A user's function, with ``names`` empty if it wants the parameters as one array."""
+
+    function: Function
+    names: tuple[str, ...]
+    extras: tuple[str, ...]
+
+    @classmethod
+    def of(cls, function: Function, names: tuple[str, ...], extras: tuple[str, ...]) -> _Call:
+        signature = inspect.signature(function)
+        try:
+            signature.bind(**dict.fromkeys([*names, *extras]))
+            return cls(function, names, extras)
+        except TypeError as mismatch:
+            try:
+                signature.bind(None, **dict.fromkeys(extras))
+            except TypeError:
+                raise InputError(
+                    f"A function with the arguments {signature} does not fit ({mismatch}). "
+                    f"Give it the arguments ({', '.join([*names, *extras])})."
+                ) from None
+        return cls(function, (), extras)
+
+    def __call__(self, x: Array, **offered: Any) -> Array:
+        extras = {name: offered[name] for name in self.extras}
+        with np.errstate(all="ignore"):
+            if self.names:
+                value = self.function(**dict(zip(self.names, x.T, strict=True)), **extras)
+            else:
+                value = self.function(x.copy(), **extras)
+        return np.asarray(value, dtype=float)
+
+
+@dataclass(eq=False, kw_only=True)
+class UserLikelihood(Term):
+    """The term behind `from_likelihood`."""
+
+    names: tuple[str, ...]
+    observed: Array
+    scales: Array
+    value: _Call
+    slope: _Call | None
+    draw: _Call | None
+    mean: _Call | None
+    vectorised: bool
+
+    def check(self, x: Array) -> None:
+        """Call the functions once unguarded, so that a mistake in one is not taken for L = 0."""
+        at, data = (x[None], self.observed[None]) if self.vectorised else (x, self.observed)
+        for call, size, what in ((self.value, 1, "ln L"), (self.slope, len(x), "the gradient")):
+            if call and (found := call(at, data=data).size) != size:
+                raise InputError(f"The function for {what} returns {found} numbers. Return {size}.")
+
+    def log_likelihood(self, x: Array, data: Array) -> Array:
+        value = self._evaluate(self.value, x, data, 1)[:, 0]
+        return np.where(np.isfinite(value), value, -np.inf)
+
+    def gradient(self, x: Array, data: Array) -> tuple[Array, Array]:
+        if self.slope is None:
+            return super().gradient(x, data)
+        return self.log_likelihood(x, data), self._evaluate(self.slope, x, data, x.shape[1])
+
+    def expected(self, x: Array) -> Array:
+        return super().expected(x) if self.mean is None else self._data_sets(self.mean, x)
+
+    def simulate(self, x: Array, rng: np.random.Generator) -> Array:
+        if self.draw is None:
+            return super().simulate(x, rng)
+        return self._data_sets(self.draw, x, rng=rng)
+
+    def _evaluate(self, call: _Call, x: Array, data: Array, size: int) -> Array:
+        if self.vectorised:
+            # By name, a gradient comes as one array for each parameter.
+            value = call(x, data=data)
+            return (value.T if call.names else value).reshape(len(x), size)
+        values = np.empty((len(x), size))
+        for k, point in enumerate(x):
+            try:
+                values[k] = call(point, data=data[k % len(data)]).ravel()
+            except (ValueError, ArithmeticError):
+                values[k] = np.nan
+        return values
+
+    def _data_sets(self, call: _Call, x: Array, **offered: Any) -> Array:
+        sets = [np.atleast_1d(call(point, **offered)) for point in x]
+        for one in sets:
+            if one.shape != self.observed.shape:
+                raise InputError(
+                    f"A generated data set has the shape {one.shape}, and `data` has "
+                    f"{self.observed.shape}. Return arrays like `data`."
+                )
+        return np.array(sets)
