@@ -95,6 +95,7 @@ def test_untidy_files_give_the_clean_model(saved, untidy):
         ("factor: mu", "factor: [mu, k-top]", "line 5.*read as a formula"),
         ("    data", "    cut: ! veto\n    data", "line 3.*quotes"),
         ("    data", "    cut: !veto && n > 1\n    data", "line 3.*quote"),
+        ("data: ", "data:\xa0", "line [34].*non-breaking"),
         ("    data", "\tdata", "line 3.*not tabs"),
         ("poi: mu", "poi: m\0u", "line 12.*control character"),
         ("poi: mu", "poi: *.root", "line 12.*quote"),

@@ -133,7 +133,8 @@ class RootFiles:
 
     def __getitem__(self, location: str | os.PathLike[str]) -> RootFile:
         location = os.fspath(location)
-        self._open[location] = self._open.pop(location, None) or RootFile(location)
+        known = location in self._open
+        self._open[location] = self._open.pop(location) if known else RootFile(location)
         self._seen[location] = None
         if len(self._open) > MAX_OPEN_FILES:
             self._open.pop(next(iter(self._open))).close()

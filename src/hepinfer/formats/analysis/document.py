@@ -32,6 +32,11 @@ _WORDS = {
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
 _REAL = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _SPECIAL = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
+_REMEDIES = {
+    "\t": "Indent with spaces, not tabs.",
+    "\xa0": "Replace the non-breaking spaces with plain ones.",
+    "```": "Remove the lines of backticks.",
+}
 
 
 class PlacedError(InputError):
@@ -54,7 +59,7 @@ class Document:
             # Short forms have fewer levels than the schema, so some steps are not in the data.
             listed = isinstance(value, list) and isinstance(step, int) and step < len(value)
             if (isinstance(value, Mapping) and step in value) or (listed and not _numbers(value)):
-                found, value = (*found, step), value[step]  # type: ignore[index]
+                found, value = (*found, step), value[step]
         lines = [self.lines[found[:n]] for n in range(len(found) + 1) if found[:n] in self.lines]
         path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in found)
         parts = [self.name, f"line {lines[-1]}" if lines else "", path.removeprefix(".")]
@@ -95,8 +100,8 @@ def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> InputEr
         f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
     )
     remedy = "Check the indentation, and quote any text that holds one of : , [ ] { } * ! & % #"
-    if "\t" in "".join(text.split("\n")[line : line + 1]):
-        remedy = "Indent with spaces, not tabs."
+    nearby = "\n".join(text.split("\n")[max(line - 1, 0) : line + 1])
+    remedy = next((advice for mark, advice in _REMEDIES.items() if mark in nearby), remedy)
     return InputError(
         f"{path}, line {line + 1}: not valid YAML ({error.problem}{context}). {remedy}"
     )

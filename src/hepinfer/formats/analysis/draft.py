@@ -193,7 +193,7 @@ class _Drafter:
         if not data:
             raise InputError(
                 "It is unclear what the observed data is. Name its file, or the sample part of "
-                f"its histogram's name, with --data. The files are {_few(Path(f).name for f in files)}."
+                f"its histogram's name, with --data. Found: {_few(Path(f).name for f in files)}."
             )
         return data
 
@@ -274,7 +274,7 @@ class _Drafter:
 
 
 def _filled(entry: Entry, kind: str) -> bool:
-    return entry.kind == kind and entry.details.get("sum", entry.details.get("entries")) > 0
+    return entry.kind == kind and entry.details["entries" if kind == "tree" else "sum"] > 0
 
 
 def _same_bins(one: Entry, other: Entry) -> bool:

@@ -87,7 +87,7 @@ class ChannelSection(Section):
     samples: Annotated[
         dict[Text, Annotated[SampleSection, PlainValidator(_sample)]], Field(min_length=1)
     ]
-    label: str = ""
+    label: str | None = None
     variable: Text | None = None
     cut: Text | None = None
     bins: BinsSection | None = None

@@ -106,7 +106,7 @@ class Source(Section):
     weight: Text | None = None
     scale: Number = 1.0
     sum_of_weights: SumOfWeights | None = None
-    replace: dict[Text, Text] = Field({})
+    replace: dict[Text, Text] = Field(default={})
 
     @model_validator(mode="before")
     @classmethod
@@ -116,6 +116,8 @@ class Source(Section):
             return {"file": match[1], "histogram": match[2]} if match else {"file": given}
         if isinstance(given, os.PathLike):
             return {"file": given}
+        if isinstance(given, Mapping) and "file" in given and type(given.get("histogram")) is int:
+            return {**given, "histogram": str(given["histogram"])}
         if isinstance(given, Mapping | Source) or given is None:
             return given
         if hasattr(given, "columns") or getattr(given, "fields", None):
@@ -189,8 +191,8 @@ class SystematicSection(Section):
 class SampleSection(Section):
     """What every kind of sample may have."""
 
-    factor: Texts = Field([])
-    systematics: dict[Text, SystematicSection] = Field({})
+    factor: Texts = Field(default=[])
+    systematics: dict[Text, SystematicSection] = Field(default={})
 
 
 class GaussianSection(Section):
