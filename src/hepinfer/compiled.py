@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
+import types
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -11,24 +12,21 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.dispatcher import Dispatcher
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered so that they vectorise. Infinities and NaN keep their meaning.
-_FAST_MATH = {"reassoc", "contract", "nsz"}
+_ARITHMETIC: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
 _STAMP = "hepinfer_stamp"
 
 
 def kernel(function: Function) -> Function:
     """Compile ``function`` with numba on first use, cached on disk and free of the GIL."""
-    # numba notices changes only in a kernel's own file, not in the kernels it imports. Their
-    # sources go into the name under which this one is cached.
-    stamps = {getattr(value, _STAMP) for value in function.__globals__.values() if _ours(value)}
-    stamp = _checksum(function.__code__.co_filename)
-    for imported in sorted(stamps):
-        stamp = zlib.crc32(imported.to_bytes(4), stamp)
+    stamp = _stamp(function)
     function.__qualname__ += f"_{stamp:08x}"
-    jit = functools.partial(numba.njit, nogil=True, error_model="numpy", fastmath=_FAST_MATH)
+    jit = functools.partial(numba.njit, nogil=True, **_ARITHMETIC)
     try:
         compiled = jit(cache=True)(function)
     except RuntimeError:  # nowhere writable to cache
@@ -37,8 +35,29 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
+def inner(function: Function) -> Function:
+    """Make ``function`` usable by kernels. It must neither allocate nor return an array.
+
+    It is then spared reference counting, which dominates short loops over tuples of arrays.
+    """
+    setattr(function, _STAMP, _stamp(function))
+    return cast(Function, register_jitable(_nrt=False, forceinline=True, **_ARITHMETIC)(function))
+
+
+def _stamp(function: Callable[..., Any]) -> int:
+    """A checksum of the function's file and of the compiled code that the file imports.
+
+    numba notices changes only in a kernel's own file, so this goes into its cached name.
+    """
+    imported = {vars(value)[_STAMP] for value in function.__globals__.values() if _ours(value)}
+    stamp = _checksum(function.__code__.co_filename)
+    for other in sorted(imported):
+        stamp = zlib.crc32(other.to_bytes(4), stamp)
+    return stamp
+
+
 def _ours(value: object) -> bool:
-    return isinstance(value, numba.core.dispatcher.Dispatcher) and hasattr(value, _STAMP)
+    return isinstance(value, Dispatcher | types.FunctionType) and hasattr(value, _STAMP)
 
 
 @functools.cache
@@ -63,7 +82,7 @@ class _Announcer(event.Listener):
 event.register("numba:compile", _Announcer())
 
 
-@kernel
+@inner
 def copy(source: Any, target: Any) -> None:
     """Fill ``target`` from ``source``. Slice assignment would take seconds longer to compile."""
     for i in range(len(target)):

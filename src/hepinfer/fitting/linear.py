@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hepinfer.arrays import Array
-from hepinfer.compiled import kernel
+from hepinfer.compiled import inner, kernel
 
 # Unconstrained parameters get this share of their own curvature, so that D can be inverted.
 _RIDGE = 1e-10
@@ -114,10 +114,9 @@ def _solve_by_bins(h: Curvature, weight: Array, inverse: Array, place: Array, ri
             if i >= 0:
                 a[b, i] = root * h.jacobian[e] * scale[i]
         for other in range(b + 1):
-            matrix[b, other] = _dot(a, b, other, shared)
+            matrix[b, other] = dot(a[b], a[other])
         matrix[b, b] += 1.0
-        for i in range(shared):
-            by_bin[b] += a[b, i] * right[i]
+        by_bin[b] = dot(a[b], right)
     _solve_positive(matrix, by_bin)
     for b in range(bins):
         for i in range(shared):
@@ -155,17 +154,18 @@ def _solve_by_parameters(
                 present[count], seen[i] = i, 0.0
                 count += 1
                 for j in present[:count]:
-                    matrix[i, j] += _dot(block, i, j, length)
+                    matrix[i, j] += dot(block[i, :length], block[j])
         for i in present[:count]:
             block[i].fill(0.0)
     _solve_positive(matrix, right)
 
 
-@kernel
-def _dot(rows: Array, i: int, j: int, length: int) -> float:
+@inner
+def dot(first: Array, second: Array) -> float:
+    """The scalar product over the length of ``first``."""
     total = 0.0
-    for k in range(length):
-        total += rows[i, k] * rows[j, k]
+    for k in range(len(first)):
+        total += first[k] * second[k]
     return total
 
 
@@ -177,21 +177,19 @@ def _solve_positive(matrix: Array, right: Array) -> None:
     while not _cholesky(matrix, damping, root) and damping < 1e12:
         damping = max(10.0 * damping, 1e-6)
     for i in range(size):
-        for j in range(i):
-            right[i] -= root[i, j] * right[j]
-        right[i] /= root[i, i]
+        right[i] = (right[i] - dot(root[i, :i], right)) / root[i, i]
     for i in range(size - 1, -1, -1):
         right[i] /= root[i, i]
         for j in range(i):
             right[j] -= root[i, j] * right[i]
 
 
-@kernel
+@inner
 def _cholesky(matrix: Array, damping: float, root: Array) -> bool:
     for i in range(len(matrix)):
         for j in range(i):
-            root[i, j] = (matrix[i, j] - _dot(root, i, j, j)) / root[j, j]
-        pivot = matrix[i, i] + damping * abs(matrix[i, i]) - _dot(root, i, i, i)
+            root[i, j] = (matrix[i, j] - dot(root[i, :j], root[j])) / root[j, j]
+        pivot = matrix[i, i] + damping * abs(matrix[i, i]) - dot(root[i, :i], root[i])
         if not pivot > 0.0:
             return False
         root[i, i] = math.sqrt(pivot)

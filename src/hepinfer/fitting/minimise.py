@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,16 @@ from hepinfer.model.templates import Templates
 Objective = Callable[[Array, Data], tuple[Array, Array, Array]]
 """Gives a log density to maximise, its gradient and its curvature, like `Model.curvature`."""
 
-_PATIENCE, _LONG_PATIENCE = 80, 400
+
+class _Effort(NamedTuple):
+    evaluations: int
+    impossible_points: int
+    tolerance: float = 0.0
+
+
+# A fit that keeps running into impossible points is against a wall, and needs the barrier.
+_QUICK, _PATIENT = _Effort(100, 6), _Effort(500, 300)
+_BARRIERS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
 _LOCKSTEP_DOUBLES = 4_000_000
 
 
@@ -32,6 +42,14 @@ class Minima:
     nll: Array
     converged: Array
     retried: Array
+
+    def take(self, rows: Array | list[int]) -> Minima:
+        """The fits in ``rows``."""
+        return Minima(self.x[rows], self.nll[rows], self.converged[rows], self.retried[rows])
+
+    def lowest(self) -> Minima:
+        """The best of several attempts at one fit, preferring one that converged."""
+        return self.take([int(np.argmin(self.nll + 1e-4 * ~self.converged))])
 
     def checked(self, what: str) -> Minima:
         """These fits, or a `NoAnswerError` about ``what`` if one of them failed."""
@@ -76,19 +94,20 @@ def minimise(
         What to maximise in place of the likelihood, such as a posterior density.
     """
     data = model.observed if data is None else data
-    start = model.start if start is None else np.clip(start, model.low, model.high)
-    count = max(len(data), start.size // len(model.names), *map(np.size, (fix or {}).values()))
+    start = model.start if start is None else _inside(model, start)
+    held = {model.index(name): np.asarray(value) for name, value in (fix or {}).items()}
+    count = max(len(data), start.size // len(model.names), *[v.size for v in held.values()])
     x, free = np.empty((count, len(model.names))), model.free.copy()
-    x[:] = np.where(free, start, model.start)
-    for name, value in (fix or {}).items():
-        x[:, model.index(name)], free[model.index(name)] = value, False
+    x[:] = start
+    for position, value in held.items():
+        x[:, position], free[position] = value, False
     problem = _Problem(model, free, tolerance, objective)
-    best, nll, converged = problem.descend(x.copy(), data, _PATIENCE)
+    best, nll, converged = problem.descend(x, data, _QUICK)
     retried = ~converged
     for rescue in (problem.along_barrier, problem.by_migrad):
-        if converged.all():
+        rows = (~converged).nonzero()[0]
+        if not len(rows):
             break
-        rows = np.flatnonzero(~converged)
         found, value, done = rescue(best[rows], nll[rows], data.take(rows))
         better = value <= nll[rows] + 1e-6
         rows = rows[better]
@@ -96,8 +115,11 @@ def minimise(
     return Minima(best, nll, converged, retried)
 
 
-@dataclass(frozen=True)
-class _Problem:
+def _inside(model: Model, start: Array) -> Array:
+    return np.where(model.free, np.minimum(np.maximum(start, model.low), model.high), model.start)
+
+
+class _Problem(NamedTuple):
     """Each method takes K points, and returns points, −ln L and whether each converged."""
 
     model: Model
@@ -105,25 +127,29 @@ class _Problem:
     tolerance: float
     objective: Objective | None
 
-    def descend(self, x: Array, data: Data, patience: int) -> tuple[Array, Array, Array]:
+    def descend(self, x: Array, data: Data, effort: _Effort) -> tuple[Array, Array, Array]:
         model, first = self.model, self.model.terms[0]
-        search = newton.begin(x, model.low, model.high, self.free, float(self.tolerance))
+        tolerance = float(max(self.tolerance, effort.tolerance))
+        limits = (model.low, model.high, self.free, tolerance, effort.impossible_points)
         if self.objective is None and len(model.terms) == 1 and isinstance(first, Templates):
+            search = newton.begin(x, *limits, slots=1)
             counts, auxiliary = doubles(data.parts[0]), doubles(data.auxiliary)
             newton.minimise_templates(
-                search, first.layout, model.auxiliary.arrays, counts, auxiliary, patience
+                search, first.layout, model.auxiliary.arrays, counts, auxiliary, effort.evaluations
             )
-        else:
-            size = x.shape[1] * max(x.shape[1], sum(part[0].size for part in data.parts))
-            for rows in np.array_split(
-                range(len(x)), min(len(x), 1 + len(x) * size // _LOCKSTEP_DOUBLES)
-            ):
-                self._in_lockstep(search, rows, data, patience)
-        return search.x, search.value, search.status == newton.CONVERGED
+            return search.x, search.value, search.status == newton.CONVERGED
+        doubles_each = x.shape[1] * max(x.shape[1], 16, sum(part[0].size for part in data.parts))
+        size, searches = max(1, _LOCKSTEP_DOUBLES // doubles_each), []
+        for rows in (slice(k, k + size) for k in range(0, len(x), size)):
+            search = newton.begin(x[rows], *limits, slots=len(x[rows]))
+            self._in_lockstep(search, data.take(rows), effort.evaluations)
+            searches.append((search.x, search.value, search.status == newton.CONVERGED))
+        points, values, converged = map(np.concatenate, zip(*searches, strict=True))
+        return points, values, converged
 
-    def _in_lockstep(self, search: newton.Search, rows: Array, data: Data, patience: int) -> None:
-        objective = self.objective or self.model.curvature
-        for _ in range(patience):
+    def _in_lockstep(self, search: newton.Search, data: Data, evaluations: int) -> None:
+        objective, rows = self.objective or self.model.curvature, np.arange(len(search.x))
+        for _ in range(evaluations):
             value, gradient, matrix = objective(search.trial[rows], data.take(rows))
             newton.advance_dense(search, rows, -value, doubles(-gradient), doubles(matrix))
             rows = rows[search.status[rows] == newton.RUNNING]
@@ -134,13 +160,12 @@ class _Problem:
         lost = ~np.isfinite(nll)
         x[lost] = np.where(self.free, self.model.start, x[lost])
         pairs = list(zip(self.model.terms, data.parts, strict=True))
-        for strength in 0.1 ** np.arange(1, 9):
-            softened = Data(
-                tuple(t.with_barrier(part, strength) for t, part in pairs), data.auxiliary
-            )
-            if all(map(np.array_equal, softened.parts, data.parts)):
-                return self.descend(x, data, _LONG_PATIENCE)
-            x, _, converged = self.descend(x, softened, _LONG_PATIENCE)
+        for strength in _BARRIERS:
+            parts = tuple(term.with_barrier(part, strength) for term, part in pairs)
+            if all(map(np.array_equal, parts, data.parts)):
+                return self.descend(x, data, _PATIENT)
+            effort = _PATIENT._replace(tolerance=0.01 * strength)
+            x, _, converged = self.descend(x, Data(parts, data.auxiliary), effort)
         value = self.objective(x, data)[0] if self.objective else self.model.log_likelihood(x, data)
         return x, -value, converged
 

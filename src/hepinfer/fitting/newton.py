@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hepinfer.arrays import Array
-from hepinfer.compiled import copy, kernel
-from hepinfer.fitting.linear import Curvature, data_diagonal, solve
+from hepinfer.compiled import copy, inner, kernel
+from hepinfer.fitting.linear import Curvature, data_diagonal, dot, solve
 from hepinfer.model.densities import (
     Constraints,
     constraints_constant,
@@ -27,10 +27,17 @@ from hepinfer.model.template_kernel import Layout, allocate, evaluate, pull_back
 RUNNING, CONVERGED, STALLED = 0, 1, 2
 # A search that rounding stops this close to the minimum has found it.
 _CLOSE_ENOUGH = 1e-6
+# Beyond this distance from the minimum, residuals are large and say little about its curvature.
+_FAR = 3.0
+_MEMORY = 5
 
 
 class Search(NamedTuple):
-    """The state of K minimisations. ``distance`` estimates how far the value can still fall."""
+    """The state of K minimisations. ``distance`` estimates how far the value can still fall.
+
+    ``moves`` and ``changes`` hold the last steps and what they did to the gradient. They have one
+    row for each search that is under way at a time; ``walls`` counts impossible trial points.
+    """
 
     x: Array
     trial: Array
@@ -39,18 +46,40 @@ class Search(NamedTuple):
     length: Array
     distance: Array
     status: Array
+    walls: Array
+    remembered: Array
+    moves: Array
+    changes: Array
     low: Array
     high: Array
     free: Array
     tolerance: float
+    max_walls: int
 
 
-def begin(start: Array, low: Array, high: Array, free: Array, tolerance: float) -> Search:
-    """Searches that will first evaluate the rows of ``start``."""
-    value, length, distance = np.full((3, len(start)), np.inf)
-    status, step = np.zeros(len(start), np.int64), np.zeros(start.shape)
+def begin(
+    start: Array, low: Array, high: Array, free: Array, tolerance: float, max_walls: int, slots: int
+) -> Search:
+    """Searches that will first evaluate the rows of ``start``, ``slots`` of them at a time."""
+    count, size = start.shape
+    unknown = np.full(count, np.inf)
     return Search(
-        start.copy(), start, step, value, length, distance, status, low, high, free, tolerance
+        x=start.copy(),
+        trial=start,
+        step=np.zeros((count, size)),
+        value=unknown,
+        length=unknown.copy(),
+        distance=unknown.copy(),
+        status=np.zeros(count, np.int64),
+        walls=np.zeros(count, np.int64),
+        remembered=np.zeros(count, np.int64),
+        moves=np.zeros((slots, _MEMORY, size)),
+        changes=np.zeros((slots, _MEMORY + 1, size)),
+        low=low,
+        high=high,
+        free=free,
+        tolerance=tolerance,
+        max_walls=max_walls,
     )
 
 
@@ -61,15 +90,19 @@ def advance(search: Search, k: int, value: float, gradient: Array, h: Curvature)
     before, length, distance = search.value[k], search.length[k], search.distance[k]
     promised = 2.0 * length * distance
     rounding = 1e-14 * (1.0 + abs(before))
+    search.walls[k] += not value < math.inf
     if value < math.inf and (before == math.inf or value < before - 0.1 * promised + rounding):
+        _remember(search, k, gradient)
         copy(trial, x)
         search.value[k], length = value, 1.0
-        complete = _bounded_step(search, x, gradient, h, step)
+        complete = _bounded_step(search, k, gradient, h)
         distance = 0.0
         for p in range(len(x)):
             if step[p] != 0.0:
                 distance -= 0.5 * gradient[p] * step[p]
         no_gain = distance < _CLOSE_ENOUGH and value >= before
+        if distance < 1e-3 * search.distance[k]:  # the curvature needs no correction
+            search.remembered[k] = 0
         search.distance[k] = distance
         if not abs(distance) < math.inf:
             search.status[k] = STALLED
@@ -80,6 +113,8 @@ def advance(search: Search, k: int, value: float, gradient: Array, h: Curvature)
                 search.status[k] = CONVERGED
     elif before == math.inf or length < 1e-10 or (distance < _CLOSE_ENOUGH and length < 0.01):
         search.status[k] = CONVERGED if abs(distance) < _CLOSE_ENOUGH else STALLED
+    elif search.walls[k] > search.max_walls:
+        search.status[k] = STALLED
     else:  # the minimum of the parabola through what is known
         best = 0.5 * promised / (value - before + promised) if value < math.inf else 0.3
         length *= min(0.6, best) if best > 0.1 else 0.1
@@ -94,17 +129,55 @@ def advance(search: Search, k: int, value: float, gradient: Array, h: Curvature)
                 trial[p] = search.high[p]
 
 
+@inner
+def _remember(search: Search, k: int, gradient: Array) -> None:
+    """Keep the step just accepted. The last row of ``changes`` is the gradient before it."""
+    moves, changes = search.moves[k % len(search.moves)], search.changes[k % len(search.moves)]
+    row, bend = search.remembered[k] % _MEMORY, 0.0
+    for p in range(len(gradient)):
+        moves[row, p] = search.trial[k, p] - search.x[k, p]
+        changes[row, p] = gradient[p] - changes[_MEMORY, p] if moves[row, p] != 0.0 else 0.0
+        changes[_MEMORY, p] = gradient[p]
+        bend += moves[row, p] * changes[row, p]
+    useful = 1e-13 < search.distance[k] < 1.0 and bend > 0.0
+    search.remembered[k] = search.remembered[k] + 1 if useful else 0
+
+
 @kernel
-def _bounded_step(search: Search, x: Array, gradient: Array, h: Curvature, step: Array) -> bool:
+def _direction(search: Search, k: int, gradient: Array, h: Curvature, free: Array) -> Array:
+    """The Newton step, with L-BFGS updates for the cross terms that the curvature leaves out."""
+    moves, changes = search.moves[k % len(search.moves)], search.changes[k % len(search.moves)]
+    last, right = search.remembered[k], gradient.copy()
+    first, shares = max(0, last - _MEMORY), np.zeros(_MEMORY)
+    for age in range(last - 1, first - 1, -1):
+        i = age % _MEMORY
+        shares[i] = dot(moves[i], right) / dot(moves[i], changes[i])
+        for p in range(len(right)):
+            right[p] -= shares[i] * changes[i, p]
+    step = solve(h, right, free)
+    for age in range(first, last):
+        i = age % _MEMORY
+        share = shares[i] + dot(changes[i], step) / dot(moves[i], changes[i])
+        for p in range(len(right)):
+            step[p] -= share * moves[i, p]
+    return step
+
+
+@kernel
+def _bounded_step(search: Search, k: int, gradient: Array, h: Curvature) -> bool:
     """Follow the Newton step, holding parameters as they reach bounds. False if cut short."""
+    x, step = search.x[k], search.step[k]
     low, high, free = search.low, search.high, search.free.copy()
     for p in range(len(x)):
         step[p] = 0.0
         if (x[p] <= low[p] and gradient[p] >= 0.0) or (x[p] >= high[p] and gradient[p] <= 0.0):
             free[p] = False
+            for i in range(min(search.remembered[k], _MEMORY)):
+                if search.moves[k % len(search.moves), i, p] != 0.0:
+                    search.remembered[k] = 0
     remaining, room = 1.0, np.zeros(len(x))
     for _ in range(12):
-        direction = solve(h, gradient, free)
+        direction = _direction(search, k, gradient, h, free)
         reach = remaining
         for p in range(len(x)):
             room[p] = math.inf
@@ -112,6 +185,9 @@ def _bounded_step(search: Search, x: Array, gradient: Array, h: Curvature, step:
                 bound = high[p] if direction[p] > 0.0 else low[p]
                 room[p] = max(0.0, (bound - x[p] - step[p]) / direction[p])
                 reach = min(reach, room[p])
+        if reach < remaining and search.remembered[k]:  # the updates know nothing of bounds
+            search.remembered[k] = 0
+            continue
         for p in range(len(x)):
             if free[p]:
                 step[p] += reach * direction[p]
@@ -161,25 +237,25 @@ def minimise_templates(
     counts: Array,
     auxiliary: Array,
     patience: int,
-) -> int:
-    """Run every search on a template model, and return the number of evaluations."""
+) -> None:
+    """Run every search on a template model, for at most ``patience`` evaluations each."""
     size, out = search.x.shape[1], allocate(layout)
     gradient, diagonal, bend = np.zeros(size), np.zeros(size), np.zeros(size)
     weight, dense = np.zeros(len(out.rate)), np.zeros((0, 0))
     h = Curvature(diagonal, bend, dense, layout.row_start, layout.column, out.jacobian, weight)
-    evaluations = 0
     for k in range(len(search.x)):
         seen, measured, x = counts[k % len(counts)], auxiliary[k % len(counts)], search.trial[k]
         for _ in range(patience):
-            evaluations += 1
             gradient.fill(0.0)
             diagonal.fill(0.0)
             bend.fill(0.0)
-            evaluate(layout, x, np.int64(2), out)
+            far = search.distance[k] > _FAR
+            evaluate(layout, x, np.int64(1 if far else 2), out)
             value = counts_deviance(seen, out.rate, out.residual)
-            counts_weight(seen, out.rate, search.distance[k] > 3.0, weight)
+            counts_weight(seen, out.rate, far, weight)
             pull_back(layout, out.jacobian, out.residual, gradient)
-            pull_back(layout, out.second, out.residual, bend)
+            if not far:
+                pull_back(layout, out.second, out.residual, bend)
             value += constraints_deviance(constraints, x, measured, gradient, diagonal)
             for c in range(len(measured)):
                 # With this, a falling Poisson factor lands on its own minimum, not beyond 0.
@@ -190,4 +266,3 @@ def minimise_templates(
             if search.status[k] != RUNNING:
                 break
         search.value[k] += counts_constant(seen) + constraints_constant(constraints, measured)
-    return evaluations

@@ -17,19 +17,50 @@ _SEARCH_POINTS = 400
 
 
 def best_fit(model: Model, data: Data | None = None, *, tolerance: float = 1e-10) -> Minima:
-    """The global fit of one data set. A floating mass is scanned first, as it has many minima."""
-    start = None
-    if model.floating:
-        count = round(_SEARCH_POINTS ** (1 / len(model.floating)))
-        places = [model.index(name) for name in model.floating]
-        axes = [np.linspace(model.low[p], model.high[p], count) for p in places]
-        # The start value is a candidate too, in case the peak is narrower than the grid.
-        grid = [
-            np.append(a, model.start[p]) for a, p in zip(np.meshgrid(*axes), places, strict=True)
-        ]
-        scan = minimise(model, data, fix=dict(zip(model.floating, grid, strict=True)))
-        start = scan.x[np.argmin(scan.nll)]
-    return minimise(model, data, start=start, tolerance=tolerance).checked("the fit")
+    """The global fit of one data set: the lowest of `local_minima`."""
+    return local_minima(model, data, tolerance=tolerance).lowest().checked("the fit")
+
+
+def local_minima(model: Model, data: Data | None = None, *, tolerance: float = 1e-10) -> Minima:
+    """The distinct minima reached from several starts, lowest first.
+
+    A floating mass is scanned, as it has a minimum at every bump. Asymmetric systematics can
+    have one on either side of 0, so constrained parameters also start from scattered values.
+    """
+    start = _best_on_grid(model, data) if model.floating else model.start
+    starts = np.tile(start, (1 + _scattered_starts(model), 1))
+    arrays = model.auxiliary.arrays
+    gaussian = arrays.parameter[~model.auxiliary.poisson]
+    if len(starts) > 1:
+        shifts = np.random.default_rng(0).standard_normal((len(starts) // 2, len(gaussian)))
+        widths = arrays.sigma[~model.auxiliary.poisson]
+        starts[1:, gaussian] += 0.7 * widths * np.vstack([shifts, -shifts])
+        # A start among negative yields tells nothing new.
+        starts = np.clip(starts, model.low, model.high)
+        possible = np.isfinite(model.log_likelihood(np.where(model.free, starts, start), data))
+        starts = starts[possible | (np.arange(len(starts)) == 0)]
+    fits = minimise(model, data, start=starts, tolerance=tolerance)
+    found = np.flatnonzero(fits.converged) if fits.converged.any() else np.arange(1)
+    order = found[np.argsort(fits.nll[found], kind="stable")]
+    # Of equal minima the one from the nominal start is kept, so that flat directions stay put.
+    groups = np.split(order, 1 + np.flatnonzero(np.diff(fits.nll[order]) > 1e-6))
+    return fits.take([group.min() for group in groups])
+
+
+def _scattered_starts(model: Model) -> int:
+    constrained = any(p.constraint is not None and not p.fixed for p in model.parameters)
+    return 8 if constrained and model.spec.channels and len(model.names) <= 1000 else 0
+
+
+def _best_on_grid(model: Model, data: Data | None) -> Array:
+    count = round(_SEARCH_POINTS ** (1 / len(model.floating)))
+    places = [model.index(name) for name in model.floating]
+    if not np.isfinite(model.high[places] - model.low[places]).all():
+        raise InputError(f"Searching over {model.floating[0]!r} needs a finite range. Give one.")
+    axes = np.meshgrid(*(np.linspace(model.low[p], model.high[p], count) for p in places))
+    # The start value is a candidate too, in case the peak is narrower than the grid.
+    grid = [np.append(axis, model.start[p]) for axis, p in zip(axes, places, strict=True)]
+    return minimise(model, data, fix=dict(zip(model.floating, grid, strict=True))).lowest().x[0]
 
 
 class Profile:
@@ -47,11 +78,14 @@ class Profile:
                 f"Parameter {self.name!r} is fixed. Free it, or choose another (--poi)."
             )
         self._fits: dict[float, Minima] = {}
+        self._others = np.empty((0, len(model.names)))
 
     @cached_property
     def best(self) -> Minima:
         """The unconditional fit."""
-        return best_fit(self.model, self.data)
+        minima = local_minima(self.model, self.data)
+        self._others = minima.x[1:]
+        return minima.lowest().checked("the fit")
 
     @property
     def estimate(self) -> float:
@@ -64,15 +98,10 @@ class Profile:
             return self._fits[value]
         done = [self.best, *(fit for fit in self._fits.values() if fit.converged[0])]
         near = min(done, key=lambda fit: abs(fit.x[0, self.index] - value))
-        # The nominal start is a second chance at the deeper of two local minima.
-        starts = np.vstack([near.x, self.model.start])
-        fits = minimise(
-            self.model, self.data, fix={self.name: value}, start=starts, tolerance=1e-10
-        )
-        k = int(np.argmin(fits.nll + 1e-4 * ~fits.converged))
-        fit = Minima(
-            fits.x[k, None], fits.nll[k, None], fits.converged[k, None], fits.retried[k, None]
-        )
+        # Another local minimum may be the deeper one at this value.
+        starts = np.vstack([near.x, self.model.start, self._others])
+        held = {self.name: value}
+        fit = minimise(self.model, self.data, fix=held, start=starts, tolerance=1e-10).lowest()
         if np.isfinite(fit.nll[0]):
             fit.checked(f"the fit at {self.name} = {value:g}")
         allowed = self.model.low[self.index] <= value <= self.model.high[self.index]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hepinfer.arrays import Array
-from hepinfer.compiled import kernel
+from hepinfer.compiled import inner, kernel
 
 
 class Constraints(NamedTuple):
@@ -24,7 +24,7 @@ class Constraints(NamedTuple):
     sigma_above: Array
 
 
-@kernel
+@inner
 def poisson_deviance(count: float, rate: float) -> float:
     """ln P(n | n) − ln P(n | ν). A negative rate is impossible even where nothing was seen."""
     if count == 0.0:
@@ -37,7 +37,7 @@ def poisson_deviance(count: float, rate: float) -> float:
     return rate - count + count * math.log(count / rate)
 
 
-@kernel
+@inner
 def poisson_constant(count: float) -> float:
     """−ln P(n | n), for any real n ≥ 0."""
     if count > 1e3:  # Stirling's series, where the direct form would cancel
@@ -45,7 +45,7 @@ def poisson_constant(count: float) -> float:
     return math.lgamma(count + 1) + count - count * math.log(count) if count > 0.0 else 0.0
 
 
-@kernel
+@inner
 def counts_constant(counts: Array) -> float:
     """The sum of `poisson_constant` over bins."""
     total = 0.0
@@ -54,7 +54,7 @@ def counts_constant(counts: Array) -> float:
     return total
 
 
-@kernel
+@inner
 def counts_deviance(counts: Array, rates: Array, residual: Array) -> float:
     """The deviance of all bins; ``residual`` receives its derivative by each rate."""
     total = 0.0
@@ -64,7 +64,7 @@ def counts_deviance(counts: Array, rates: Array, residual: Array) -> float:
     return total
 
 
-@kernel
+@inner
 def counts_weight(counts: Array, rates: Array, far: bool, weight: Array) -> None:
     """The curvature that Newton's method gives each rate.
 
@@ -79,7 +79,7 @@ def counts_weight(counts: Array, rates: Array, far: bool, weight: Array) -> None
             weight[b] = 1.0 / rate if far else count / rate**2
 
 
-@kernel
+@inner
 def constraints_constant(constraints: Constraints, observed: Array) -> float:
     """The part of the constraints' −ln L that no parameter changes."""
     total = 0.0
@@ -92,7 +92,7 @@ def constraints_constant(constraints: Constraints, observed: Array) -> float:
     return total
 
 
-@kernel
+@inner
 def constraints_deviance(
     constraints: Constraints, x: Array, observed: Array, gradient: Array, diagonal: Array
 ) -> float:

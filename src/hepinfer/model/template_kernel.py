@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hepinfer.arrays import Array
-from hepinfer.compiled import copy, kernel
+from hepinfer.compiled import copy, inner, kernel
 from hepinfer.model.densities import counts_constant, counts_deviance
 
 LINEAR, POLYNOMIAL, EXPONENT = 0, 1, 2
@@ -66,7 +66,8 @@ class Rates(NamedTuple):
     variance: Array
     variance_slope: Array
     gain: Array
-    basis: Array
+    basis: Array  # θ, its smoothed size and that one's two derivatives
+    own: Array  # the same for one sample's variations, in rows that vectorise
     factor: Array
     by_slot: Array
 
@@ -80,6 +81,7 @@ def allocate(layout: Layout) -> Rates:
         widest = max(widest, layout.row_start[b + 1] - layout.row_start[b])
     for s in range(len(layout.first_bin)):
         longest = max(longest, layout.factor_start[s + 1] - layout.factor_start[s])
+        longest = max(longest, layout.variation_start[s + 1] - layout.variation_start[s])
     return Rates(
         np.zeros(bins),
         np.zeros(cells),
@@ -90,12 +92,13 @@ def allocate(layout: Layout) -> Rates:
         np.zeros(entries),
         np.zeros(cells),
         np.zeros((len(layout.basis_parameter), 4)),
+        np.zeros((4, longest)),
         np.zeros((longest, 4)),
         np.zeros((widest, 2)),
     )
 
 
-@kernel
+@inner
 def smooth_abs(x: float, steepness: float) -> tuple[float, float, float]:
     """|x| rounded off within 1/steepness of 0, with two derivatives."""
     y = x * steepness
@@ -109,7 +112,7 @@ def smooth_abs(x: float, steepness: float) -> tuple[float, float, float]:
     )
 
 
-@kernel
+@inner
 def _factors(layout: Layout, sample: int, x: Array, factor: Array) -> float:
     """A sample's normalisation; ``factor[:, 1:3]`` receives its derivatives by each factor."""
     first = layout.factor_start[sample]
@@ -144,7 +147,7 @@ def _factors(layout: Layout, sample: int, x: Array, factor: Array) -> float:
     return product
 
 
-@kernel
+@inner
 def _morph(layout: Layout, sample: int, order: int, out: Rates) -> float:
     """Morph a sample into ``out.cell`` and return the scale that renormalises it.
 
@@ -154,13 +157,16 @@ def _morph(layout: Layout, sample: int, order: int, out: Rates) -> float:
     cells = range(layout.cell_start[sample], layout.cell_start[sample + 1])
     first, last = layout.variation_start[sample], layout.variation_start[sample + 1]
     bases, slots = layout.variation_basis[first:last], layout.variation_slot[first:last]
-    odd, even, basis = layout.odd_shift, layout.even_shift, out.basis
+    odd, even, own = layout.odd_shift, layout.even_shift, out.own
+    for i in range(len(bases)):
+        for row in range(4):
+            own[row, i] = out.basis[bases[i], row]
     total, at = 0.0, np.uint64(layout.shift_start[sample])
     for c in cells:
         value = layout.nominal[c]
-        for v in bases:
-            value += odd[at] * basis[v, 0] + even[at] * basis[v, 1]
-            at += np.uint64(1)
+        for i in range(len(bases)):
+            value += odd[at + np.uint64(i)] * own[0, i] + even[at + np.uint64(i)] * own[1, i]
+        at += np.uint64(len(bases))
         gain = 1.0
         if layout.log_morph[sample]:
             value = gain = math.exp(value)
@@ -175,20 +181,20 @@ def _morph(layout: Layout, sample: int, order: int, out: Rates) -> float:
         for c in cells:
             share = out.gain[c] / total
             for i in range(len(bases)):
-                out.by_slot[slots[i], 1] += share * (odd[at] + even[at] * basis[bases[i], 2])
+                out.by_slot[slots[i], 1] += share * (odd[at] + even[at] * own[2, i])
                 at += np.uint64(1)
     return layout.nominal_sum[sample] / total
 
 
-@kernel
+@inner
 def _add_sample(layout: Layout, sample: int, x: Array, order: int, out: Rates) -> None:
     """Add one sample to the rates and, as ``order`` asks, to their derivatives."""
-    factor, basis, by_slot = out.factor, out.basis, out.by_slot
+    factor, own, by_slot = out.factor, out.own, out.by_slot
     jacobian, second, odd, even = out.jacobian, out.second, layout.odd_shift, layout.even_shift
     norm = _factors(layout, sample, x, factor)
     scale = _morph(layout, sample, order, out)
     first, last = layout.variation_start[sample], layout.variation_start[sample + 1]
-    bases, slots = layout.variation_basis[first:last], layout.variation_slot[first:last]
+    slots = layout.variation_slot[first:last]
     factor_slots = layout.factor_slot[layout.factor_start[sample] : layout.factor_start[sample + 1]]
     for i in range(len(factor_slots)):
         by_slot[factor_slots[i], 0] += factor[i, 1]
@@ -201,13 +207,13 @@ def _add_sample(layout: Layout, sample: int, x: Array, order: int, out: Rates) -
         out.rate[b] += out.cell[c]
         if order > 0:
             gain = gamma * scale * out.gain[c]
-            for i in range(len(bases)):
+            for i in range(len(slots)):
                 slot = slots[i]
-                slope = gain * (odd[at] + even[at] * basis[bases[i], 2])
+                slope = gain * (odd[at] + even[at] * own[2, i])
                 slope -= gamma * morphed * by_slot[slot, 1]
                 jacobian[row + slot] += norm * slope
                 if order > 1:
-                    bend = norm * gain * even[at] * basis[bases[i], 3]
+                    bend = norm * gain * even[at] * own[3, i]
                     second[row + slot] += bend + 2 * slope * by_slot[slot, 0]
                 at += np.uint64(1)
             for i in range(len(factor_slots)):
@@ -226,7 +232,7 @@ def _add_sample(layout: Layout, sample: int, x: Array, order: int, out: Rates) -
         by_slot[slot, 1] = 0.0
 
 
-@kernel
+@inner
 def _bin_modifiers(
     layout: Layout,
     cell: int,
@@ -256,14 +262,14 @@ def _bin_modifiers(
     return base, gamma
 
 
-@kernel
+@inner
 def evaluate(layout: Layout, x: Array, order: int, out: Rates) -> None:
     """Fill ``out`` with the rates at ``x`` and their derivatives up to ``order``."""
-    out.rate.fill(0.0)
+    out.rate[:] = 0.0
     if order > 0:
-        out.jacobian.fill(0.0)
+        out.jacobian[:] = 0.0
     if order > 1:
-        out.second.fill(0.0)
+        out.second[:] = 0.0
     basis = out.basis
     for v in range(len(basis)):
         basis[v, 0] = x[layout.basis_parameter[v]]
@@ -282,7 +288,7 @@ def evaluate(layout: Layout, x: Array, order: int, out: Rates) -> None:
                 out.variance_slope[e] = 0.0
 
 
-@kernel
+@inner
 def pull_back(layout: Layout, entries: Array, residual: Array, total: Array) -> None:
     """Add Σ_bins residual × entries to each parameter's ``total``."""
     for b in range(len(residual)):
