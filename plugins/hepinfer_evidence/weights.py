@@ -1,0 +1,122 @@
+"""Averages of weights that are known by their logarithms, and the checks on them."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy.special import expit
+
+from hepinfer.arrays import Array
+
+MAX_PARETO_K = 0.7
+_BATCHES = 32
+
+
+def log_sum(log_weights: Array, axis: int | None = None) -> Array:
+    """ln Σ w, which is −inf if every weight is zero."""
+    peak = np.maximum(log_weights.max(axis=axis, keepdims=True), np.finfo(float).min)
+    with np.errstate(divide="ignore"):
+        return np.log(np.exp(log_weights - peak).sum(axis=axis)) + peak.squeeze(axis=axis)
+
+
+def shares(log_weights: Array) -> Array:
+    """Weights that sum to 1."""
+    return np.exp(log_weights - log_sum(log_weights))
+
+
+def effective_size(log_weights: Array) -> float:
+    """Kish's number of equal weights that would average as well."""
+    return float(1 / np.sum(shares(log_weights) ** 2)) if log_weights.max() > -np.inf else 0.0
+
+
+def mean_error(values: Array) -> float:
+    """The standard error of the mean of independent draws (n,) or of chains (chains, n).
+
+    Chains are cut into at least 32 long batches in all. Their means show both autocorrelation and
+    disagreement between chains.
+    """
+    if values.ndim == 2:
+        pieces = np.array_split(values, math.ceil(_BATCHES / len(values)), axis=1)
+        values = np.concatenate([piece.mean(axis=1) for piece in pieces])
+    return float(values.std(ddof=1) / math.sqrt(len(values)))
+
+
+def log_mean(log_weights: Array) -> tuple[float, float]:
+    """ln of the mean weight, and its standard error."""
+    if log_weights.max() == -np.inf:
+        return -math.inf, math.inf
+    value = float(log_sum(log_weights)) - math.log(log_weights.size)
+    return value, mean_error(np.exp(log_weights - value))
+
+
+def pareto_k(log_weights: Array) -> float:
+    """The shape k̂ of the generalised Pareto distribution that fits the largest weights.
+
+    Weights have about 1/k finite moments. Above 0.7 their mean cannot be trusted, whatever its
+    apparent error (Vehtari, Simpson, Gelman, Yao and Gabry, arXiv:1507.02646). The fit is Zhang
+    and Stephens's, Technometrics 51 (2009) 316.
+    """
+    if effective_size(log_weights) < 20:
+        return math.inf
+    ordered = np.sort(log_weights, axis=None)
+    size = math.ceil(min(len(ordered) / 5, 3 * math.sqrt(len(ordered))))
+    tail = np.exp(ordered[-size - 1 :] - ordered[-1])
+    excess = (tail[1:] - tail[0])[tail[1:] > tail[0] * (1 + 1e-9)]
+    if len(excess) < 5:  # the largest weights are equal
+        return 0.0
+    size, grid = len(excess), 30 + math.isqrt(len(excess))
+    quartile = excess[int(size / 4 + 0.5) - 1]
+    theta = 1 / excess[-1] + (1 - np.sqrt(grid / (np.arange(grid) + 0.5))) / (3 * quartile)
+    shapes = np.log1p(-theta[:, None] * excess).mean(axis=1)
+    best = theta @ shares(size * (np.log(-theta / shapes) - shapes - 1))
+    return float((size * np.log1p(-best * excess).mean() + 5) / (size + 10))
+
+
+def optimal_bridge(at_posterior: Array, at_proposal: Array) -> tuple[float, float, float]:
+    """ln Z by Meng and Wong's iteration, its error, and the overlap of the two distributions.
+
+    The arguments are ln(posterior density / proposal density) at the chains' draws, shape
+    (chains, n), and at independent draws of the proposal. The error is that of
+    Frühwirth-Schnatter, Econometrics J. 7 (2004) 143. The overlap is 1 for equal distributions.
+    """
+    # The balance of the two sums is monotonic in ln Z, so bisection cannot fail to converge.
+    low, high = at_posterior.min() - 50, at_posterior.max() + 50
+    for _ in range(50):
+        value = (low + high) / 2
+        forward, backward = expit(at_proposal - value), expit(value - at_posterior)
+        low, high = (value, high) if forward.mean() > backward.mean() else (low, value)
+    overlap = float(backward.mean())
+    return value, math.hypot(mean_error(forward), mean_error(backward)) / overlap, 2 * overlap
+
+
+def stepping_stones(betas: Array, log_likelihoods: Array) -> tuple[float, float]:
+    """ln Z(last β) − ln Z(first β) and its error, from ln L of shape (temperatures, chains, n).
+
+    Each ratio is estimated from both of its ends, through the geometric mean of the two tempered
+    densities, which has half the step of Xie et al., Syst. Biol. 60 (2011) 150. Swaps correlate
+    the temperatures, so the error comes from their sum, draw by draw.
+    """
+    value, linearised = 0.0, np.zeros(log_likelihoods.shape[1:])
+    for k, step in enumerate(np.diff(betas) / 2):
+        for sign, draws in ((1, log_likelihoods[k]), (-1, log_likelihoods[k + 1])):
+            mean, _ = log_mean(sign * step * draws)
+            value += sign * mean
+            linearised += sign * np.exp(sign * step * draws - mean)
+    return value, mean_error(linearised)
+
+
+def thermodynamic_integral(betas: Array, log_likelihoods: Array) -> tuple[float, float]:
+    """∫ ⟨ln L⟩ dβ and its Monte Carlo error, with arguments as for `stepping_stones`.
+
+    The trapezoid rule runs in ln β, in which ladders are even, and is corrected with the slope
+    d⟨ln L⟩/dβ = Var(ln L) (Friel, Hurn and Wyse, Stat. Comput. 24 (2014) 709).
+    """
+    top = log_likelihoods[-1].mean()
+    beta, centred = betas[:, None, None], log_likelihoods - top
+    height = beta * centred
+    slope = height + (beta * (centred - centred.mean(axis=(1, 2), keepdims=True))) ** 2
+    step = np.diff(np.log(beta), axis=0)
+    areas = step / 2 * (height[1:] + height[:-1]) - step**2 / 12 * np.diff(slope, axis=0)
+    draws = areas.sum(axis=0)
+    return float(draws.mean() + top * (betas[-1] - betas[0])), mean_error(draws)
