@@ -50,7 +50,7 @@ def _bitwise(operator: Callable[..., Any]) -> Function:
 
 def _gaus(x: Any, mean: Any, sigma: Any, normalise: Any) -> Any:
     height = np.where(normalise != 0, 1 / (math.sqrt(2 * math.pi) * sigma), 1.0)
-    return height * np.exp(-0.5 * ((x - mean) / sigma) ** 2)
+    return np.where(sigma == 0, 1e30, height * np.exp(-0.5 * ((x - mean) / sigma) ** 2))
 
 
 def _breit_wigner(x: Any, mean: Any, width: Any) -> Any:
@@ -58,7 +58,8 @@ def _breit_wigner(x: Any, mean: Any, width: Any) -> Any:
 
 
 def _poisson(n: Any, mean: Any) -> Any:
-    return np.where(n < 0, 0.0, np.exp(_special("xlogy")(n, mean) - mean - _gammaln(n + 1)))
+    probability = np.exp(_special("xlogy")(n, mean) - mean - _gammaln(n + 1))
+    return np.where(mean < 0, np.nan, np.where(n < 0, 0.0, probability))
 
 
 def _prob(chi2: Any, degrees: Any) -> Any:

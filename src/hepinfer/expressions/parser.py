@@ -99,6 +99,8 @@ DRAW = Dialect(
     exceptions={("<", "<="): True, (">", ">="): True, (">>", ">"): False, ("<<", "<"): False},
     builtins={
         **dict.fromkeys(("sqrt", "log", "log10", "exp", "asin", "acos", "acosh", "atanh"), 1),
+        **dict.fromkeys(("TMath::ErfInverse", "TMath::NormQuantile"), 1),
+        **dict.fromkeys(("TMath::Min", "TMath::Max"), 2),
         **dict.fromkeys(("Sum$", "Min$", "Max$", "Length$"), 1),
         **dict.fromkeys(("/", "%", "min", "max", "strstr", "Alt$", "MinIf$", "MaxIf$"), 2),
     },

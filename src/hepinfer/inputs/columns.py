@@ -14,7 +14,6 @@ from hepinfer.expressions import quoted
 from hepinfer.inputs.draw.program import Draw, Program, Selection, chained
 from hepinfer.inputs.draw.selecting import Selector, notes
 from hepinfer.inputs.ntuple import Ntuple
-from hepinfer.inputs.tables.base import Share
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +46,8 @@ def read_columns(
         with part.open() as table, np.errstate(all="ignore"):
             program = Program(table, chain)
             draw = program.draw(selection, allow_text=True)
-            pieces += [_rows(block, draw, invalid) for block in Selector.over(program, Share())]
+            for read in table.chunks(program.leaves):
+                pieces += [_rows(block, draw, invalid) for block in Selector.over(program, read())]
     pieces = [piece for piece in pieces if len(piece[0])] or [
         [np.zeros(0)] * (len(expressions) + 1)
     ]

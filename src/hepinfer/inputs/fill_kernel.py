@@ -10,7 +10,7 @@ from hepinfer.compiled import kernel
 
 @kernel
 def locate(values: Array, rows: Array, bounds: Array, cells: Array) -> int:
-    """Append this axis's bin of each row to ``cells``, and count the NaN, which overflow.
+    """Put the bin of each row in ``cells``, and count the NaN, which overflow.
 
     ``bounds`` are the edges between -inf and inf. ``rows`` and ``cells`` are unsigned, which
     spares the checks for negative indices.
@@ -32,7 +32,7 @@ def locate(values: Array, rows: Array, bounds: Array, cells: Array) -> int:
                 below += 0 if x < bounds[below + half] else half
                 width -= half
             cell = np.uint32(below)
-        cells[i] = cells[i] * np.uint32(size) + cell
+        cells[i] = cell
     return invalid
 
 

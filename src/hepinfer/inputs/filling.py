@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import math
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,21 +22,21 @@ from hepinfer.inputs.draw.selecting import notes
 from hepinfer.inputs.fill_cache import FillCache
 from hepinfer.inputs.histogram import Histogram
 from hepinfer.inputs.ntuple import Ntuple
-from hepinfer.inputs.tables.base import Share
-from hepinfer.inputs.tally import Job, Tally, Task, tally
+from hepinfer.inputs.tally import Job, Tally, tally
+from hepinfer.model.specification import MAX_BINS
+from hepinfer.parallel import _cores
 
-MAX_CELLS = 10**7
+# Beyond this many threads, the parts of the work that are Python set the pace.
+MOST_WORKERS = 8
+_QUIET_SECONDS = 1.0
 
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """A histogram of ``variable``, weighted by ``(cut)*(weight)`` as in ``TTree::Draw``.
-
-    For several dimensions, ``variable`` is a tuple and ``edges`` holds those of each.
-    """
+    """A histogram of ``variable``, weighted by ``(cut)*(weight)`` as in ``TTree::Draw``."""
 
     ntuple: Ntuple
-    variable: str | tuple[str, ...]
+    variable: str
     edges: Any
     cut: str | None = None
     weight: str | None = None
@@ -45,29 +48,21 @@ class Request:
 
     @functools.cached_property
     def job(self) -> Job:
-        single = isinstance(self.variable, str)
-        variables = (str(self.variable),) if single else tuple(self.variable)
-        axes = [np.asarray(edges, float) for edges in ([self.edges] if single else self.edges)]
-        if math.prod(edges.size for edges in axes) > MAX_CELLS:
-            raise InputError(f"{self.name}: has more than {MAX_CELLS:,} bins. Use fewer.")
-        for edges in axes:
-            Histogram.from_arrays(np.zeros(max(edges.size - 1, 1)), None, edges, self.name)
-        selection = Selection(variables, self.cut, self.weight)
-        return Job(selection, tuple(tuple(edges.tolist()) for edges in axes))
-
-    @property
-    def label(self) -> str:
-        return self.variable if isinstance(self.variable, str) else ", ".join(self.variable)
+        count = np.size(self.edges) - 1
+        if count > MAX_BINS:
+            raise InputError(f"{self.name}: has more than {MAX_BINS:,} bins. Use fewer.")
+        checked: Any = Histogram.from_arrays(np.zeros(max(count, 1)), None, self.edges, self.name)
+        selection = Selection((self.variable,), self.cut, self.weight)
+        return Job(selection, tuple(checked.edges.tolist()))
 
     @property
     def name(self) -> str:
-        return f"{quoted(self.label)} in {self.ntuple.name}"
+        return f"{quoted(self.variable)} in {self.ntuple.name}"
 
     def histogram(self, total: Tally) -> Histogram:
-        sums, squares = (column.reshape(self.job.shape).copy() for column in total.sums.T)
-        axes = tuple(np.array(edges) for edges in self.job.axes)
-        remarks = notes(self.name, total.invalid)
-        return Histogram(sums, squares, axes, self.name, self.label, notes=remarks)
+        sums, squares = total.sums.T.copy()
+        axes, remarks = (np.array(self.job.edges),), notes(self.name, total.invalid)
+        return Histogram(sums, squares, axes, self.name, self.variable, notes=remarks)
 
 
 def fill(
@@ -91,11 +86,9 @@ def tallies(requests: Sequence[Request], *, cache: bool, workers: int | None) ->
             file = files.setdefault((part.key, chain), _File(part, chain, {}, {}))
             file.jobs.update(jobs)
             files_of.setdefault(key, []).append(file)
-    _complete(list(files.values()), cache, workers)
-    return [
-        _sum(file.done[request.job] for file in files_of[request.ntuple.key])
-        for request in requests
-    ]
+    _complete(list(files.values()), cache, workers or min(_cores(), MOST_WORKERS))
+    parts = ([file.done[r.job] for file in files_of[r.ntuple.key]] for r in requests)
+    return [functools.reduce(operator.add, part) for part in parts]
 
 
 class _File(NamedTuple):
@@ -105,26 +98,50 @@ class _File(NamedTuple):
     done: dict[Job, Tally]
 
 
-def _sum(parts: Iterable[Tally]) -> Tally:
-    return functools.reduce(operator.add, parts)
-
-
-def _complete(files: list[_File], cache: bool, workers: int | None) -> None:
+def _complete(files: list[_File], cache: bool, workers: int) -> None:
     """Find each file's tallies in the cache, or fill and store them."""
-    pending = []
-    for file in files:
+    # Threads take whole files if there are enough, and otherwise the chunks of each in turn.
+    across, within = (workers, 1) if len(files) >= 4 * workers else (1, workers)
+    progress = _Progress(len(files))
+
+    def complete(file: _File) -> None:
         store = FillCache(file.ntuple, file.chain, enabled=cache)
         file.done.update(store.get(file.jobs))
         if jobs := [job for job in file.jobs if job not in file.done]:
-            pending.append((file, store, jobs))
-    with _progress(len(pending)) as advance:
-        for number, (file, store, jobs) in enumerate(pending):
-            results = tally(Task(file.ntuple, file.chain, jobs, Share()), advance)
+            advance = functools.partial(progress.advance, id(file))
+            results = tally(file.ntuple, file.chain, jobs, within, advance)
             fresh = dict(zip(jobs, results, strict=True))
             store.put(fresh)
             file.done.update(fresh)
+        progress.advance(id(file), 1.0)
+
+    with ThreadPoolExecutor(across) as pool, progress:
+        list((pool.map if across > 1 else map)(complete, files))
 
 
-@contextlib.contextmanager
-def _progress(total: int) -> Iterator[Callable[[float], None]]:
-    yield lambda _: None
+class _Progress(contextlib.ExitStack):
+    """A bar on the terminal, once filling has taken long enough to need one."""
+
+    def __init__(self, files: int) -> None:
+        super().__init__()
+        self._files, self._began, self._lock = files, time.monotonic(), threading.Lock()
+        self._fractions: dict[int, float] = {}
+        self._bar: Any = None
+        self._over = threading.Event()
+        self.callback(self._over.set)
+
+    def advance(self, file: int, fraction: float) -> None:
+        if self._over.is_set():
+            raise CancelledError  # An error or an interrupt elsewhere: stop this thread too.
+        with self._lock:
+            self._fractions[file] = min(1.0, self._fractions.get(file, 0.0) + fraction)
+            slow = time.monotonic() - self._began > _QUIET_SECONDS
+            if self._bar is None and slow and sys.stderr.isatty():
+                from rich.console import Console
+                from rich.progress import Progress
+
+                bar = Progress(console=Console(stderr=True), transient=True)
+                self._bar = self.enter_context(bar)
+                self._bar.add_task("Filling histograms", total=self._files)
+            if self._bar is not None:
+                self._bar.update(self._bar.task_ids[0], completed=sum(self._fractions.values()))

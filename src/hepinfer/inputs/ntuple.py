@@ -64,11 +64,6 @@ class Ntuple:
         others = f" and {len(self.files) - 1} more" if len(self.files) > 1 else ""
         return self.files[0] + (f":{self.tree}" if self.tree else "") + others
 
-    @property
-    def divisible(self) -> bool:
-        """Whether several processes can each read a part of one file."""
-        return bool(self.files) and not self.files[0].lower().endswith(_DELIMITED)
-
     def parts(self) -> Sequence[Ntuple]:
         """One ntuple for each file."""
         return [Ntuple((location,), self.tree) for location in self.files] or [self]
@@ -95,7 +90,8 @@ class Ntuple:
         else:
             from hepinfer.inputs.tables.root import open_tree
 
-            with RootFile(location) as file:
+            # Uproot's reading thread lets several of ours share the file.
+            with RootFile(location, use_threads=True) as file:
                 yield open_tree(file, self.tree)
 
     def entries(self) -> list[int]:

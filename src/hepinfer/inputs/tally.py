@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+import contextlib
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,86 +15,109 @@ from hepinfer.arrays import Array
 from hepinfer.inputs.draw.program import Chain, Draw, Program, Selection
 from hepinfer.inputs.draw.selecting import Selector
 from hepinfer.inputs.ntuple import Ntuple
-from hepinfer.inputs.tables.base import Share
+from hepinfer.inputs.tables.base import Chunk
 
 NAN_VARIABLE = "a variable that is NaN, which goes to the overflow as in ROOT"
+Output = TypeVar("Output")
 
 
 class Job(NamedTuple):
-    """A histogram to fill, with the edges of each of the selection's variables."""
+    """A histogram of a selection's one variable."""
 
     selection: Selection
-    axes: tuple[tuple[float, ...], ...]
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """Cells on each axis, with flow."""
-        return tuple(len(edges) + 1 for edges in self.axes)
+    edges: tuple[float, ...]
 
 
 @dataclass
 class Tally:
-    """Each cell's sum of weights and of their squares, and counts of invalid arithmetic."""
+    """Sums of weights and of their squares, a row a bin with flow; counts of invalid arithmetic."""
 
     sums: Array
     invalid: Counter[str] = field(default_factory=Counter)
+
+    @classmethod
+    def empty(cls, job: Job) -> Tally:
+        return cls(np.zeros((len(job.edges) + 1, 2)))
 
     def __add__(self, other: Tally) -> Tally:
         return Tally(self.sums + other.sums, self.invalid + other.invalid)
 
 
-class Task(NamedTuple):
-    """The jobs of one share of one file."""
-
-    ntuple: Ntuple
-    chain: Chain | None
-    jobs: Sequence[Job]
-    share: Share
-
-
-def tally(task: Task, advance: Callable[[float], None] = lambda _: None) -> list[Tally]:
-    """Run a task, telling ``advance`` what fraction of the file each block was."""
-    tallies = [Tally(np.zeros((np.prod(job.shape), 2))) for job in task.jobs]
-    # Equal edges become one array, by whose identity their bins are shared.
-    bounds = {edges: np.array([-np.inf, *edges, np.inf]) for job in task.jobs for edges in job.axes}
-    axes = [[bounds[edges] for edges in job.axes] for job in task.jobs]
-    with task.ntuple.open() as table, np.errstate(all="ignore"):
-        program = Program(table, task.chain)
-        draws = [program.draw(job.selection) for job in task.jobs]
-        order = _by_cut(draws)
-        for block in Selector.over(program, task.share):
-            for group in order:
-                located: dict[Any, tuple[Array, int]] = {}
-                for number in group:
-                    _fill(block, draws[number], axes[number], tallies[number], located)
-            advance(table.progress(block.chunk))
-    return tallies
+def _in_order(
+    function: Callable[[Any], Output], items: Iterable[Any], workers: int
+) -> Generator[Output]:
+    """`map` on threads, which takes items no faster than it can start them."""
+    if workers == 1:
+        yield from map(function, items)
+        return
+    running: deque[Future[Output]] = deque()
+    with ThreadPoolExecutor(workers) as pool:
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) > workers:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
 
 
-def _by_cut(draws: Sequence[Draw]) -> list[list[int]]:
-    """Jobs that differ only in their weights, which find their bins once."""
-    groups: dict[Any, list[int]] = {}
-    for number, draw in enumerate(draws):
-        groups.setdefault((draw.cut, draw.variables), []).append(number)
-    return list(groups.values())
+def tally(
+    ntuple: Ntuple,
+    chain: Chain | None,
+    jobs: Sequence[Job],
+    workers: int,
+    advance: Callable[[float], None],
+) -> list[Tally]:
+    """Fill from one file, telling ``advance`` each further fraction of it that is done.
+
+    Chunks are summed in their order, so the number of workers changes no digit.
+    """
+    totals = [Tally.empty(job) for job in jobs]
+    with ntuple.open() as table:
+        filler = _Filler(Program(table, chain), jobs)
+        chunks = table.chunks(filler.program.leaves)
+        with contextlib.closing(_in_order(filler.fill, chunks, workers)) as parts:
+            for fraction, part in parts:
+                totals = [total + more for total, more in zip(totals, part, strict=True)]
+                advance(fraction)
+    return totals
 
 
-def _fill(
-    block: Selector, draw: Draw, axes: list[Array], total: Tally, located: dict[Any, Any]
-) -> None:
+class _Filler:
+    def __init__(self, program: Program, jobs: Sequence[Job]) -> None:
+        self.program, self.jobs = program, jobs
+        self.draws = [program.draw(job.selection) for job in jobs]
+        # Jobs that differ only in their weights find their bins once.
+        groups: dict[tuple[Any, ...], list[int]] = {}
+        for number, (job, draw) in enumerate(zip(jobs, self.draws, strict=True)):
+            groups.setdefault((draw.cut, draw.variables, job.edges), []).append(number)
+        self.groups = [
+            (np.array([-np.inf, *edges, np.inf]), group) for (*_, edges), group in groups.items()
+        ]
+
+    def fill(self, read: Callable[[], Chunk]) -> tuple[float, list[Tally]]:
+        chunk, tallies = read(), [Tally.empty(job) for job in self.jobs]
+        with np.errstate(all="ignore"):
+            for block in Selector.over(self.program, chunk):
+                for bounds, group in self.groups:
+                    _fill(block, bounds, [(self.draws[i], tallies[i]) for i in group])
+        return self.program.table.progress(chunk), tallies
+
+
+def _fill(block: Selector, bounds: Array, group: list[tuple[Draw, Tally]]) -> None:
     from hepinfer.inputs.fill_kernel import accumulate, locate
 
-    selected = block.select(draw)
-    rows = selected.rows.view(np.uint64)
-    key = tuple(map(id, (selected.rows, *axes)))
-    if key not in located:
-        cells, pairs = np.zeros(len(rows), np.uint32), zip(selected.variables, axes, strict=True)
-        located[key] = cells, sum(locate(values, rows, bounds, cells) for values, bounds in pairs)
-    cells, any_nan = located[key]
-    accumulate(cells, rows, selected.weights, total.sums)
-    if not np.isfinite(total.sums.sum()):
-        block.check_weights(draw, selected)
-    total.invalid.update(selected.invalid)
-    if any_nan:
-        nan = np.isnan([values[rows] for values in selected.variables]).any(axis=0)
-        total.invalid += {NAN_VARIABLE: int(np.count_nonzero(selected.weights[rows[nan]]))}
+    rows = None
+    for draw, total in group:
+        selected = block.select(draw)
+        (values,) = selected.variables
+        # An array among the weights makes a loop, and so rows, of its own.
+        if selected.rows is not rows:
+            rows, cells = selected.rows, np.empty(len(selected.rows), np.uint32)
+            any_nan = locate(values, rows.view(np.uint64), bounds, cells)
+        accumulate(cells, rows.view(np.uint64), selected.weights, total.sums)
+        if not np.isfinite(total.sums.sum()):
+            block.check_weights(draw, selected)
+        total.invalid.update(selected.invalid)
+        if any_nan:
+            weights = selected.weights[rows[np.isnan(values[rows])]]
+            total.invalid += {NAN_VARIABLE: int(np.count_nonzero(weights))}

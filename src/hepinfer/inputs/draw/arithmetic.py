@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hepinfer.expressions import FUNCTIONS
+
 Flags = dict[str, Any]
 
 # A fixed index past the end of an array: ROOT passes over the entry, whatever surrounds the index.
@@ -94,6 +96,17 @@ BUILTINS: dict[str, Callable[..., Value]] = {
     "builtin acos": _zero_if(_beyond_one, np.arccos, "the acos of a number beyond ±1"),
     "builtin atanh": _zero_if(_beyond_one, np.arctanh, "the atanh of a number beyond ±1"),
     "builtin acosh": _zero_if(lambda x: x < 1, np.arccosh, "the acosh of a number below 1"),
+    "builtin TMath::ErfInverse": _zero_if(
+        lambda x: np.abs(x) >= 1, FUNCTIONS["erfinv"].value, "an ErfInverse not within ±1"
+    ),
+    "builtin TMath::NormQuantile": _zero_if(
+        lambda p: (p <= 0) | (p >= 1),
+        FUNCTIONS["TMath::NormQuantile"].value,
+        "a NormQuantile not between 0 and 1",
+    ),
+    # The two pairs differ in which argument wins against NaN.
+    "builtin TMath::Min": lambda a, b: Value(np.where(a <= b, a, b), {}),
+    "builtin TMath::Max": lambda a, b: Value(np.where(a >= b, a, b), {}),
     "builtin min": lambda a, b: Value(np.where(b < a, b, a), {}),
     "builtin max": lambda a, b: Value(np.where(a < b, b, a), {}),
     "builtin strstr": lambda text, part: Value(np.strings.find(text, part) >= 0, {}),

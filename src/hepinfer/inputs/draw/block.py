@@ -25,10 +25,11 @@ from hepinfer.inputs.draw.arithmetic import (
     merged,
     where_evaluated,
 )
-from hepinfer.inputs.draw.program import ALT, EACH, REDUCTIONS, Program
+from hepinfer.inputs.draw.program import ALT, EACH, REDUCTIONS, Program, is_chained
 from hepinfer.inputs.tables.base import Chunk, Leaf
 
 _LOGICAL = frozenset({"&&", "||", "!", "*"})
+_CHAINED = "a chain such as a<x<b, in which ROOT compares with 0 or 1; a range is a<x && x<b"
 _ALT_AFTER_FIRST = (
     "an Alt$ of a single value beside an array, where ROOT takes the alternative for every "
     "element after the first"
@@ -162,7 +163,7 @@ class Block:
         all_offsets = self.chunk.columns[column.value].offsets
         for offsets, argument in zip(all_offsets[:dimensions], column.arguments, strict=False):
             if argument is EACH:
-                # The condition of MaxIf$ can have more open indices than the loop it runs in.
+                # The alternative of an Alt$ can be evaluated outside its formula's loop.
                 index = loop.indices[level] if level < len(loop.indices) else 0
                 level += 1
             else:
@@ -190,7 +191,8 @@ class Block:
     def _evaluate(self, item: Node, loop: Loop) -> Value:
         operation = item.operation
         if operation in FUNCTIONS or operation in BUILTINS:
-            return _apply(operation, [self.value(argument, loop) for argument in item.arguments])
+            array, flags = _apply(operation, [self.value(part, loop) for part in item.arguments])
+            return Value(array, flags | {_CHAINED: np.True_} if is_chained(item) else flags)
         if operation == "column":
             return self._column(item, loop)
         if operation in REDUCTIONS:
@@ -207,19 +209,19 @@ class Block:
             return Value(loop.entry + float(self.chunk.start), {})
         return Value(np.asarray(item.value)[()], {})
 
-    def _own_loop(self, formula: Node) -> tuple[Loop, Value, Any]:
+    def _own_loop(self, formula: Node, *beside: Node) -> tuple[Loop, Value, Any]:
         """A formula in a loop of its own, and which instances ROOT counts, or None for all."""
-        loop = self.loop([formula])
+        loop = self.loop([formula, *beside])
         array, flags = _poisoned(self.value(formula, loop))
         present = ~loop.full(flags[ABSENT]) if ABSENT in flags else None
         flags = {phrase: loop.full(mask) for phrase, mask in flags.items() if phrase != ABSENT}
         return loop, Value(loop.full(array), flags), present
 
-    def _reduction(self, operation: str, formula: Node, condition: Node | None = None) -> Value:
-        loop, (array, flags), kept = self._own_loop(formula)
-        if condition is not None:
+    def _reduction(self, operation: str, formula: Node, *conditions: Node) -> Value:
+        loop, (array, flags), kept = self._own_loop(formula, *conditions)
+        for condition in conditions:
             passed, reasons = _poisoned(self.value(condition, loop))
-            passed = loop.full((passed != 0) | reasons.get(ABSENT, False))
+            passed = loop.full((passed != 0) & ~reasons.get(ABSENT, np.False_))
             reasons = {phrase: mask for phrase, mask in reasons.items() if phrase != ABSENT}
             flags = merged(where_evaluated(flags, passed), reasons)
             kept = passed if kept is None else kept & passed

@@ -20,6 +20,7 @@ REDUCTIONS = frozenset(
 )
 ALT = "builtin Alt$"
 _CONSTANTS = {"pi": math.pi, "true": 1.0, "false": 0.0, "kTRUE": 1.0, "kFALSE": 0.0}
+_ORDERINGS = ("<", "<=", ">", ">=")
 _COUNTERS = ("Iteration$", "Length$", "LocalEntry$")
 
 
@@ -71,6 +72,13 @@ class Draw(NamedTuple):
     weight: Node | None
 
 
+def is_chained(item: Node) -> bool:
+    """Whether a node orders a number against the 0 or 1 of another ordering, as -1<x<1 does."""
+    return (
+        item.operation in _ORDERINGS and sum(a.operation in _ORDERINGS for a in item.arguments) == 1
+    )
+
+
 class Program:
     """Binds selections to a table. ``chain`` is None where it has not been counted."""
 
@@ -94,7 +102,7 @@ class Program:
             self._formula(text, False) if text and text.strip() else None
             for text in (selection.cut, selection.weight)
         )
-        if cut and cut.operation not in ("&&", "||", "!", "<", "<=", ">", ">=", "==", "!="):
+        if cut and cut.operation not in ("&&", "||", "!", "==", "!=", *_ORDERINGS):
             weight = self._made("*", cut, weight) if weight else cut
         if self.table.weight != 1:
             scale = self._made("number", value=self.table.weight)
@@ -215,6 +223,12 @@ class Program:
             valid = not any(kinds) or operation == "builtin Length$"
         if not valid:
             raise self._error(text, 'mixes text and numbers. Compare text as in name=="abc".')
+        if (
+            operation in ("<=", ">=")
+            and is_chained(made)
+            and made.arguments[1].operation == operation
+        ):
+            raise self._error(text, "chains comparisons, which ROOT refuses. Join them with &&.")
         if (
             operation == "text"
             or (operation == "column" and made.value.text)

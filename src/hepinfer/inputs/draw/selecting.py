@@ -14,7 +14,7 @@ from hepinfer.expressions import Node, quoted
 from hepinfer.inputs.draw.arithmetic import ABSENT, MISSING, Flags, Value, merged
 from hepinfer.inputs.draw.block import Block, Loop
 from hepinfer.inputs.draw.program import Draw, Program
-from hepinfer.inputs.tables.base import Chunk, Share
+from hepinfer.inputs.tables.base import Chunk
 
 # Numbers in one array of a block, to stay in the processor's cache, and in all of its arrays.
 BLOCK_NUMBERS = 2**16
@@ -38,14 +38,11 @@ class Selector(Block):
     """A block that shares cuts and weights between selections."""
 
     @classmethod
-    def over(cls, program: Program, share: Share) -> Iterator[Selector]:
-        """The blocks of a share of the program's table."""
-        numbers = min(BLOCK_NUMBERS, TOTAL_NUMBERS // max(program.size, 1))
-        for chunk in program.table.chunks(program.leaves, share):
-            longest = max([chunk.size, *(len(column.values) for column in chunk.columns.values())])
-            entries = max(numbers, 2**12) * chunk.size // max(longest, 1)
-            for part in chunk.split(max(entries, 1)):
-                yield cls(program, part)
+    def over(cls, program: Program, chunk: Chunk) -> Iterator[Selector]:
+        """The blocks of a chunk."""
+        numbers = max(2**12, min(BLOCK_NUMBERS, TOTAL_NUMBERS // max(program.size, 1)))
+        longest = max([1, chunk.size, *(len(column.values) for column in chunk.columns.values())])
+        return (cls(program, part) for part in chunk.split(max(1, numbers * chunk.size // longest)))
 
     def __init__(self, program: Program, chunk: Chunk) -> None:
         super().__init__(program, chunk)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -73,17 +73,6 @@ class Chunk:
         return f"entry {self.start + entry}" if self.lines is None else f"line {self.lines[entry]}"
 
 
-class Share(NamedTuple):
-    """Part ``number`` of ``total``: what one task reads of a file."""
-
-    number: int = 0
-    total: int = 1
-
-    def of(self, items: Sequence[Any]) -> Sequence[Any]:
-        size = len(items)
-        return items[size * self.number // self.total : size * (self.number + 1) // self.total]
-
-
 class Table(ABC):
     """Open events. ``name`` serves messages, and ``weight`` multiplies every entry's."""
 
@@ -106,8 +95,8 @@ class Table(ABC):
         """The column of this name, or an `InputError` if it exists but cannot be used."""
 
     @abstractmethod
-    def chunks(self, leaves: Collection[Leaf], share: Share) -> Iterator[Chunk]:
-        """The given columns, a bounded number of entries at a time."""
+    def chunks(self, leaves: Collection[Leaf]) -> Iterator[Callable[[], Chunk]]:
+        """Functions that each give the next few entries of these columns, on any thread."""
 
     def progress(self, chunk: Chunk) -> float:
         """The fraction of the table that a chunk makes up."""

@@ -10,7 +10,7 @@ import io
 import itertools
 import math
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -18,7 +18,7 @@ import numpy as np
 from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.inputs.rootfile import reading
-from hepinfer.inputs.tables.base import Chunk, Column, Leaf, Share, Table
+from hepinfer.inputs.tables.base import Chunk, Column, Leaf, Table
 
 # The layout, the decimal sign and which columns hold text are judged from this many lines.
 SAMPLE_LINES = 1000
@@ -87,12 +87,12 @@ class DelimitedTable(Table):
         given = [cell for cell in cells if not _is_missing(cell)]
         return Leaf(matches[0], text=2 * sum(map(_is_number, given)) < len(given))
 
-    def chunks(self, leaves: Collection[Leaf], share: Share) -> Iterator[Chunk]:
+    def chunks(self, leaves: Collection[Leaf]) -> Iterator[Callable[[], Chunk]]:
         start, rows, size = 0, self._rows(), max(1024, CHUNK_CELLS // len(self._header))
         with self._reading():
-            while share.number == 0 and (batch := list(itertools.islice(rows, size))):
+            while batch := list(itertools.islice(rows, size)):
                 columns = {leaf: Column(self._values(leaf, batch)) for leaf in leaves}
-                yield Chunk(start, len(batch), columns, [line for line, _ in batch])
+                yield functools.partial(Chunk, start, len(batch), columns, [n for n, _ in batch])
                 start += len(batch)
 
     @contextlib.contextmanager

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+import functools
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import awkward as ak
 import numpy as np
 
 from hepinfer.errors import InputError
-from hepinfer.inputs.tables.base import CHUNK_ENTRIES, Chunk, Leaf, NestedTable, Share
+from hepinfer.inputs.tables.base import CHUNK_ENTRIES, Chunk, Leaf, NestedTable
 
 
 class MemoryTable(NestedTable):
@@ -40,11 +41,11 @@ class MemoryTable(NestedTable):
                 raise self.unusable(field, "mixed or unknown objects", ()) from None
         return self._arrays[field].type.content
 
-    def chunks(self, leaves: Collection[Leaf], share: Share) -> Iterator[Chunk]:
-        for start in share.of(range(0, self.entries, CHUNK_ENTRIES)):
+    def chunks(self, leaves: Collection[Leaf]) -> Iterator[Callable[[], Chunk]]:
+        for start in range(0, self.entries, CHUNK_ENTRIES):
             stop = min(start + CHUNK_ENTRIES, self.entries)
             part = {field: array[start:stop] for field, array in self._arrays.items()}
-            yield self.chunk(start, stop, leaves, part.__getitem__)
+            yield functools.partial(self.chunk, start, stop, leaves, part.__getitem__)
 
 
 def _columns(events: Any) -> dict[str, Any]:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+import functools
+from collections.abc import Callable, Collection, Iterator
 from typing import IO, Any
 
 import awkward as ak
 import pyarrow.parquet
 
 from hepinfer.inputs.rootfile import reading
-from hepinfer.inputs.tables.base import CHUNK_ENTRIES, Chunk, Leaf, NestedTable, Share
+from hepinfer.inputs.tables.base import CHUNK_ENTRIES, Chunk, Leaf, NestedTable
 
 
 class ParquetTable(NestedTable):
@@ -30,15 +31,11 @@ class ParquetTable(NestedTable):
         except (TypeError, ValueError, NotImplementedError):
             raise self.unusable(field, kind, ()) from None
 
-    def chunks(self, leaves: Collection[Leaf], share: Share) -> Iterator[Chunk]:
-        metadata = self._file.metadata
-        groups = share.of(range(metadata.num_row_groups))
-        if not groups:
-            return
-        start = sum(metadata.row_group(group).num_rows for group in range(groups[0]))
-        fields = list({leaf.field for leaf in leaves})
+    def chunks(self, leaves: Collection[Leaf]) -> Iterator[Callable[[], Chunk]]:
+        start, fields = 0, list({leaf.field for leaf in leaves})
         with reading(self.name):
-            for batch in self._file.iter_batches(CHUNK_ENTRIES, groups, fields, use_threads=False):
+            for batch in self._file.iter_batches(CHUNK_ENTRIES, columns=fields, use_threads=False):
                 arrays = {field: ak.from_arrow(batch[field]) for field in fields}
-                yield self.chunk(start, start + len(batch), leaves, arrays.__getitem__)
-                start += len(batch)
+                stop = start + len(batch)
+                yield functools.partial(self.chunk, start, stop, leaves, arrays.__getitem__)
+                start = stop

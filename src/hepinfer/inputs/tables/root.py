@@ -5,12 +5,15 @@ from __future__ import annotations
 import functools
 import itertools
 from abc import abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 from hepinfer.errors import InputError
 from hepinfer.inputs.rootfile import RootFile, kind_of, reading
-from hepinfer.inputs.tables.base import CHUNK_ENTRIES, Chunk, Leaf, NestedTable, Share
+from hepinfer.inputs.tables.base import CHUNK_ENTRIES, Chunk, Leaf, NestedTable
+
+# Uncompressed bytes to read at a time, where the baskets allow it.
+CHUNK_BYTES = 2**24
 
 
 def open_tree(file: RootFile, name: str | None) -> NestedTable:
@@ -41,15 +44,24 @@ class _RootTable(NestedTable):
     def boundaries(self, leaves: Collection[Leaf]) -> Sequence[int]:
         """The entries at which compressed blocks start."""
 
-    def chunks(self, leaves: Collection[Leaf], share: Share) -> Iterator[Chunk]:
+    def chunks(self, leaves: Collection[Leaf]) -> Iterator[Callable[[], Chunk]]:
+        # Cutting only between blocks spares decompressing any twice.
+        cuts = [0]
         with reading(self.name):
-            # Cutting only between blocks spares decompressing any twice.
-            cuts = [0]
+            least = self.chunk_entries(leaves)
             for boundary in self.boundaries(leaves):
-                if boundary - cuts[-1] >= CHUNK_ENTRIES / 2 and boundary < self.entries:
+                if boundary - cuts[-1] >= least and boundary < self.entries:
                     cuts.append(boundary)
-            for start, stop in share.of(list(itertools.pairwise([*cuts, self.entries]))):
-                yield self.chunk(start, stop, leaves, functools.partial(self._read, start, stop))
+        for start, stop in itertools.pairwise([*cuts, self.entries] if self.entries else []):
+            yield functools.partial(self._chunk, start, stop, leaves)
+
+    def chunk_entries(self, leaves: Collection[Leaf]) -> float:
+        """The fewest entries worth reading together."""
+        return 1
+
+    def _chunk(self, start: int, stop: int, leaves: Collection[Leaf]) -> Chunk:
+        with reading(self.name):
+            return self.chunk(start, stop, leaves, functools.partial(self._read, start, stop))
 
     def _read(self, start: int, stop: int, field: str) -> Any:
         array = self.fields[field].array(entry_start=start, entry_stop=stop, array_cache=None)
@@ -98,6 +110,10 @@ class _TTree(_RootTable):
             return branch.interpretation.awkward_form(branch.file).type
         except Exception:  # uproot has many ways to say that it does not know a class
             raise self.unusable(field, f"objects of the class {branch.typename}", ()) from None
+
+    def chunk_entries(self, leaves: Collection[Leaf]) -> float:
+        size = sum(self.fields[leaf.field].member("fTotBytes") for leaf in leaves)
+        return max(1, min(CHUNK_ENTRIES, self.entries * CHUNK_BYTES / max(size, 1)))
 
     def boundaries(self, leaves: Collection[Leaf]) -> Sequence[int]:
         baskets = (self.fields[leaf.field].entry_offsets for leaf in leaves)

@@ -1,0 +1,109 @@
+"""Writing histograms to ROOT files."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hepinfer.errors import InputError
+from hepinfer.files import atomic
+from hepinfer.inputs.histogram import Histogram
+from hepinfer.inputs.rootfile import RootFile, kind_of, reading
+from hepinfer.model.specification import Specification, Variation
+
+
+def write_histograms(path: str | os.PathLike[str], histograms: Mapping[str, Histogram]) -> None:
+    """Add TH1D to a ROOT file, atomically. What it held stays, if only as an older cycle."""
+    import uproot
+
+    target = Path(path)
+    if target.suffix.lower() != ".root":
+        raise InputError(f"{target}: histograms are written as ROOT files. End the name in .root.")
+    for name in histograms:
+        if not re.fullmatch(r"[^/;:]+(/[^/;:]+)*", name):
+            raise InputError(f"{name!r} cannot name a histogram. Use a name such as region/sample.")
+    exists = target.exists()
+    if exists:
+        _check_free(target, histograms)
+    with atomic(target) as temporary:
+        if exists:
+            shutil.copy(target, temporary)
+        with temporary.open("r+b" if exists else "w+b") as stream:
+            with reading(str(target)):
+                file = (uproot.update if exists else uproot.recreate)(stream)
+            with file:
+                for name, histogram in histograms.items():
+                    file[name] = _th1(histogram)
+
+
+def write_templates(spec: Specification, path: str | os.PathLike[str]) -> None:
+    """Write a model's histograms as ``channel/data``, ``channel/sample`` and, for each shape
+    systematic, ``channel/sample_systematicUp`` and ``...Down``."""
+    histograms = {}
+    for channel in spec.channels:
+        found = [] if channel.blinded else [("data", channel.observed, channel.observed)]
+        for sample in channel.samples:
+            variances = None if sample.errors is None else sample.errors**2
+            found.append((sample.name, sample.nominal, variances))
+            for shape in (item for item in sample.modifiers if isinstance(item, Variation)):
+                stem = f"{sample.name}_{shape.parameter}"
+                found += [(f"{stem}Up", shape.up, None), (f"{stem}Down", shape.down, None)]
+        for label, values, variances in found:
+            name = f"{channel.name}/{label}"
+            if name in histograms:
+                raise InputError(f"Two histograms would be named {name!r}. Rename the sample.")
+            histogram = Histogram.from_arrays(values, variances, channel.edges, name)
+            histograms[name] = replace(histogram, label=channel.label)
+    if not histograms:
+        raise InputError("The model has no channel of histograms, so there is nothing to write.")
+    write_histograms(path, histograms)
+
+
+def _check_free(target: Path, names: Mapping[str, Any]) -> None:
+    """A histogram may supersede another, but must not hide a tree or a directory."""
+    with RootFile(target) as file:
+        classes = file.classnames()
+    for name in names:
+        folders = [name[:end] for end, character in enumerate(name) if character == "/"]
+        taken = [
+            folder
+            for folder in folders
+            if not classes.get(folder, "TDirectory").startswith("TDirectory")
+        ]
+        taken += [name] * (kind_of(classes.get(name, "TH1D")) != "histogram")
+        if taken:
+            raise InputError(
+                f"{target}: {taken[0]!r} is a {classes[taken[0]]}. Choose another name."
+            )
+
+
+def _th1(histogram: Histogram) -> Any:
+    from uproot.writing import identify
+
+    values, variances = histogram.values, histogram.variances
+    edges = np.arange(len(values) + 1.0) if histogram.edges is None else histogram.edges
+    sums, squares = histogram.sums, histogram.squares
+    equal = np.array_equal(edges, np.linspace(edges[0], edges[-1], len(edges)))
+    axis = identify.to_TAxis(
+        "xaxis", histogram.label, len(values), edges[0], edges[-1], None if equal else edges
+    )
+    centres = (edges[1:] + edges[:-1]) / 2
+    return identify.to_TH1x(
+        fName=None,
+        fTitle=histogram.label,
+        data=sums,
+        fEntries=sums.sum() ** 2 / (squares.sum() or 1.0),
+        fTsumw=values.sum(),
+        fTsumw2=variances.sum(),
+        fTsumwx=values @ centres,
+        fTsumwx2=values @ centres**2,
+        fSumw2=squares,
+        fXaxis=axis,
+    )
