@@ -1,0 +1,70 @@
+"""``hepinfer run``: answer an analysis's questions, and write the results and a report."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hepinfer.cli import declared
+from hepinfer.formats.options import DataOptions, ModelOptions
+from hepinfer.plugin.options import Options
+
+
+@contextlib.contextmanager
+def _status_line() -> Iterator[Callable[[str], None]]:
+    """Shows the current step on a terminal, in a line that the next output replaces."""
+
+    def show(step: str) -> None:
+        if sys.stderr.isatty():
+            click.echo(f"\033[K{step and f'{step}...'}\r", nl=False, err=True)
+
+    try:
+        yield show
+    finally:
+        show("")
+
+
+def _run(models: tuple[str, ...], output: str, report: bool, as_json: bool, **values: Any) -> None:
+    from hepinfer.report.running import run
+
+    model = list(models) if len(models) > 1 else next(iter(models), None)
+    with _status_line() as progress:
+        found = run(model, output, report=report, progress=progress, **declared.given(values))
+    declared.emit(found, as_json)
+    if not as_json:
+        names = ("results.json", "report.html")[: 1 + report]
+        click.echo("\nWrote " + " and ".join(str(Path(output, name)) for name in names) + ".")
+    found.check()
+
+
+command = click.Command(
+    "run",
+    callback=_run,
+    params=[
+        click.Argument(["models"], nargs=-1, metavar="[MODEL]..."),
+        click.Option(
+            ["-o", "--output"],
+            metavar="DIR",
+            default="results",
+            help="Where to write. Default: results.",
+        ),
+        click.Option(
+            ["--report/--no-report"],
+            default=True,
+            help="With --no-report, only results.json is written.",
+        ),
+        declared.JSON,
+        *declared.options(
+            Options.model_fields | DataOptions.model_fields | ModelOptions.model_fields
+        ),
+    ],
+    help="Answer the questions that MODEL lists, or the usual ones for its kind.\n\n"
+    "DIR gets results.json and report.html, with the plots as PDF and the tables as LaTeX and "
+    "as a HEPData submission. If a question has no answer, the others are still written and "
+    "the exit status is 2 or 3.",
+)

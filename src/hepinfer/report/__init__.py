@@ -1,0 +1,1 @@
+"""Runs an analysis's questions, and presents results as plots, HTML, LaTeX and HEPData."""

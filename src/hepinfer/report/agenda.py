@@ -1,0 +1,105 @@
+"""Decides which questions a run asks, and checks them all before any is answered."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hepinfer.errors import InputError
+from hepinfer.formats.loading import load
+from hepinfer.formats.options import DataOptions, ModelOptions
+from hepinfer.model.model import Model
+from hepinfer.plugin.dispatch import find, parse_options
+from hepinfer.report.provenance import home
+from hepinfer.validation import validate
+
+MAX_QUESTIONS = 200
+# These apply to every model that they are usual for, so a refusal is a fault in the input.
+_ESSENTIAL = ("fit", "significance", "limit", "search")
+
+Asked = tuple[str, Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Item:
+    """One question. An ``optional`` one is skipped if it does not apply to the model."""
+
+    key: str
+    verb: str
+    options: dict[str, Any]
+    optional: bool
+
+
+def agenda(model: Model, listed: tuple[Asked, ...], shared: Mapping[str, Any]) -> list[Item]:
+    """The ``listed`` questions, or else the usual ones, with the ``shared`` options on top."""
+    if len(listed) > MAX_QUESTIONS:
+        raise InputError(f"A run takes at most {MAX_QUESTIONS} questions. Split them up.")
+    items: dict[str, Item] = {}
+    for number, (verb, given) in enumerate(listed or usual(model), start=1):
+        options = {key: value for key, value in given.items() if value is not None} | dict(shared)
+        if listed:
+            try:
+                options = _checked(model, verb, options)
+            except InputError as error:
+                origin = f"{model.spec.inputs[0]}: " if model.spec.inputs else ""
+                raise InputError(f"{origin}question {number} ({verb}): {error}") from None
+        key = next(key for key in _keys(verb, options.get("method")) if key not in items)
+        items[key] = Item(key, verb, options, optional=not listed and key not in _ESSENTIAL)
+    return list(items.values())
+
+
+def usual(model: Model) -> list[Asked]:
+    """What a review would ask of this kind of model."""
+    from hepinfer.model.binned import BinnedTerm
+
+    spec = model.spec
+    binned = bool(spec.channels) or any(isinstance(term, BinnedTerm) for term in spec.terms)
+    checks = ["yields", "gof"] if binned else ["predict"]
+    if not spec.pois or not model.free[model.index(model.poi)]:
+        return _plainly("fit", *checks)
+    if model.floating:
+        return _plainly("search", "fit", "evidence", *checks)
+    if any(p.constraint and not p.fixed for p in model.parameters):
+        checks.append("impacts")
+    poi = model.parameters[model.index(model.poi)]
+    # Only a signal strength can be absent. A mass or a slope is measured.
+    if not (poi.low == 0 or (binned and poi.low < 0 < poi.high)):
+        return _plainly("fit", "interval", "scan", *checks)
+    return [
+        *_plainly("fit", "significance", "limit"),
+        ("limit", {"method": "bayes"}),
+        *_plainly("interval", "evidence", "scan", *checks),
+    ]
+
+
+def _plainly(*verbs: str) -> list[Asked]:
+    return [(verb, {}) for verb in verbs]
+
+
+def _keys(verb: str, method: str | None) -> Iterator[str]:
+    yield verb
+    stem = f"{verb}_{method}" if method else verb
+    yield stem
+    yield from (f"{stem}_{n}" for n in itertools.count(2))
+
+
+def _checked(model: Model, verb: str, options: dict[str, Any]) -> dict[str, Any]:
+    """``options``, validated, with their paths made relative to the analysis file."""
+    method = options.get("method")
+    backend = find(verb, None if method is None else str(method))
+    own = {key: value for key, value in options.items() if key != "method"}
+    reading, data = (
+        {
+            key: own.pop(key)
+            for key in schema.model_fields.keys() & own - backend.options.model_fields.keys()
+        }
+        for schema in (ModelOptions, DataOptions)
+    )
+    parsed = parse_options(backend, own)
+    validate(DataOptions, data, lambda at: f"Option {at[0]!r}")
+    load(model, **reading)
+    base = home(model.spec.inputs)
+    return options | {key: base / value for key, value in parsed if isinstance(value, Path)}

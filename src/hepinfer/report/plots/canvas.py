@@ -1,0 +1,201 @@
+"""What all plots share: the style, the layout, and the safe display of users' names."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import io
+import logging
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib as mpl
+import mplhep
+from matplotlib import mathtext, ticker
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+
+from hepinfer.results.base import Result
+
+# M. Petroff's sequence, which readers with any colour vision can tell apart (arXiv:2107.02270).
+COLOURS = BLUE, AMBER, RED, GREY, *_ = (
+    "#3f90da", "#ffa90e", "#bd1f01", "#94a4a2", "#832db6",
+    "#a96b59", "#e76300", "#b9ac70", "#717581", "#92dadd",
+)  # fmt: skip
+GUIDE: dict[str, Any] = {"color": "#555555", "linestyle": ":", "linewidth": 1}
+WIDTH, HEIGHT = 6.0, 4.4
+
+_STYLE = {
+    **mplhep.style.ATLAS,
+    "font.family": ["TeX Gyre Heros", "DejaVu Sans"],
+    "font.size": 12,
+    **dict.fromkeys(["xtick.labelsize", "ytick.labelsize", "legend.fontsize"], 11),
+    **dict.fromkeys(["axes.labelsize", "axes.titlesize"], 13),
+    **dict.fromkeys(["xtick.major.size", "ytick.major.size"], 6),
+    # Minor ticks, and titles that find their own place, would take most of the drawing time.
+    **dict.fromkeys(["xtick.minor.visible", "ytick.minor.visible"], False),
+    "axes.titley": 1.0,
+    "axes.titlelocation": "left",
+    "axes.labelpad": 4,
+    "axes.autolimit_mode": "data",
+    "axes.formatter.limits": (-4, 6),
+    "axes.formatter.use_mathtext": False,
+    "axes.formatter.useoffset": False,
+    "axes.unicode_minus": True,
+    "axes.prop_cycle": mpl.cycler(color=COLOURS),
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
+    "hatch.linewidth": 0.5,
+    "legend.borderpad": 0.4,
+    "legend.columnspacing": 1.2,
+    "legend.handlelength": 1.6,
+    "lines.linewidth": 1.6,
+    "lines.markersize": 4,
+    "mathtext.default": "regular",
+    "svg.fonttype": "path",
+    "svg.hashsalt": "hepinfer",
+    "text.parse_math": True,
+    "text.usetex": False,
+}
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """A plot that a result offers. An ``extra`` one is left out of the report."""
+
+    name: str
+    caption: str
+    draw: Callable[[], Figure]
+    extra: bool = False
+
+
+@functools.singledispatch
+def drawings(result: Result) -> Iterable[Drawing]:
+    """The plots of a result, the main one first. Each kind of result registers its own."""
+    return ()
+
+
+@contextlib.contextmanager
+def styled() -> Iterator[None]:
+    """Apply the style without changing the user's settings."""
+    fonts = logging.getLogger("fontTools")
+    level = fonts.level
+    fonts.setLevel(logging.ERROR)
+    try:
+        with mpl.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+            # A name in a script that the fonts lack shows as boxes; its caption has it in full.
+            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+            yield
+    finally:
+        fonts.setLevel(level)
+
+
+class Plot(Figure):
+    """A figure that keeps its style wherever it is saved, and shows itself in a notebook."""
+
+    def draw(self, renderer: Any) -> None:
+        with styled():
+            super().draw(renderer)
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png")
+        return image.getvalue()
+
+
+def panels(
+    rows: Sequence[float] = (1,),
+    columns: Sequence[float] = (1,),
+    *,
+    size: tuple[float, float] = (WIDTH, HEIGHT),
+    left: float = 0.9,
+    bottom: float = 0.6,
+    right: float = 0.25,
+    top: float = 0.35,
+    gap: float = 0.06,
+    **sharing: Any,
+) -> tuple[Figure, list[Axes]]:
+    """A figure and its axes, row by row. Margins are in inches: automatic layout draws twice."""
+    width, height = size
+    figure = Plot(figsize=size)
+    grid = figure.add_gridspec(
+        len(rows),
+        len(columns),
+        height_ratios=rows,
+        width_ratios=columns,
+        left=left / width,
+        right=1 - right / width,
+        bottom=bottom / height,
+        top=1 - top / height,
+        hspace=gap,
+        wspace=gap,
+    )
+    return figure, list(grid.subplots(squeeze=False, **sharing).flat)
+
+
+def single(xlabel: str, ylabel: str, **layout: Any) -> tuple[Figure, Axes]:
+    """A figure with one pair of labelled axes."""
+    figure, (axes,) = panels(**layout)
+    axes.set(xlabel=xlabel, ylabel=ylabel)
+    return figure, axes
+
+
+def literal(name: str, length: int = 40) -> str:
+    """A user's name as matplotlib will print it unchanged, with the middle cut if it is long."""
+    name = "".join(c if c.isprintable() else " " for c in name)
+    if len(name) > length:
+        name = f"{name[: length // 2]}…{name[len(name) - (length - 1) // 2 :]}"
+    return name.replace("$", r"\$")
+
+
+def margin(names: Iterable[str], points: float) -> float:
+    """Inches that hold the longest of some names in type of this size."""
+    widths = [sum(0.74 if c.isupper() or c in "mw…" else 0.55 for c in name) for name in names]
+    return 0.25 + max(widths, default=0) * points / 72
+
+
+def axis_label(label: str) -> str:
+    """An axis title, typeset if it is valid ``$...$`` or ROOT's ``m_{#mu#mu}``."""
+    typeset = label
+    if "$" not in label:
+        typeset = re.sub(r"\S*(?:[_^]\{|#[A-Za-z])\S*", r"$\g<0>$", label).replace("#", "\\")
+    if "$" in typeset and len(typeset) <= 120:
+        with contextlib.suppress(ValueError, RecursionError):
+            mathtext.MathTextParser("path").parse(typeset)
+            return typeset
+    return literal(label, 60)
+
+
+def logarithmic(axis: Axis) -> None:
+    """Give an axis whose limits are set a logarithmic scale, labelled without mathtext."""
+    assert axis.axes is not None
+    axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
+    low, high = sorted(axis.get_view_interval())
+    axis.set_major_locator(ticker.LogLocator(subs=(1,) if high > 300 * low else (1, 2, 5)))
+    axis.set_minor_locator(ticker.NullLocator())
+    axis.set_major_formatter(lambda value, _: _power(value))
+
+
+def _power(value: float) -> str:
+    if 1e-2 <= value < 1e4:
+        return f"{value:g}"
+    lead, exponent = f"{value:.0e}".split("e")
+    return f"{lead}×" * (lead != "1") + "10" + str(int(exponent)).translate(_SUPERSCRIPTS)
+
+
+def side_label(axes: Axes, y: float, text: str) -> None:
+    """A dotted level, named in the right margin."""
+    axes.axhline(y, **GUIDE)
+    axes.text(1.01, y, text, transform=axes.get_yaxis_transform(), va="center", fontsize=10)
+
+
+def headroom(axes: Axes, share: float) -> None:
+    """Leave this share of the height empty at the top, for a legend."""
+    scale = axes.yaxis.get_transform()
+    low, high = scale.transform(axes.get_ylim())
+    axes.set_ylim(scale.inverted().transform([low, low + (high - low) / (1 - share)]))

@@ -1,0 +1,152 @@
+"""``hepinfer run``: every question of an analysis, and the files that present the answers."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from hepinfer.checkpoints import resumable
+from hepinfer.errors import HepinferError, InputError, NoAnswerError
+from hepinfer.formats.loading import Source, load
+from hepinfer.formats.options import DataOptions, ModelOptions
+from hepinfer.model.model import Model
+from hepinfer.plugin.dispatch import versions
+from hepinfer.plugin.options import Options
+from hepinfer.report.agenda import Item, agenda
+from hepinfer.report.directory import Directory
+from hepinfer.report.provenance import describe, private
+from hepinfer.results.base import Result, plain
+from hepinfer.results.run import Failure, Run
+from hepinfer.validation import validate
+from hepinfer.verbs import ask
+
+
+class RunOptions(ModelOptions, DataOptions, Options):
+    """What applies to every question of a run."""
+
+
+def run(
+    model: Source = None,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    questions: Iterable[str | tuple[str, Mapping[str, Any]]] | None = None,
+    report: bool = True,
+    progress: Callable[[str], None] = lambda step: None,
+    **options: Any,
+) -> Run:
+    """Answer the questions that a model's file lists, or the usual ones for its kind.
+
+    A question without an answer does not stop the others. It is recorded in ``failures``, and
+    its error is raised by ``run[key]`` and by ``run.check()``.
+
+    Parameters
+    ----------
+    model
+        A model, or anything that `hepinfer.load` reads.
+    output
+        A directory for ``results.json``, ``report.html``, plots and tables.
+    questions
+        Verbs or ``(verb, options)`` pairs, in place of the file's.
+    report
+        Whether to write more than ``results.json``.
+    progress
+        Called with the name of each step as it begins.
+    **options
+        Those of `hepinfer.load`; and ``seed``, ``precision``, ``workers``, ``scheduler``,
+        ``asimov`` and ``inject``, which override those of every question.
+    """
+    options = {key: value for key, value in options.items() if value is not None}
+    parsed = validate(RunOptions, options, lambda at: f"Option {at[0]!r}")
+    reading = {key: value for key, value in options.items() if key in ModelOptions.model_fields}
+    shared = {key: getattr(parsed, key) for key in options if key not in reading}
+    model = load(model, **reading)
+    listed = model.spec.questions
+    if questions is not None:
+        given = [questions] if isinstance(questions, str) else questions
+        listed = tuple((asked, {}) if isinstance(asked, str) else asked for asked in given)
+    items = agenda(model, listed, shared)
+    directory = None if output is None else Directory(output)
+    found = replace(
+        _answer(model, items, progress),
+        seed=parsed.seed,
+        model_options=_recorded({key: getattr(parsed, key) for key in reading}, model),
+    )
+    if directory is None:
+        return found
+    # The answers are safe on disk before anything is drawn.
+    directory.clear()
+    directory.write({"results.json": found.to_json() + "\n"})
+    if report:
+        from hepinfer.report.page import report_files
+
+        progress("report")
+        directory.write(report_files(found))
+    renamed = [
+        f"{old} was not from a run, or was edited. It is now {new}."
+        for old, new in directory.renamed
+    ]
+    return replace(found, notes=(*found.notes, *renamed))
+
+
+def _answer(model: Model, items: list[Item], progress: Callable[[str], None]) -> Run:
+    locations = model.spec.inputs
+    inputs = describe(locations)
+    model = model.with_spec(notes=private(model.spec.notes, locations))
+    results: dict[str, Result] = {}
+    failures: dict[str, Failure] = {}
+    skipped: dict[str, str] = {}
+    began = time.perf_counter()
+    with resumable():
+        for item in items:
+            progress(item.key)
+            try:
+                result = results[item.key] = ask(item.verb, model, **item.options)
+                if not getattr(result, "valid", True):
+                    raise NoAnswerError(result.notes[0])
+            except Exception as error:  # a fault in one backend must not lose the other answers
+                failure = _failure(error, locations)
+                if item.optional and isinstance(error, InputError):
+                    skipped[item.key] = failure.message
+                else:
+                    failures[item.key] = failure
+    return Run(
+        title=Path(inputs[0].name).name if inputs else "Model",
+        results=results,
+        failures=failures,
+        skipped=skipped,
+        options={item.key: _recorded(item.options, model) for item in items},
+        inputs=inputs,
+        method="run",
+        seconds=time.perf_counter() - began,
+        notes=model.spec.notes,
+        versions=versions() | {k: v for r in results.values() for k, v in r.versions.items()},
+    )
+
+
+def _failure(error: Exception, locations: tuple[str, ...]) -> Failure:
+    if not isinstance(error, HepinferError):
+        error = NoAnswerError(
+            f"its method failed unexpectedly ({type(error).__name__}: {error}). "
+            "Choose another method, and report this to the method's authors."
+        )
+    return Failure(message=private(str(error), locations), status=error.exit_status)
+
+
+def _recorded(options: Mapping[str, Any], model: Model) -> dict[str, Any]:
+    """The options that decide the numbers, in JSON's types."""
+
+    def stored(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: stored(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [stored(item) for item in value]
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        return value if isinstance(value, str | float | int | None) else type(value).__name__
+
+    kept = {key: value for key, value in options.items() if key not in ("workers", "scheduler")}
+    return private(stored(plain(kept)), model.spec.inputs)
