@@ -16,10 +16,10 @@ GRADES = ((150.0, "very strong"), (20.0, "strong"), (3.0, "positive"))
 
 @dataclass(frozen=True, kw_only=True)
 class Estimator:
-    """One estimator's ln B10. ``error`` is ``None`` if it cannot know its own."""
+    """One estimator's ln B10, or ln Z. ``error`` is ``None`` if it cannot know its own."""
 
     name: str
-    log_bayes_factor: float
+    value: float
     error: float | None
     remark: str = ""
 
@@ -42,7 +42,8 @@ class Evidence(Result):
     """The Bayes factor B10 of the first of two ``hypotheses`` over the second.
 
     The verdict, ``bayes_factor`` and the posterior odds and probability follow from
-    ``log_bayes_factor`` and ``prior_odds``, and are filled in.
+    ``log_bayes_factor`` and ``prior_odds``, and are filled in. For a lone model with no parameter
+    of interest there is no ratio: ``log_bayes_factor`` is ``None`` and ``log_evidence_1`` the answer.
 
     Attributes
     ----------
@@ -59,13 +60,13 @@ class Evidence(Result):
 
     kind = "evidence"
 
-    log_bayes_factor: float
+    log_bayes_factor: float | None
     error: float | None
     verdict: str = ""
-    bayes_factor: float = math.nan
+    bayes_factor: float | None = None
     prior_odds: float = 1.0
-    posterior_odds: float = math.nan
-    posterior_probability: float = math.nan
+    posterior_odds: float | None = None
+    posterior_probability: float | None = None
     hypotheses: tuple[str, str] = ("the signal", "no signal")
     poi: str | None = None
     prior: str = ""
@@ -78,6 +79,8 @@ class Evidence(Result):
     posteriors: dict[str, Density] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        if self.log_bayes_factor is None:
+            return
         log_odds = self.log_bayes_factor + math.log(self.prior_odds)
         vars(self).update(
             verdict=_verdict(self.log_bayes_factor, self.hypotheses),
@@ -88,10 +91,10 @@ class Evidence(Result):
 
     def summary(self) -> str:
         value = self.log_bayes_factor
-        if self.error is None:
-            text = f"ln B10 ≈ {show(value)} (an approximation of unknown error)"
-        else:
-            text = f"ln B10 = {with_numerical_error(value, self.error)}"
+        if value is None:
+            assert self.log_evidence_1 is not None
+            return f"ln Z {_stated(self.log_evidence_1, self.error)}."
+        text = f"ln B10 {_stated(value, self.error)}"
         if abs(value) < 700:
             text += f", B10 = {self.bayes_factor:.3g}"
         text += f": {self.verdict}."
@@ -104,12 +107,11 @@ class Evidence(Result):
     def tables(self) -> Sequence[Table]:
         tables = []
         if len(self.estimators) > 1:
-            rows = [
-                (e.name, e.log_bayes_factor, _rough(e.error), e.remark) for e in self.estimators
-            ]
-            tables.append(Table("Estimators", ("estimator", "ln B10", "error", ""), rows))
+            rows = [(e.name, e.value, _rough(e.error), e.remark) for e in self.estimators]
+            quantity = "ln Z" if self.log_bayes_factor is None else "ln B10"
+            tables.append(Table("Estimators", ("estimator", quantity, "error", ""), rows))
         if curve := self.prior_widths:
-            points = zip(curve.widths, curve.log_bayes_factors, curve.errors, strict=True)
+            points = zip(curve.widths, curve.values, curve.errors, strict=True)
             widths = [(width, value, _rough(error)) for width, value, error in points]
             title = f"Dependence on the prior of {self.poi}"
             tables.append(Table(title, ("width", "ln B10", "error"), widths))
@@ -127,6 +129,12 @@ def _verdict(log_bayes_factor: float, hypotheses: tuple[str, str]) -> str:
         if abs(log_bayes_factor) > math.log(least):
             return f"{grade} evidence for {hypotheses[bool(log_bayes_factor < 0)]}"
     return "not worth more than a bare mention"
+
+
+def _stated(value: float, error: float | None) -> str:
+    if error is None:
+        return f"≈ {show(value)} (an approximation of unknown error)"
+    return f"= {with_numerical_error(value, error)}"
 
 
 def _exp(value: float) -> float:
