@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from hepinfer.errors import InputError
+from hepinfer.formats.options import ModelOptions
 
 if TYPE_CHECKING:
     from pydantic.fields import FieldInfo
 
     from hepinfer.results.base import Result
 
+MODELS = click.Argument(["models"], nargs=-1, metavar="[MODEL]...")
 JSON = click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON object and no more.")
 
 
@@ -32,6 +37,24 @@ def option(name: str, field: FieldInfo, remark: str = "") -> click.Option:
 def options(fields: Mapping[str, FieldInfo]) -> list[click.Option]:
     """The command-line form of every field that is not for Python only."""
     return [option(name, field) for name, field in fields.items() if not field.exclude]
+
+
+def model_parameters() -> list[click.Parameter]:
+    """The MODEL argument and the options of `hepinfer.load`."""
+    return [MODELS, *options(ModelOptions.model_fields)]
+
+
+def source(models: tuple[str, ...]) -> Any:
+    """What `hepinfer.load` takes for the MODEL arguments."""
+    return list(models) if len(models) > 1 else next(iter(models), None)
+
+
+def protect_inputs(output: str | None, models: tuple[str, ...], options: Mapping[str, Any]) -> None:
+    """Refuse to write over a file that the command reads."""
+    patches = options.get("patch", [])
+    for name in (*models, *([patches] if isinstance(patches, str) else patches)):
+        if output and Path(output).resolve() == Path(name).resolve():
+            raise InputError(f"{output}: is an input of this command. Write to another file.")
 
 
 def given(values: Mapping[str, Any]) -> dict[str, Any]:

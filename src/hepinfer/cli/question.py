@@ -20,8 +20,9 @@ def command_for(question: str) -> click.Command:
     def run(models: tuple[str, ...], as_json: bool, save: str | None, **values: Any) -> None:
         from hepinfer.verbs import ask
 
-        model = list(models) if len(models) > 1 else next(iter(models), None)
-        result = ask(question, model, **declared.given(values))
+        options = declared.given(values)
+        declared.protect_inputs(save, models, options)
+        result = ask(question, declared.source(models), **options)
         if save:
             result.save(save)
         declared.emit(result, as_json)
@@ -29,7 +30,7 @@ def command_for(question: str) -> click.Command:
             raise NoAnswerError(result.notes[0])
 
     parameters: dict[str, click.Parameter] = {
-        "models": click.Argument(["models"], nargs=-1, metavar="[MODEL]..."),
+        "models": declared.MODELS,
         "method": click.Option(
             ["--method"], metavar="NAME", help=f"Default: {QUESTIONS[question].default_method}."
         ),

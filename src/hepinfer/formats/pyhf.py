@@ -12,6 +12,7 @@ import numpy as np
 from hepinfer.arrays import Array
 from hepinfer.errors import InputError, nearest
 from hepinfer.model.parameters import (
+    MC_STATISTICS,
     Constraint,
     GaussianConstraint,
     Parameter,
@@ -184,7 +185,7 @@ def _parameters(name: str, family: _Family, settings: Mapping[str, Any]) -> list
             *map(float, (ranges[b][0], ranges[b][1])),
             fixed=bool(settings.get("fixed")) or not usable[b],
             constraint=constraints[b],
-            group="MC statistics" if family.kind == "staterror" else None,
+            group=MC_STATISTICS if family.kind == "staterror" else None,
             high_is_hint=family.kind == "normfactor",
         )
         for b in range(size)

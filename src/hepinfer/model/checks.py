@@ -20,6 +20,7 @@ from hepinfer.model.specification import (
     Sample,
     Specification,
     Variation,
+    formula_order,
 )
 
 
@@ -37,7 +38,8 @@ def check(spec: Specification) -> None:
     _unique("parameters", [*names, *spec.formulas])
     _unique("channels", (channel.name for channel in spec.channels))
     needed = [*spec.pois, *spec.search_over]
-    needed += [name for formula in spec.formulas.values() for name in formula.names]
+    for formula in formula_order(spec.formulas):
+        needed += [name for name in spec.formulas[formula].names if name not in spec.formulas]
     needed += [name for term in spec.terms for name in term.names]
     for name in sorted(set(needed) - set(names)):
         raise InputError(f"The model has no parameter {name!r}. {nearest(name, names)}")
@@ -61,7 +63,8 @@ def _check_channel(channel: Channel, known: set[str]) -> None:
     for sample in channel.samples:
         _check_sample(f"{place}, sample {sample.name!r}", sample, len(observed), known)
     nominal = np.array([sample.nominal for sample in channel.samples])
-    floors = np.array([-np.inf if s.floor is None else s.floor for s in channel.samples])
+    # A floor keeps a yield from going negative, but is no prediction.
+    floors = np.array([-np.inf if sample.floor is None else 0.0 for sample in channel.samples])
     total = np.maximum(nominal, floors[:, None]).sum(axis=0)
     _refuse(place, total < 0, "the samples add up to a negative yield")
     _refuse(place, (total == 0) & (observed > 0), "there is data but no sample predicts any")

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 
 from hepinfer.errors import InputError
 
+MC_STATISTICS = "MC statistics"
+"""The group of the parameters that describe the finite size of simulated samples."""
+
 
 @dataclass(frozen=True)
 class GaussianConstraint:

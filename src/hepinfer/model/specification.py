@@ -6,11 +6,13 @@ belongs to each modifier, so pyhf's, ROOT's and Combine's arithmetic can share a
 
 from __future__ import annotations
 
+import graphlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from hepinfer.arrays import Array
+from hepinfer.errors import InputError
 from hepinfer.model.parameters import Parameter
 
 if TYPE_CHECKING:
@@ -126,7 +128,7 @@ class Specification:
     pois
         Parameters of interest. Questions concern the first.
     formulas
-        Named functions of the parameters, usable in a `Factor`.
+        Named functions of parameters and of other formulas, usable in a `Factor`.
     priors
         Original priors of Bayesian methods; any other parameter is flat within its range.
     search_over
@@ -153,7 +155,21 @@ class Specification:
     def used_names(self) -> set[str]:
         """The parameters and formulas that the channels and terms depend on."""
         used = {*parameter_names(self.channels), *(name for t in self.terms for name in t.names)}
-        return used.union(*(self.formulas[name].names for name in used & self.formulas.keys()))
+        for name in reversed(formula_order(self.formulas)):
+            if name in used:
+                used.update(self.formulas[name].names)
+        return used
+
+
+def formula_order(formulas: Mapping[str, Formula]) -> list[str]:
+    """The names of the formulas, each after those that it uses."""
+    sorter = graphlib.TopologicalSorter({name: f.names for name, f in formulas.items()})
+    try:
+        return [name for name in sorter.static_order() if name in formulas]
+    except graphlib.CycleError as error:
+        raise InputError(
+            f"Formula {error.args[1][0]!r} depends on itself. Break the loop."
+        ) from None
 
 
 def parameter_names(channels: Sequence[Channel]) -> Iterator[str]:

@@ -23,9 +23,12 @@ def template_term(
 ) -> BinnedTerm:
     """The term for template channels. Its parameters begin with ``names`` if it has no formula."""
     used = dict.fromkeys(parameter_names(channels))
-    if used.keys() & formulas.keys():
-        return WithFormulas(Templates(channels, tuple(used)), formulas)
-    return Templates(channels, tuple(dict.fromkeys([*names, *used])))
+    if not used.keys() & formulas.keys():
+        return Templates(channels, tuple(dict.fromkeys([*names, *used])))
+    term: BinnedTerm = Templates(channels, tuple(used))
+    while formulas.keys() & term.names:
+        term = WithFormulas(term, formulas)
+    return term
 
 
 class Templates(BinnedTerm):

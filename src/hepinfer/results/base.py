@@ -73,11 +73,12 @@ class Result:
     def remarks(self) -> list[str]:
         """The method, the reason for it, and the notes."""
         method = f"Method: {self.method}" + (f", because {self.reason}" if self.reason else "")
-        return [f"{method} ({self.seconds:.2g} s).", *(f"Note: {note}" for note in self.notes)]
+        how = [f"{method} ({self.seconds:.2g} s)."] if self.method else []
+        return [*how, *(f"Note: {note}" for note in self.notes)]
 
     def __str__(self) -> str:
         tables = [table.text() for table in self.tables()]
-        return "\n\n".join([self.headline(), *tables, "\n".join(self.remarks())])
+        return "\n\n".join([self.headline(), *tables, "\n".join(self.remarks())]).rstrip()
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))

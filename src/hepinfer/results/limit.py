@@ -81,4 +81,7 @@ class LimitGrid(Result):
         ]
         columns = ("signal", *self.labels, "limit", "error", *_BANDS, "method")
         failures = Table("No limit", ("signal", "cause"), list(self.failures.items()))
-        return [Table("Upper limits", columns, rows), *([failures] if self.failures else [])]
+        return [
+            Table("Upper limits", columns, rows, whole=True),
+            *([failures] if self.failures else []),
+        ]

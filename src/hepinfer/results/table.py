@@ -19,14 +19,17 @@ class Table:
     title: str
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]
+    whole: bool = False
+    """Whether a terminal shows every row."""
 
     def text(self) -> str:
         """Aligned columns, cut to what fits a terminal."""
-        shown = [list(self.columns), *([*map(show, row)] for row in self.rows[:_TERMINAL_ROWS])]
+        count = len(self.rows) if self.whole else _TERMINAL_ROWS
+        shown = [list(self.columns), *([*map(show, row)] for row in self.rows[:count])]
         widths = [max(map(len, column)) for column in zip(*shown, strict=True)]
         lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in shown]
-        if len(self.rows) > _TERMINAL_ROWS:
-            lines.append(f"  ... and {len(self.rows) - _TERMINAL_ROWS} more rows in the JSON")
+        if len(self.rows) > count:
+            lines.append(f"  ... and {len(self.rows) - count} more rows in the JSON")
         return "\n".join([self.title, *lines])
 
     def html(self) -> str:

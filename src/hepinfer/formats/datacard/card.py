@@ -1,0 +1,150 @@
+"""The text of a datacard: its table of rates, and the lines that follow it."""
+
+from __future__ import annotations
+
+import difflib
+import math
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hepinfer.errors import InputError, nearest
+from hepinfer.files import read_text
+
+_HEADER = ("imax", "jmax", "kmax", "shapes", "bin", "observation", "process", "rate")
+
+
+@dataclass(frozen=True)
+class Line:
+    """The words of one line, and where it stands."""
+
+    place: str
+    words: tuple[str, ...]
+
+    def error(self, message: str) -> InputError:
+        """An error about this line."""
+        return InputError(f"{self.place}: {message}")
+
+    def number(self, text: str) -> float:
+        """``text`` as a finite number."""
+        try:
+            if math.isfinite(value := float(text)):
+                return value
+        except ValueError:
+            pass
+        raise self.error(f"{text[:40]!r} is not a number. Write one such as 1.05.")
+
+    def need(self, count: int, form: str) -> None:
+        """Refuse a line of fewer than ``count`` words."""
+        if len(self.words) < count:
+            raise self.error(f"the line is too short. Write it as: {form}")
+
+
+@dataclass(frozen=True)
+class Column:
+    """One process in one channel. A ``rate`` of −1 stands for its histogram's sum."""
+
+    channel: str
+    process: str
+    signal: bool
+    rate: float
+
+
+@dataclass
+class Card:
+    """``shapes`` is keyed by channel and process. ``lines`` are those after the rates."""
+
+    path: Path
+    observed: dict[str, float] = field(default_factory=dict)
+    columns: list[Column] = field(default_factory=list)
+    shapes: dict[tuple[str, str], Line] = field(default_factory=dict)
+    declared: dict[str, Line] = field(default_factory=dict)
+    lines: list[Line] = field(default_factory=list)
+
+    def check_count(self, keyword: str, found: int, what: str) -> None:
+        """Compare with ``imax``, ``jmax`` or ``kmax``, which guard against lost lines."""
+        line = self.declared.get(keyword)
+        if line and line.words[1] != "*" and line.number(line.words[1]) != found:
+            raise line.error(
+                f"{keyword} is {line.words[1]}, but the card has {found} {what}. "
+                "Restore what is missing, or correct the number (* accepts any)."
+            )
+
+
+def parse(path: Path) -> Card:
+    """Split a datacard into its parts."""
+    card = Card(path)
+    table: dict[str, list[Line]] = {"bin": [], "observation": [], "process": [], "rate": []}
+    for number, text in enumerate(read_text(path, 64 * 2**20).splitlines(), 1):
+        words = tuple(text.partition("#")[0].split())
+        if not words or re.fullmatch(r"--+.*|[-=_*]+", " ".join(words)):
+            continue
+        line, keyword = Line(f"{path}, line {number}", words), words[0].lower()
+        if table["rate"]:
+            card.lines.append(line)
+        elif keyword == "shapes":
+            line.need(4, "shapes PROCESS CHANNEL FILE HISTOGRAM [VARIED_HISTOGRAM]")
+            if card.shapes.setdefault((words[2], words[1]), line) is not line:
+                raise line.error("these shapes were already given. Remove one of the two lines.")
+        elif keyword in _HEADER:
+            line.need(2, f"{keyword} VALUE...")
+            if keyword in table:
+                table[keyword].append(line)
+            else:
+                card.declared[keyword] = line
+        elif card.declared or card.shapes or any(table.values()) or _is_misspelt(keyword, words):
+            raise line.error(f"unknown directive {words[0][:40]!r}. {nearest(keyword, _HEADER)}")
+    if len(table["process"]) != 2 or not table["rate"] or len(table["bin"]) not in (1, 2):
+        raise InputError(
+            f"{path}: not a datacard, which needs a `bin` line, two `process` lines and a `rate` "
+            "line. An analysis file ends in .yaml, a workspace in .json, HistFactory in .xml."
+        )
+    _read_columns(card, table["bin"][-1], *table["process"], table["rate"][0])
+    _read_observations(card, table["bin"], table["observation"])
+    return card
+
+
+def _is_misspelt(keyword: str, words: tuple[str, ...]) -> bool:
+    """Free text may head a card, but a mistyped directive must not pass for its title."""
+    like_a_directive = len(words) > 1 and (words[1] == "*" or ".root" in " ".join(words))
+    return like_a_directive and bool(difflib.get_close_matches(keyword, _HEADER))
+
+
+def _read_columns(card: Card, bins: Line, names: Line, ids: Line, rates: Line) -> None:
+    if re.fullmatch(r"-?\d+", names.words[1]) and not re.fullmatch(r"-?\d+", ids.words[1]):
+        names, ids = ids, names
+    for line in (names, ids, rates):
+        if len(line.words) != len(bins.words):
+            raise line.error(
+                f"it has {len(line.words) - 1} entries, but the `bin` line above has "
+                f"{len(bins.words) - 1}. Give one for each column."
+            )
+    seen = set()
+    rows = (line.words[1:] for line in (bins, names, ids, rates))
+    for channel, process, identifier, rate in zip(*rows, strict=True):
+        if (channel, process) in seen:
+            raise names.error(f"process {process!r} is twice in bin {channel!r}. Rename one.")
+        seen.add((channel, process))
+        card.columns.append(
+            Column(channel, process, ids.number(identifier) <= 0, rates.number(rate))
+        )
+    card.check_count(
+        "jmax", len({c.process for c in card.columns}) - 1, "processes after the first"
+    )
+
+
+def _read_observations(card: Card, bins: list[Line], observations: list[Line]) -> None:
+    used = list(dict.fromkeys(column.channel for column in card.columns))
+    names = list(bins[0].words[1:]) if len(bins) == 2 else used
+    if sorted(names) != sorted(used):
+        odd = min(set(names) ^ set(used), default=names[0])
+        raise bins[0].error(
+            f"the two `bin` lines disagree about {odd!r}. List each bin once in both."
+        )
+    card.check_count("imax", len(names), "bins")
+    counts = [line.number(word) for line in observations for word in line.words[1:]]
+    if observations and len(counts) != len(names):
+        raise observations[-1].error(
+            f"{len(counts)} observations for {len(names)} bins. Give one each."
+        )
+    card.observed = dict(zip(names, counts or [-1.0] * len(names), strict=True))

@@ -1,0 +1,202 @@
+"""From a parsed datacard and its histograms to a specification."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from hepinfer.errors import InputError
+from hepinfer.formats.datacard.card import Column, parse
+from hepinfer.formats.datacard.nuisances import Effects, Nuisances, log_normal
+from hepinfer.formats.datacard.shapes import Shapes
+from hepinfer.formats.datacard.statistics import add_statistics
+from hepinfer.formats.observed import weighted_data_notes
+from hepinfer.inputs.histogram import Histogram
+from hepinfer.inputs.rootfile import RootFiles
+from hepinfer.model.parameters import Parameter
+from hepinfer.model.specification import (
+    Channel,
+    Factor,
+    Modifier,
+    Normalisation,
+    Sample,
+    Specification,
+    Variation,
+    formula_order,
+)
+
+_FLOOR = 1e-9
+
+
+def read(path: Path, mass: float | None = None) -> Specification:
+    """The model of a datacard, with the signal strength ``r``. ``mass`` replaces ``$MASS``."""
+    with RootFiles() as files:
+        builder = _Builder(path, mass, files)
+        channels = tuple(builder.channel(name) for name in builder.card.observed)
+        inputs = (str(path), *files.locations)
+    spec = Specification(
+        tuple(builder.parameters.values()),
+        channels,
+        formulas=builder.nuisances.formulas,
+        inputs=inputs,
+        notes=tuple(dict.fromkeys(builder.notes)),
+    )
+    used = spec.used_names()
+    return replace(
+        spec,
+        parameters=tuple(parameter for parameter in spec.parameters if parameter.name in used),
+        formulas={name: formula for name, formula in spec.formulas.items() if name in used},
+        pois=("r",) if "r" in used else (),
+    )
+
+
+class _Builder:
+    def __init__(self, path: Path, mass: float | None, files: RootFiles) -> None:
+        self.card = parse(path)
+        self.shapes = Shapes(self.card, mass, files)
+        self.nuisances = Nuisances(self.card, mass)
+        strength = Parameter("r", 1.0, 0.0, 20.0, high_is_hint=True)
+        self.parameters = {"r": strength, **self.nuisances.parameters}
+        self.notes: list[str] = []
+        self.columns: dict[str, list[tuple[Column, Effects]]] = {}
+        for column, effects in zip(self.card.columns, self.nuisances.effects, strict=True):
+            self.columns.setdefault(column.channel, []).append((column, effects))
+
+    def channel(self, name: str) -> Channel:
+        data = self._data(name)
+        built = [
+            (column, self._sample(column, effects, data)) for column, effects in self.columns[name]
+        ]
+        samples = {column: sample for column, sample in built if sample is not None}
+        channel = Channel(name, data.values, tuple(samples.values()), data.edges, data.label)
+        statistics = self.nuisances.statistics.get(name)
+        if statistics is None or statistics.threshold < 0 or not samples:
+            return channel
+        weights = [
+            self._start_normalisation(sample)
+            if statistics.include_signal or not column.signal
+            else 0.0
+            for column, sample in samples.items()
+        ]
+        channel, parameters = add_statistics(channel, weights, statistics.threshold)
+        self.parameters |= {parameter.name: parameter for parameter in parameters}
+        return channel
+
+    def _data(self, channel: str) -> Histogram:
+        stated, data = self.card.observed[channel], self.shapes.nominal(channel, "data_obs")
+        if data is None:
+            if stated < 0:
+                raise InputError(f"{self.card.path}: bin {channel!r} has no observation. Give one.")
+            return Histogram.from_arrays([stated])
+        if stated != -1 and abs(data.values.sum() - stated) > 0.005 * stated:
+            raise InputError(
+                f"{self.card.path}: bin {channel!r} observes {stated:g} events, but {data.name} "
+                f"holds {data.values.sum():g}. Correct the card, or write -1 to take the histogram's."
+            )
+        self.notes += weighted_data_notes(data)
+        return data
+
+    def _sample(self, column: Column, effects: Effects, data: Histogram) -> Sample | None:
+        if column.rate == 0 and effects.sideband is None:
+            return None
+        place = f"{self.card.path}: process {column.process!r} in bin {column.channel!r}"
+        histogram = self.shapes.nominal(column.channel, column.process)
+        counting = histogram is None
+        if histogram is None:
+            histogram = Histogram.from_arrays([column.rate or 1.0], name=place)
+        data.check_bins(histogram)
+        total = histogram.values.sum()
+        rate = total if column.rate == -1 and not counting else column.rate
+        if total == 0 and rate < 0.01 and not histogram.values.any():
+            return None
+        if total <= 0:
+            raise InputError(f"{place} has a yield of {total:g}. Give it a positive one, or 0.")
+        if rate and abs(total - rate) > 0.01 * max(1, rate):
+            raise InputError(
+                f"{place} has rate {rate:g}, but {histogram.name} holds {total:g}. "
+                "Correct the card, or write -1 to take the histogram's."
+            )
+        statistics = None if counting else self.nuisances.statistics.get(column.channel)
+        # With autoMCStats a template keeps its own sum; otherwise it is a density times the rate.
+        wanted = total if statistics else rate
+        if effects.sideband is not None:
+            line, count, wanted = effects.sideband
+            if abs(wanted * count - rate) > max(0.05 * max(rate, 1), wanted):
+                raise line.error(
+                    f"{count:g} × {wanted:g} is not the rate {rate:g} of {column.process!r} in "
+                    f"{column.channel!r}. Make them agree."
+                )
+        raw = statistics is not None and statistics.histogram_mode == 2
+        modifiers, logarithmic = self._shape_modifiers(
+            column, effects, histogram, wanted / total, raw
+        )
+        modifiers += [*effects.factors, *([Factor("r")] if column.signal else [])]
+        if statistics:
+            self.notes += histogram.notes
+        return Sample(
+            column.process,
+            histogram.values * (wanted / total),
+            tuple(modifiers),
+            errors=np.sqrt(histogram.variances) * (wanted / total),
+            log_morph=logarithmic,
+            floor=None if counting else _FLOOR * (1 if statistics else wanted),
+            renormalise=not counting and not raw and (logarithmic or statistics is None),
+        )
+
+    def _shape_modifiers(
+        self, column: Column, effects: Effects, nominal: Histogram, scale: float, raw: bool
+    ) -> tuple[list[Modifier], bool]:
+        """Each shape line is a morph of normalised templates and a lnN of their sums."""
+        modifiers: list[Modifier] = []
+        variations, algorithms = [], set()
+        for effect in effects.shapes:
+            name, line, optional = effect.name, effect.line, effect.kind.endswith("?")
+            up, down = (
+                self.shapes.varied(column.channel, column.process, name + side, optional=optional)
+                for side in ("Up", "Down")
+            )
+            who = f"{name!r} for {column.process!r} in {column.channel!r}"
+            if up is None or down is None:
+                if not optional or up is not down:
+                    raise line.error(
+                        f"{who} needs an Up and a Down histogram. Name them in `shapes`."
+                    )
+                modifiers.append(log_normal(name, effect.entry, line))
+                continue
+            nominal.check_bins(up)
+            nominal.check_bins(down)
+            strength = line.number(effect.entry)
+            ratios = np.array([up.values.sum(), down.values.sum()]) / nominal.values.sum()
+            if ratios.min() <= 0 or not 0 < strength < 100:
+                raise line.error(
+                    f"{who} has a sum or a strength that is not positive. Correct or drop it."
+                )
+            if raw:
+                ratios = np.ones(2)
+            elif np.abs(ratios - 1).max() > 1e-3:
+                modifiers.append(Normalisation(name, *(ratios**strength).tolist(), "exponent"))
+            templates = (up.values * (scale / ratios[0]), down.values * (scale / ratios[1]))
+            variations.append(Variation(name, *templates, scale=strength))
+            algorithms.add(effect.kind.startswith("shapeN"))
+            if len(algorithms) > 1:
+                raise line.error(f"{who} mixes shape and shapeN on one process. Use one kind.")
+        smoothing = min([1.0, *(variation.scale for variation in variations)])
+        modifiers += [replace(variation, smoothing=smoothing) for variation in variations]
+        return modifiers, True in algorithms
+
+    def _start_normalisation(self, sample: Sample) -> float:
+        factors = [m.parameter for m in sample.modifiers if isinstance(m, Factor)]
+        return math.prod(self._starts.get(name, 1.0) for name in factors)
+
+    @cached_property
+    def _starts(self) -> dict[str, float]:
+        starts = {name: parameter.start for name, parameter in self.parameters.items()}
+        for name in formula_order(self.nuisances.formulas):
+            formula = self.nuisances.formulas[name]
+            if starts.keys() >= set(formula.names):
+                starts[name] = float(formula({n: np.float64(starts[n]) for n in formula.names}))
+        return starts

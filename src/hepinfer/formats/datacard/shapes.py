@@ -1,0 +1,71 @@
+"""Finds the histograms that a card's ``shapes`` lines name."""
+
+from __future__ import annotations
+
+from hepinfer.errors import InputError
+from hepinfer.formats.datacard.card import Card, Line
+from hepinfer.inputs.histogram import Histogram
+from hepinfer.inputs.rootfile import RootFiles, is_url
+
+
+class Shapes:
+    """The histograms of a card."""
+
+    def __init__(self, card: Card, mass: float | None, files: RootFiles) -> None:
+        self.card, self.mass, self.files = card, mass, files
+
+    def nominal(self, channel: str, process: str) -> Histogram | None:
+        """A process's histogram, or ``None`` in a counting channel."""
+        line = self._line(channel, process)
+        if line is None:
+            return None
+        line.need(5, "shapes PROCESS CHANNEL FILE HISTOGRAM [VARIED_HISTOGRAM]")
+        return self._read(line, line.words[4], channel, process, "", optional=False)
+
+    def varied(self, channel: str, process: str, name: str, *, optional: bool) -> Histogram | None:
+        """The histogram of a systematic such as ``jesUp``; ``None`` if no line names one."""
+        line = self._line(channel, process)
+        if line is None or len(line.words) < 6:
+            return None
+        return self._read(line, line.words[5], channel, process, name, optional=optional)
+
+    def _line(self, channel: str, process: str) -> Line | None:
+        for key in ((channel, process), (channel, "*"), ("*", process), ("*", "*")):
+            if line := self.card.shapes.get(key):
+                return None if line.words[3] == "FAKE" else line
+        if self.card.shapes:
+            raise InputError(
+                f"{self.card.path}: no `shapes` line covers {process!r} in {channel!r}. "
+                f"Add one; for a counting channel, `shapes * {channel} FAKE`."
+            )
+        return None
+
+    def _read(
+        self,
+        line: Line,
+        pattern: str,
+        channel: str,
+        process: str,
+        systematic: str,
+        *,
+        optional: bool,
+    ) -> Histogram | None:
+        if ":" in pattern:
+            raise line.error(
+                f"{pattern!r} names an object in a RooWorkspace or a data frame, which is not read. "
+                "Store the templates as TH1, or describe the shapes in an analysis file."
+            )
+        if self.mass is None and "$MASS" in pattern + line.words[3]:
+            raise line.error("the card uses $MASS. Give it with --mass.")
+        keywords = {"$CHANNEL": channel, "$PROCESS": process, "$SYSTEMATIC": systematic}
+        keywords["$MASS"] = f"{self.mass or 0:.10g}"
+        location = line.words[3]
+        for keyword, value in keywords.items():
+            location, pattern = location.replace(keyword, value), pattern.replace(keyword, value)
+        try:
+            file = self.files[location if is_url(location) else self.card.path.parent / location]
+            if optional and pattern not in file:
+                return None
+            return file.histogram(pattern, root_errors=True)
+        except InputError as error:
+            raise line.error(str(error)) from None

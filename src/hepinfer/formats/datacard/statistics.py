@@ -1,0 +1,69 @@
+"""``autoMCStats``: Combine's choice of nuisance parameters for each bin."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from hepinfer.model.parameters import (
+    MC_STATISTICS,
+    GaussianConstraint,
+    Parameter,
+    PoissonConstraint,
+)
+from hepinfer.model.specification import BinFactors, BinShifts, Channel
+
+
+def add_statistics(
+    channel: Channel, weights: Sequence[float], threshold: float
+) -> tuple[Channel, list[Parameter]]:
+    """The channel with its bin-by-bin parameters, and those.
+
+    A bin with more than ``threshold`` effective events gets one Gaussian shift of its total.
+    Otherwise each process gets a Poisson factor, or a Gaussian shift where that cannot serve.
+    ``weights`` are the samples' start normalisations, or 0 for those left out of that count.
+    """
+    yields = np.array([np.maximum(sample.nominal, 0) for sample in channel.samples])
+    errors = np.array([sample.errors for sample in channel.samples])
+    total, variance = weights @ yields, np.square(weights) @ errors**2
+    shared: list[str | None] = [None] * len(total)
+    factors, shifts = np.full((2, *yields.shape), None)
+    parameters = []
+    for b in np.flatnonzero(variance > 0):
+        name = f"prop_bin{channel.name}_bin{b}"
+        if _rounded(total[b] ** 2 / variance[b]) > threshold:
+            shared[b] = name
+            parameters.append(_gaussian(name))
+            continue
+        for s in np.flatnonzero(errors[:, b] > 0):
+            own, events = (
+                f"{name}_{channel.samples[s].name}",
+                _rounded((yields[s, b] / errors[s, b]) ** 2),
+            )
+            if yields[s, b] >= 0.999 * errors[s, b] and events <= threshold:
+                factors[s, b], constraint = own, PoissonConstraint(events, events)
+                parameters.append(
+                    Parameter(own, 1.0, 0.0, constraint=constraint, group=MC_STATISTICS)
+                )
+            else:
+                shifts[s, b] = own
+                parameters.append(_gaussian(own))
+    samples = tuple(
+        replace(
+            sample,
+            modifiers=(*sample.modifiers, BinFactors(tuple(factor)), BinShifts(tuple(shift))),
+        )
+        for sample, factor, shift in zip(channel.samples, factors, shifts, strict=True)
+    )
+    return replace(channel, samples=samples, total_shifts=tuple(shared)), parameters
+
+
+def _rounded(value: float) -> float:
+    return float(math.floor(value + 0.5))
+
+
+def _gaussian(name: str) -> Parameter:
+    return Parameter(name, 0.0, -7.0, 7.0, constraint=GaussianConstraint(), group=MC_STATISTICS)

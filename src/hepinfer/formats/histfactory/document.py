@@ -1,0 +1,124 @@
+"""The elements of HistFactory XML files, checked against the names that the schema allows."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import DefusedXmlException, ElementTree
+
+from hepinfer.errors import InputError, nearest
+from hepinfer.files import read_text
+
+_SOURCE = "InputFile HistoPath HistoName"
+_VARIED = " ".join(
+    f"Histo{part}{side}" for part in ("File", "Path", "Name") for side in ("High", "Low")
+)
+# Each tag's attributes, and its children.
+_SCHEMA = {
+    "Combination": ("OutputFilePrefix Mode", "Function Input Measurement"),
+    "Function": ("Name Expression Dependents", ""),
+    "Input": ("", ""),
+    "Measurement": (
+        "Name Lumi LumiRelErr BinLow BinHigh Mode ExportOnly",
+        "POI ParamSetting ConstraintTerm",
+    ),
+    "POI": ("", ""),
+    "ParamSetting": ("Val Const", ""),
+    "ConstraintTerm": ("Type RelativeUncertainty", ""),
+    "Channel": (f"Name {_SOURCE}", "Data StatErrorConfig Sample"),
+    "Data": (f"Name {_SOURCE}", ""),
+    "StatErrorConfig": ("RelErrorThreshold ConstraintType", ""),
+    "Sample": (
+        f"Name NormalizeByTheory {_SOURCE}",
+        "StatError HistoSys OverallSys ShapeSys NormFactor ShapeFactor",
+    ),
+    "StatError": (f"Activate {_SOURCE}", ""),
+    "HistoSys": (f"Name InputFile {_VARIED}", ""),
+    "OverallSys": ("Name High Low", ""),
+    "ShapeSys": (f"Name ConstraintType {_SOURCE}", ""),
+    "NormFactor": ("Name Val High Low Const", ""),
+    "ShapeFactor": ("Name", ""),
+}
+
+
+@dataclass(frozen=True)
+class Node:
+    """An element, and where it stands."""
+
+    element: Element
+    place: str
+
+    def error(self, message: str) -> InputError:
+        """An error about this element."""
+        return InputError(f"{self.place}: {message}")
+
+    @property
+    def words(self) -> list[str]:
+        """The element's text, split."""
+        return (self.element.text or "").split()
+
+    def children(self, tag: str) -> list[Node]:
+        """The children with this tag."""
+        return [_checked(child, self.place) for child in self.element if child.tag == tag]
+
+    def text(self, name: str, default: str | None = None) -> str:
+        """An attribute, which is required unless it has a default."""
+        value = self.element.get(name) or default
+        if value is None:
+            raise self.error(f"{name} is missing. Add it.")
+        return value
+
+    def number(self, name: str, default: str | None = None) -> float:
+        """A numerical attribute."""
+        try:
+            if math.isfinite(value := float(self.text(name, default))):
+                return value
+        except ValueError:
+            pass
+        raise self.error(f"{name} is {self.text(name, default)!r}. Give a number.")
+
+    def choice(self, name: str, choices: tuple[str, ...], default: str | None = None) -> str:
+        """An attribute that is one of ``choices``, in any case."""
+        value = self.text(name, default)
+        for choice in choices:
+            if choice.lower() == value.strip().lower():
+                return choice
+        raise self.error(f"{name} cannot be {value!r}. {nearest(value, choices)}")
+
+    def flag(self, name: str, default: str | None = None) -> bool:
+        """An attribute that is True or False."""
+        return self.choice(name, ("True", "False"), default) == "True"
+
+
+def parse(path: Path, tag: str) -> Node:
+    """The top element of a file, which must be ``tag``."""
+    try:
+        root = ElementTree.fromstring(read_text(path, 16 * 2**20))
+    except ParseError as error:
+        raise InputError(f"{path}: not valid XML ({error}). Correct the file.") from None
+    except DefusedXmlException:
+        raise InputError(f"{path}: XML entities are not read. Write their text out.") from None
+    if root.tag != tag:
+        remedy = (
+            "Give the top file, which lists the channels."
+            if tag == "Combination"
+            else "Check <Input>."
+        )
+        raise InputError(f"{path}: holds a <{root.tag}>, not a <{tag}>. {remedy}")
+    return _checked(root, str(path))
+
+
+def _checked(element: Element, parent: str) -> Node:
+    name = element.get("Name")
+    node = Node(element, f"{parent}, <{element.tag}{f' {name}' if name else ''}>")
+    attributes, children = (names.split() for names in _SCHEMA[element.tag])
+    for kind, found, known in (
+        ("attribute", list(element.attrib), attributes),
+        ("element", [child.tag for child in element], children),
+    ):
+        for unknown in (item for item in found if item not in known):
+            raise node.error(f"the {kind} {unknown!r} is not supported. {nearest(unknown, known)}")
+    return node

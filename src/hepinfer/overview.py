@@ -1,0 +1,95 @@
+"""`inspect` and `plugins`: what a file holds, and what is installed."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from hepinfer.plugin.descriptors import Backend
+from hepinfer.plugin.registry import registry
+from hepinfer.questions import QUESTIONS
+from hepinfer.results.base import Result
+from hepinfer.results.overview import (
+    ChannelOverview,
+    ModelOverview,
+    ParameterOverview,
+    Plugins,
+    Provided,
+)
+
+if TYPE_CHECKING:
+    from hepinfer.formats.loading import Source
+    from hepinfer.model.model import Model
+    from hepinfer.model.parameters import Constraint
+
+
+def inspect(source: Source = None, /, **options: Any) -> Result:
+    """Describe a ROOT file, or a model with the options of `hepinfer.load`."""
+    if isinstance(source, str | os.PathLike) and ".root" in os.path.basename(source).lower():  # noqa: PTH119
+        from hepinfer.inputs.contents import describe_root_file
+
+        return describe_root_file(source)
+    from hepinfer.formats.loading import load
+    from hepinfer.model.binned import BinnedTerm
+
+    model = load(source, **options)
+    parameters = {
+        p.name: ParameterOverview(
+            start=p.start, low=p.low, high=p.high, fixed=p.fixed, constraint=_in_words(p.constraint)
+        )
+        for p in model.parameters
+    }
+    return ModelOverview(
+        pois=model.spec.pois,
+        channels=_channels(model),
+        terms=tuple(type(t).__name__ for t in model.terms if not isinstance(t, BinnedTerm)),
+        parameters=parameters,
+        notes=model.spec.notes,
+    )
+
+
+def _channels(model: Model) -> dict[str, ChannelOverview]:
+    from hepinfer.model.binned import BinnedTerm
+
+    found = {}
+    for term, columns in zip(model.terms, model.columns, strict=True):
+        if isinstance(term, BinnedTerm):
+            for region, yields in zip(
+                term.regions, term.yields(model.start[None, columns]), strict=True
+            ):
+                hidden = region.name in term.blinded
+                found[region.name] = ChannelOverview(
+                    bins=yields.shape[2],
+                    observed=None if hidden else float(term.observed[region.bins].sum()),
+                    samples=dict(zip(region.samples, yields[0].sum(axis=1).tolist(), strict=True)),
+                )
+    return found
+
+
+def _in_words(constraint: Constraint | None) -> str:
+    from hepinfer.model.parameters import GaussianConstraint
+
+    if isinstance(constraint, GaussianConstraint):
+        above = f", +{constraint.sigma_above:g}" if constraint.sigma_above else ""
+        return f"Gaussian({constraint.observed:g}, {constraint.sigma:.4g}{above})"
+    return f"Poisson({constraint.observed:.4g}, τ = {constraint.tau:.4g})" if constraint else ""
+
+
+def plugins() -> Plugins:
+    """The installed methods, priors, shapes and formats, and the plugins that failed to load."""
+    installed, provided = registry(), []
+    for (question, name), item in installed.found.items():
+        fields = item.options.model_fields if isinstance(item, Backend) else {}
+        provided.append(
+            Provided(
+                question=question,
+                name=name,
+                plugin=installed.providers[question, name].name,
+                summary=item.summary,
+                options={key: f.description or "" for key, f in fields.items() if not f.exclude},
+                citation=item.citation if isinstance(item, Backend) else "",
+            )
+        )
+    order = {question: i for i, question in enumerate(QUESTIONS)}
+    provided.sort(key=lambda item: order.get(item.question, len(order)))
+    return Plugins(backends=tuple(provided), failures=tuple(installed.failures))
