@@ -168,6 +168,13 @@ def test_damaged_files_are_named(tmp_path, damage, message):
         files[tmp_path / "bad.root"].histogram("sr/top")
 
 
+def test_a_negative_format_version_means_a_short_header(tmp_path):
+    content = SIMULATION.read_bytes()
+    (tmp_path / "a.root").write_bytes(b"root" + (-937600).to_bytes(4, signed=True) + content[8:])
+    with RootFile(tmp_path / "a.root") as file:
+        assert file.histogram("sr/top").shape == (11,)
+
+
 def test_a_missing_file_gets_its_neighbours():
     with pytest.raises(InputError, match=r"no such file. Did you mean 'simulation\.root'"):
         RootFile(SIMULATION.with_name("simulations.root"))

@@ -165,7 +165,7 @@ def _check_local(path: Path) -> None:
     if not header.startswith(b"root"):
         raise InputError(f"{path}: is not a ROOT file. Check that it is the right file.")
     # The header gives the file's length, in 64 bits from format version 1000000 on.
-    wide = int.from_bytes(header[4:8]) >= 1_000_000
+    wide = int.from_bytes(header[4:8], signed=True) >= 1_000_000
     length, size = int.from_bytes(header[12 : 20 if wide else 16]), path.stat().st_size
     if size < length:
         raise InputError(

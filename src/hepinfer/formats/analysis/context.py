@@ -26,6 +26,7 @@ class Context:
 
     directory: Path
     pois: tuple[str, ...] = ()
+    search_over: tuple[str, ...] = ()
     parameters: Mapping[str, ParameterSection] = field(default_factory=dict)
     formulas: dict[str, Formula] = field(default_factory=dict)
     inputs: dict[str, None] = field(default_factory=dict)

@@ -14,10 +14,15 @@ from dataclasses import replace
 import numpy as np
 
 from hepinfer.arrays import Array
-from hepinfer.model.parameters import Constraint, GaussianConstraint, Parameter, PoissonConstraint
+from hepinfer.model.parameters import (
+    MC_STATISTICS,
+    Constraint,
+    GaussianConstraint,
+    Parameter,
+    PoissonConstraint,
+)
 from hepinfer.model.specification import BinFactors, Factor, Sample
 
-GROUP = "MC statistics"
 # From here on the error is at most 20%, so the Gaussian reaches zero only beyond 5σ.
 GAUSSIAN_FROM = 25.0
 # Less than one effective event means that weights cancel, which is no Poisson process: its
@@ -48,7 +53,9 @@ def add_mc_statistics(
             for sample in members if found else ():
                 modifiers[sample.name].append(factors)
             parameters += [
-                Parameter(f"{name}[{index}]", 1.0, 1e-10, constraint=constraint, group=GROUP)
+                Parameter(
+                    f"{name}[{index}]", 1.0, 1e-10, constraint=constraint, group=MC_STATISTICS
+                )
                 for index, constraint in found.items()
             ]
         notes += _unconstrained(channel, pool)

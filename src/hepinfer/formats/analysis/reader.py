@@ -44,6 +44,7 @@ def read(
         document, context = read_document(path), Context(path.parent, inputs={str(path): None})
     analysis = _blinded(_validated(document), blind, document)
     context.pois, context.parameters = _pois(analysis), analysis.parameters
+    context.search_over = tuple(analysis.search_over)
     parameters = Parameters(document, context)
     parts = _channels(analysis, document, context, parameters)
     parameters.close_formulas()
@@ -66,7 +67,7 @@ def read(
         pois=pois,
         formulas=context.formulas,
         priors=_priors(analysis, document, names),
-        search_over=tuple(analysis.search_over),
+        search_over=context.search_over,
         questions=tuple(
             (verb, {key.replace("-", "_"): value for key, value in (options or {}).items()})
             for question in analysis.questions
