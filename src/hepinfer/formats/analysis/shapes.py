@@ -1,0 +1,218 @@
+"""From samples with a ``shape`` or ``templates`` to a likelihood term."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import numbers
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import Field, PlainValidator, model_validator
+
+from hepinfer.errors import InputError, nearest
+from hepinfer.formats.analysis.context import Context, ShapeChannel
+from hepinfer.formats.analysis.sections import (
+    Number,
+    Positive,
+    SampleSection,
+    Source,
+    Sources,
+    Text,
+)
+from hepinfer.model.parameters import Parameter
+from hepinfer.model.shapes.base import CallableShape, FormulaShape, Shape, Slot
+from hepinfer.model.shapes.catalogue import MAX_DEGREE, named_shape
+from hepinfer.model.shapes.mixture import Component, Quantity, names_in
+from hepinfer.model.shapes.morphing import Morphing
+
+if TYPE_CHECKING:
+    from hepinfer.model.term import Term
+
+_SETTINGS = ("degree", "energy", "tail", "formula")
+_YIELD = Slot("yield", 1.0, 0.0)
+
+
+def _name_or_function(given: Any) -> Any:
+    if isinstance(given, str) or callable(given):
+        return given
+    raise ValueError("should be the name of a shape, such as gaussian, or a Python function")
+
+
+class ShapeSample(SampleSection):
+    """A sample that is a function. Every other key is its yield or an argument of its shape."""
+
+    shape: Annotated[str | Callable[..., Any] | None, PlainValidator(_name_or_function)] = None
+    templates: Annotated[dict[Number, Sources], Field(min_length=2)] | None = None
+    degree: Annotated[int, Field(ge=0, le=MAX_DEGREE, strict=True)] | None = None
+    energy: Positive | None = None
+    tail: Literal["low", "high"] | None = None
+    formula: Text | None = None
+    arguments: dict[str, Any] = Field({})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_arguments(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        own = {key: given[key] for key in cls.model_fields.keys() - {"arguments"} if key in given}
+        return {**own, "arguments": {str(key): given[key] for key in given if key not in own}}
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.shape is None) == (self.templates is None):
+            raise ValueError("should have either a 'shape' or 'templates'")
+        if self.settings and not isinstance(self.shape, str):
+            raise ValueError(f"has no use for {next(iter(self.settings))!r}. Remove it")
+        return self
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The keys that choose among the forms of a named shape."""
+        return {key: getattr(self, key) for key in _SETTINGS if getattr(self, key) is not None}
+
+    def sources(self) -> dict[float, list[Source]]:
+        """The histograms to load, by mass."""
+        return self.templates or {}
+
+
+def build(channel: ShapeChannel, context: Context) -> tuple[Term, list[Parameter]]:
+    """The term of a channel and the parameters of its shapes, started near their best fit."""
+    from hepinfer.formats.analysis.starts import started
+
+    reader = _Reader(channel, context)
+    components = []
+    for name, sample in channel.shapes.items():
+        with _about(name):
+            components.append(reader.component(name, sample))
+    for component in components:
+        with _about(component.name):
+            reader.declare_the_rest(component)
+    return started(channel, context, tuple(components), reader.parameters)
+
+
+@contextlib.contextmanager
+def _about(sample: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"Sample {sample!r}: {error}") from None
+
+
+class _Reader:
+    """Makes the components of one channel, and declares their parameters."""
+
+    def __init__(self, channel: ShapeChannel, context: Context) -> None:
+        self.channel, self.context = channel, context
+        self.parameters: dict[str, Parameter] = {}
+
+    def component(self, name: str, sample: ShapeSample) -> Component:
+        shape, given = self._shape(name, sample), dict(sample.arguments)
+        keys = [_YIELD.name, *(slot.name for slot in shape.slots)]
+        for key in given.keys() - keys:
+            choices = nearest(key, [*keys, *_SETTINGS, *SampleSection.model_fields])
+            raise InputError(f"its shape has no argument {key!r}. {choices}")
+        if sample.factor or sample.templates:
+            given.setdefault("yield", 1.0)
+        # Names that the user wrote are kept; the others could clash between samples.
+        written = isinstance(shape, FormulaShape | Morphing) or callable(sample.shape)
+        prefix = f"{self.channel.name}_{name}_"
+        size = self._quantity(given, _YIELD, _YIELD, prefix)
+        arguments = tuple(
+            self._quantity(given, slot, self._as_free(shape, i), "" if written else prefix)
+            for i, slot in enumerate(shape.slots)
+        )
+        if isinstance(shape, Morphing):
+            self._within_templates(arguments[0], shape)
+        return Component(name, shape, arguments, size, self.channel.modifiers[name])
+
+    def _shape(self, name: str, sample: ShapeSample) -> Shape:
+        if isinstance(sample.shape, str):
+            return named_shape(sample.shape, self.channel.range, **sample.settings)
+        if sample.shape is not None:
+            return CallableShape(sample.shape)
+        assert self.channel.edges is not None
+        histograms = self.channel.histograms[name]
+        if any(histogram.variances.any() for histogram in histograms.values()):
+            self.context.note(f"The MC errors of the interpolated templates {name!r} are left out.")
+        return Morphing(self.channel.edges, {m: h.values for m, h in histograms.items()})
+
+    def _as_free(self, shape: Shape, i: int) -> Slot:
+        """A slot with the start and bounds that suit this channel."""
+        slot, (low, high) = shape.slots[i], self.channel.range
+        if isinstance(shape, Morphing):
+            return slot._replace(low=float(shape.masses[0]), high=float(shape.masses[-1]))
+        if shape.peak and i == 0:
+            return Slot(slot.name, (low + high) / 2, low, high)
+        if shape.peak and slot.name in ("sigma", "width"):
+            # A peak of no width on one event has an infinite likelihood.
+            least = 1e-5 * (high - low) if i == 1 else 0.0
+            return Slot(slot.name, (high - low) / 20, least, high - low)
+        return slot
+
+    def _quantity(self, given: Mapping[str, Any], slot: Slot, free: Slot, prefix: str) -> Quantity:
+        quantity = (
+            _parsed(slot.name, given[slot.name]) if slot.name in given else prefix + slot.name
+        )
+        if isinstance(quantity, str):
+            self.parameters.setdefault(quantity, Parameter(quantity, *free[1:]))
+        elif isinstance(quantity, float) and quantity < slot.low:
+            raise InputError(f"{slot.name!r} is {quantity:g}. Make it at least {slot.low:g}.")
+        return quantity
+
+    def _within_templates(self, mass: Quantity, shape: Morphing) -> None:
+        low, high = shape.masses[[0, -1]]
+        asked = [mass] if isinstance(mass, float) else []
+        for name in names_in(mass):
+            settings = self.context.parameters.get(name)
+            if settings and (
+                name == mass or name in getattr(self.context, "search_over", ("mass",))
+            ):
+                asked += settings.range or [settings.start_or(low)]
+        if asked and (min(asked) < low or max(asked) > high):
+            raise InputError(
+                f"its templates reach from {low:g} to {high:g}, but its mass goes beyond. "
+                "Narrow the range of the mass, or add templates."
+            )
+
+    def declare_the_rest(self, component: Component) -> None:
+        """Declare what only formulas name. An unlisted name is taken for a slip of the pen."""
+        from hepinfer.model.specification import Channel, Sample, parameter_names
+
+        context, nothing = self.context, self.channel.observed
+        units = [Sample("", nothing, modifiers) for modifiers in self.channel.modifiers.values()]
+        shared = {*parameter_names([Channel("", nothing, (*self.channel.templates, *units))])}
+        listed = {*context.parameters, *context.pois, *getattr(context, "search_over", ("mass",))}
+        for name in (*names_in(component.size), *component.shape_names):
+            if name in self.parameters or name in shared:
+                continue
+            if name not in listed:
+                raise InputError(
+                    f"{name!r} is no parameter. List it under 'parameters', with its start value "
+                    f"or constraint. {nearest(name, [*listed, *self.parameters, *shared])}"
+                )
+            parameter = Parameter(name, 1.0)
+            self.parameters[name] = (
+                replace(parameter, low=0.0) if name in context.pois else parameter
+            )
+
+
+def _parsed(key: str, given: Any) -> Quantity:
+    from hepinfer.model.formula import Formula
+
+    quantity = given
+    if isinstance(given, str):
+        if given.strip().isidentifier() and given.strip() != "pi":
+            return given.strip()
+        formula = Formula(given)
+        if formula.names:
+            return formula
+        quantity = float(formula({}))
+    if isinstance(quantity, numbers.Real) and not isinstance(quantity, bool):
+        if math.isfinite(quantity):
+            return float(quantity)
+    raise InputError(
+        f"{key!r} should be a finite number, a parameter's name or a formula, not {given!r:.60}. "
+        "Ranges and start values go under 'parameters'."
+    )

@@ -1,0 +1,296 @@
+"""Start values of shape parameters, from the data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.errors import InputError
+from hepinfer.fitting.minimise import minimise
+from hepinfer.formats.analysis.context import Context, ShapeChannel
+from hepinfer.formats.analysis.sections import ParameterSection
+from hepinfer.model.model import Model
+from hepinfer.model.parameters import Parameter
+from hepinfer.model.shapes.base import CallableShape, FormulaShape
+from hepinfer.model.shapes.binned import BinnedShapes
+from hepinfer.model.shapes.mixture import Component, Mixture, Quantity, Spectrum, evaluate, names_in
+from hepinfer.model.shapes.unbinned import UnbinnedShapes
+from hepinfer.model.specification import Normalisation, Specification, Variation
+from hepinfer.model.term import Term
+
+_PROBES = 9
+
+
+def started(
+    channel: ShapeChannel,
+    context: Context,
+    components: tuple[Component, ...],
+    parameters: Mapping[str, Parameter],
+) -> tuple[Term, list[Parameter]]:
+    """The channel's term and parameters, after a rough fit of all that have no start value."""
+    guess = _Guess(channel, context, components, parameters)
+    if channel.blinded:
+        guess.require_starts()
+    starts = guess.values if channel.blinded else guess.from_data()
+    found = [
+        replace(p, start=min(max(starts[name], p.low), p.high), fixed=name in guess.redundant)
+        for name, p in parameters.items()
+    ]
+    spectrum = guess.spectrum(components)
+    if channel.unbinned:
+        return UnbinnedShapes(spectrum, channel.observed, channel.blinded), found
+    return BinnedShapes(spectrum, spectrum.edges, channel.observed, channel.blinded), found
+
+
+class _Guess:
+    """The present value of each parameter of a channel, improved step by step.
+
+    Attributes
+    ----------
+    free
+        The shape parameters that are neither fixed nor constrained.
+    given
+        Those of them that have a start value in the file; the others are ``open``.
+    """
+
+    def __init__(
+        self,
+        channel: ShapeChannel,
+        context: Context,
+        components: tuple[Component, ...],
+        parameters: Mapping[str, Parameter],
+    ) -> None:
+        self.channel, self.context, self.components = channel, context, components
+        self.edges = np.array(channel.range) if channel.edges is None else channel.edges
+        self.bins, self.counts = self.edges, channel.observed
+        if channel.unbinned:
+            count = int(np.clip(4 * math.sqrt(len(channel.observed)), 40, 1000))
+            self.counts, self.bins = np.histogram(channel.observed, count, channel.range)
+        self.values: dict[str, float] = {}
+        self.bounds: dict[str, tuple[float, float]] = {}
+        self.free: list[str] = []
+        self.given: list[str] = []
+        self.redundant: list[str] = []
+        modifiers = [m for sample in (*channel.templates, *components) for m in sample.modifiers]
+        pulls = {m.parameter for m in modifiers if isinstance(m, Normalisation | Variation)}
+        for name in Mixture(self.spectrum(components)).names:
+            settings = context.parameters.get(name, ParameterSection())
+            default = parameters.get(name, Parameter(name, float(name not in pulls)))
+            self.values[name] = settings.start_or(default.start)
+            self.bounds[name] = settings.range or (default.low, default.high)
+            if name in parameters and not (settings.fixed or settings.gaussian or settings.poisson):
+                self.free.append(name)
+                self.given += [name] * (settings.start is not None)
+
+    @property
+    def open(self) -> list[str]:
+        return [name for name in self.free if name not in self.given]
+
+    def spectrum(self, components: tuple[Component, ...]) -> Spectrum:
+        """Some of the components, probed at the present values and across the search range."""
+        moving = [
+            name
+            for name in getattr(self.context, "search_over", ("mass",))
+            if name in self.free and np.isfinite(self.bounds[name]).all()
+        ][:2]
+        # Irrational steps keep the probes from all lying alike within their bins.
+        steps = np.append(np.arange(_PROBES - 1) / (_PROBES - 2 + math.sqrt(0.5)), 1.0)
+        grid = dict(zip(moving, np.meshgrid(*[steps] * len(moving)), strict=True))
+        size = 1 + _PROBES ** len(moving) * bool(moving)
+        probes = {name: np.full(size, value) for name, value in self.values.items()}
+        for name, share in grid.items():
+            probes[name][1:] = np.interp(share.ravel(), [0, 1], self.bounds[name])
+        channel, formulas = self.channel, self.context.formulas
+        return Spectrum(
+            channel.name,
+            channel.label,
+            self.edges,
+            components,
+            channel.templates,
+            formulas,
+            probes,
+            tuple(moving),
+        )
+
+    def term(self, components: tuple[Component, ...]) -> BinnedShapes:
+        return BinnedShapes(self.spectrum(components), self.bins, self.counts)
+
+    def point(self, term: Term) -> Array:
+        return np.array([[self.values[name] for name in term.names]])
+
+    def rates(self, components: tuple[Component, ...]) -> Array:
+        term = self.term(components)
+        return term.rates(self.point(term))[0]
+
+    def fit(self, components: tuple[Component, ...], names: Collection[str]) -> None:
+        """Move the named parameters towards their best fit, but not onto a bound."""
+        term = self.term(components)
+        if set(names).isdisjoint(term.names):
+            return
+        parameters = tuple(
+            Parameter(name, self.values[name], *self.bounds[name])
+            if name in names
+            else Parameter(name, self.values[name], fixed=True)
+            for name in term.names
+        )
+        model = Model(Specification(parameters, terms=(term,)))
+        if not np.isfinite(model.log_likelihood(model.start)[0]):
+            return
+        best = minimise(model, tolerance=1e-4).x[0]
+        on_bound = (best <= model.low) | (best >= model.high)
+        best = np.where(on_bound, best + 0.01 * (model.start - best), best)
+        if np.isfinite(model.log_likelihood(best)[0]):
+            self.values.update(zip(term.names, best.tolist(), strict=True))
+
+    def aim(self, quantity: Quantity, target: float, unset: list[str]) -> None:
+        """Bring a quantity to ``target`` through the first of its parameters that is ``unset``."""
+        for name, slope in zip(names_in(quantity), self._evaluate(quantity)[1], strict=True):
+            if name in unset:
+                unset.remove(name)
+                with np.errstate(all="ignore"):
+                    value = self.values[name] + np.divide(target - self.value(quantity), slope)
+                if np.isfinite(value).all():
+                    self.values[name] = np.clip(value, *self.bounds[name]).item()
+                return
+
+    def _evaluate(self, quantity: Quantity) -> tuple[Array, Collection[Array]]:
+        values = {name: np.full((1, 1), self.values[name]) for name in names_in(quantity)}
+        return evaluate(quantity, values, 1)
+
+    def value(self, quantity: Quantity) -> float:
+        return float(self._evaluate(quantity)[0].item())
+
+    def require_starts(self) -> None:
+        """Without data, the file must say what the background looks like."""
+        searched = {*self.context.pois, *getattr(self.context, "search_over", ("mass",))}
+        if missing := [name for name in self.open if name not in searched]:
+            raise InputError(
+                f"The channel is blind, so no data can set {', '.join(missing)}. "
+                "Give each a 'start' under 'parameters'."
+            )
+
+    def from_data(self) -> dict[str, float]:
+        """Fit the smooth shapes, place each peak on the largest excess left, then fit all.
+
+        Given start values move too, since integrals must be accurate where fits end. The start
+        values that are returned have them put back.
+        """
+        given = {name: self.values[name] for name in self.given}
+        signals = {*self.context.pois, *getattr(self.context, "search_over", ("mass",))}
+        peaks = [c for c in self.components if c.shape.peak or signals & {*c.shape_names}]
+        smooth = tuple(c for c in self.components if c not in peaks)
+        unset, expected = self.open, np.zeros(len(self.counts))
+        for component in smooth:
+            self.aim(component.size, max(self.counts.sum(), 1.0) / len(smooth), unset)
+            if isinstance(component.shape, FormulaShape | CallableShape):
+                self._try_scales(component)
+                self._hold_redundant(component)
+        if smooth or self.channel.templates:
+            self.fit(smooth, self.free)
+            expected = self.rates(smooth)
+        # Peaks whose place is known go first, so that no other takes it.
+        for peak in sorted(peaks, key=lambda c: bool({*c.shape_names[:1]} & {*unset})):
+            if peak.shape.peak:
+                self._place(peak, expected, unset)
+                alone = self.term((peak,))
+                expected = expected + alone.yields(self.point(alone))[0][0, 0]
+            elif isinstance(peak.shape, FormulaShape | CallableShape):
+                self._hold_redundant(peak)
+        self._refuse_impossible(self.values)
+        self.fit(self.components, self.free)
+        if given:
+            self._refuse_impossible(self.values | given)
+        return self.values | given
+
+    def _try_scales(self, component: Component) -> None:
+        """Nothing is known of a formula's parameters, so take the best of a few usual values."""
+        term = self.term((component,))
+        columns = [
+            i for i, n in enumerate(term.names) if n in self.open and n in component.shape_names
+        ]
+        scale = float(np.abs(self.channel.range).max())
+        usual = np.array([1.0, -1.0, 1 / scale, -1 / scale, scale, 0.0, scale**-2, 3.0, -3.0])
+        trials = self.point(term).repeat(200 if columns else 1, axis=0)
+        for i in columns:
+            mixed = np.random.default_rng(i).choice(usual, len(trials) - 1 - len(usual))
+            trials[1:, i] = np.clip(np.append(usual, mixed), *self.bounds[term.names[i]])
+        best = trials[np.argmax(term.log_likelihood(trials, term.observed[None]))]
+        self.values.update(zip(term.names, best.tolist(), strict=True))
+
+    def _hold_redundant(self, component: Component) -> None:
+        """Fix a parameter that only scales the formula, which is normalised anyway."""
+        slots = [i for i, each in enumerate(component.arguments) if each in self.free]
+        arguments = [np.full((1, 1), self.value(each)) for each in component.arguments]
+        with np.errstate(all="ignore"):
+            at = np.linspace(*self.channel.range, 102)[None, 1:-1]
+            value, slopes = component.shape.density(at, arguments, slots)
+            if not slots or not np.isfinite([value, *slopes]).all() or not value.any():
+                return
+            # Nudged, since a start value of 0 can make a parameter look like a scale.
+            nudged = [each * 1.01 + 1e-3 / np.abs(at).max() ** 2 for each in arguments]
+            value, slopes = component.shape.density(at, nudged, slots)
+            usable = np.abs(value[0]) > 1e-100
+            relative = np.vstack(slopes)[:, usable].T / value[0, usable, None]
+            relative /= np.abs(relative).max(axis=0, initial=1e-300)
+        if not np.isfinite(relative).all() or len(relative) <= 2 * len(slots):
+            return
+        weights = np.linalg.lstsq(relative, np.ones(len(relative)))[0]
+        if np.abs(relative @ weights - 1).max() < 1e-9:
+            name = str(component.arguments[slots[int(np.argmax(np.abs(weights) > 1e-6))]])
+            self.free.remove(name)
+            self.redundant.append(name)
+            self.context.note(
+                f"{name!r} is fixed: the shape {component.name!r} is normalised, so its yield "
+                "takes that part."
+            )
+
+    def _place(self, peak: Component, expected: Array, unset: list[str]) -> None:
+        """Put a peak on the window of bins with the most significant excess."""
+        mean, width = peak.arguments[:2]
+        size = len(self.counts)
+        lengths = np.unique(np.geomspace(1, max(1, size // 2), 16).astype(int))
+        first = np.concatenate([np.arange(size + 1 - length) for length in lengths])
+        last = first + np.repeat(lengths, size + 1 - lengths)
+        low, high = self.bins[first], self.bins[last]
+        floor = self.counts.mean() if not expected.any() else 0.0
+        seen, known = (np.append(0.0, np.cumsum(c)) for c in (self.counts, expected + floor))
+        n, b = seen[last] - seen[first], np.maximum(known[last] - known[first], 1e-9)
+        score = np.sign(n - b) * (n * np.log(np.maximum(n, 1e-9) / b) - n + b)
+        centres = (low + high) / 2
+        movable = [name for name in names_in(mean) if name in unset]
+        lowest, highest = self.bounds[movable[0]] if movable else (self.value(mean),) * 2
+        slack = np.maximum((high - low) / 4, np.diff(self.bins)[first] / 2)
+        score[(centres + slack < lowest) | (centres - slack > highest)] = -np.inf
+        if not any(name in unset and name not in movable for name in names_in(width)):
+            score[(last - first > 1) & (high - low > 5 * self.value(width))] = -np.inf
+        best = int(np.argmax(np.nan_to_num(score, nan=-np.inf)))
+        self.aim(mean, centres[best], unset)
+        for slot, argument in zip(peak.shape.slots, peak.arguments, strict=True):
+            if slot.name in ("sigma", "width"):
+                self.aim(argument, (high[best] - low[best]) / 3, unset)
+        excess = n[best] - b[best] + floor * (last[best] - first[best])
+        self.aim(peak.size, max(excess, math.sqrt(b[best]), 1.0), unset)
+
+    def _refuse_impossible(self, values: Mapping[str, float]) -> None:
+        term = self.term(self.components)
+        x = np.array([[values[name] for name in term.names]])
+        for name, rates in zip(term.regions[0].samples, term.yields(x)[0][0], strict=True):
+            if not np.isfinite(rates).all():
+                raise InputError(
+                    f"Sample {name!r} has no finite, positive area at the start values. Check that "
+                    "its widths are positive and that its formula holds in the whole range, or "
+                    "give other start values under 'parameters'."
+                )
+        rates = term.rates(x)[0]
+        bad = (rates < 0) | ((rates == 0) & (self.counts > 0))
+        if bad.any():
+            low, high = self.bins[bad.argmax() :][:2]
+            raise InputError(
+                f"At the start values the samples predict {rates[bad.argmax()]:g} events from "
+                f"{low:g} to {high:g}, where the data has {self.counts[bad.argmax()]:g}. Add a "
+                "background, narrow the range, or give other start values under 'parameters'."
+            )

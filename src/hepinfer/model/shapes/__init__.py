@@ -1,0 +1,1 @@
+"""Parametric shapes, summed with templates in binned or unbinned likelihoods."""

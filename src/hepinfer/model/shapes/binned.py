@@ -1,0 +1,76 @@
+"""Shapes and templates as a binned likelihood."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hepinfer.arrays import Array, doubles
+from hepinfer.model.binned import BinnedTerm, Region
+from hepinfer.model.shapes.base import Sloped
+from hepinfer.model.shapes.mixture import Mixture, Spectrum, bin_areas, per_unit_area
+
+_TOLERANCE = 1e-7
+# Batches are cut into pieces of about this many bins, whose temporaries stay in the cache.
+_PIECE = 16_000
+
+
+class BinnedShapes(BinnedTerm):
+    """One channel whose shapes are integrated over its bins.
+
+    ``edges`` may differ from those of the spectrum's templates, whose events are then shared out
+    in proportion to the overlap.
+    """
+
+    def __init__(
+        self, spectrum: Spectrum, edges: Array, counts: Array, blinded: bool = False
+    ) -> None:
+        self.spectrum, self.edges, self.observed = spectrum, doubles(edges), doubles(counts)
+        self.mixture = Mixture(spectrum)
+        self.names = self.mixture.names
+        self.blinded = (spectrum.name,) if blinded else ()
+        samples = tuple(sample.name for sample in (*spectrum.components, *spectrum.templates))
+        bins = slice(0, len(counts))
+        self.regions = (Region(spectrum.name, bins, samples, self.edges, spectrum.label),)
+        self._rules = [spectrum.rule(c, self.edges, _TOLERANCE) for c in spectrum.components]
+        self._rebinned = not np.array_equal(edges, spectrum.edges)
+
+    def _portion(self, i: int, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
+        shape = self.spectrum.components[i].shape
+        areas = bin_areas(shape, self._rules[i], self.edges, arguments, wanted)
+        return areas if shape.normalised else per_unit_area(areas, areas)
+
+    def _spread(self, values: Array) -> Array:
+        if not self._rebinned:
+            return values
+        own = self.spectrum.edges
+        joint = np.union1d(own, self.edges)
+        owner = np.searchsorted(own, joint[:-1], "right") - 1
+        pieces = values[..., owner] * (np.diff(joint) / np.diff(own)[owner])
+        return np.add.reduceat(pieces, np.searchsorted(joint, self.edges[:-1]), axis=-1)
+
+    def _sum(self, x: Array, slopes: Array | None) -> Array:
+        rates = np.empty((len(x), len(self.observed)))
+        step = 1 + _PIECE // rates.shape[1]
+        with np.errstate(all="ignore"):
+            for first in range(0, len(x), step):
+                rows = slice(first, first + step)
+                own = None if slopes is None else slopes[rows]
+                shapes = self.mixture.shapes(x[rows], self._portion, own)
+                rates[rows] = sum(shapes, self.mixture.histograms(x[rows], self._spread, own))
+        return rates
+
+    def rates(self, x: Array) -> Array:
+        return self._sum(x, None)
+
+    def jacobian(self, x: Array) -> tuple[Array, Array]:
+        slopes = np.zeros((*x.shape, len(self.observed)))
+        return self._sum(x, slopes), slopes.swapaxes(1, 2)
+
+    def yields(self, x: Array) -> list[Array]:
+        with np.errstate(all="ignore"):
+            samples = [each[:, None] for each in self.mixture.shapes(x, self._portion)]
+        if self.spectrum.templates:
+            samples.append(self._spread(self.mixture.each_histogram(x)))
+        return [np.concatenate(samples, axis=1)]

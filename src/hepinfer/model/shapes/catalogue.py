@@ -1,0 +1,56 @@
+"""Shapes by name."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from hepinfer.errors import InputError, nearest
+from hepinfer.model.shapes import peaks, smooth
+from hepinfer.model.shapes.base import CallableShape, FormulaShape, Shape
+
+MAX_DEGREE = 20
+
+
+def _crystal_ball(tail: str = "low") -> Shape:
+    return peaks.CrystalBall(-1 if tail == "low" else 1)
+
+
+BUILT_IN: dict[str, Callable[..., Shape]] = {
+    "gaussian": peaks.Gaussian,
+    "crystal_ball": _crystal_ball,
+    "double_crystal_ball": lambda: peaks.CrystalBall(-1, 1),
+    "breit_wigner": peaks.BreitWigner,
+    "voigt": peaks.Voigt,
+    "exponential": smooth.Exponential,
+    "exp_polynomial": smooth.ExpPolynomial,
+    "bernstein": smooth.Bernstein,
+    "power_law": smooth.PowerLaw,
+    "dijet": smooth.Dijet,
+    "formula": lambda formula: FormulaShape(formula),
+}
+
+
+def named_shape(name: str, span: tuple[float, float], **settings: Any) -> Shape:
+    """The built-in or plugin-added shape of that name, for a channel's range."""
+    make = BUILT_IN.get(name) or _from_plugin(name)
+    takes = inspect.signature(make).parameters
+    for key in settings.keys() - takes.keys():
+        raise InputError(f"The shape {name!r} has no {key!r}. Remove it.")
+    if "span" in takes:
+        settings["span"] = span
+    for key, setting in takes.items():
+        if setting.default is setting.empty and key not in settings:
+            raise InputError(f"The shape {name!r} needs its {key!r}. Add it.")
+    return make(**settings)
+
+
+def _from_plugin(name: str) -> Callable[[], Shape]:
+    from hepinfer.plugin import extensions
+
+    added = extensions("shape")
+    if name not in added:
+        raise InputError(f"There is no shape {name!r}. {nearest(name, [*BUILT_IN, *added])}")
+    return functools.partial(CallableShape, added[name].load())

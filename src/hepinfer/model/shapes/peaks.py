@@ -1,0 +1,156 @@
+"""Peaks. Each has unit area on the whole real line, so a range may hold less than its yield."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from hepinfer.arrays import Array, doubles
+from hepinfer.compiled import kernel
+from hepinfer.model.shapes.base import Shape, Sloped, Slot
+
+_ROOT_TWO_PI = math.sqrt(2 * math.pi)
+_MEAN, _SIGMA, _WIDTH = Slot("mean"), Slot("sigma", 1.0, 0.0), Slot("width", 1.0, 0.0)
+
+
+def _positive(values: Array) -> Array:
+    return np.where(values > 0, values, math.nan)
+
+
+class _Peak(Shape):
+    normalised = peak = analytic = positive = True
+
+
+class Gaussian(_Peak):
+    """The normal density."""
+
+    slots = (_MEAN, _SIGMA)
+
+    def values(self, x: Array, arguments: Sequence[Array]) -> Array:
+        return self.density(x, arguments, ())[0]
+
+    def density(self, x: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
+        sigma = _positive(arguments[1])
+        t = (x - arguments[0]) / sigma
+        value = np.exp(-0.5 * t * t) / (_ROOT_TWO_PI * sigma)
+        return value, [value / sigma * (t * t - 1 if slot else t) for slot in wanted]
+
+    def integrals(self, edges: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
+        mean, sigma = (doubles(argument[:, 0]) for argument in arguments)
+        found = _gaussian_bins(doubles(edges), mean, sigma, bool(wanted))
+        return found[0], [found[1 + slot] for slot in wanted]
+
+
+@kernel
+def _gaussian_bins(edges: Array, mean: Array, sigma: Array, sloped: bool) -> Array:
+    """The areas of bins and, if ``sloped``, their derivatives by the mean and by sigma."""
+    found = np.zeros((3 if sloped else 1, len(mean), len(edges) - 1))
+    for k in range(len(mean)):
+        inverse = 1.0 / sigma[k] if sigma[k] > 0.0 else math.nan
+        last_t = last_tail = last_height = 0.0
+        for e in range(len(edges)):
+            t, tail, height = (edges[e] - mean[k]) * inverse, 0.0, 0.0
+            if not abs(t) > 30.0:
+                # The area beyond the edge, away from the mean, keeps its precision far out.
+                tail = math.copysign(0.5 * math.erfc(abs(t) * math.sqrt(0.5)), t)
+                height = math.exp(-0.5 * t * t) * inverse / _ROOT_TWO_PI if sloped else 0.0
+            if e > 0:
+                found[0, k, e - 1] = last_tail - tail + (1.0 if last_t < 0.0 <= t else 0.0)
+                if sloped:
+                    found[1, k, e - 1] = last_height - height
+                    found[2, k, e - 1] = last_height * last_t - height * t
+            last_t, last_tail, last_height = t, tail, height
+    return found
+
+
+def _tail_slots(suffix: str) -> tuple[Slot, Slot]:
+    # Tails with n ≤ 1 have no finite area, and those past 100 are all the same exponential.
+    return Slot(f"alpha{suffix}", 1.5, 0.05, 10.0), Slot(f"n{suffix}", 5.0, 1.01, 100.0)
+
+
+class CrystalBall(_Peak):
+    """A Gaussian core that turns into a power law (n) at ``alpha`` widths from the mean.
+
+    ``sides`` is −1 for a tail on the low side, +1 on the high side, or both.
+    """
+
+    def __init__(self, *sides: int) -> None:
+        self.sides = sides
+        suffixes = ("_low", "_high") if len(sides) == 2 else ("",)
+        self.slots = (_MEAN, _SIGMA, *(slot for end in suffixes for slot in _tail_slots(end)))
+
+    def _tails(self, arguments: Sequence[Array]) -> dict[int, tuple[Array, Array]]:
+        pairs = zip(self.sides, arguments[2::2], arguments[3::2], strict=True)
+        return {side: (_positive(alpha), 1 + _positive(n - 1)) for side, alpha, n in pairs}
+
+    def _beyond(self, t: Array, tail: tuple[Array, Array] | None) -> Array:
+        """The unnormalised area of one side, from t ≥ 0 widths outwards."""
+        from scipy.special import ndtr
+
+        if tail is None:
+            return _ROOT_TWO_PI * ndtr(-t)
+        alpha, n = tail
+        core = _ROOT_TWO_PI * (ndtr(-np.minimum(t, alpha)) - ndtr(-alpha))
+        falling = (1 + alpha / n * np.maximum(t - alpha, 0)) ** (1 - n)
+        return core + np.exp(-0.5 * alpha**2) * n / (alpha * (n - 1)) * falling
+
+    def _area(self, tails: dict[int, tuple[Array, Array]]) -> Array:
+        centre = np.zeros((1, 1))
+        return self._beyond(centre, tails.get(-1)) + self._beyond(centre, tails.get(1))
+
+    def values(self, x: Array, arguments: Sequence[Array]) -> Array:
+        sigma, tails = _positive(arguments[1]), self._tails(arguments)
+        t = (x - arguments[0]) / sigma
+        log = -0.5 * t * t
+        for side, (alpha, n) in tails.items():
+            past = side * t - alpha
+            log = np.where(past > 0, -0.5 * alpha**2 - n * np.log1p(alpha / n * past), log)
+        return np.exp(log) / (sigma * self._area(tails))
+
+    def areas(self, edges: Array, arguments: Sequence[Array]) -> Array:
+        t, tails = (edges - arguments[0]) / _positive(arguments[1]), self._tails(arguments)
+        below = np.diff(self._beyond(np.maximum(-t, 0), tails.get(-1)))
+        above = -np.diff(self._beyond(np.maximum(t, 0), tails.get(1)))
+        return (below + above) / self._area(tails)
+
+
+class BreitWigner(_Peak):
+    """The non-relativistic Breit-Wigner (Cauchy) density; ``width`` is the full width Γ."""
+
+    slots = (_MEAN, _WIDTH)
+
+    def values(self, x: Array, arguments: Sequence[Array]) -> Array:
+        half = _positive(arguments[1]) / 2
+        return half / math.pi / ((x - arguments[0]) ** 2 + half**2)
+
+    def areas(self, edges: Array, arguments: Sequence[Array]) -> Array:
+        t = 2 * (edges - arguments[0]) / _positive(arguments[1])
+        return np.arctan2(np.diff(t), 1 + t[:, 1:] * t[:, :-1]) / math.pi
+
+
+class Voigt(_Peak):
+    """A Breit-Wigner of full ``width``, convolved with a Gaussian."""
+
+    slots = (_MEAN, _SIGMA, _WIDTH)
+    analytic = False
+
+    def values(self, x: Array, arguments: Sequence[Array]) -> Array:
+        return self.density(x, arguments, ())[0]
+
+    def density(self, x: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
+        from scipy.special import wofz
+
+        mean, sigma, width = arguments
+        scale = math.sqrt(2) * _positive(sigma)
+        z = (x - mean + 0.5j * np.where(width >= 0, width, math.nan)) / scale
+        w, height = wofz(z), 1 / (math.sqrt(math.pi) * scale)
+        value = w.real * height
+        if not wanted:
+            return value, []
+        # w′ = 2i/√π − 2zw cancels far from the peak, where its asymptotic series takes over.
+        series = -1j / math.sqrt(math.pi) / z**2 * (1 + 1.5 / z**2 + 3.75 / z**4)
+        slope = height * np.where(abs(z) < 100, 2j / math.sqrt(math.pi) - 2 * z * w, series)
+        slopes = -slope.real / scale, -((z * slope).real + value) / sigma, -slope.imag / 2 / scale
+        return value, [slopes[slot] for slot in wanted]

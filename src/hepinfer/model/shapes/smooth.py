@@ -1,0 +1,118 @@
+"""Smooth backgrounds. Each is scaled to unit area in its channel's range."""
+
+from __future__ import annotations
+
+import abc
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.errors import InputError
+from hepinfer.model.shapes.base import Shape, Sloped, Slot
+
+
+class _LogLinear(Shape):
+    """exp(Σ cₖ Bₖ(x)). The basis is measured from the middle of the range, against overflow."""
+
+    positive = True
+
+    def __init__(self, span: tuple[float, float], names: Sequence[str]) -> None:
+        self.middle, self.half = (span[0] + span[1]) / 2, (span[1] - span[0]) / 2
+        self.slots = tuple(Slot(name) for name in names)
+
+    @abc.abstractmethod
+    def basis(self, x: Array) -> list[Array]:
+        """The functions Bₖ."""
+
+    def values(self, x: Array, arguments: Sequence[Array]) -> Array:
+        return self.density(x, arguments, ())[0]
+
+    def density(self, x: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
+        basis = self.basis(x)
+        if len(x) == 1 and basis:
+            value = np.exp(np.hstack(arguments) @ np.vstack(basis))
+        else:
+            value = np.exp(sum(map(np.multiply, arguments, basis), np.zeros(x.shape)))
+        return value, [value * basis[slot] for slot in wanted]
+
+
+def _numbered(letter: str, count: int) -> list[str]:
+    return [f"{letter}{k}" for k in range(1, count + 1)]
+
+
+def _powers(base: Array, count: int) -> list[Array]:
+    powers = [base][:count]
+    while len(powers) < count:
+        powers.append(powers[-1] * base)
+    return powers
+
+
+class ExpPolynomial(_LogLinear):
+    """exp(c₁t + c₂t² + ...), where t runs from −1 to 1 across the range."""
+
+    def __init__(self, span: tuple[float, float], degree: int = 1) -> None:
+        super().__init__(span, _numbered("c", degree))
+
+    def basis(self, x: Array) -> list[Array]:
+        return _powers((x - self.middle) / self.half, len(self.slots))
+
+
+class Exponential(_LogLinear):
+    """exp(slope·x)."""
+
+    def __init__(self, span: tuple[float, float]) -> None:
+        super().__init__(span, ["slope"])
+
+    def basis(self, x: Array) -> list[Array]:
+        return [x - self.middle]
+
+
+class PowerLaw(_LogLinear):
+    """y^(c₁ + c₂ ln y + ...), where y is x over the middle of the range."""
+
+    def __init__(self, span: tuple[float, float], degree: int = 1) -> None:
+        if span[0] <= 0:
+            raise InputError(f"A power law needs a range above 0, not from {span[0]:g}. Narrow it.")
+        super().__init__(span, _numbered("c", degree))
+
+    def basis(self, x: Array) -> list[Array]:
+        return _powers(np.log(x / self.middle), len(self.slots))
+
+
+class Dijet(_LogLinear):
+    """(1 − y)^p₁ / y^(p₂ + p₃ ln y + ...), with y = x / ``energy`` and ``degree`` exponents."""
+
+    def __init__(self, span: tuple[float, float], energy: float, degree: int = 3) -> None:
+        if not 0 < span[0] < span[1] <= energy:
+            raise InputError(
+                f"The dijet function needs a range above 0 and up to its 'energy', {energy:g}. "
+                "Give the collision energy in the units of the variable."
+            )
+        super().__init__(span, _numbered("p", degree))
+        self.energy = energy
+
+    def basis(self, x: Array) -> list[Array]:
+        def raw(y: Array) -> list[Array]:
+            return [np.log1p(-y), *(-p for p in _powers(np.log(y), len(self.slots) - 1))]
+
+        pairs = zip(raw(x / self.energy), raw(np.array(self.middle / self.energy)), strict=True)
+        return [value - central for value, central in pairs][: len(self.slots)]
+
+
+class Bernstein(Shape):
+    """Σ cₖ C(n, k) uᵏ (1 − u)ⁿ⁻ᵏ, where u runs from 0 to 1; c₀ = 1 and no cₖ is negative."""
+
+    def __init__(self, span: tuple[float, float], degree: int = 1) -> None:
+        self.span = span
+        self.slots = tuple(Slot(name, 1.0, 0.0) for name in _numbered("c", degree))
+
+    def values(self, x: Array, arguments: Sequence[Array]) -> Array:
+        return self.density(x, arguments, ())[0]
+
+    def density(self, x: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
+        u, n = (x - self.span[0]) / (self.span[1] - self.span[0]), len(self.slots)
+        first, *basis = (math.comb(n, k) * u**k * (1 - u) ** (n - k) for k in range(n + 1))
+        value = sum(map(np.multiply, arguments, basis), first)
+        return value, [np.broadcast_to(basis[slot], value.shape) for slot in wanted]
