@@ -21,12 +21,12 @@ Objective = Callable[[Array, Data], tuple[Array, Array, Array]]
 
 class _Effort(NamedTuple):
     evaluations: int
-    impossible_points: int
+    walls: int
     tolerance: float = 0.0
 
 
-# A fit that keeps running into impossible points is against a wall, and needs the barrier.
-_QUICK, _PATIENT = _Effort(100, 6), _Effort(500, 300)
+# A fit that keeps running into walls or kinks needs the barrier.
+_QUICK, _PATIENT = _Effort(100, 6), _Effort(300, 200)
 _BARRIERS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
 _LOCKSTEP_DOUBLES = 4_000_000
 
@@ -78,7 +78,8 @@ def minimise(
     """Minimise −ln L over the free parameters, within their bounds.
 
     Newton's method does nearly all fits. One that it fails is retried along a logarithmic
-    barrier, which finds minima against a wall of negative yields, and then by MIGRAD.
+    barrier and with kinks rounded off, which finds minima against a wall of negative yields or
+    where a template meets its floor, and then by MIGRAD.
 
     Parameters
     ----------
@@ -130,7 +131,7 @@ class _Problem(NamedTuple):
     def descend(self, x: Array, data: Data, effort: _Effort) -> tuple[Array, Array, Array]:
         model, first = self.model, self.model.terms[0]
         tolerance = float(max(self.tolerance, effort.tolerance))
-        limits = (model.low, model.high, self.free, tolerance, effort.impossible_points)
+        limits = (model.low, model.high, self.free, tolerance, effort.walls)
         if self.objective is None and len(model.terms) == 1 and isinstance(first, Templates):
             search = newton.begin(x, *limits, slots=1)
             counts, auxiliary = doubles(data.parts[0]), doubles(data.auxiliary)
@@ -160,12 +161,16 @@ class _Problem(NamedTuple):
         lost = ~np.isfinite(nll)
         x[lost] = np.where(self.free, self.model.start, x[lost])
         pairs = list(zip(self.model.terms, data.parts, strict=True))
+        converged = np.zeros(len(x), dtype=bool)
         for strength in _BARRIERS:
             parts = tuple(term.with_barrier(part, strength) for term, part in pairs)
-            if all(map(np.array_equal, parts, data.parts)):
+            smooth = self._replace(model=self.model.rounded(strength))
+            if smooth.model is self.model and all(map(np.array_equal, parts, data.parts)):
                 return self.descend(x, data, _PATIENT)
             effort = _PATIENT._replace(tolerance=0.01 * strength)
-            x, _, converged = self.descend(x, Data(parts, data.auxiliary), effort)
+            x, _, done = smooth.descend(x, Data(parts, data.auxiliary), effort)
+            # Later stages only refine: they can gain no more than about the strength.
+            converged |= done & (strength <= 1e-3)
         value = self.objective(x, data)[0] if self.objective else self.model.log_likelihood(x, data)
         return x, -value, converged
 

@@ -11,6 +11,8 @@ import numpy as np
 from iminuit import Minuit
 
 from hepinfer.arrays import Array
+from hepinfer.errors import NoAnswerError
+from hepinfer.fitting.profile import Profile
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 
@@ -73,7 +75,7 @@ def rescue(
     minuit = bounded_minuit(model, x, free, density, model.widths(x, data))
     minuit.strategy, minuit.tol = 0, 0.01
     before = -float(density(x)[0][0])
-    minuit.migrad(iterate=3)
+    minuit.migrad(ncall=500 + 10 * int(free.sum()), iterate=2, use_simplex=False)
     # On a kink no gradient vanishes. Two methods that cannot improve on a point settle it.
     settled = minuit.valid or (
         before - minuit.fval < 1e-4 and not minuit.fmin.has_reached_call_limit
@@ -100,31 +102,42 @@ def confirm(model: Model, x: Array) -> Confirmation:
     """Run MIGRAD from the Newton point, in coordinates where the Hessian is the unit matrix.
 
     Minuit is given that Hessian, so it needs no numerical second derivatives. Parameters on a
-    bound stay there, and their errors come from the curvature at the bound.
+    bound stay there; their error is the distance over which −ln L rises by ½.
     """
-    free = np.flatnonzero(model.free)
-    hessian, widths = model.hessian(x)[0], model.widths(x)
+    widths = model.widths(x)
     on_bound = model.free & (np.minimum(x - model.low, model.high - x) <= 1e-6 * widths)
     inside = np.flatnonzero(model.free & ~on_bound)
+    gradient = model.gradient(x)[1][0]
+    # At a kink or a wall the slope does not vanish, and second derivatives mean nothing.
+    smooth = np.all(np.abs(gradient * widths)[inside] < 1e-3)
+    hessian = model.hessian(x)[0] if smooth else model.curvature(x)[2][0]
     axes, flat = _whiten(hessian[np.ix_(inside, inside)])
     covariance = np.zeros_like(hessian)
     covariance[np.ix_(inside, inside)] = axes @ axes.T
-    if on_bound.any():
-        # A minimum on a bound need not curve upwards; the expected information always does.
-        for information in (lambda: hessian, lambda: model.curvature(x)[2][0]):
-            wider, singular = _whiten(information()[np.ix_(free, free)])
-            if not singular.any():
-                covariance[np.ix_(free, free)] = wider @ wider.T
-                break
-        else:
-            covariance[on_bound, on_bound] = widths[on_bound] ** 2
+    for p in np.flatnonzero(on_bound):
+        covariance[p, p] = _error_at_bound(model, x, p, abs(gradient[p]), widths[p]) ** 2
     nll = -float(model.log_likelihood(x)[0])
     valid, distance = True, 0.0
     if axes.shape[1]:
         x, nll, valid, distance = _migrad(model, x, nll, inside, axes)
     names = np.array(model.names)
-    at_bound, undetermined = tuple(names[on_bound].tolist()), tuple(names[inside[flat]].tolist())
+    unbounded = np.flatnonzero(np.isinf(np.diag(covariance)))
+    covariance[unbounded, unbounded] = 0
+    at_bound = tuple(names[on_bound].tolist())
+    undetermined = tuple(names[np.union1d(inside[flat], unbounded)].tolist())
     return Confirmation(x, nll, covariance, valid, distance, at_bound, undetermined)
+
+
+def _error_at_bound(model: Model, x: Array, p: int, slope: float, width: float) -> float:
+    if model.names[p] not in model.spec.pois:  # on a parabola, with the others held
+        return 1 / (slope + math.hypot(slope, 1 / width))
+    profile = Profile(model, name=model.names[p])
+    try:
+        return abs(
+            profile.crossing(1.0, 1 if x[p] - model.low[p] < model.high[p] - x[p] else -1) - x[p]
+        )
+    except NoAnswerError:
+        return math.inf
 
 
 def _whiten(hessian: Array) -> tuple[Array, Array]:
@@ -167,8 +180,9 @@ def _migrad(
         hessian=lambda _: np.eye(size),
     )
     minuit.errors, minuit.strategy = 1.0, 0
-    minuit.migrad(iterate=1, use_simplex=False)
+    minuit.migrad(ncall=200, iterate=1, use_simplex=False)
     if minuit.fval < -1e-6:
-        return place(np.array(minuit.values)), nll + minuit.fval, minuit.valid, minuit.fmin.edm
+        valid = minuit.valid or minuit.fval > -1e-3
+        return place(np.array(minuit.values)), nll + minuit.fval, valid, minuit.fmin.edm
     # Against a wall of negative yields the gradient cannot vanish, but MIGRAD gains nothing.
     return x, nll, not math.isnan(minuit.fval), minuit.fmin.edm

@@ -36,7 +36,7 @@ class Search(NamedTuple):
     """The state of K minimisations. ``distance`` estimates how far the value can still fall.
 
     ``moves`` and ``changes`` hold the last steps and what they did to the gradient. They have one
-    row for each search that is under way at a time; ``walls`` counts impossible trial points.
+    row for each search that is under way at a time; ``walls`` counts signs of a wall or kink.
     """
 
     x: Array
@@ -90,7 +90,7 @@ def advance(search: Search, k: int, value: float, gradient: Array, h: Curvature)
     before, length, distance = search.value[k], search.length[k], search.distance[k]
     promised = 2.0 * length * distance
     rounding = 1e-14 * (1.0 + abs(before))
-    search.walls[k] += not value < math.inf
+    search.walls[k] += not value < math.inf or length < 0.05
     if value < math.inf and (before == math.inf or value < before - 0.1 * promised + rounding):
         _remember(search, k, gradient)
         copy(trial, x)

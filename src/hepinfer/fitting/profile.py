@@ -14,6 +14,7 @@ from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 
 _SEARCH_POINTS = 400
+_MINIMA_KEPT = 3
 
 
 def best_fit(model: Model, data: Data | None = None, *, tolerance: float = 1e-10) -> Minima:
@@ -42,9 +43,9 @@ def local_minima(model: Model, data: Data | None = None, *, tolerance: float = 1
     fits = minimise(model, data, start=starts, tolerance=tolerance)
     found = np.flatnonzero(fits.converged) if fits.converged.any() else np.arange(1)
     order = found[np.argsort(fits.nll[found], kind="stable")]
+    groups = np.split(order, 1 + np.flatnonzero(np.diff(fits.nll[order]) > 1e-3))[:_MINIMA_KEPT]
     # Of equal minima the one from the nominal start is kept, so that flat directions stay put.
-    groups = np.split(order, 1 + np.flatnonzero(np.diff(fits.nll[order]) > 1e-6))
-    return fits.take([group.min() for group in groups])
+    return fits.take([g[fits.nll[g] <= fits.nll[g[0]] + 1e-7].min() for g in groups])
 
 
 def _scattered_starts(model: Model) -> int:

@@ -72,6 +72,9 @@ class BinnedTerm(Term):
         possible = self.predicted_bins()
         return np.where(possible, np.maximum(data, strength), data)
 
+    def rounded(self, strength: float) -> BinnedTerm:
+        return self
+
     def predicted_bins(self) -> Array | bool:
         """Which bins can have a positive rate."""
         return True
@@ -108,6 +111,10 @@ class WithFormulas(BinnedTerm):
 
     def yields(self, x: Array) -> list[Array]:
         return self.inner.yields(self._extend(x))
+
+    def rounded(self, strength: float) -> BinnedTerm:
+        inner = self.inner.rounded(strength)
+        return self if inner is self.inner else WithFormulas(inner, self.formulas)
 
     def predicted_bins(self) -> Array | bool:
         return self.inner.predicted_bins()

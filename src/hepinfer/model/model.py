@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+import operator
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -164,6 +165,15 @@ class Model:
             low, high = min(old.low, value), max(old.high, value)
             changed[self.index(name)] = replace(old, start=value, low=low, high=high, fixed=True)
         return self.with_spec(parameters=tuple(changed))
+
+    def rounded(self, strength: float) -> Model:
+        """The model with its kinks rounded off, or itself if it has none."""
+        terms = tuple(term.rounded(strength) for term in self.terms)
+        if all(map(operator.is_, terms, self.terms)):
+            return self
+        model = copy.copy(self)
+        vars(model).update(terms=terms)
+        return model
 
     def point(self, values: Mapping[str, float]) -> Array:
         """The start point with some ``values`` replaced."""

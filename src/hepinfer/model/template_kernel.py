@@ -37,6 +37,7 @@ class Layout(NamedTuple):
     # by cell, and by per-bin modifier
     nominal: Array
     error: Array
+    floor_width: Array  # over which the corner at the floor is rounded; 0 in the exact model
     local_start: Array
     local_slot: Array
     local_adds: Array
@@ -66,6 +67,7 @@ class Rates(NamedTuple):
     variance: Array
     variance_slope: Array
     gain: Array
+    corner: Array
     basis: Array  # θ, its smoothed size and that one's two derivatives
     own: Array  # the same for one sample's variations, in rows that vectorise
     factor: Array
@@ -90,6 +92,7 @@ def allocate(layout: Layout) -> Rates:
         np.zeros(bins),
         np.zeros(bins),
         np.zeros(entries),
+        np.zeros(cells),
         np.zeros(cells),
         np.zeros((len(layout.basis_parameter), 4)),
         np.zeros((4, longest)),
@@ -151,8 +154,8 @@ def _factors(layout: Layout, sample: int, x: Array, factor: Array) -> float:
 def _morph(layout: Layout, sample: int, order: int, out: Rates) -> float:
     """Morph a sample into ``out.cell`` and return the scale that renormalises it.
 
-    ``out.gain`` receives each cell's derivative by its summed shifts, and ``out.by_slot[:, 1]``
-    the derivatives of the logarithm of the sample's sum.
+    ``out.gain`` and ``out.corner`` receive each cell's two derivatives by its summed shifts, and
+    ``out.by_slot[:, 1]`` the derivatives of the logarithm of the sample's sum.
     """
     cells = range(layout.cell_start[sample], layout.cell_start[sample + 1])
     first, last = layout.variation_start[sample], layout.variation_start[sample + 1]
@@ -170,9 +173,14 @@ def _morph(layout: Layout, sample: int, order: int, out: Rates) -> float:
         gain = 1.0
         if layout.log_morph[sample]:
             value = gain = math.exp(value)
-        if value < layout.floor[sample]:
+        width, corner = layout.floor_width[c], 0.0
+        rise = value - layout.floor[sample] + width
+        if rise < 0.0:
             value, gain = layout.floor[sample], 0.0
-        out.cell[c], out.gain[c] = value, gain
+        elif rise < 2 * width:
+            corner = 0.5 / width
+            value, gain = layout.floor[sample] + corner * rise**2 / 2, corner * rise
+        out.cell[c], out.gain[c], out.corner[c] = value, gain, corner
         total += value
     if layout.nominal_sum[sample] == 0.0:
         return 1.0
@@ -206,14 +214,14 @@ def _add_sample(layout: Layout, sample: int, x: Array, order: int, out: Rates) -
         out.cell[c] = norm * gamma * base
         out.rate[b] += out.cell[c]
         if order > 0:
-            gain = gamma * scale * out.gain[c]
+            gain, corner = gamma * scale * out.gain[c], gamma * scale * out.corner[c]
             for i in range(len(slots)):
                 slot = slots[i]
-                slope = gain * (odd[at] + even[at] * own[2, i])
-                slope -= gamma * morphed * by_slot[slot, 1]
+                shift = odd[at] + even[at] * own[2, i]
+                slope = gain * shift - gamma * morphed * by_slot[slot, 1]
                 jacobian[row + slot] += norm * slope
                 if order > 1:
-                    bend = norm * gain * even[at] * own[3, i]
+                    bend = norm * (gain * even[at] * own[3, i] + corner * shift**2)
                     second[row + slot] += bend + 2 * slope * by_slot[slot, 0]
                 at += np.uint64(1)
             for i in range(len(factor_slots)):

@@ -22,6 +22,7 @@ from hepinfer.model.specification import (
 from hepinfer.model.template_kernel import EXPONENT, LINEAR, POLYNOMIAL, Layout
 
 _REAL = {"floor", "nominal_sum", "nominal", "error", "odd_shift", "even_shift", "basis_steepness"}
+_REAL |= {"floor_width"}
 _FLAGS = {"log_morph", "local_adds"}
 # Unsigned indices spare the kernel its checks for negative ones.
 _UNSIGNED = {"column", "local_slot", "factor_parameter", "factor_slot", "variation_slot"}
@@ -30,7 +31,10 @@ _LOG_OF_ZERO = -999.0
 
 
 def flatten(channels: Sequence[Channel], names: Sequence[str]) -> Layout:
-    """The layout of ``channels`` for parameter vectors ordered like ``names``."""
+    """The layout of ``channels`` for parameter vectors ordered like ``names``.
+
+    Its ``floor_width`` is how far the variations move each cell, for the caller to scale.
+    """
     builder = _Builder(names)
     for channel in channels:
         builder.add_channel(channel)
@@ -111,6 +115,9 @@ class _Builder:
         lists["cell_start"].append(bins)
         lists["nominal"].append(nominal)
         lists["error"].append(np.zeros(bins) if sample.errors is None else sample.errors)
+        cornered = sample.floor is not None and not sample.log_morph
+        spread = np.sqrt((((up - nominal) ** 2 + (down - nominal) ** 2).T * scale**2).sum(axis=1))
+        lists["floor_width"].append(spread * cornered)
         lists["log_morph"].append(sample.log_morph)
         lists["floor"].append(-np.inf if sample.floor is None else sample.floor)
         lists["nominal_sum"].append(sample.nominal.sum() if sample.renormalise else 0.0)

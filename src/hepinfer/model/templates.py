@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -36,7 +37,9 @@ class Templates(BinnedTerm):
 
     def __init__(self, channels: Sequence[Channel], names: tuple[str, ...]) -> None:
         self.names = names
-        self.layout = flatten(channels, names)
+        layout = flatten(channels, names)
+        self._spread = layout.floor_width
+        self.layout = layout._replace(floor_width=np.zeros_like(self._spread))
         self.observed = doubles(np.concatenate([channel.observed for channel in channels]))
         self.blinded = tuple(channel.name for channel in channels if channel.blinded)
         ends = np.cumsum([0] + [len(channel.observed) for channel in channels]).tolist()
@@ -70,6 +73,13 @@ class Templates(BinnedTerm):
             found.append(block * np.divide(total, summed, np.ones_like(total), where=summed != 0))
             first = last
         return found
+
+    def rounded(self, strength: float) -> Templates:
+        if not self._spread.any():
+            return self
+        term = copy.copy(self)
+        term.layout = self.layout._replace(floor_width=self._spread * max(strength, 1e-4))
+        return term
 
     def predicted_bins(self) -> Array:
         return self._predicted

@@ -96,6 +96,10 @@ class Term(abc.ABC):
         """Data whose fit keeps off the edge of the possible; ``data`` as strength → 0."""
         return data
 
+    def rounded(self, strength: float) -> Term:
+        """The term with its kinks rounded off; itself as strength → 0."""
+        return self
+
     def _slope(self, x: Array, data: Array) -> Array:
         value, gradient = self.gradient(x, data)
         return np.where(np.isfinite(value)[:, None], gradient, np.nan)
