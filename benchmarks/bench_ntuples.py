@@ -35,7 +35,8 @@ void rdataframe() {{
   {bookings}
   histograms[0].GetValue();
   printf("[%g", watch.RealTime());
-  for (auto& h : histograms) for (int i = 1; i <= {bins}; i++) printf(",%.17g", h->GetBinContent(i));
+  for (auto& h : histograms)
+    for (int i = 1; i <= {bins}; i++) printf(",%.17g", h->GetBinContent(i));
   printf("]\\n");
 }}
 """
@@ -111,7 +112,10 @@ def in_own_process(files):
 def rows(quick):
     events, repeats = (200_000, 1) if quick else (5_000_000, 3)
     work = f"40 histograms from {events / 1e6:g} million events"
-    setting = "12 zlib branches; 2 cuts × 4 variables × 5 weights; cache off; without start-up"
+    setting = (
+        "12 zlib branches; 2 cuts × 4 variables × 5 weights; cache off; without start-up; "
+        "hepinfer inflates with libdeflate, and the peers as they do by default"
+    )
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "events.root")
         write_events(path, events)

@@ -69,8 +69,8 @@ class Ntuple:
         return [Ntuple((location,), self.tree) for location in self.files] or [self]
 
     @contextlib.contextmanager
-    def open(self) -> Iterator[Table]:
-        """The table of the first file."""
+    def open(self, *, threads: bool = False) -> Iterator[Table]:
+        """The table of the first file, whose chunks several ``threads`` may read if asked."""
         if not self.files:
             from hepinfer.inputs.tables.memory import MemoryTable
 
@@ -88,10 +88,9 @@ class Ntuple:
             with _stream(location) as stream:
                 yield ParquetTable(stream, location)
         else:
-            from hepinfer.inputs.tables.root import open_tree
+            from hepinfer.inputs.tables.root import open_tree, quick_zlib
 
-            # Uproot's reading thread lets several of ours share the file.
-            with RootFile(location, use_threads=True) as file:
+            with RootFile(location, use_threads=threads) as file, quick_zlib():
                 yield open_tree(file, self.tree)
 
     def entries(self) -> list[int]:

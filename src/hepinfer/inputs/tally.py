@@ -71,8 +71,11 @@ def tally(
 
     Chunks are summed in their order, so the number of workers changes no digit.
     """
+    # Freeing one large block makes glibc keep freed memory for reuse. Otherwise every block's
+    # arrays are paged in afresh, which takes as long as the arithmetic on them.
+    np.empty(31 * 2**20, np.uint8)
     totals = [Tally.empty(job) for job in jobs]
-    with ntuple.open() as table:
+    with ntuple.open(threads=workers > 1) as table:
         filler = _Filler(Program(table, chain), jobs)
         chunks = table.chunks(filler.program.leaves)
         with contextlib.closing(_in_order(filler.fill, chunks, workers)) as parts:

@@ -204,6 +204,8 @@ class Program:
         return self._made("column", *filled, value=leaf)
 
     def _size(self, text: str, base: Node) -> Node:
+        if base.operation == "column" and self.table.counts_objects(base.value):
+            return base
         if base.operation != "column" or not base.value.sizes:
             raise self._error(text, "asks for the size of something that is not an array.")
         return self._made("size", value=base.value)

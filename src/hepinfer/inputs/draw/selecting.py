@@ -17,7 +17,7 @@ from hepinfer.inputs.draw.program import Draw, Program
 from hepinfer.inputs.tables.base import Chunk
 
 # Numbers in one array of a block, to stay in the processor's cache, and in all of its arrays.
-BLOCK_NUMBERS = 2**16
+BLOCK_NUMBERS = 2**17
 TOTAL_NUMBERS = 2**23
 
 

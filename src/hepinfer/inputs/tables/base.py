@@ -98,6 +98,10 @@ class Table(ABC):
     def chunks(self, leaves: Collection[Leaf]) -> Iterator[Callable[[], Chunk]]:
         """Functions that each give the next few entries of these columns, on any thread."""
 
+    def counts_objects(self, leaf: Leaf) -> bool:
+        """Whether a column stands for a collection, and holds its size."""
+        return False
+
     def progress(self, chunk: Chunk) -> float:
         """The fraction of the table that a chunk makes up."""
         return chunk.size / self.entries

@@ -113,8 +113,8 @@ class DelimitedTable(Table):
                 )
             yield line
 
-    def _split(self, lines: Iterable[str]) -> Iterator[Row]:
-        reader, last = _reader(lines, self._separator), 0
+    def _split(self, lines: Iterable[str], strict: bool = False) -> Iterator[Row]:
+        reader, last = _reader(lines, self._separator, strict), 0
         try:
             for row in reader:
                 if any(map(str.strip, row)):
@@ -131,10 +131,10 @@ class DelimitedTable(Table):
             filled = [cell.strip() for cell in row if cell.strip()]
             # A data frame's index has no name, so one cell may be blank.
             if not _is_comment(row) and _width(row) >= width and len(filled) >= width - 1:
+                if any(map(_is_number, filled)) and _width(above[1]) == width:
+                    return above
                 if not all(map(_is_number, filled)):
                     return line, row[: _width(row)]
-                if _width(above[1]) == width:
-                    return above
                 break
             if _is_comment(row):
                 first = row[0].lstrip("# ")
@@ -145,7 +145,7 @@ class DelimitedTable(Table):
 
     def _rows(self) -> Iterator[Row]:
         header, width, last = self._header, len(self._header), None
-        for line, row in self._split(self._lines()):
+        for line, row in self._split(self._lines(), strict=True):
             if line <= self._header_line or _is_comment(row) or row[:width] == header:
                 continue
             if len(row) != width and (len(row) < width or _width(row) > width):
@@ -197,12 +197,12 @@ class DelimitedTable(Table):
         )
 
 
-def _reader(lines: Iterable[str], separator: str) -> Any:
+def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
     if separator == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     # A stray quote in a comment must not swallow the rows below.
     plain = (line.replace('"', "") if line[0] == "#" else line for line in lines)
-    return csv.reader(plain, delimiter=separator, skipinitialspace=True)
+    return csv.reader(plain, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 def _separator(lines: list[str]) -> str:

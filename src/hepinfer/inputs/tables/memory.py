@@ -12,6 +12,8 @@ import numpy as np
 from hepinfer.errors import InputError
 from hepinfer.inputs.tables.base import CHUNK_ENTRIES, Chunk, Leaf, NestedTable
 
+UNCONVERTIBLE = (TypeError, ValueError, LookupError, NotImplementedError, OverflowError)
+
 
 class MemoryTable(NestedTable):
     """Columns are converted when first named, so that the others may hold anything."""
@@ -37,7 +39,7 @@ class MemoryTable(NestedTable):
         if field not in self._arrays:
             try:
                 self._arrays[field] = _as_awkward(self.fields[field])
-            except (TypeError, ValueError, NotImplementedError, OverflowError):
+            except UNCONVERTIBLE:
                 raise self.unusable(field, "mixed or unknown objects", ()) from None
         return self._arrays[field].type.content
 
@@ -85,4 +87,17 @@ def _as_awkward(column: Any) -> ak.Array:
     # Arrow understands the nullable, categorical and text columns of every data frame library.
     if not isinstance(column, pyarrow.ChunkedArray):
         column = pyarrow.array(column, from_pandas=True)
-    return ak.from_arrow(column)
+    return from_arrow(column)
+
+
+def from_arrow(column: Any) -> ak.Array:
+    """An Arrow column with its categories written out, since awkward fails on their small codes."""
+    return ak.from_arrow(column.cast(_decoded(column.type)))
+
+
+def _decoded(kind: Any) -> Any:
+    import pyarrow
+
+    if pyarrow.types.is_dictionary(kind):
+        return _decoded(kind.value_type)
+    return pyarrow.large_string() if pyarrow.types.is_string_view(kind) else kind

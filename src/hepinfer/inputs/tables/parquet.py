@@ -6,11 +6,11 @@ import functools
 from collections.abc import Callable, Collection, Iterator
 from typing import IO, Any
 
-import awkward as ak
 import pyarrow.parquet
 
 from hepinfer.inputs.rootfile import reading
 from hepinfer.inputs.tables.base import CHUNK_ENTRIES, Chunk, Leaf, NestedTable
+from hepinfer.inputs.tables.memory import UNCONVERTIBLE, from_arrow
 
 
 class ParquetTable(NestedTable):
@@ -27,15 +27,15 @@ class ParquetTable(NestedTable):
     def type_of(self, field: str) -> Any:
         kind = self.fields[field].type
         try:
-            return ak.from_arrow_schema(pyarrow.schema([(field, kind)])).type.content(field)
-        except (TypeError, ValueError, NotImplementedError):
+            return from_arrow(pyarrow.nulls(0, kind)).type.content
+        except UNCONVERTIBLE:
             raise self.unusable(field, kind, ()) from None
 
     def chunks(self, leaves: Collection[Leaf]) -> Iterator[Callable[[], Chunk]]:
         start, fields = 0, list({leaf.field for leaf in leaves})
         with reading(self.name):
             for batch in self._file.iter_batches(CHUNK_ENTRIES, columns=fields, use_threads=False):
-                arrays = {field: ak.from_arrow(batch[field]) for field in fields}
+                arrays = {field: from_arrow(batch[field]) for field in fields}
                 stop = start + len(batch)
                 yield functools.partial(self.chunk, start, stop, leaves, arrays.__getitem__)
                 start = stop

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import importlib.util
 import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -28,6 +30,20 @@ def open_tree(file: RootFile, name: str | None) -> NestedTable:
     tree, where = file.get(name, "tree"), f"{file.location}:{name}"
     with reading(where):
         return (_TTree if hasattr(tree, "branches") else _RNTuple)(tree, where)
+
+
+@contextlib.contextmanager
+def quick_zlib() -> Iterator[None]:
+    """Have uproot inflate with libdeflate, which takes a quarter off the time to read a tree."""
+    from uproot import compression
+
+    # The public setting, uproot.ZLIB.library, reaches only the compressor.
+    inflater: Any = getattr(compression, "_decompress_ZLIB", None)
+    with contextlib.ExitStack() as stack:
+        if getattr(inflater, "library", None) == "zlib" and importlib.util.find_spec("deflate"):
+            inflater.library = "deflate"
+            stack.callback(setattr, inflater, "library", "zlib")
+        yield
 
 
 class _RootTable(NestedTable):
@@ -104,12 +120,19 @@ class _TTree(_RootTable):
 
     def type_of(self, field: str) -> Any:
         branch = self.fields[field]
-        if branch.branches:
-            raise self.unusable(field, "other branches", [part.name for part in branch.branches])
         try:
-            return branch.interpretation.awkward_form(branch.file).type
+            kind = branch.interpretation.awkward_form(branch.file).type
         except Exception:  # uproot has many ways to say that it does not know a class
-            raise self.unusable(field, f"objects of the class {branch.typename}", ()) from None
+            kind = None
+        # The branch above a split collection holds its size.
+        if branch.branches and not hasattr(kind, "primitive"):
+            raise self.unusable(field, "other branches", [part.name for part in branch.branches])
+        if kind is None:
+            raise self.unusable(field, f"objects of the class {branch.typename}", ())
+        return kind
+
+    def counts_objects(self, leaf: Leaf) -> bool:
+        return bool(self.fields[leaf.field].branches)
 
     def chunk_entries(self, leaves: Collection[Leaf]) -> float:
         size = sum(self.fields[leaf.field].member("fTotBytes") for leaf in leaves)
