@@ -1,0 +1,1 @@
+"""Likelihoods of a response whose mean is a function of columns."""

@@ -1,0 +1,172 @@
+"""What all regressions share: a sum over rows, taken a block at a time."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.model.regression.links import LINKS, Derivatives
+from hepinfer.model.regression.predictors import Linear, Predictor
+from hepinfer.model.term import Term
+
+# Blocks of this many doubles stay in the cache, and keep memory flat in the number of rows.
+_BLOCK_DOUBLES = 2**17
+_LEAST_ROWS = 64
+
+
+@dataclass(eq=False, kw_only=True)
+class Regression(Term):
+    """Responses whose mean is ``link(predictor)``.
+
+    Attributes
+    ----------
+    label
+        The name of the response.
+    sizes
+        Each row's number of trials, exposure or error; ``None`` if all are 1.
+    """
+
+    size_name: ClassVar[str]
+    """What ``sizes`` holds."""
+    limits: ClassVar[tuple[float, float]]
+    """The range of the mean."""
+
+    label: str
+    predictor: Predictor
+    link: str
+    observed: Array
+    sizes: Array | None = None
+
+    def __post_init__(self) -> None:
+        self.names = self.predictor.names
+        # Owning its memory, it is the base of the views that `sums` must recognise.
+        self.observed = np.array(self.observed, dtype=float)
+        self._last: tuple[bytes, list[Array]] = (b"", [])
+
+    @property
+    def rows(self) -> int:
+        """The number of observations."""
+        return self.predictor.rows
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The quantities that `means` predicts."""
+        return (self.label,)
+
+    @property
+    def exact(self) -> bool:
+        """Whether `curvature` is the whole second derivative."""
+        return isinstance(self.predictor, Linear)
+
+    @abc.abstractmethod
+    def pointwise(self, eta: Array, y: Array, rows: slice) -> Derivatives:
+        """ln L of each row without `constant`, its slope in η, and minus its second derivative."""
+
+    @abc.abstractmethod
+    def constant(self, data: Array) -> Array:
+        """The part of ln L that no parameter changes, for each data set."""
+
+    @abc.abstractmethod
+    def saturated(self, data: Array) -> Array | None:
+        """ln L if every row had a free mean; ``None`` where that makes no test of fit."""
+
+    def outcomes(self, data: Array) -> Array | None:
+        """Which outcomes each row shows, shape (outcomes, n), for the test of separation.
+
+        Outcome 0 has the score 0 and the others η. A row's likelihood never falls along a
+        direction in which the outcomes that it shows gain the most score.
+        """
+        return None
+
+    def means(self, x: Array, predictor: Predictor) -> Array:
+        """The mean for one trial or unit exposure, shape (K, outputs, n)."""
+        with np.errstate(all="ignore"):
+            return LINKS[self.link].mean(predictor(x[:, : len(predictor.names)]))[:, None]
+
+    def linked(self, x: Array, predictor: Predictor) -> tuple[Array, Array]:
+        """η of each output at the one point ``x``, and its derivatives, shape (outputs, p, n)."""
+        count = len(predictor.names)
+        eta, jacobian = predictor.jacobian(x[None, :count])
+        slopes = np.zeros((1, len(x), predictor.rows))
+        slopes[:, :count] = jacobian
+        return eta, slopes
+
+    def log_likelihood(self, x: Array, data: Array) -> Array:
+        return self.sums(x, data, 0)[0]
+
+    def gradient(self, x: Array, data: Array) -> tuple[Array, Array]:
+        value, gradient = self.sums(x, data, 1)
+        return value, gradient
+
+    def curvature(self, x: Array, data: Array) -> tuple[Array, Array, Array]:
+        value, gradient, matrix = self.sums(x, data, 2)
+        return value, gradient, matrix
+
+    def hessian(self, x: Array, data: Array, steps: Array) -> Array:
+        if not self.exact:
+            return super().hessian(x, data, steps)
+        return self.curvature(x[None], data)[2][0] * np.outer(steps != 0, steps != 0)
+
+    def check_maximum(self, x: Array, data: Array, low: Array, high: Array) -> None:
+        from hepinfer.model.regression.existence import check_maximum
+
+        check_maximum(self, x, data, low, high)
+
+    def sums(self, x: Array, data: Array, order: int) -> list[Array]:
+        """ln L and its derivatives up to ``order``."""
+        own = data.base is self.observed and data.shape == (1, *self.observed.shape)
+        # A fit asks about its minimum many times over, and each answer costs a pass over the rows.
+        key, last = x.tobytes() if own and len(x) == 1 else None, self._last
+        if key == last[0]:
+            return [part.copy() for part in last[1][: order + 1]]
+        with np.errstate(all="ignore"):
+            totals = self.total(x, data, order)
+            totals[0] += self._own_constant if own else self.constant(data)
+        totals[0] = np.where(np.isfinite(totals[0]), totals[0], -np.inf)
+        if key and order == 2:
+            self._last = key, [part.copy() for part in totals]
+        return totals
+
+    @cached_property
+    def _own_constant(self) -> Array:
+        return self.constant(self.observed[None])
+
+    def total(self, x: Array, data: Array, order: int) -> list[Array]:
+        """`block` summed over all rows."""
+        blocks = self.blocks(x.size if order or not self.exact else 8 * len(x))
+        parts = (self.block(x, data[..., rows], rows, order) for rows in blocks)
+        totals = next(parts)
+        for part in parts:
+            for total, more in zip(totals, part, strict=True):
+                total += more
+        return totals
+
+    def blocks(self, width: int) -> Iterator[slice]:
+        """The rows, in blocks that suit work on ``width`` numbers for each row."""
+        step = max(_LEAST_ROWS, _BLOCK_DOUBLES // max(width, 8))
+        return (slice(start, min(start + step, self.rows)) for start in range(0, self.rows, step))
+
+    def block(self, x: Array, y: Array, rows: slice, order: int) -> list[Array]:
+        """ln L of some rows without `constant`, and its derivatives up to ``order``."""
+        if order == 0:
+            return [self.pointwise(self.predictor(x, rows), y, rows)[0].sum(axis=1)]
+        eta, jacobian = self.predictor.jacobian(x, rows)
+        value, slope, weight = self.pointwise(eta, y, rows)
+        found = [value.sum(axis=1), pull_back(jacobian, slope)]
+        return found if order == 1 else [*found, gram(jacobian, weight)]
+
+
+def pull_back(jacobian: Array, slope: Array) -> Array:
+    """The gradient in the parameters, from that in each row's η."""
+    return slope @ jacobian.T if jacobian.ndim == 2 else (jacobian @ slope[:, :, None])[:, :, 0]
+
+
+def gram(jacobian: Array, weight: Array) -> Array:
+    """J W Jᵀ for each of K rows of weights, or once if they all share one."""
+    return (jacobian * weight[..., None, :]) @ jacobian.swapaxes(-1, -2)

@@ -1,0 +1,95 @@
+"""A response that is one of several classes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.model.regression.base import Regression, gram
+from hepinfer.model.regression.links import Derivatives
+from hepinfer.model.regression.predictors import EVERY_ROW, Linear, Predictor
+
+
+@dataclass(eq=False, kw_only=True)
+class Categorical(Regression):
+    """Softmax regression: μₖ ∝ exp(θₖ·φ), with θ₀ = 0. −ln L is the cross entropy.
+
+    Data is one-hot, shape (classes, n). The parameters run through φ for each class in turn.
+    """
+
+    size_name = "trials"
+    limits = (0.0, 1.0)
+
+    predictor: Linear
+    classes: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.names = tuple(f"{name}[{each}]" for each in self.classes[1:] for name in self.names)
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return tuple(f"P({self.label} = {each})" for each in self.classes)
+
+    def _scores(self, x: Array, predictor: Predictor, rows: slice = EVERY_ROW) -> Array:
+        eta = predictor(x.reshape(-1, len(predictor.names)), rows)
+        scores = np.zeros((len(x), len(self.classes), eta.shape[1]))
+        scores[:, 1:] = eta.reshape(len(x), -1, eta.shape[1])
+        return scores
+
+    def pointwise(self, eta: Array, y: Array, rows: slice) -> Derivatives:
+        """With the probabilities in place of the second derivative, which is a matrix."""
+        log_p = _log_softmax(eta)
+        p = np.exp(log_p)
+        return (y * log_p).sum(axis=1), y - p, p
+
+    def block(self, x: Array, y: Array, rows: slice, order: int) -> list[Array]:
+        design = self.predictor.design[:, rows]
+        value, slope, p = self.pointwise(self._scores(x, self.predictor, rows), y, rows)
+        found = [value.sum(axis=1)]
+        if order > 0:
+            found.append((slope[:, 1:] @ design.T).reshape(x.shape))
+        if order > 1:
+            spread = (p[:, 1:, None] * design).reshape(*x.shape, -1)
+            matrix = -(spread @ spread.swapaxes(1, 2))
+            for k in range(1, len(self.classes)):
+                own = slice((k - 1) * len(design), k * len(design))
+                matrix[:, own, own] = gram(design, p[:, k] * (1 - p[:, k]))
+            found.append(matrix)
+        return found
+
+    def constant(self, data: Array) -> Array:
+        return np.zeros(len(data))
+
+    def saturated(self, data: Array) -> None:
+        return None
+
+    def outcomes(self, data: Array) -> Array:
+        return data[0] > 0
+
+    def means(self, x: Array, predictor: Predictor) -> Array:
+        return np.exp(_log_softmax(self._scores(x, predictor)))
+
+    def linked(self, x: Array, predictor: Predictor) -> tuple[Array, Array]:
+        """The log odds of each class against all others."""
+        assert isinstance(predictor, Linear)
+        scores, count = self._scores(x[None], predictor)[0], len(self.classes)
+        others = np.where(np.eye(count, dtype=bool)[:, :, None], -np.inf, scores)
+        rest = np.logaddexp.reduce(others, axis=1)
+        slopes = np.eye(count)[:, :, None] - np.exp(others - rest[:, None])
+        return scores - rest, (slopes[:, 1:, None] * predictor.design).reshape(count, len(x), -1)
+
+    def expected(self, x: Array) -> Array:
+        return self.means(x, self.predictor)
+
+    def simulate(self, x: Array, rng: np.random.Generator) -> Array:
+        below = self.expected(x).cumsum(axis=1)[:, :-1]
+        chosen = (rng.random((len(x), 1, self.rows)) >= below).sum(axis=1, keepdims=True)
+        return (chosen == np.arange(len(self.classes))[:, None]).astype(float)
+
+
+def _log_softmax(scores: Array) -> Array:
+    scores = scores - scores.max(axis=1, keepdims=True)
+    return scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))

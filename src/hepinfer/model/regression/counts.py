@@ -1,0 +1,114 @@
+"""Responses that count: successes among trials, and events in an exposure."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from hepinfer.arrays import Array
+from hepinfer.model.regression.base import Regression
+from hepinfer.model.regression.links import LINKS, Derivatives
+
+
+class Counts(Regression):
+    """A response whose expectation is its size times the mean."""
+
+    def size(self, rows: slice = slice(None)) -> Any:
+        """The trials or exposure of some rows."""
+        return 1.0 if self.sizes is None else self.sizes[rows]
+
+    def expected(self, x: Array) -> Array:
+        return self.size() * np.clip(self.means(x, self.predictor)[:, 0], *self.limits)
+
+
+class Binomial(Counts):
+    """y ~ Binomial(trials, p), and so Bernoulli for one trial."""
+
+    size_name = "trials"
+    limits = (0.0, 1.0)
+
+    def pointwise(self, eta: Array, y: Array, rows: slice) -> Derivatives:
+        trials, logs = self.size(rows), LINKS[self.link].logs
+        if logs is None:
+            return _logistic(eta, y, trials)
+        failures = trials - y
+        # An outcome that did not occur adds nothing, even where it is impossible.
+        value, slope, weight = (
+            np.where(y > 0, y * success, 0) + np.where(failures > 0, failures * failure, 0)
+            for success, failure in zip(*logs(eta), strict=True)
+        )
+        if self.link == "identity":
+            value[~((eta >= 0) & (eta <= 1))] = -np.inf
+        return value, slope, weight
+
+    def constant(self, data: Array) -> Array:
+        if self.sizes is None:
+            return np.zeros(len(data))
+        return -(np.log1p(self.sizes) + special.betaln(data + 1, self.sizes - data + 1)).sum(axis=1)
+
+    def saturated(self, data: Array) -> Array | None:
+        if self.sizes is None or self.sizes.max() == 1:
+            return None
+        both = (special.xlogy(y, y / self.sizes) for y in (data, self.sizes - data))
+        return self.constant(data) + np.add(*both).sum(axis=1)
+
+    def outcomes(self, data: Array) -> Array:
+        return np.array([data[0] < self.size(), data[0] > 0])
+
+    def simulate(self, x: Array, rng: np.random.Generator) -> Array:
+        p = np.clip(self.means(x, self.predictor)[:, 0], 0, 1)
+        if self.sizes is None:
+            return (rng.random(p.shape) < p).astype(float)
+        return rng.binomial(self.sizes.astype(int), p).astype(float)
+
+    def with_barrier(self, data: Array, strength: float) -> Array:
+        if self.link != "identity":
+            return data
+        return (data + strength * self.size()) / (1 + 2 * strength)
+
+
+def _logistic(eta: Array, y: Array, trials: Any) -> Derivatives:
+    """Written around the likelier outcome, so that the tails keep their precision."""
+    odds = np.exp(-np.abs(eta))
+    likelier = 1 / (1 + odds)
+    rarer = odds * likelier * trials
+    surprise = y - trials * ~np.signbit(eta)
+    value = surprise * eta - trials * np.log1p(odds)
+    return value, surprise + np.copysign(rarer, eta), rarer * likelier
+
+
+class Poisson(Counts):
+    """y ~ Poisson(exposure × rate)."""
+
+    size_name = "exposure"
+    limits = (0.0, math.inf)
+
+    def pointwise(self, eta: Array, y: Array, rows: slice) -> Derivatives:
+        exposure = self.size(rows)
+        mean = exposure * LINKS[self.link].mean(eta)
+        # Relative to the saturated model, large counts do not cancel.
+        ratio = np.where(y > 0, mean / y, 1.0)
+        value = y * np.log(ratio) + (y - mean)
+        if self.link == "log":
+            return value, y - mean, mean
+        value[mean < 0] = -np.inf
+        pull = np.where(y > 0, y / eta, 0.0)
+        return value, pull - exposure, np.where(y > 0, pull / eta, 0.0)
+
+    def constant(self, data: Array) -> Array:
+        return (special.xlogy(data, data) - data - special.gammaln(data + 1)).sum(axis=1)
+
+    def saturated(self, data: Array) -> Array:
+        return self.constant(data)
+
+    def outcomes(self, data: Array) -> Array:
+        return np.array([np.ones(self.rows, dtype=bool), data[0] > 0])
+
+    def simulate(self, x: Array, rng: np.random.Generator) -> Array:
+        return rng.poisson(self.expected(x)).astype(float)
+
+    def with_barrier(self, data: Array, strength: float) -> Array:
+        return data + strength if self.link == "identity" else data

@@ -1,0 +1,160 @@
+"""Gaussian responses: with given errors, with a full covariance, and with unknown noise."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.errors import InputError
+from hepinfer.model.regression.base import Regression, pull_back
+from hepinfer.model.regression.links import LINKS, Derivatives
+
+NOISE = "noise"
+_LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
+
+
+class Gaussian(Regression):
+    """y ~ N(mean, error²), independently for each row."""
+
+    size_name = "error"
+    limits = (-math.inf, math.inf)
+
+    @property
+    def exact(self) -> bool:
+        return super().exact and self.link == "identity"
+
+    def whiten(self, values: Array, rows: slice = slice(None)) -> Array:
+        """L⁻¹ along the last axis, where the covariance is L Lᵀ."""
+        return values if self.sizes is None else values / self.sizes[rows]
+
+    def pointwise(self, eta: Array, y: Array, rows: slice) -> Derivatives:
+        mean = LINKS[self.link].mean(eta)
+        pull = self.whiten(y - mean, rows)
+        rise = self.whiten(mean if self.link == "log" else np.ones(eta.shape), rows)
+        return -0.5 * pull * pull, pull * rise, rise * rise
+
+    def constant(self, data: Array) -> Array:
+        spread = 0.0 if self.sizes is None else np.log(self.sizes).sum()
+        return np.full(len(data), -spread - self.rows * _LOG_ROOT_2PI)
+
+    def saturated(self, data: Array) -> Array | None:
+        return self.constant(data)
+
+    def expected(self, x: Array) -> Array:
+        return self.means(x, self.predictor)[:, 0]
+
+    def simulate(self, x: Array, rng: np.random.Generator) -> Array:
+        return rng.normal(self.expected(x), 1.0 if self.sizes is None else self.sizes)
+
+
+@dataclass(eq=False, kw_only=True)
+class Correlated(Gaussian):
+    """y ~ N(mean, C), with C = ``root`` rootᵀ. ``sizes`` are the square roots of its diagonal."""
+
+    root: Array
+
+    @cached_property
+    def _inverse_root(self) -> Array:
+        from scipy.linalg import solve_triangular
+
+        return solve_triangular(self.root, np.eye(self.rows), lower=True)
+
+    def whiten(self, values: Array, rows: slice = slice(None)) -> Array:
+        return values @ self._inverse_root.T
+
+    def total(self, x: Array, data: Array, order: int) -> list[Array]:
+        if order == 0:
+            return [-0.5 * (self.whiten(data - self.expected(x)) ** 2).sum(axis=1)]
+        eta, jacobian = self.predictor.jacobian(x)
+        mean = LINKS[self.link].mean(eta)
+        if self.link == "log":
+            jacobian = jacobian * mean[:, None]
+        pull = self.whiten(data - mean)
+        found = [-0.5 * (pull * pull).sum(axis=1), pull_back(jacobian, pull @ self._inverse_root)]
+        if order == 1:
+            return found
+        white = self.whiten(jacobian)
+        return [*found, white @ white.swapaxes(-1, -2) + np.zeros((len(x), 1, 1))]
+
+    def constant(self, data: Array) -> Array:
+        return np.full(len(data), -np.log(np.diag(self.root)).sum() - self.rows * _LOG_ROOT_2PI)
+
+    def simulate(self, x: Array, rng: np.random.Generator) -> Array:
+        return self.expected(x) + rng.standard_normal((len(x), self.rows)) @ self.root.T
+
+
+def covariance_root(covariance: Array) -> Array:
+    """The Cholesky factor, or an `InputError` that says why the matrix is no covariance."""
+    variances = np.diag(covariance)
+    for row in np.flatnonzero(variances <= 0)[:1]:
+        raise InputError(
+            f"The covariance is not positive definite: the variance of point {row} (counting "
+            f"from 0) is {variances[row]:g}. Give every point a positive variance."
+        )
+    errors = np.sqrt(variances)
+    correlation = covariance / errors / errors[:, None]
+    for i, j in np.argwhere(np.abs(correlation - correlation.T) > 1e-6)[:1]:
+        raise InputError(
+            f"The covariance is not symmetric: entry ({i}, {j}) is {covariance[i, j]:g} and "
+            f"({j}, {i}) is {covariance[j, i]:g}. Give the whole matrix, not one triangle."
+        )
+    try:
+        root = np.linalg.cholesky((correlation + correlation.T) / 2)
+        # A singular matrix can pass by the luck of rounding.
+        if np.diag(root).min() > 1e-6:
+            return errors[:, None] * root
+    except np.linalg.LinAlgError:
+        pass
+    values, vectors = np.linalg.eigh(correlation)
+    worst = np.sort(np.argsort(-np.abs(vectors[:, 0]))[:3])
+    raise InputError(
+        f"The covariance is not positive definite: its correlation matrix has the eigenvalue "
+        f"{values[0]:.3g}, mostly from points {', '.join(map(str, worst))} (counting from 0). "
+        "Give more digits, add the uncorrelated errors, or drop a point that the others determine."
+    )
+
+
+class FittedNoise(Gaussian):
+    """y ~ N(mean, noise²), with the noise as the last parameter.
+
+    A data set ends with an extra sum of squares. It is 0 for real data, and n noise² in Asimov
+    data, whose responses lie on the curve and would otherwise fit to no noise at all.
+    """
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.names = (*self.names, NOISE)
+
+    def total(self, x: Array, data: Array, order: int) -> list[Array]:
+        unit, noise = super().total(x[:, :-1], data, order), x[:, -1]
+        chi2 = (data[:, -1] - 2 * unit[0]) / noise**2
+        found = [-0.5 * chi2 - self.rows * np.log(noise)]
+        if order > 0:
+            slopes = unit[1] / noise[:, None] ** 2
+            found.append(np.column_stack([slopes, (chi2 - self.rows) / noise]))
+        if order > 1:  # the expected information, which unlike the Hessian is always positive
+            matrix = np.pad(unit[2], ((0, 0), (0, 1), (0, 1)))
+            matrix[:, -1, -1] = 2 * self.rows
+            found.append(matrix / noise[:, None, None] ** 2)
+        return found
+
+    def hessian(self, x: Array, data: Array, steps: Array) -> Array:
+        matrix = super().hessian(x, data, steps)
+        if self.exact and steps[-1]:
+            slopes = self.gradient(x[None], data)[1][0] * (steps != 0) / x[-1]
+            matrix[-1, :-1] = matrix[:-1, -1] = 2 * slopes[:-1]
+            matrix[-1, -1] += 3 * slopes[-1]
+        return matrix
+
+    def saturated(self, data: Array) -> None:
+        return None
+
+    def expected(self, x: Array) -> Array:
+        return np.column_stack([super().expected(x), self.rows * x[:, -1] ** 2])
+
+    def simulate(self, x: Array, rng: np.random.Generator) -> Array:
+        return np.pad(rng.normal(super().expected(x), x[:, -1:]), ((0, 0), (0, 1)))
