@@ -335,3 +335,49 @@ def test_the_bundled_data_is_what_its_script_writes(tmp_path):
         fresh, bundled = (read(root / name).channels[0] for root in (tmp_path, BUNDLED))
         assert fresh.observed.tolist() == bundled.observed.tolist()
         assert fresh.samples[0].nominal == pytest.approx(bundled.samples[0].nominal)
+
+
+def test_an_unbinned_channel_takes_the_selected_events_in_its_range():
+    x = np.random.default_rng(4).normal(5, 1, 400)
+    events = pd.DataFrame({"x": np.append(x, [5.5, 40.0]), "good": [1] * 400 + [0, 1]})
+    samples = {"peak": {"shape": "gaussian", "mean": "centre", "sigma": 1, "yield": "mu"}}
+    channel = {"unbinned": True, "range": [-5, 15], "variable": "x", "cut": "good"}
+    for data in (events, x):
+        given = {"channels": {"c": {**channel, "data": data, "samples": samples}}}
+        found = hepinfer.fit(hepinfer.load(given)).parameters
+        assert found["centre"].value == pytest.approx(x.mean(), abs=1e-3)
+        assert found["mu"].value == pytest.approx(400, abs=0.1)
+    given["channels"]["c"]["data"] = {"events": events, "weight": "x"}
+    with pytest.raises(InputError, match="events are weighted"):
+        read(given)
+
+
+CHARMONIUM = """
+channels:
+  dimuon:
+    cut: "nMuon == 2 && Muon_charge[0] != Muon_charge[1]"
+    variable: >-
+      sqrt(4 * 0.10566^2 + 2 * Muon_pt[0] * Muon_pt[1]
+           * (cosh(Muon_eta[0] - Muon_eta[1]) - cos(Muon_phi[0] - Muon_phi[1])))
+    bins: {count: 75, range: [2.6, 4.1]}
+    data: {file: FILE, tree: Events}
+    samples:
+      jpsi: {shape: gaussian, mean: m1, sigma: width, yield: n1}
+      psi2s: {shape: gaussian, mean: m2, sigma: width * m2 / m1, yield: n2}
+      continuum: {shape: exp_polynomial, degree: 1}
+parameters:
+  m1: {range: [3.0, 3.2]}
+  m2: {range: [3.6, 3.8]}
+  width: {start: 0.03}
+poi: n2
+"""
+
+
+@pytest.mark.real_data
+def test_the_charmonium_peaks_in_cms_muons(tmp_path):
+    text = CHARMONIUM.replace("FILE", str(REAL / "root" / "open-data-example.root"))
+    (tmp_path / "a.yaml").write_text(text)
+    result = hepinfer.fit(hepinfer.load(tmp_path / "a.yaml"))
+    assert result.valid
+    assert result.parameters["m1"].value == pytest.approx(3.0969, abs=0.01)
+    assert result.parameters["m2"].value == pytest.approx(3.6861, abs=0.03)
