@@ -105,8 +105,16 @@ def rdataframe(path, workers):
 
 
 def in_own_process(files):
-    seconds, total = json.loads((run := process([sys.executable, __file__, "--fill", *files])).out)
-    return seconds, total, run.peak_mb
+    """Seconds, the sum of all bins, and peak memory."""
+    run = process([sys.executable, __file__, "--fill", *files])
+    seconds, total, peak = json.loads(run.out)
+    return seconds, total, peak or run.peak_mb
+
+
+def own_peak_mb():
+    # Linux starts a child's ru_maxrss at the peak of its parent, but not this figure.
+    status = Path("/proc/self/status")
+    return status.exists() and int(status.read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
 def rows(quick):
@@ -153,6 +161,6 @@ if __name__ == "__main__":
     if "--fill" in sys.argv:
         began = time.perf_counter()
         filled = ours(sys.argv[2:], CORES)
-        print(json.dumps([time.perf_counter() - began, filled.sum()]))
+        print(json.dumps([time.perf_counter() - began, filled.sum(), own_peak_mb()]))
     else:
         main(rows)

@@ -109,7 +109,7 @@ def test_nullable_and_categorical_columns_of_a_frame(tmp_path, on_disk):
     for name in ("n", "name"):
         with pytest.raises(InputError, match=f"entry 1: the value of '{name}' is missing"):
             read_columns(Ntuple.of(frame), [name])
-    with pytest.raises(InputError, match="'other' holds .* not numbers"):
+    with pytest.raises(InputError, match=r"'other' holds .* not numbers"):
         read_columns(Ntuple.of(frame), ["other"])
 
 

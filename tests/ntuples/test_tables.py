@@ -45,6 +45,11 @@ def test_untidy_tables_give_the_clean_result(tmp_path, form):
     assert read(tmp_path, UNTIDY[form]) == EXPECTED
 
 
+@pytest.mark.parametrize("above", ["m (GeV)\n", "A title\n\nm (GeV)\n", "# m (GeV)\n"])
+def test_a_lone_column(tmp_path, above):
+    assert read(tmp_path, above + "1.5\n2\n", ["m (GeV)"]) == {"m (GeV)": [1.5, 2]}
+
+
 def test_compressed_tables(tmp_path):
     assert read(tmp_path, gzip.compress(CLEAN.encode()), name="t.CSV.gz") == EXPECTED
 

@@ -48,7 +48,9 @@ def write_templates(spec: Specification, path: str | os.PathLike[str]) -> None:
     systematic, ``channel/sample_systematicUp`` and ``...Down``."""
     histograms = {}
     for channel in spec.channels:
-        found = [] if channel.blinded else [("data", channel.observed, channel.observed)]
+        found: list[tuple[str, Any, Any]] = []
+        if not channel.blinded:
+            found.append(("data", channel.observed, channel.observed))
         for sample in channel.samples:
             variances = None if sample.errors is None else sample.errors**2
             found.append((sample.name, sample.nominal, variances))

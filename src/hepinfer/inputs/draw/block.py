@@ -159,7 +159,8 @@ class Block:
 
     def _positions(self, column: Node, dimensions: int, loop: Loop) -> Value:
         """Where the first indices of a column lead: -1 for an element that does not exist."""
-        positions, flags, level = loop.entry, {}, 0
+        positions, level = loop.entry, 0
+        flags: Flags = {}
         all_offsets = self.chunk.columns[column.value].offsets
         for offsets, argument in zip(all_offsets[:dimensions], column.arguments, strict=False):
             if argument is EACH:
@@ -178,7 +179,8 @@ class Block:
         return Value(positions, flags)
 
     def _column(self, column: Node, loop: Loop) -> Value:
-        leaf, flags = column.value, {}
+        leaf = column.value
+        flags: Flags = {}
         values = self.chunk.columns[leaf].values
         own_loop = column.arguments == (EACH,) and loop.lengths is self._first_lengths(leaf)
         if column.arguments and not own_loop:

@@ -127,6 +127,9 @@ class DelimitedTable(Table):
         """The first row as wide as the data, or failing that a comment just above it."""
         width = _usual([_width(row) for _, row in rows if not _is_comment(row)])
         above: Row = (0, [])
+        numeric = [_is_number(row[0].strip()) for _, row in rows]
+        if width == 1 and 2 * sum(numeric) >= len(rows) and not numeric[0]:
+            rows = rows[numeric.index(True) - 1 :]  # A title is as wide as a lone column's name.
         for line, row in rows:
             filled = [cell.strip() for cell in row if cell.strip()]
             # A data frame's index has no name, so one cell may be blank.
@@ -140,7 +143,8 @@ class DelimitedTable(Table):
                 first = row[0].lstrip("# ")
                 above = line, [first, *row[1:]] if first else row[1:]
         raise InputError(
-            f"{self.name}: has no header. Put a row above the data with a name for each column."
+            f"{self.name}: has no header as wide as its data. Put a row above the data with a "
+            f"name for each of the {width} cells between {self._separator!r}."
         )
 
     def _rows(self) -> Iterator[Row]:
@@ -210,7 +214,8 @@ def _separator(lines: list[str]) -> str:
     lines = [line for line in lines if line.strip() and line[0] != "#"]
     for separator in "\t;|, ":
         with contextlib.suppress(csv.Error):
-            if _usual([len(row) for row in _reader(lines, separator)]) > 1:
+            widths = [len(row) for row in _reader(lines, separator)]
+            if _usual(widths) > 1 and (separator != " " or widths[-1] > 1):
                 return separator
     return ","
 

@@ -100,7 +100,7 @@ class _TTree(_RootTable):
     def _spellings(self) -> dict[str, str]:
         """ROOT also knows a branch as ``top.branch``, and by the bare name of a leaf."""
         branches, leaves = {}, {}
-        for key, branch in reversed(self.fields.items()):
+        for key, branch in reversed(list(self.fields.items())):
             top, name = key.partition("/")[0].rstrip("."), branch.name.partition("[")[0]
             branches[name] = key
             if "/" in key:
