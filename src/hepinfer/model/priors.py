@@ -32,7 +32,7 @@ class Prior:
         Whether several ``names`` mean an independent copy for each.
     """
 
-    separable: ClassVar[bool] = True
+    separable: ClassVar[bool] = False
 
     names: tuple[str, ...]
 
@@ -80,6 +80,8 @@ def _label(kind: str, *numbers: float) -> str:
 class Flat(Prior):
     """Constant between ``low`` and ``high``; improper unless they or the range are finite."""
 
+    separable = True
+
     low: float = -math.inf
     high: float = math.inf
 
@@ -107,6 +109,7 @@ class Flat(Prior):
 class LogUniform(Prior):
     """Proportional to 1/θ between ``low`` and ``high``."""
 
+    separable = True
     proper = True
 
     low: float
@@ -138,6 +141,7 @@ class LogUniform(Prior):
 class Gaussian(Prior):
     """N(``mean``, ``sigma``²), cut to lie between ``low`` and ``high``."""
 
+    separable = True
     proper = True
 
     mean: float
@@ -173,6 +177,7 @@ class Gaussian(Prior):
 class LogNormal(Prior):
     """ln θ is Gaussian, with mean ln ``median`` and width ln ``kappa``."""
 
+    separable = True
     proper = True
     support = (0.0, math.inf)
 
@@ -205,6 +210,7 @@ class LogNormal(Prior):
 class Gamma(Prior):
     """Proportional to θ^(``shape`` − 1) exp(−θ / ``scale``)."""
 
+    separable = True
     proper = True
     support = (0.0, math.inf)
 
@@ -237,7 +243,6 @@ class Gamma(Prior):
 class CorrelatedGaussian(Prior):
     """A normalised Gaussian of several parameters."""
 
-    separable = False
     proper = True
     label = "correlated gaussian"
 
@@ -270,8 +275,6 @@ class CorrelatedGaussian(Prior):
 @dataclass(frozen=True)
 class Function(Prior):
     """A user's ``function(*values)``, with one argument for each name, that returns ln π."""
-
-    separable = False
 
     function: Callable[..., Any]
     low: float = -math.inf
@@ -308,8 +311,6 @@ class Function(Prior):
 class Written(Prior):
     """A density written as a formula of the parameters, such as ``1/sqrt(mu)``."""
 
-    separable = False
-
     formula: Formula
 
     def __post_init__(self) -> None:
@@ -340,8 +341,6 @@ class Jeffreys(Prior):
 
     With ``joint``, it extends to every free parameter that has no other prior.
     """
-
-    separable = False
 
     joint: bool = False
 

@@ -1,0 +1,7 @@
+"""Posteriors: what all Bayesian plugins share. Importing this compiles and loads no kernel."""
+
+from hepinfer.posterior.chains import Block
+from hepinfer.posterior.density import Posterior
+from hepinfer.posterior.sampling import summarise
+
+__all__ = ["Block", "Posterior", "summarise"]

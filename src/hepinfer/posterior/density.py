@@ -1,0 +1,163 @@
+"""The posterior of a model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hepinfer.arrays import Array, doubles
+from hepinfer.errors import InputError
+from hepinfer.model.data import Data
+from hepinfer.model.model import Model
+from hepinfer.model.priors import Gaussian, Jeffreys, Prior
+from hepinfer.posterior.assigning import prior_label, with_priors
+from hepinfer.posterior.distributions import Distribution
+from hepinfer.posterior.prior import JointPrior, within
+
+if TYPE_CHECKING:
+    from hepinfer.posterior.space import Space
+
+
+class Posterior:
+    """Prior times likelihood, in batches of full points ``x`` of shape (K, P).
+
+    The constraints belong to the prior, so the integral of `log_density` is the probability of
+    the main data: the evidence.
+
+    Parameters
+    ----------
+    prior, priors
+        That of the parameter of interest, and any by name. They replace the model's own.
+
+    Attributes
+    ----------
+    model
+        The model with all its priors in ``spec.priors``, and its ranges cut to them.
+    names, free
+        The free parameters, and their positions.
+    label, notes
+        What a result should say about the priors.
+    """
+
+    def __init__(
+        self, model: Model, prior: Any = None, priors: Mapping[str, Any] | None = None
+    ) -> None:
+        self.model = with_priors(model, prior, priors)
+        self.prior = JointPrior(self.model)
+        self.names, self.free = self.prior.names, np.flatnonzero(model.free)
+        self.priors: tuple[Prior, ...] = self.model.spec.priors
+        self.label, self.notes = prior_label(self.model), self.model.spec.notes
+        self._checked = False
+
+    @property
+    def improper(self) -> tuple[str, ...]:
+        """The parameters whose prior is not known to have a finite integral."""
+        return self.prior.improper
+
+    @property
+    def unnormalised(self) -> tuple[str, ...]:
+        """The parameters whose prior `log_prior` knows only up to a constant."""
+        return self.prior.unnormalised
+
+    @property
+    def marginal_priors(self) -> dict[str, Distribution | None]:
+        """Each parameter's prior; ``None`` if that is improper or tied to other parameters."""
+        return self.prior.marginals
+
+    @property
+    def log_constant(self) -> float:
+        """The log-likelihood of `joint`, less `log_density`."""
+        return self.prior.log_constant
+
+    @cached_property
+    def joint(self) -> Model:
+        """A model whose likelihood is the posterior up to a constant, for fits."""
+        model = self.model
+        if not self.prior.priors:
+            return model
+        joint = Model(replace(model.spec, terms=(*model.spec.terms, self.prior.term)))
+        data = Data((*model.observed.parts, np.zeros((1, 0))), model.observed.auxiliary)
+        return joint.with_data(data, model.data_label)
+
+    def log_prior(self, x: Array) -> Array:
+        """ln of the original priors times the constraints."""
+        return self.prior.log_density(x)
+
+    def log_likelihood(self, x: Array) -> Array:
+        """ln of the probability of the main data."""
+        x, model = np.atleast_2d(doubles(x)), self.model
+        pieces = zip(model.terms, model.columns, model.observed.parts, strict=True)
+        total = sum(term.log_likelihood(x.take(own, axis=1), part) for term, own, part in pieces)
+        return np.fmax(total, -np.inf)
+
+    def log_density(self, x: Array) -> Array:
+        """`log_prior` plus `log_likelihood`."""
+        x = np.atleast_2d(doubles(x))
+        value = self.joint.log_likelihood(x) - self.log_constant
+        return np.where(within(self.model, x), value, -np.inf)
+
+    def gradient(self, x: Array) -> tuple[Array, Array]:
+        """`log_density` and its gradient, at points within the ranges."""
+        value, gradient = self.joint.gradient(x)
+        return value - self.log_constant, gradient
+
+    @cached_property
+    def space(self) -> Space:
+        """The same posterior in coordinates without bounds."""
+        from hepinfer.posterior.space import Space
+
+        if not self.names:
+            raise InputError("Every parameter is fixed, so there is no posterior. Free one.")
+        return Space(self)
+
+    @cached_property
+    def mode(self) -> Array:
+        """The full point of highest density."""
+        from hepinfer.fitting.minimise import minimise
+
+        if not self.names:
+            return self.model.start
+        starts = self.space.to_model(self.space.approximation.peaks)
+        fits = minimise(self.joint, start=starts, tolerance=1e-14)
+        best = int(np.argmin(fits.nll))
+        replace(fits, nll=fits.nll[best], converged=fits.converged[best]).checked(
+            "the fit of the posterior"
+        )
+        return fits.x[best]
+
+    @cached_property
+    def base(self) -> JointPrior:
+        """A proper prior of independent parameters, from which to temper or to nest.
+
+        It is the prior where that can be drawn from. Elsewhere it is the constraint, the uniform
+        distribution, or a Gaussian much wider than the posterior.
+        """
+        lacking = {name for name, found in self.marginal_priors.items() if found is None}
+        if not lacking:
+            return self.prior
+        model = self.model
+        priors = [
+            prior
+            for prior in self.priors
+            if not lacking & set(prior.names) and not (isinstance(prior, Jeffreys) and prior.joint)
+        ]
+        peaks = self.space.to_model(self.space.approximation.peaks)
+        for name, width in zip(self.names, self.space.widths, strict=True):
+            i = model.index(name)
+            unbounded = model.high[i] - model.low[i] == np.inf
+            if name in lacking and unbounded and name not in self.prior.constraints:
+                reach = np.abs(np.append(peaks[:, i], model.start[i]) - peaks[0, i]).max()
+                priors.append(Gaussian((name,), peaks[0, i], max(10 * width, 2 * reach)))
+        return JointPrior(model.with_spec(priors=tuple(priors)))
+
+    def check(self) -> None:
+        """Raise `NoAnswerError` if the posterior is improper. It may add to `notes`."""
+        from hepinfer.posterior.tails import check_tails
+
+        if not self._checked and self.improper:
+            self.notes = (*self.notes, *check_tails(self))
+        self._checked = True

@@ -1,0 +1,287 @@
+"""Distributions of one variable, in closed form or integrated from a log density."""
+
+from __future__ import annotations
+
+import abc
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import chebyshev
+from scipy import special
+
+from hepinfer.arrays import Array
+from hepinfer.errors import NoAnswerError
+
+_EDGE = 1e-8
+
+
+class Distribution(abc.ABC):
+    """A normalised density between ``low`` and ``high``.
+
+    Attributes
+    ----------
+    log_mass
+        The logarithm of the integral by which it was normalised.
+    accuracy
+        The numerical error of its cumulative probabilities.
+    """
+
+    low: float
+    high: float
+    log_mass: float
+    accuracy: float = 1e-13
+
+    @abc.abstractmethod
+    def log_density(self, x: Array) -> Array:
+        """The logarithm of the normalised density."""
+
+    @abc.abstractmethod
+    def quantile(self, p: Any) -> Array:
+        """The values below which lie the probabilities ``p``."""
+
+    def error(self, x: float) -> float:
+        """The numerical error of a quantile at ``x``."""
+        if x in (self.low, self.high):
+            return 0.0
+        return float(self.accuracy * np.exp(-self.log_density(np.array([x]))[0]) + 1e-14 * abs(x))
+
+    def mode(self) -> float:
+        """Where the density is highest."""
+        p = np.linspace(_EDGE, 1 - _EDGE, 257)
+        for _ in range(5):
+            best = int(np.argmax(self.log_density(self.quantile(p))))
+            p = np.linspace(p[max(best - 1, 0)], p[min(best + 1, len(p) - 1)], 33)
+        return self._snapped(p[16], 1e-5)
+
+    def shortest(self, cl: float) -> tuple[float, float]:
+        """The shortest interval of probability ``cl``: its ends are equally dense, or on a bound."""
+        p = np.linspace(_EDGE, 1 - _EDGE, 129) * (1 - cl)
+        best = int(np.argmin(self.quantile(p + cl) - self.quantile(p)))
+        left, right = p[max(best - 1, 0)], p[min(best + 1, len(p) - 1)]
+        for _ in range(7):
+            p = np.linspace(left, right, 41)
+            lower, upper = self.log_density(self.quantile([p, p + cl]))
+            past = int(np.argmax(np.append(lower >= upper, True)))
+            left, right = p[max(past - 1, 0)], p[min(past, len(p) - 1)]
+        edge = 2 * _EDGE * (1 - cl)
+        below = 0.0 if left < edge else 1 - cl if left > 1 - cl - edge else left
+        return self._snapped(below, edge / 4), self._snapped(below + cl, edge / 4)
+
+    def _snapped(self, p: float, edge: float) -> float:
+        if p < edge and math.isfinite(self.low):
+            return self.low
+        return self.high if p > 1 - edge and math.isfinite(self.high) else float(self.quantile(p))
+
+
+class Uniform(Distribution):
+    """Constant on a finite range."""
+
+    def __init__(self, low: float, high: float) -> None:
+        self.low, self.high, self.log_mass = low, high, math.log(high - low)
+
+    def log_density(self, x: Array) -> Array:
+        return np.full(np.shape(x), -self.log_mass)
+
+    def quantile(self, p: Any) -> Array:
+        return self.low + np.asarray(p) * (self.high - self.low)
+
+
+class TruncatedNormal(Distribution):
+    """exp(−(x − mean)² / 2σ²) on a range, however far out in its tail."""
+
+    def __init__(self, mean: float, sigma: float, low: float, high: float) -> None:
+        self.mean, self.sigma, self.low, self.high = mean, sigma, low, high
+        # Mirrored if need be, so that the range lies where Φ is small and exact.
+        self._side = -1.0 if low > mean else 1.0
+        self._ends = special.log_ndtr(self._side * (np.array([low, high]) - mean) / sigma)
+        inside = self._ends.max() + math.log(-math.expm1(self._ends.min() - self._ends.max()))
+        self.log_mass = float(inside) + math.log(math.sqrt(2 * math.pi) * sigma)
+
+    def log_density(self, x: Array) -> Array:
+        return -0.5 * ((x - self.mean) / self.sigma) ** 2 - self.log_mass
+
+    def quantile(self, p: Any) -> Array:
+        p = np.asarray(p)
+        with np.errstate(divide="ignore"):
+            below = np.logaddexp(np.log1p(-p) + self._ends[0], np.log(p) + self._ends[1])
+        pull = self._side * special.ndtri_exp(np.minimum(below, 0))
+        return np.clip(self.mean + self.sigma * pull, self.low, self.high)
+
+
+class TruncatedGamma(Distribution):
+    """y^(shape − 1) exp(−y) on a range, for y = (x − origin) / scale.
+
+    Valid where `inside`, the share of the whole gamma distribution in the range, does not vanish.
+    """
+
+    def __init__(
+        self, shape: float, scale: float, low: float, high: float, origin: float = 0.0
+    ) -> None:
+        self.shape, self.scale, self.origin, self.low, self.high = shape, scale, origin, low, high
+        ends = (np.array([low, high]) - origin) / scale
+        upper = ends[0] > shape  # the tail that is small there keeps its digits
+        self._inverse = special.gammainccinv if upper else special.gammaincinv
+        self._ends = (special.gammaincc if upper else special.gammainc)(shape, ends)
+        self.inside = float(abs(self._ends[1] - self._ends[0]))
+        self.log_mass = math.log(scale * self.inside or 5e-324) + math.lgamma(shape)
+        self.accuracy = 1e-13 * (1 + ends[0]) * self._ends.max() / (self.inside or 5e-324)
+
+    def log_density(self, x: Array) -> Array:
+        y = (x - self.origin) / self.scale
+        return special.xlogy(self.shape - 1, y) - y - self.log_mass
+
+    def quantile(self, p: Any) -> Array:
+        tail = self._ends[0] + np.asarray(p) * (self._ends[1] - self._ends[0])
+        x = self.origin + self.scale * self._inverse(self.shape, tail)
+        return np.clip(x, self.low, self.high)
+
+
+class DivergentIntegralError(NoAnswerError):
+    """A density does not die away at one end of its range."""
+
+
+_ORDER = 16
+_NODES = chebyshev.chebpts2(_ORDER + 1)
+_TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, _ORDER)).T
+_TO_INTEGRAL = chebyshev.chebint(np.eye(_ORDER + 1), lbnd=-1).T
+_FURTHEST = 690.0
+
+
+class Tabulated(Distribution):
+    """Any density, as Chebyshev series on panels that are halved until they agree with it.
+
+    It works in ln f, on a logarithmic (or logistic) axis where the range ends, so neither huge
+    counts, singular ends nor long tails cost accuracy.
+
+    Parameters
+    ----------
+    log_density
+        ln f for an array of values, up to a constant.
+    landmarks
+        Values that span the bulk. Panels grow outwards from them until f is negligible.
+    tolerance
+        The wanted error of cumulative probabilities. `accuracy` says what was reached.
+    """
+
+    def __init__(
+        self,
+        log_density: Callable[[Array], Array],
+        low: float,
+        high: float,
+        landmarks: Iterable[float] = (),
+        tolerance: float = 1e-11,
+        max_panels: int = 600,
+    ) -> None:
+        self.low, self.high = low, high
+        marks = np.array([x for x in landmarks if low < x < high])
+        self._centre = float(np.median(marks)) if len(marks) else 0.0
+        offsets = np.abs(marks - self._centre)
+        self._width = float(offsets[offsets > 0].min()) if offsets.any() else 1.0
+        breaks = np.unique(self._to_axis(marks)) if len(marks) else np.zeros(1)
+        breaks = breaks if len(breaks) > 1 else breaks[0] + np.array([-1.0, 0.0, 1.0])
+        self._panels, self._logs = np.empty((0, 2)), np.empty((0, _ORDER + 1))
+        wanted = np.column_stack([breaks[:-1], breaks[1:]])
+        with np.errstate(all="ignore"):
+            while len(wanted):
+                self._add(wanted, log_density)
+                wanted = self._next(tolerance, len(self._panels) < max_panels)
+        self._cumulative = self._integral @ chebyshev.chebvander(_NODES, _ORDER + 1).T
+        self._before = np.append(0, np.cumsum(self._cumulative[:-1, -1]))
+
+    def _to_axis(self, x: Array) -> Array:
+        if self.low == -math.inf and self.high == math.inf:
+            return np.arcsinh((x - self._centre) / self._width)
+        with np.errstate(divide="ignore"):
+            above = np.log(x - self.low) if self.low > -math.inf else 0.0
+            return above - (np.log(self.high - x) if self.high < math.inf else np.zeros_like(x))
+
+    def _from_axis(self, y: Array) -> tuple[Array, Array]:
+        """The values, and ln dx/dy."""
+        if self.low == -math.inf and self.high == math.inf:
+            return self._centre + self._width * np.sinh(y), np.log(self._width * np.cosh(y))
+        if self.high == math.inf:
+            return self.low + np.exp(y), y
+        if self.low == -math.inf:
+            return self.high - np.exp(-y), -y
+        span = self.high - self.low
+        near = span * special.expit(-np.abs(y))
+        slope = math.log(span) + special.log_expit(y) + special.log_expit(-y)
+        return np.where(y < 0, self.low + near, self.high - near), slope
+
+    def _add(self, panels: Array, log_density: Callable[[Array], Array]) -> None:
+        x, slope = self._from_axis(panels.mean(axis=1)[:, None] + np.diff(panels) / 2 * _NODES)
+        distinct, where = np.unique(x, return_inverse=True)
+        logs = log_density(distinct)[where].reshape(x.shape) + slope
+        logs = np.where(logs < np.inf, logs, -np.inf)
+        panels, logs = np.vstack([self._panels, panels]), np.vstack([self._logs, logs])
+        order = np.argsort(panels[:, 0])
+        self._panels, self._logs = panels[order], logs[order]
+
+    def _next(self, tolerance: float, may_split: bool) -> Array:
+        """Normalise what is known, and return the panels still to be evaluated."""
+        peak, half = self._logs.max(), np.diff(self._panels) / 2
+        values = np.nan_to_num(np.exp(self._logs - peak))
+        series = values @ _TO_SERIES
+        mass = (series @ _TO_INTEGRAL * half).sum()
+        self._series, self._integral = series / mass, series @ _TO_INTEGRAL * half / mass
+        self.log_mass = float(peak + np.log(mass))
+        errors = np.abs(self._series[:, -2:]).sum(axis=1) * half[:, 0] / 4
+        self.accuracy = float(errors.sum()) + tolerance / 10
+        # No panel can beat the rounding of a large logarithm.
+        split = (errors > max(tolerance / 4, 2e-16 * abs(peak))) & (half[:, 0] > 1e-13) & may_split
+        middle = self._panels[split].mean(axis=1)
+        wanted = [np.c_[self._panels[split, 0], middle], np.c_[middle, self._panels[split, 1]]]
+        for end, sign in ((0, -1), (-1, 1)):
+            edge = self._panels[end, end]
+            if mass > 0 and values[end, end] < tolerance / 30 * mass * min(1, 1 / abs(edge)):
+                continue
+            if sign * edge >= _FURTHEST:
+                raise DivergentIntegralError(
+                    "A density has no finite, positive integral over its range. "
+                    "Use a proper prior that allows the data, such as uniform:LOW:HIGH."
+                )
+            further = np.clip(edge + sign * 4 * half[end, 0], -_FURTHEST, _FURTHEST)
+            wanted.append(np.sort([[edge, further]]))
+        self._panels, self._logs = self._panels[~split], self._logs[~split]
+        return np.vstack(wanted)
+
+    def log_density(self, x: Array) -> Array:
+        y = np.clip(self._to_axis(x), self._panels[0, 0], self._panels[-1, 1])
+        panel = np.searchsorted(self._panels[:, 0], y, side="right") - 1
+        left, right = self._panels[panel, 0], self._panels[panel, 1]
+        value = _series_at(self._series[panel], 2 * (y - left) / (right - left) - 1)
+        return np.log(np.maximum(value, 1e-300)) - self._from_axis(y)[1]
+
+    def quantile(self, p: Any) -> Array:
+        p = np.asarray(p, dtype=float)
+        table = np.maximum.accumulate((self._before[:, None] + self._cumulative)[:, :-1].ravel())
+        place = np.maximum(np.searchsorted(table, p, side="right") - 1, 0)
+        panel, node = np.divmod(place, _ORDER)
+        left, right = _NODES[node], _NODES[node + 1]
+        start, half = self._panels[panel, 0], np.diff(self._panels)[panel, 0] / 2
+        t = (left + right) / 2
+        for _ in range(30):  # Newton's method, kept within a bracket
+            excess = self._before[panel] + _series_at(self._integral[panel], t) - p
+            if np.abs(excess).max(initial=0) < 1e-15:
+                break
+            left, right = np.where(excess < 0, t, left), np.where(excess < 0, right, t)
+            with np.errstate(all="ignore"):
+                t = t - excess / (half * _series_at(self._series[panel], t))
+            t = np.where((left <= t) & (t <= right), t, (left + right) / 2)
+        return self._from_axis(start + half * (t + 1))[0]
+
+    def rule(self, pieces: int) -> tuple[Array, Array]:
+        """Nodes and weights for expectation values, with each panel cut into ``pieces``."""
+        t, weights = np.polynomial.legendre.leggauss(12)
+        t = ((2 * np.arange(pieces)[:, None] + 1 + t) / pieces - 1).ravel()
+        half = np.diff(self._panels) / 2
+        density = self._series @ chebyshev.chebvander(t, _ORDER).T
+        x = self._from_axis(self._panels[:, :1] + half * (t + 1))[0]
+        return x.ravel(), (density * half * np.tile(weights, pieces) / pieces).ravel()
+
+
+def _series_at(coefficients: Array, t: Array) -> Array:
+    angles = np.arccos(np.clip(t, -1, 1))[..., None] * np.arange(coefficients.shape[-1])
+    return (coefficients * np.cos(angles)).sum(axis=-1)

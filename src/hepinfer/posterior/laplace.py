@@ -1,0 +1,171 @@
+"""A mixture of Laplace approximations. It starts and steers exact methods, and is no answer."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hepinfer.arrays import Array
+
+if TYPE_CHECKING:
+    from hepinfer.posterior.space import Space
+
+_SEARCH_UP_TO = 30
+_GRID = 400
+_NEGLIGIBLE = 14.0
+
+
+def root_of_inverse(precision: Array) -> Array:
+    """For each matrix, R with R Rᵀ its inverse. Directions that do not curve up are made to."""
+    precision = np.nan_to_num(precision, posinf=0, neginf=0)
+    diagonal = np.abs(np.diagonal(precision, axis1=1, axis2=2))
+    scale = np.where(diagonal > 1e-200, diagonal, 1.0)[:, :, None] ** -0.5
+    scaled = precision * scale * scale.swapaxes(1, 2) + 1e-13 * np.eye(precision.shape[1])
+    try:
+        return scale * np.linalg.inv(np.linalg.cholesky(scaled)).swapaxes(1, 2)
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(scaled)
+        return scale * vectors / np.sqrt(np.maximum(np.abs(values), 1e-13))[:, None]
+
+
+def log_volume(roots: Array) -> Array:
+    """ln of the integral of a unit-height Gaussian with each root."""
+    return np.linalg.slogdet(roots)[1] + roots.shape[1] / 2 * math.log(2 * math.pi)
+
+
+class Approximation:
+    """A mixture of Student's t distributions in the coordinates of a `Space`.
+
+    Attributes
+    ----------
+    peaks
+        The distinct modes that matter, heaviest first.
+    centre, root, covariance
+        Those of the heaviest mode; ``root @ root.T`` is the covariance.
+    log_mass
+        Laplace's estimate of the evidence.
+    """
+
+    def __init__(self, centres: Array, roots: Array, log_masses: Array, modes: int) -> None:
+        self.centres, self.roots, self.peaks = centres, roots, centres[:modes]
+        self.centre, self.root = centres[0], roots[0]
+        self.covariance = self.root @ self.root.T
+        # The components along a floating mass describe the same probability as the modes.
+        parts = (log_masses[:modes], log_masses[modes:])
+        self.log_mass = float(max(np.logaddexp.reduce(part) for part in parts))
+        shares = np.exp(log_masses - np.logaddexp.reduce(log_masses))
+        self.weights = 0.9 * shares + 0.1 / len(shares)
+        size = centres.shape[1]
+        self._freedom = freedom = 5.0 + size
+        self._inverses = np.linalg.inv(roots)
+        self._log_heights = (
+            np.log(self.weights)
+            - np.linalg.slogdet(roots)[1]
+            + math.lgamma((freedom + size) / 2)
+            - math.lgamma(freedom / 2)
+            - size / 2 * math.log(freedom * math.pi)
+        )
+        self._shifts = (self._inverses @ (centres - self.centre)[:, :, None]).ravel()
+
+    def components(
+        self, rng: np.random.Generator, count: int, *, evenly: bool = False
+    ) -> tuple[Array, Array]:
+        """Random components' centres, and Gaussian offsets from them."""
+        chosen = rng.choice(len(self.weights), count, p=self.weights)
+        if evenly and len(self.peaks) == len(self.centres):
+            chosen = np.arange(count) % len(self.peaks)
+        noise = rng.standard_normal((count, len(self.centre)))
+        if len(self.centres) == 1:
+            return self.centres[chosen], noise @ self.root.T
+        return self.centres[chosen], (self.roots[chosen] @ noise[:, :, None])[:, :, 0]
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        """Independent draws."""
+        centres, offsets = self.components(rng, count)
+        return centres + offsets * np.sqrt(self._freedom / rng.chisquare(self._freedom, (count, 1)))
+
+    def log_density(self, u: Array) -> Array:
+        """The normalised log density of `draw`."""
+        size, found = len(self.centre), []
+        for part in np.array_split(u, 1 + len(u) * len(self._shifts) // 2_000_000):
+            pulls = (part - self.centre) @ self._inverses.reshape(-1, size).T - self._shifts
+            pulls = pulls.reshape(len(part), -1, size)
+            falls = np.log1p(np.einsum("kci,kci->kc", pulls, pulls) / self._freedom)
+            logs = self._log_heights - (self._freedom + size) / 2 * falls
+            top = logs.max(axis=1)
+            found.append(top + np.log(np.exp(logs - top[:, None]).sum(axis=1)))
+        return np.concatenate(found)
+
+
+def approximate(space: Space) -> Approximation:
+    """Look for modes from scattered starts, and scan any floating parameters."""
+    size = len(space.names)
+    along = np.empty((0, size)), np.empty((0, size, size)), np.empty(0)
+    starts = space.centre[None]
+    if len(space.floating):
+        along = _along_floating(space)
+        starts = np.vstack([starts, along[0][np.argsort(-along[2])[:3]]])
+    elif size <= _SEARCH_UP_TO:
+        starts = np.vstack([starts, _scattered(space)])
+    u, values, precision = space.modes(start=starts)
+    roots = root_of_inverse(precision)
+    masses = values + log_volume(roots)
+    kept: list[int] = []
+    for k in np.argsort(-values, kind="stable"):
+        if not kept or (
+            values[k] > -np.inf
+            and masses[k] > masses[kept[0]] - _NEGLIGIBLE
+            and all(_apart(space, u[k], u[other]) for other in kept)
+        ):
+            kept.append(k)
+    kept.sort(key=lambda k: -masses[k])
+    parts = zip((u[kept], roots[kept], masses[kept]), along, strict=True)
+    centres, roots, masses = map(np.concatenate, parts)
+    return Approximation(centres, roots, masses, len(kept))
+
+
+def _apart(space: Space, lower: Array, higher: Array) -> bool:
+    """Whether a valley lies between two maxima."""
+    values = space.log_density(lower + np.linspace(0, 1, 9)[:, None] * (higher - lower))
+    if values.min() > values[0] - 0.5:
+        return False
+    # A search that stalled on a curved ridge has a valley beside it too, but is no maximum.
+    _, gradient, matrix = space._curvature(lower[None])
+    return bool(np.sum((gradient @ root_of_inverse(matrix)[0]) ** 2) < 0.01)
+
+
+def _scattered(space: Space) -> Array:
+    rng, size = np.random.default_rng(0), len(space.names)
+    centre = space.to_model(space.centre)
+    x = space.posterior.prior.from_unit(rng.uniform(0.02, 0.98, (12, size)))
+    reach = space.widths * np.geomspace(3, 100, 6)[:, None] * rng.standard_normal((6, size))
+    loose = np.array([found is None for found in space.posterior.marginal_priors.values()])
+    x[:, space.free[loose]] = (centre[:, space.free] + np.vstack([reach, -reach]))[:, loose]
+    # A parameter that enters squared has a mirror image of each mode.
+    x = np.vstack([x, -centre, centre * (1 - 2 * np.eye(centre.size)[space.free[loose]])])
+    margin = space.widths / 4
+    x[:, space.free] = np.clip(x[:, space.free], space.low + margin, space.high - margin)
+    return space.from_model(x)
+
+
+def _along_floating(space: Space) -> tuple[Array, Array, Array]:
+    """One component in each cell of a grid over the floating parameters; the first is finest."""
+    held = space.floating
+    total = min(_GRID, max(20, 2_000_000 // len(space.names) ** 2))
+    counts = [max(total // 2 ** (len(held) - 1), 20), *[4] * (len(held) - 1)]
+    cells = np.meshgrid(*[(np.arange(count) + 0.5) / count for count in counts], indexing="ij")
+    span = (space.high - space.low)[held]
+    x = np.tile(space.to_model(space.centre), (cells[0].size, 1))
+    x[:, space.free[held]] = space.low[held] + span * np.column_stack([c.ravel() for c in cells])
+    names, grid = [space.names[i] for i in held], space.from_model(x)
+    u, values, precision = space.modes(dict(zip(names, grid[:, held].T, strict=True)), grid, 1e-2)
+    spacing = span / counts / space.warp(u)[1][:, held]
+    moves = space.moving(names)
+    inner = root_of_inverse(precision[:, moves[:, None], moves])
+    roots = np.zeros_like(precision)
+    roots[:, moves[:, None], moves], roots[:, held, held] = inner, 0.6 * spacing
+    masses = values + log_volume(inner) + np.log(spacing).sum(axis=1)
+    possible = np.isfinite(masses)
+    return u[possible], roots[possible], masses[possible]

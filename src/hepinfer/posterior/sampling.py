@@ -1,0 +1,230 @@
+"""Runs any sampler until its chains have converged, and turns draws into a result."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Generator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.errors import InputError, NoAnswerError
+from hepinfer.model.model import Model
+from hepinfer.posterior import diagnostics
+from hepinfer.posterior.chains import Block
+from hepinfer.posterior.density import Posterior
+from hepinfer.results.curve import Density
+from hepinfer.results.sample import DRAW_SUFFIXES, Marginal, Preview, Sample
+
+if TYPE_CHECKING:
+    from hepinfer.plugin.bayesian import SampleOptions
+
+Sampler = Callable[[Posterior, Any], Generator[Block, None, None]]
+
+RHAT, LEAST_SIZE = 1.01, 400
+# A limit or interval needs the nuisance parameters to have mixed, not to be measured.
+_NUISANCE_RHAT = 1.05
+_MEAN_PRECISION = 0.02
+_MAX_DIVERGENT = 0.02
+_KEPT_DOUBLES = 24_000_000
+_PREVIEWS = 6
+
+
+class _Store:
+    """Chains that thin themselves to stay within a memory limit. Length is their last axis."""
+
+    def __init__(self, limit: float) -> None:
+        self.limit, self.stride, self.seen = limit, 1, 0
+        self._parts: list[Array] = []
+
+    def add(self, block: Array) -> None:
+        self._parts.append(block[..., -self.seen % self.stride :: self.stride].copy())
+        self.seen += block.shape[-1]
+        while sum(part.size for part in self._parts) > self.limit and self.seen > 400 * self.stride:
+            self._parts, self.stride = [self.array()[..., ::2].copy()], 2 * self.stride
+
+    def array(self) -> Array:
+        if len(self._parts) > 1:
+            self._parts = [np.concatenate(self._parts, axis=-1)]
+        return self._parts[0]
+
+
+def run_chains(sampler: Sampler, model: Model, options: SampleOptions) -> Sample:
+    """Take blocks from ``sampler(posterior, options)`` until the answer can be trusted.
+
+    That needs R-hat below 1.01 and 400 effective draws in every parameter, and the mean of the
+    parameter of interest to ``precision`` standard deviations. With a ``goal``, that replaces
+    the mean, and the other parameters need an R-hat of 1.05.
+    """
+    if options.output and options.output.suffix not in DRAW_SUFFIXES:
+        raise InputError(f"{options.output}: draws are written as .nc or .npz. Use one of those.")
+    posterior = Posterior(model, options.prior, options.priors)
+    posterior.check()
+    # The draws of a limit are not for keeping, so fewer of them stay.
+    room = _KEPT_DOUBLES if options.goal is None or options.output else _KEPT_DOUBLES // 12
+    kept, focus, ratios = _Store(room), _Store(math.inf), _Store(room)
+    lead, divergences, due = _lead(posterior), 0, float(options.draws)
+    with contextlib.closing(sampler(posterior, options)) as blocks:
+        for block in blocks:
+            chains, length, size = block.draws.shape
+            x = posterior.space.to_model(block.draws.reshape(-1, size))[:, posterior.free]
+            kept.add(x.T.reshape(size, chains, length))
+            focus.add(x[:, lead].reshape(chains, length))
+            if block.log_ratios is not None:
+                ratios.add(block.log_ratios)
+            divergences, total = divergences + block.divergences, chains * focus.seen
+            if total < due or focus.seen < 50:
+                continue
+            need, why = _shortfall(posterior, kept.array(), focus.array(), options)
+            _refuse_if_hopeless(need, why, total, divergences, options)
+            if need <= 1:
+                break
+            due = min(total * min(max(need, 1.15), 3), options.max_draws)
+        else:
+            raise NoAnswerError("The sampler stopped before it converged. Use --method hmc.")
+    draws = kept.array().transpose(1, 2, 0)
+    result = replace(
+        summarise(posterior, draws, poi_draws=focus.array(), brief=options.goal is not None),
+        divergences=divergences,
+        betas=block.betas,
+        log_ratios=ratios.array() if ratios.seen else None,
+    )
+    result.diagnostics.update(block.diagnostics, draws=total, divergences=divergences)
+    if options.output:
+        result.save_draws(options.output)
+    return result
+
+
+def _lead(posterior: Posterior) -> int:
+    """The position among the free parameters of the one of interest, or else the first."""
+    pois = posterior.model.spec.pois
+    return posterior.names.index(pois[0]) if pois and pois[0] in posterior.names else 0
+
+
+def _shortfall(
+    posterior: Posterior, draws: Array, focus: Array, options: SampleOptions
+) -> tuple[float, str]:
+    """By what factor the chains still have to grow, and why."""
+    names, lead = posterior.names, _lead(posterior)
+    if options.goal is not None:
+        error, limit = options.goal(focus), _NUISANCE_RHAT
+    else:
+        error = diagnostics.effective_size(focus) ** -0.5 / (options.precision or _MEAN_PRECISION)
+        limit = RHAT
+    rhats = diagnostics.split_rhat(draws)
+    worst = int(np.argmax(rhats))
+    needs = [
+        (
+            min(error, 30) ** 2 if error < math.inf else 3,
+            f"the Monte Carlo error is {error:.2g} times its target",
+        ),
+        _mixing(names[worst], rhats[worst], math.inf, limit),
+        _mixing(names[lead], *diagnostics.rank_diagnostics(focus), RHAT),
+    ]
+    if max(needs)[0] <= 1 and options.goal is None:  # the costly test comes last
+        for name, one in zip(names, draws, strict=True):
+            needs.append(_mixing(name, *diagnostics.rank_diagnostics(one), RHAT))
+    return max(needs)
+
+
+def _mixing(name: str, rhat: Any, size: Any, limit: float) -> tuple[float, str]:
+    # R-hat² − 1 falls as 1/length.
+    by_rhat = (min(float(rhat), 1e3) ** 2 - 1) / (limit**2 - 1)
+    if by_rhat > LEAST_SIZE / size:
+        return by_rhat, f"R-hat of {name} is {rhat:.3f}, above {limit}"
+    return float(LEAST_SIZE / size), f"{name} has only {size:.0f} effective draws"
+
+
+def _refuse_if_hopeless(
+    need: float, why: str, total: int, divergences: int, options: SampleOptions
+) -> None:
+    if divergences > _MAX_DIVERGENT * total and (need <= 1 or total > 50_000):
+        raise NoAnswerError(
+            f"{divergences / total:.1%} of the trajectories diverged, so the chains may miss part "
+            "of the posterior. Raise --target-acceptance, or use --method tempering."
+        )
+    # Early forecasts are rough, so only later ones end a run.
+    foreseen = total > options.max_draws / 50 and total * need > 3 * options.max_draws
+    if need > 1 and (total >= options.max_draws or foreseen):
+        raise NoAnswerError(
+            f"The chains do not converge within {options.max_draws:,} draws: after {total:,}, {why}. "
+            "Raise --max-draws or --precision; for several modes use --method tempering."
+        )
+
+
+def summarise(
+    posterior: Posterior, draws: Array, *, poi_draws: Array | None = None, brief: bool = False
+) -> Sample:
+    """The result for any sampler's draws. It reports their convergence, and does not demand it.
+
+    Parameters
+    ----------
+    draws
+        Shape (chains, length, free parameters), as the model's own parameters, after burn-in.
+    poi_draws
+        Shape (chains, any length): the parameter of interest, if ``draws`` were thinned.
+    brief
+        Describe only the parameter of interest and the one that mixed worst.
+    """
+    names, lead = posterior.names, _lead(posterior)
+    columns = dict(zip(names, np.moveaxis(draws, 2, 0), strict=True))
+    focus = columns[names[lead]] if poi_draws is None else poi_draws
+    worst = names[int(np.argmax(diagnostics.split_rhat(np.moveaxis(draws, 2, 0))))]
+    described = {worst: columns[worst], names[lead]: focus} if brief else columns
+    parameters = {name: _marginal(np.ascontiguousarray(one)) for name, one in described.items()}
+    model = posterior.model
+    slowest = sorted(parameters, key=lambda name: parameters[name].ess)
+    first = [name for name in (*model.spec.pois, *model.floating) if name in parameters]
+    shown = list(dict.fromkeys([*first, *slowest]))[:_PREVIEWS]
+    return Sample(
+        poi=model.poi if model.spec.pois else None,
+        prior=posterior.label,
+        parameters=parameters,
+        error=parameters[names[lead]].error,
+        chains=draws.shape[0],
+        length=draws.shape[1],
+        previews={name: _preview(described[name]) for name in shown},
+        names=names,
+        draws=draws,
+        poi_draws=focus,
+        notes=posterior.notes,
+        diagnostics={
+            "rhat": max(found.rhat for found in parameters.values()),
+            "ess": parameters[names[lead]].ess,
+        },
+    )
+
+
+def _marginal(draws: Array) -> Marginal:
+    rhat, size = map(float, diagnostics.rank_diagnostics(draws))
+    low, median, high = np.quantile(draws, [0.158655, 0.5, 0.841345]).tolist()
+    sd = float(draws.std(ddof=1))
+    return Marginal(
+        mean=float(draws.mean()),
+        sd=sd,
+        median=median,
+        low=low,
+        high=high,
+        error=sd / math.sqrt(diagnostics.effective_size(draws)),
+        rhat=rhat,
+        ess=size,
+        ess_tail=float(diagnostics.tail_size(draws)),
+        autocorrelation_time=draws.size / size,
+    )
+
+
+def _preview(draws: Array) -> Preview:
+    low, high = np.quantile(draws, [0.0005, 0.9995])
+    counts, edges = np.histogram(draws, 60, (low, high))
+    heights = counts / (draws.size * np.diff(edges))
+    traces = draws[:8, :: max(1, draws.shape[1] // 125)][:, :125]
+    return Preview(
+        density=Density(
+            values=tuple(((edges[1:] + edges[:-1]) / 2).tolist()), posterior=tuple(heights.tolist())
+        ),
+        traces=tuple(map(tuple, traces.tolist())),
+        autocorrelation=tuple(diagnostics.autocorrelation(draws)[:40].tolist()),
+    )

@@ -1,0 +1,194 @@
+"""A posterior in coordinates without bounds, and its modes there."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hepinfer.arrays import Array, doubles
+from hepinfer.errors import NoAnswerError
+from hepinfer.fitting.minimise import minimise
+from hepinfer.model.data import Data
+from hepinfer.posterior.laplace import Approximation, approximate, root_of_inverse
+from hepinfer.posterior.warp import bend, unwarp, warp
+
+if TYPE_CHECKING:
+    from hepinfer.posterior.density import Posterior
+
+_BATCH_DOUBLES = 2_000_000
+
+
+class Space:
+    """The density of points ``u`` of shape (K, free parameters), which may take any values.
+
+    ``u`` equals the parameter itself away from its bounds. The density includes the Jacobian,
+    so it has the same integral, and has a maximum even where the posterior peaks on a bound.
+
+    Attributes
+    ----------
+    centre, widths
+        One mode, in ``u``, and roughly each parameter's posterior standard deviation there.
+    """
+
+    def __init__(self, posterior: Posterior) -> None:
+        self.posterior, self.names, self.free = posterior, posterior.names, posterior.free
+        self.joint = joint = posterior.joint
+        self.low, self.high = joint.low[self.free], joint.high[self.free]
+        self.floating = np.array([self.names.index(name) for name in joint.floating], dtype=int)
+        self._constant = posterior.log_constant
+        # Half an event in all, shared by the empty bins, keeps modes off walls of negative yields.
+        parts = zip(joint.terms, joint.observed.parts, strict=True)
+        softened = tuple(t.with_barrier(part, 0.5 / max(part.size, 1)) for t, part in parts)
+        self._softened = Data(softened, joint.observed.auxiliary)
+        self.batch = max(1, _BATCH_DOUBLES // max(len(joint.names), *(p.size for p in softened)))
+        self._settle(self._first_point())
+
+    def _first_point(self) -> Array:
+        """The best of the start values, the prior's median and the likelihood's maximum."""
+        posterior, joint, size = self.posterior, self.joint, len(self.names)
+        candidates = [joint.start, posterior.prior.from_unit(np.full(size, 0.5))[0]]
+        if joint is posterior.model and not posterior.model.spec.terms:
+            candidates.append(minimise(joint, self._softened, tolerance=1e-3).x[0])
+        x, rng = np.array(candidates), np.random.default_rng(0)
+        for reach in 10.0 ** np.arange(-3, 5):
+            values = posterior.log_density(x)
+            if np.isfinite(values).any():
+                return x[np.argmax(values)]
+            x = posterior.prior.from_unit(rng.random((64, size)))
+            for i, marginal in zip(self.free, posterior.marginal_priors.values(), strict=True):
+                if marginal is None:
+                    moved = x[:, i] + reach * (1 + np.abs(x[:, i])) * rng.standard_normal(64)
+                    x[:, i] = np.clip(moved, joint.low[i], joint.high[i])
+        raise NoAnswerError(
+            "The posterior is zero at every point tried: the data cannot occur where the priors "
+            "allow. Check the priors, the ranges and the start values."
+        )
+
+    def _settle(self, x: Array) -> None:
+        """Find a mode and scales of the map that suit it; each depends a little on the other."""
+        span, own = self.high - self.low, x[self.free]
+        self.widths = self.joint.widths(x, self._softened)[self.free]
+        inside = np.clip(own, self.low + self.widths / 8, self.high - self.widths / 8)
+        x = x.copy()
+        for share in (1.0, 1e-3, 1e-9):
+            x[self.free] = own + share * (inside - own)
+            if np.isfinite(self.posterior.log_density(x)[0]):
+                break
+        for _ in range(8):
+            room = np.minimum(x[self.free] - self.low, self.high - x[self.free]) / self.widths
+            self.scale = self.widths * np.clip(8 / np.clip(room, 1, 100) ** 2, 0.3, 2)
+            self.scale[self.floating] = span[self.floating] / 30
+            u, _, precision = self.modes(start=self.from_model(x))
+            points, slope, _, _ = self.warp(u)
+            spread = np.linalg.norm(root_of_inverse(precision)[0], axis=1) * slope[0]
+            before, self.widths = self.widths, np.clip(spread, 1e-3 * self.widths, span / 3)
+            self.centre, x = u[0], points[0]
+            if np.all(np.abs(np.log(self.widths / before)) < 0.4):
+                break
+
+    def warp(self, u: Array) -> tuple[Array, Array, Array, Array]:
+        """Full points x, dx/du, the summed ln dx/du, and its gradient."""
+        u = np.atleast_2d(doubles(u))
+        return warp(u, self.joint.start, self.free, self.low, self.high, self.scale)
+
+    def to_model(self, u: Array) -> Array:
+        """The full points (K, P)."""
+        return self.warp(u)[0]
+
+    def from_model(self, x: Array) -> Array:
+        """The inverse of `to_model`."""
+        return unwarp(np.atleast_2d(x)[:, self.free], self.low, self.high, self.scale)
+
+    def log_density(self, u: Array) -> Array:
+        """ln of prior × likelihood × Jacobian, shape (K,)."""
+        x, _, volume, _ = self.warp(u)
+        parts = [x[first : first + self.batch] for first in range(0, len(x), self.batch)]
+        value = np.concatenate([self.joint.log_likelihood(part) for part in parts])
+        return np.fmax(value + (volume - self._constant), -np.inf)
+
+    @np.errstate(all="ignore")
+    def gradient(self, u: Array) -> tuple[Array, Array]:
+        """`log_density` and its gradient."""
+        x, slope, volume, push = self.warp(u)
+        value, gradient = self.joint.gradient(x)
+        return value + (volume - self._constant), gradient.take(self.free, axis=1) * slope + push
+
+    @np.errstate(all="ignore")
+    def _curvature(self, u: Array) -> tuple[Array, Array, Array]:
+        x, slope, volume, push = self.warp(u)
+        value, gradient, matrix = self.joint.curvature(x, self._softened)
+        gradient = gradient[:, self.free] * slope
+        matrix = matrix[:, self.free[:, None], self.free] * slope[:, None] * slope[:, :, None]
+        diagonal = np.arange(len(self.free))
+        matrix[:, diagonal, diagonal] += bend(u, self.low, self.high, self.scale)
+        matrix[:, diagonal, diagonal] += np.maximum(-gradient * push, 0)
+        usable = np.isfinite(value + gradient.sum(axis=1) + matrix.sum(axis=(1, 2)))
+        return np.where(usable, value + volume, -np.inf), gradient + push, matrix
+
+    def modes(
+        self,
+        fix: Mapping[str, Any] | None = None,
+        start: Array | None = None,
+        tolerance: float = 1e-4,
+    ) -> tuple[Array, Array, Array]:
+        """Maximise the density, with some coordinates held at one or K values of ``u``.
+
+        Returns the K points, their `log_density`, and the curvature (K, d, d). They serve to
+        centre integrals and chains, so a search that stalls returns where it got to.
+        """
+        start = np.atleast_2d(self.centre if start is None else start)
+        count = max([len(start), *map(np.size, (fix or {}).values())])
+        u, moves = np.broadcast_to(start, (count, len(self.names))).copy(), self.moving(fix or {})
+        for name, values in (fix or {}).items():
+            u[:, self.names.index(name)] = values
+        batches = np.array_split(u, min(count, 1 + count * u.shape[1] // self.batch))
+        matrices = [self._climb(batch, moves, tolerance) for batch in batches]
+        return u, self.log_density(u), np.concatenate(matrices)
+
+    def moving(self, held: Any) -> Array:
+        """The positions of the coordinates that are not ``held``."""
+        return np.array([i for i, name in enumerate(self.names) if name not in held], dtype=int)
+
+    @np.errstate(all="ignore")
+    def _climb(self, u: Array, moves: Array, tolerance: float) -> Array:
+        """Damped Newton steps, in place. Returns the curvature."""
+        value, gradient, matrix = self._curvature(u)
+        step, length, gain = np.zeros(u.shape), np.ones(len(u)), np.zeros(len(u))
+        rows = moved = np.flatnonzero(np.isfinite(value))
+        for _ in range(150 if len(moves) else 0):
+            root = root_of_inverse(matrix[np.ix_(moved, moves, moves)])
+            pull = gradient[np.ix_(moved, moves)][:, None] @ root
+            step[np.ix_(moved, moves)] = (pull @ root.swapaxes(1, 2))[:, 0]
+            gain[moved] = (pull**2).sum(axis=(1, 2))
+            rows = rows[(gain[rows] * length[rows] > tolerance) & (length[rows] > 1e-14)]
+            if not len(rows):
+                break
+            trial = u[rows] + length[rows, None] * step[rows]
+            found = self._curvature(trial)
+            better = found[0] > value[rows] + 0.1 * length[rows] * gain[rows]
+            moved = rows[better]
+            u[moved] = trial[better]
+            value[moved], gradient[moved], matrix[moved] = (part[better] for part in found)
+            length[rows] = np.minimum(1, length[rows] * np.where(better, 3, 0.25))
+        return matrix
+
+    @cached_property
+    def approximation(self) -> Approximation:
+        """Laplace's approximation at each mode, and along any floating mass."""
+        return approximate(self)
+
+    def starts(self, rng: np.random.Generator, count: int) -> Array:
+        """Possible points that are spread wider than the posterior, over all known modes."""
+        size = len(self.names)
+        centres, offsets = self.approximation.components(rng, count, evenly=True)
+        offsets *= 1 + 1.5 / np.sqrt(size)
+        floor = self.log_density(centres) - 3 * size - 20
+        for _ in range(60):
+            lost = ~(self.log_density(centres + offsets) > floor)
+            if not lost.any():
+                break
+            offsets[lost] *= 0.7
+        return centres + offsets

@@ -1,0 +1,77 @@
+"""Finds improper posteriors, which no sampler or finite integral would notice."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hepinfer.errors import NoAnswerError
+from hepinfer.model.priors import Flat, Jeffreys, Reference
+from hepinfer.posterior.assigning import prior_of
+from hepinfer.posterior.laplace import log_volume, root_of_inverse
+
+if TYPE_CHECKING:
+    from hepinfer.posterior.density import Posterior
+
+# A tail that holds less than this share for each factor e moves no answer, wherever it is cut.
+NEGLIGIBLE = 1e-5
+_GONE = 1e-16
+
+
+def check_tails(posterior: Posterior) -> list[str]:
+    """Raise `NoAnswerError` if the posterior has no finite integral; otherwise return notes.
+
+    Each parameter with an improper prior is walked outwards, to 10⁷ standard deviations, while
+    Laplace's method integrates the others out. That finds a tail which the profile likelihood
+    hides, such as the 1/s that an efficiency which may be 0 leaves.
+    """
+    space, notes = posterior.space, []
+    for name in posterior.improper:
+        i, prior = space.names.index(name), prior_of(posterior.model, name)
+        for side, bound in ((1, space.high[i]), (-1, space.low[i])):
+            if math.isfinite(bound) and isinstance(prior, Flat | Jeffreys | Reference):
+                continue
+            share = _far_share(posterior, name, side, bound)
+            where = f"{name} → {bound:g}".replace("inf", "∞")
+            if share > NEGLIGIBLE:
+                raise NoAnswerError(
+                    f"The posterior is improper: with the {prior.label} prior it does not die away "
+                    f"as {where}, so any answer would depend on where it is cut. The data may say "
+                    "nothing about that parameter, or an uncertainty may let its effect vanish. "
+                    f"Give it a proper prior ({_remedy(posterior, name)}), or make that "
+                    "uncertainty log-normal."
+                )
+            if share > 1e-10:
+                notes.append(
+                    f"As {where} the posterior keeps about {share:.0e} of its probability in each "
+                    "factor e. That far tail is left out."
+                )
+    return notes
+
+
+def _remedy(posterior: Posterior, name: str) -> str:
+    of_interest = posterior.model.spec.pois[:1] == (name,)
+    return ("--prior " if of_interest else f"--priors {name}=") + "uniform:LOW:HIGH"
+
+
+def _far_share(posterior: Posterior, name: str, side: int, bound: float) -> float:
+    """The posterior probability in one factor e of distance, at the far end of a walk."""
+    space = posterior.space
+    i, moves, u = space.names.index(name), space.moving([name]), space.approximation.centre
+    width = math.sqrt(space.approximation.covariance[i, i])
+    if math.isfinite(bound):  # u is logarithmic there, and these steps reach 1e-12 of its scale
+        origin, distances = bound, space.scale[i] * np.array([1.0, 3.0, 9.0, 27.0])
+    else:
+        origin, distances = u[i], width * 2.5 ** np.arange(1, 19)
+    total, share = space.approximation.log_mass, 0.0
+    for distance in distances:
+        u, value, precision = space.modes({name: origin + side * distance}, u, tolerance=1e-2)
+        roots = root_of_inverse(precision[:, moves[:, None], moves])
+        mass = float(value[0] + log_volume(roots)[0]) + math.log(distance)
+        total = float(np.logaddexp(total, mass))
+        share = math.exp(mass - total)
+        if not share > _GONE:
+            return 0.0
+    return share
