@@ -17,11 +17,13 @@ _HOMES = {
     "Model": "model.model",
     "combine": "model.combination",
     "export": "formats.export",
+    "histogram": "histogramming",
     "inspect": "overview",
     "load": "formats.loading",
     "load_result": "results.base",
     "plugins": "overview",
     "run": "report.running",
+    "write_report": "report.page",
 }
 __all__ = sorted(_HOMES)
 

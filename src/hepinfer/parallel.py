@@ -88,7 +88,7 @@ class Runner:
         return [output for output in outputs.values() if output is not None]
 
     def _locally(self, work: Work, jobs: Sequence[_Job]) -> Iterator[tuple[int, Output]]:
-        workers = 1 if self._nested else self.options.workers or _cores()
+        workers = 1 if self._nested else self.options.workers or cores()
         first = 0
         while first < len(jobs) and not (workers > 1 and len(jobs) - first > 1 and self._pays()):
             began = time.perf_counter()
@@ -184,5 +184,6 @@ def _blas() -> Any:
     return threadpoolctl.ThreadpoolController()
 
 
-def _cores() -> int:
+def cores() -> int:
+    """The number of cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -13,15 +13,15 @@ from hepinfer.formats.export import export
 
 @click.command(params=declared.model_parameters())
 @click.option(
-    "-o", "--output", metavar="FILE", help="Write here (.json, .json.gz), not to the screen."
+    "-o", "--output", metavar="FILE", help="Write here (.json, .json.gz, .root), not to the screen."
 )
 def command(models: tuple[str, ...], output: str | None, **values: Any) -> None:
     """Write MODEL, or the combination of several, as a pyhf workspace.
 
-    A model that pyhf would understand differently is refused.
+    A model that pyhf would understand differently is refused. An output file ending in .root gets
+    the histograms instead, such as those filled from ntuples.
     """
     options = declared.given(values)
-    declared.protect_inputs(output, models, options)
     workspace = export(declared.source(models), output, **options)
     if output is None:
         click.echo(json.dumps(workspace, indent=1))

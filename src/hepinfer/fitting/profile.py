@@ -41,6 +41,8 @@ def local_minima(model: Model, data: Data | None = None, *, tolerance: float = 1
         possible = np.isfinite(model.log_likelihood(np.where(model.free, starts, start), data))
         starts = starts[possible | (np.arange(len(starts)) == 0)]
     fits = minimise(model, data, start=starts, tolerance=tolerance)
+    if np.isfinite(fits.nll[0]):
+        model.check_maximum(fits.x[0], data)
     found = np.flatnonzero(fits.converged) if fits.converged.any() else np.arange(1)
     order = found[np.argsort(fits.nll[found], kind="stable")]
     groups = np.split(order, 1 + np.flatnonzero(np.diff(fits.nll[order]) > 1e-3))[:_MINIMA_KEPT]

@@ -7,6 +7,7 @@ import json
 import math
 import os
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,9 +39,20 @@ def export(
 
     A model that pyhf would understand differently is refused. JSON has no infinity, so an open
     bound becomes 10 standard deviations for a constrained parameter and a wide one otherwise.
+    A ``path`` ending in ``.root`` gets the model's histograms instead, and nothing is returned.
     ``options`` are those of `hepinfer.load`.
     """
-    writer = _Writer(load(model, **options))
+    loaded = load(model, **options)
+    if path is not None and any(
+        Path(path).resolve() == Path(p).resolve() for p in loaded.spec.inputs
+    ):
+        raise InputError(f"{path}: is an input of the model. Write to another file.")
+    if path is not None and Path(path).suffix == ".root":
+        from hepinfer.inputs.writing import write_templates
+
+        write_templates(loaded.spec, path)
+        return {}
+    writer = _Writer(loaded)
     workspace = writer.workspace()
     writer.verify(workspace)
     if path is not None:

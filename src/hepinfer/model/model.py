@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -234,6 +234,18 @@ class Model:
             diagonal[columns] += term.curvature_diagonal(x.take(columns, axis=1), part)[0]
         usable = np.isfinite(diagonal) & (diagonal > 0)
         return np.minimum(np.where(usable, diagonal, 1.0) ** -0.5, self.high - self.low)
+
+    def check_maximum(self, x: Array, data: Data | None = None, held: Iterable[str] = ()) -> None:
+        """Raise `NoAnswerError` if a term knows that the fit at ``x`` has no maximum to reach.
+
+        Parameters that are ``held``, fixed, constrained or in several terms cannot run away.
+        """
+        x, data = self._batch(x, data)
+        loose = self.free & (np.bincount(np.concatenate(self.columns), minlength=x.shape[1]) == 1)
+        loose[[*self.auxiliary.arrays.parameter, *map(self.index, held)]] = False
+        low, high = np.where(loose, self.low, x[0]), np.where(loose, self.high, x[0])
+        for term, columns, part in self._pieces(data):
+            term.check_maximum(x[0, columns], part, low[columns], high[columns])
 
     def fisher(self, x: Array) -> Array:
         """The expected information of the main and auxiliary data, shape (K, P, P)."""

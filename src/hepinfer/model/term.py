@@ -92,6 +92,10 @@ class Term(abc.ABC):
             "Give it a `simulate` function, or use a profile or Bayesian method."
         )
 
+    def check_maximum(self, x: Array, data: Array, low: Array, high: Array) -> None:  # noqa: B027
+        """Raise `NoAnswerError` if the fit that ended at the one point ``x`` was running after a
+        maximum that does not exist within these bounds."""
+
     def with_barrier(self, data: Array, strength: float) -> Array:
         """Data whose fit keeps off the edge of the possible; ``data`` as strength → 0."""
         return data

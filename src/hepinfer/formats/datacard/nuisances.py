@@ -11,7 +11,7 @@ from hepinfer.errors import InputError, nearest
 from hepinfer.formats.datacard.card import Card, Line
 from hepinfer.model.formula import Formula
 from hepinfer.model.parameters import GaussianConstraint, Parameter, PoissonConstraint
-from hepinfer.model.specification import Factor, Normalisation
+from hepinfer.model.specification import Factor, Normalisation, formula_order
 
 _BOUNDS = {"lnN": 7.0, "lnU": 1.0, "shape": 4.0, "shapeN": 7.0, "shapeU": 1.0}
 _BOUNDS |= {"shape?": 7.0, "shapeN?": 7.0}
@@ -89,6 +89,10 @@ class Nuisances:
         if not by_kind["edit"]:
             counted = sum(len(by_kind[kind]) for kind in (*_BOUNDS, "gmN", "param"))
             card.check_count("kmax", counted, "systematics")
+        try:
+            formula_order(self.formulas)
+        except InputError as error:
+            raise InputError(f"{card.path}: {error}") from None
         if mass is not None and any("MH" in formula.names for formula in self.formulas.values()):
             self.parameters.setdefault("MH", Parameter("MH", mass, fixed=True))
 

@@ -107,14 +107,16 @@ class _Builder:
 
     def channel(self, node: Node) -> Channel:
         name, source = node.text("Name"), _source(node, ("", "", ""))
-        samples, counted = [], {}
+        samples, counted, nominals = [], {}, []
         for child in node.children("Sample"):
-            sample, errors = self._sample(child, _source(child, source))
+            nominals.append(self._histogram(child, _source(child, source)))
+            nominals[0].check_bins(nominals[-1])
+            sample, errors = self._sample(child, _source(child, source), nominals[-1])
             if errors is not None:
                 counted[len(samples)] = errors
             samples.append(sample)
-        if not samples or len({len(sample.nominal) for sample in samples}) > 1:
-            raise node.error("it needs samples, all with the same bins. Correct them.")
+        if not samples:
+            raise node.error("it has no samples. Add them.")
         if counted:
             total = np.sum([samples[i].nominal for i in counted], axis=0)
             error = np.sqrt(np.sum(np.square(list(counted.values())), axis=0))
@@ -123,7 +125,10 @@ class _Builder:
             threshold = config.number("RelErrorThreshold", "0.05") if config else 0.05
             relative = np.divide(error, total, out=np.zeros_like(total), where=total > 0)
             gammas = self._gammas(
-                f"stat_{name}", relative * (relative >= threshold), kind, MC_STATISTICS
+                _bin_names(f"stat_{name}", nominals[0]),
+                relative * (relative >= threshold),
+                kind,
+                MC_STATISTICS,
             )
             for i in counted:
                 samples[i] = replace(samples[i], modifiers=(*samples[i].modifiers, gammas))
@@ -131,14 +136,14 @@ class _Builder:
         if not main or not _source(main[0], source)[2]:
             return Channel(name, np.zeros(len(samples[0].nominal)), tuple(samples), blinded=True)
         data = self._histogram(main[0], _source(main[0], source))
-        for child in node.children("Sample"):
-            data.check_bins(self._histogram(child, _source(child, source)))
+        data.check_bins(nominals[0])
         self.notes += weighted_data_notes(data)
         return Channel(name, data.values, tuple(samples), data.edges, data.label)
 
-    def _sample(self, node: Node, source: _Source) -> tuple[Sample, Array | None]:
+    def _sample(
+        self, node: Node, source: _Source, nominal: Histogram
+    ) -> tuple[Sample, Array | None]:
         """A sample, and its MC errors if they count."""
-        nominal = self._histogram(node, source)
 
         def beside(child: Node, where: _Source) -> Array:
             histogram = self._histogram(child, where)
@@ -161,9 +166,11 @@ class _Builder:
         for child in node.children("ShapeSys"):
             relative = beside(child, _source(child, (*source[:2], "")))
             kind = child.choice("ConstraintType", _CONSTRAINTS, "Gaussian")
-            modifiers.append(self._gammas(child.text("Name"), relative, kind, None))
+            modifiers.append(
+                self._gammas(_bin_names(child.text("Name"), nominal), relative, kind, None)
+            )
         for child in node.children("ShapeFactor"):
-            names = [f"gamma_{child.text('Name')}_bin_{b}" for b in range(len(nominal.values))]
+            names = _bin_names(child.text("Name"), nominal)
             modifiers.append(
                 BinFactors(tuple(self._declare(Parameter(n, 1.0, 0.0, 1e3)) for n in names))
             )
@@ -226,16 +233,16 @@ class _Builder:
         self.formulas[f"alphaOfBeta_{name}"] = formula
         return f"alphaOfBeta_{name}"
 
-    def _gammas(self, name: str, relative: Array, kind: str, group: str | None) -> BinFactors:
+    def _gammas(
+        self, labels: list[str], relative: Array, kind: str, group: str | None
+    ) -> BinFactors:
         names: list[str | None] = [None] * len(relative)
         for b in np.flatnonzero(relative > 0):
             width = float(relative[b])
             constraint: Constraint = GaussianConstraint(1.0, width)
             if kind == "Poisson":
                 constraint = PoissonConstraint(width**-2, width**-2)
-            gamma = Parameter(
-                f"gamma_{name}_bin_{b}", 1.0, 0.0, 1 + 5 * width, False, constraint, group
-            )
+            gamma = Parameter(labels[b], 1.0, 0.0, 1 + 5 * width, False, constraint, group)
             names[b] = self._declare(gamma)
         return BinFactors(tuple(names))
 
@@ -257,6 +264,10 @@ class _Builder:
                     high=max(old.high, start),
                     fixed=old.fixed or node.flag("Const", "False"),
                 )
+
+
+def _bin_names(name: str, histogram: Histogram) -> list[str]:
+    return ["_".join(map(str, (f"gamma_{name}_bin", *at))) for at in np.ndindex(histogram.shape)]
 
 
 def _source(node: Node, inherited: _Source) -> _Source:

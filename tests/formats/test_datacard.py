@@ -1,0 +1,252 @@
+import math
+
+import hist
+import numpy as np
+import pytest
+import uproot
+from support import REAL, command, reference_cases
+from workspaces import numerical_gradient
+
+import hepinfer
+
+COUNTING = """\
+imax 1
+jmax 1
+kmax *
+bin a
+observation 7
+bin a a
+process sig bkg
+process 0 1
+rate 2 10
+"""
+SHAPES = COUNTING.replace(
+    "observation 7", "shapes * * shapes.root $PROCESS $PROCESS_$SYSTEMATIC"
+).replace("rate 2 10", "rate -1 -1")
+NOMINAL, UP, DOWN = (
+    np.array([40.0, 9.0, 1.0]),
+    np.array([39.0, 14.0, 2.0]),
+    np.array([42.0, 5.0, 0.2]),
+)
+VARIANCES, SIGNAL = np.array([4.0, 20.0, 3.0]), np.array([1.0, 3.0, 2.0])
+
+
+@pytest.fixture
+def card(tmp_path):
+    histograms = {
+        "data_obs": ([45, 12, 2],) * 2,
+        "sig": (SIGNAL, [0.1, 0.1, 0.0]),
+        "bkg": (NOMINAL, VARIANCES),
+        "bkg_jesUp": (UP, UP),
+        "bkg_jesDown": (DOWN, DOWN),
+    }
+    with uproot.recreate(tmp_path / "shapes.root") as file:
+        for name, content in histograms.items():
+            file[name] = hist.Hist(
+                hist.axis.Regular(3, 0, 3),
+                storage="weight",
+                data=np.pad(np.transpose(content).astype(float), ((1, 1), (0, 0))),
+            )
+
+    def write(text):
+        (tmp_path / "card.txt").write_text(text, newline="")
+        return tmp_path / "card.txt"
+
+    return write
+
+
+def rates(model, **values):
+    return model.expected(model.point(values)).parts[0][0]
+
+
+def step(x):
+    return math.copysign(1, x) if abs(x) >= 1 else (3 * x**5 - 10 * x**3 + 15 * x) / 8
+
+
+def log_normal(up, down, theta):
+    a, b = math.log(up), -math.log(down)
+    return math.exp(theta * ((a + b) / 2 + step(2 * theta) * (a - b) / 2))
+
+
+def morph(nominal, up, down, x, smoothing=1):
+    return nominal + x / 2 * (up - down + step(x / smoothing) * (up + down - 2 * nominal))
+
+
+@pytest.mark.parametrize("theta", [-2, -0.5, -0.2, 0.3, 0.5, 1])
+def test_asymmetric_log_normal(card, theta):
+    model = hepinfer.load(card(COUNTING + "x lnN - 0.9/1.5\n"))
+    assert rates(model, r=0, x=theta) == pytest.approx(10 * log_normal(1.5, 0.9, theta))
+
+
+@pytest.mark.parametrize("theta", [-3.5, -0.6, 0.4, 2])
+@pytest.mark.parametrize("strength", [1, 0.5])
+def test_shape_is_normalised_floored_and_renormalised(card, theta, strength):
+    model = hepinfer.load(card(SHAPES + f"jes shape - {strength}\n"))
+    shape = morph(*(h / h.sum() for h in (NOMINAL, UP, DOWN)), strength * theta, strength)
+    shape = np.maximum(shape, 1e-9)
+    total = 50 * log_normal((UP.sum() / 50) ** strength, (DOWN.sum() / 50) ** strength, theta)
+    assert rates(model, r=0, jes=theta) == pytest.approx(total * shape / shape.sum())
+
+
+@pytest.mark.parametrize("theta", [-2, 0.4])
+def test_shapen_morphs_logarithms(card, theta):
+    model = hepinfer.load(card(SHAPES + "jes shapeN - 1\n"))
+    shape = np.exp(morph(*(np.log(h / h.sum()) for h in (NOMINAL, UP, DOWN)), theta))
+    total = 50 * log_normal(UP.sum() / 50, DOWN.sum() / 50, theta)
+    assert rates(model, r=0, jes=theta) == pytest.approx(total * shape / shape.sum())
+
+
+def test_optional_shape_falls_back_to_log_normal(card):
+    model = hepinfer.load(card(SHAPES + "jes shape? 1.2 1\n"))
+    assert rates(model, jes=1) == pytest.approx(1.2 * SIGNAL + UP)
+
+
+def test_auto_statistics_chooses_as_combine_does(card):
+    model = hepinfer.load(card(SHAPES + "* autoMCStats 10\n"))
+    kinds = {
+        p.name.removeprefix("prop_bina_"): type(p.constraint).__name__[0]
+        for p in model.parameters[1:]
+    }
+    assert kinds == {"bin0": "G", "bin1_sig": "G", "bin1_bkg": "P", "bin2_bkg": "G"}
+    moved = rates(
+        model,
+        r=3,
+        prop_bina_bin0=1,
+        prop_bina_bin1_bkg=2,
+        prop_bina_bin1_sig=1,
+        prop_bina_bin2_bkg=1,
+    )
+    shifts = [math.sqrt(4 + 9 * 0.1), 9 + 3 * math.sqrt(0.1), math.sqrt(3)]
+    assert moved == pytest.approx(NOMINAL + 3 * SIGNAL + shifts)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "jes shape - 0.7\nx lnN 1.1 0.8/1.3\n",
+        "jes shapeN - 1\n* autoMCStats 10\n",
+        "jes shape - 1\nk rateParam a bkg 1\n* autoMCStats 0\n",
+        "jes shape - 1\nk rateParam a sig sqrt(@0)*@1 f,r\nf rateParam a bkg @0+@1^2 c,jes\nc param 1 -0.1/+0.3\n",
+    ],
+)
+def test_derivatives_are_exact(card, lines):
+    model = hepinfer.load(card(SHAPES + lines))
+    x = model.start + np.random.default_rng(1).uniform(-0.4, 0.4, len(model.names))
+    assert model.gradient(x)[1][0] == pytest.approx(
+        numerical_gradient(model.log_likelihood, x), abs=1e-6
+    )
+    second = numerical_gradient(lambda at: model.gradient(at)[1], x)
+    assert model.hessian(x)[0] == pytest.approx(-second, abs=1e-4)
+
+
+def test_a_minimum_where_a_template_meets_its_floor(card):
+    path = card(SHAPES + "jes shape - 1\n")
+    with uproot.update(path.parent / "shapes.root") as file:
+        file["data_obs"] = np.array([60.0, 8.0, 0.0]), np.arange(4.0)
+        file["bkg_jesUp"] = np.array([37.0, 9.0, 4.0]), np.arange(4.0)
+        file["bkg_jesDown"] = np.array([43.0, 9.0, -2.0]), np.arange(4.0)
+    fit = hepinfer.fit(path, fix={"r": 0.01})
+    assert fit.valid
+    assert fit.parameters["jes"].value == pytest.approx(-1 / 3, abs=1e-3)
+
+
+def test_an_empty_sideband_is_valid(card):
+    model = hepinfer.load(card(COUNTING.replace("rate 2 10", "rate 2 0") + "side gmN 0 - 0.5\n"))
+    assert rates(model, r=0) == pytest.approx(0.5)
+    direct = hepinfer.significance(observed=7, control=0, tau=2, method="asymptotic")
+    assert hepinfer.significance(model, method="asymptotic").z == pytest.approx(direct.z)
+
+
+def test_groups_and_frozen_parameters(card):
+    lines = (
+        "x lnN 1.1 -\ny[nofloat] lnN - 1.2\nz lnU - 2\nall group = x z\nnuisance edit freeze z\n"
+    )
+    found = {p.name: (p.group, p.fixed) for p in hepinfer.load(card(COUNTING + lines)).parameters}
+    assert found == {"r": (None, False), "x": ("all", False), "y": (None, True), "z": ("all", True)}
+
+
+def test_untidy_cards_give_the_same_model(card):
+    clean = COUNTING + "x lnN 1.1 1.2\n"
+    expected = hepinfer.fit(card(clean)).twice_nll
+    for text in (
+        clean.replace("\n", "\r\n"),
+        clean.replace("\n", "\r"),
+        "\ufeffMy search, v2\n\n" + clean.replace(" ", "\t"),
+        clean.replace("lnN", "LNN").replace("rate", "Rate"),
+    ):
+        assert hepinfer.fit(card(text)).twice_nll == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (COUNTING + "x trG 0.1 -\n", "line 10: 'trG' lines are not supported"),
+        (COUNTING + "pdf discrete\n", "'discrete' lines"),
+        (COUNTING + "nuisance edit rename * * a b\n", "edit rename"),
+        (COUNTING + "x lnN 1.1\n", "1 entries for 2 columns"),
+        (COUNTING + "x lnN 1,1 -\n", "'1,1' is not a number"),
+        (COUNTING + "x gmN 4 - 0.5\n", "is not the rate"),
+        (COUNTING + "k rateParam a bgk 1\n", "no process matches"),
+        (COUNTING + "k rateParam a bkg @0 j\nj rateParam a sig @0 k\n", "depends on itself"),
+        (COUNTING + "jes shape - 1\n", "needs an Up and a Down"),
+        (COUNTING.replace("kmax *", "kmax 2") + "x lnN 1.1 -\n", "kmax is 2"),
+        ("shpes * * shapes.root $PROCESS\n" + COUNTING, "Did you mean 'shapes'"),
+        (SHAPES.replace("$PROCESS ", "w:$PROCESS "), "RooWorkspace"),
+        (SHAPES.replace("$PROCESS ", "$PROCESS$MASS "), "--mass"),
+        (SHAPES.replace("rate -1 -1", "rate -1 60"), "has rate 60"),
+        (SHAPES + "jer shape - 1\n", "Did you mean 'bkg_jesUp'"),
+        ("", "not a datacard"),
+    ],
+)
+def test_bad_cards_are_refused_with_their_cause(card, text, message):
+    outcome = command("fit", card(text))
+    assert outcome.status == 2
+    assert message in outcome.err
+    assert "card.txt" in outcome.err
+
+
+@pytest.mark.parametrize("case", reference_cases("datacards", lambda case: "poi_hat" in case))
+def test_combines_intervals(case):
+    path = REAL / "datacards" / case["file"]
+    model = hepinfer.load(
+        path, mass=case.get("mass"), mask=case.get("masked", ()), range={"r": (-5, 5)}
+    )
+    found = hepinfer.interval(model, method="profile")
+    # Combine prints three decimals, and MIGRAD's tolerance leaves its best value 0.01σ loose.
+    assert [found.low, found.high] == pytest.approx(
+        np.add(case["poi_hat"], case["minos"]), abs=2e-3
+    )
+    assert found.estimate == pytest.approx(case["poi_hat"], abs=0.01 * case["minos"][1])
+
+
+@pytest.mark.parametrize("case", reference_cases("datacards", lambda case: "limit" in case))
+def test_combines_asymptotic_limit(case):
+    found = hepinfer.limit(REAL / "datacards" / case["file"], method="asymptotic")
+    assert found.limit == pytest.approx(case["limit"], rel=5e-3)
+    assert found.expected[1:4] == pytest.approx(case["expected_limits"][1:4], rel=5e-3)
+
+
+@pytest.mark.parametrize("case", reference_cases("datacards", lambda case: "bayes_limit" in case))
+def test_combines_bayesian_limit(case):
+    # Combine's flat prior ends where the range of r does.
+    found = hepinfer.limit(REAL / "datacards" / case["file"], method="bayes", prior="uniform:0:20")
+    error = math.hypot(found.error, case.get("bayes_limit_error", 0.005 * case["bayes_limit"] / 3))
+    assert found.limit == pytest.approx(case["bayes_limit"], abs=3 * error)
+
+
+@pytest.mark.real_data
+def test_every_public_card_fits_or_says_why_not():
+    refused = {}
+    for path in sorted((REAL / "datacards").rglob("*.txt")):
+        mass = 200 if "longexercise" in str(path) or "template-analysis_" in path.name else 125
+        try:
+            fit = hepinfer.fit(path, mass=mass)
+            refused |= {} if fit.valid else {path.name: fit.notes[0]}
+        except hepinfer.InputError as error:
+            refused[path.name] = str(error)
+    # The one-bin control regions have two free factors, and only fit in combination.
+    assert {name for name, cause in refused.items() if "RooWorkspace" not in cause} == {
+        "htt_zmm_8_13TeV.txt",
+        "htt_zmm_9_13TeV.txt",
+    }
+    assert len(refused) == 6
