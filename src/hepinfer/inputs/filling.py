@@ -24,7 +24,7 @@ from hepinfer.inputs.histogram import Histogram
 from hepinfer.inputs.ntuple import Ntuple
 from hepinfer.inputs.tally import Job, Tally, tally
 from hepinfer.model.specification import MAX_BINS
-from hepinfer.parallel import _cores
+from hepinfer.parallel import cores
 
 # Beyond this many threads, the parts of the work that are Python set the pace.
 MOST_WORKERS = 8
@@ -86,7 +86,7 @@ def tallies(requests: Sequence[Request], *, cache: bool, workers: int | None) ->
             file = files.setdefault((part.key, chain), _File(part, chain, {}, {}))
             file.jobs.update(jobs)
             files_of.setdefault(key, []).append(file)
-    _complete(list(files.values()), cache, workers or min(_cores(), MOST_WORKERS))
+    _complete(list(files.values()), cache, workers or min(cores(), MOST_WORKERS))
     parts = ([file.done[r.job] for file in files_of[r.ntuple.key]] for r in requests)
     return [functools.reduce(operator.add, part) for part in parts]
 
