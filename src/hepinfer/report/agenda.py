@@ -12,7 +12,8 @@ from hepinfer.errors import InputError
 from hepinfer.formats.loading import load
 from hepinfer.formats.options import DataOptions, ModelOptions
 from hepinfer.model.model import Model
-from hepinfer.plugin.dispatch import find, parse_options
+from hepinfer.plugin.dispatch import backends, find, parse_options
+from hepinfer.questions import QUESTIONS
 from hepinfer.report.provenance import home
 from hepinfer.validation import validate
 
@@ -47,7 +48,8 @@ def agenda(model: Model, listed: tuple[Asked, ...], shared: Mapping[str, Any]) -
                 origin = f"{model.spec.inputs[0]}: " if model.spec.inputs else ""
                 raise InputError(f"{origin}question {number} ({verb}): {error}") from None
         key = next(key for key in _keys(verb, options.get("method")) if key not in items)
-        items[key] = Item(key, verb, options, optional=not listed and key not in _ESSENTIAL)
+        optional = not listed and key not in _ESSENTIAL and _installed(verb, options.get("method"))
+        items[key] = Item(key, verb, options, optional)
     return list(items.values())
 
 
@@ -77,6 +79,10 @@ def usual(model: Model) -> list[Asked]:
 
 def _plainly(*verbs: str) -> list[Asked]:
     return [(verb, {}) for verb in verbs]
+
+
+def _installed(verb: str, method: str | None) -> bool:
+    return (method or QUESTIONS[verb].default_method) in backends(verb)
 
 
 def _keys(verb: str, method: str | None) -> Iterator[str]:

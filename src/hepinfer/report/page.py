@@ -122,7 +122,8 @@ def _illustrate(section: _Section, names: FileNames, files: dict[str, str | byte
     offered = list(drawings(section.result))
     for drawing in offered:
         if not drawing.extra:
-            file = f"plots/{names(f'{section.key} {drawing.name}')}.pdf"
+            stem = section.key if drawing.name == section.key else f"{section.key} {drawing.name}"
+            file = f"plots/{names(stem)}.pdf"
             try:
                 picture, files[file] = _picture(section.result, drawing, file)
                 section.pictures.append(picture)

@@ -14,10 +14,12 @@ from typing import Any
 
 import matplotlib as mpl
 import mplhep
+import numpy as np
 from matplotlib import mathtext, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.gridspec import SubplotParams
 
 from hepinfer.results.base import Result
 
@@ -108,34 +110,27 @@ class Plot(Figure):
         return image.getvalue()
 
 
-def panels(
-    rows: Sequence[float] = (1,),
-    columns: Sequence[float] = (1,),
-    *,
+def blank(
     size: tuple[float, float] = (WIDTH, HEIGHT),
     left: float = 0.9,
     bottom: float = 0.6,
     right: float = 0.25,
     top: float = 0.35,
     gap: float = 0.06,
-    **sharing: Any,
-) -> tuple[Figure, list[Axes]]:
-    """A figure and its axes, row by row. Margins are in inches: automatic layout draws twice."""
+) -> Figure:
+    """An empty figure. Its margins are given in inches, since automatic layout draws twice."""
     width, height = size
-    figure = Plot(figsize=size)
-    grid = figure.add_gridspec(
-        len(rows),
-        len(columns),
-        height_ratios=rows,
-        width_ratios=columns,
-        left=left / width,
-        right=1 - right / width,
-        bottom=bottom / height,
-        top=1 - top / height,
-        hspace=gap,
-        wspace=gap,
-    )
-    return figure, list(grid.subplots(squeeze=False, **sharing).flat)
+    edges = left / width, bottom / height, 1 - right / width, 1 - top / height
+    return Plot(figsize=size, subplotpars=SubplotParams(*edges, wspace=gap, hspace=gap))
+
+
+def panels(
+    rows: Sequence[float] = (1,), columns: Sequence[float] = (1,), **layout: Any
+) -> tuple[Figure, list[Axes]]:
+    """A figure with axes of these relative heights and widths, shared where they line up."""
+    figure = blank(**layout)
+    grid = figure.add_gridspec(len(rows), len(columns), height_ratios=rows, width_ratios=columns)
+    return figure, list(np.ravel(grid.subplots(squeeze=False, sharex="col", sharey="row")))
 
 
 def single(xlabel: str, ylabel: str, **layout: Any) -> tuple[Figure, Axes]:

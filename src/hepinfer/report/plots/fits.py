@@ -138,7 +138,7 @@ def _listing(
     labels = [literal(name) for name in names]
     left = margin(labels, 10)
     size = (max(WIDTH, left + sum(columns)), 0.7 + top + row * max(len(names), 3))
-    figure, axes = panels(columns=columns, size=size, left=left, top=top, sharey=True)
+    figure, axes = panels(columns=columns, size=size, left=left, top=top)
     _name_rows(axes[0], labels, 10)
     return figure, axes
 

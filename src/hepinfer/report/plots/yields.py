@@ -144,7 +144,7 @@ def _draw(result: Yields, gather: partial[_Bins]) -> Figure:
     below = 0.15 + 0.72 * margin(bins.names, 10) if slanted else 0.6
     left = max(0.9, 0.72 * margin(bins.names[:1], 10)) if slanted else 0.9
     size = (max(WIDTH, 1.2 + 0.22 * len(bins.names)), 4.6 + below)
-    figure, (axes, ratio) = panels((3.2, 1), size=size, bottom=below, left=left, sharex=True)
+    figure, (axes, ratio) = panels((3.2, 1), size=size, bottom=below, left=left)
     widths = np.diff(bins.edges)
     even = np.allclose(widths, widths[0], rtol=1e-3, atol=0)
     scale = np.ones_like(widths) if even else 1 / widths

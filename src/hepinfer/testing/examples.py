@@ -1,0 +1,92 @@
+"""Small models whose answers are known in closed form."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr
+
+from hepinfer.arrays import Array
+from hepinfer.formats.loading import load
+from hepinfer.model.model import Model
+from hepinfer.model.parameters import GaussianConstraint, Parameter
+from hepinfer.model.specification import Specification
+from hepinfer.model.term import Term
+
+OFFSET = 0.75
+SIGMA = math.hypot(1, OFFSET)
+
+PEAK, PEAK_WIDTH, MASSES = 52.0, 2.0, (10.0, 90.0)
+LINE_X, LINE_Y = np.arange(6.0), np.array([0.8, 3.4, 4.9, 7.3, 8.6, 11.2])
+LINE_PRIOR = 10.0
+
+
+class _Measurement(Term):
+    """One reading of mu + offset, with unit Gaussian noise."""
+
+    names = ("mu", "offset")
+
+    def __init__(self, reading: float) -> None:
+        self.observed = np.array([reading])
+
+    def log_likelihood(self, x: Array, data: Array) -> Array:
+        return -((data - self.expected(x))[:, 0] ** 2 + math.log(2 * math.pi)) / 2
+
+    def expected(self, x: Array) -> Array:
+        return x.sum(axis=1, keepdims=True)
+
+    def simulate(self, x: Array, rng: np.random.Generator) -> Array:
+        return rng.normal(self.expected(x))
+
+
+def gaussian(reading: float) -> Model:
+    """mu ≥ 0, measured as ``reading`` ± `SIGMA`. Asymptotic formulae are exact for it."""
+    offset = Parameter("offset", constraint=GaussianConstraint(0.0, OFFSET))
+    parameters = (Parameter("mu", 1.0, low=0.0), offset)
+    return Model(Specification(parameters, terms=(_Measurement(reading),), pois=("mu",)))
+
+
+def counts(observed: list[float], signal: list[float], background: list[float], **mu: Any) -> Model:
+    """Poisson counts over a known background."""
+    samples = {"signal": {"source": signal, "factor": "mu"}, "background": {"source": background}}
+    channel = {"data": observed, "samples": samples, "mc_statistics": False}
+    return load({"channels": {"counts": channel}, "parameters": {"mu": mu}})
+
+
+def spectrum_counts() -> tuple[Array, Array, Array]:
+    """Observed counts, unit signal and background of `spectrum`, in bins of width 1."""
+    signal, background = np.diff(ndtr((np.arange(101) - PEAK) / PEAK_WIDTH)), np.full(100, 1e4)
+    return np.round(background + 880 * signal), signal, background
+
+
+def spectrum() -> Model:
+    """A peak of unknown mass, of about 3.3σ, on a known flat background."""
+    observed, _, background = spectrum_counts()
+    samples = {
+        "signal": {"shape": "gaussian", "mean": "mass", "sigma": PEAK_WIDTH, "yield": "mu"},
+        "background": {"source": background.tolist()},
+    }
+    bins = {"count": 100, "range": [0, 100]}
+    channel = {"bins": bins, "data": observed.tolist(), "samples": samples, "mc_statistics": False}
+    parameters = {"mass": {"range": list(MASSES)}}
+    return load(
+        {
+            "channels": {"spectrum": channel},
+            "parameters": parameters,
+            "poi": "mu",
+            "search_over": "mass",
+        }
+    )
+
+
+def line(priors: bool = False) -> Model:
+    """A straight line through points with unit errors; ``priors`` are N(0, `LINE_PRIOR`)."""
+    events = {"x": LINE_X, "y": LINE_Y, "error": np.ones(len(LINE_X))}
+    response = {"column": "y", "distribution": "gaussian", "error": "error"}
+    regression = {"data": {"events": events}, "response": response, "features": ["x"]}
+    prior = {"prior": f"gaussian:0:{LINE_PRIOR}"} if priors else {}
+    return load(
+        {"regression": regression, "parameters": {"intercept": prior, "x": prior}, "poi": "x"}
+    )

@@ -1,0 +1,41 @@
+"""Every built-in backend, prior and kind of model passes the plugin kit."""
+
+import pytest
+
+import hepinfer
+from hepinfer.plugin import Backend
+from hepinfer.plugin.registry import registry
+from hepinfer.testing import check_backend, check_model, check_prior, examples
+from support import BUNDLED
+
+BACKENDS = [key for key, found in registry().found.items() if isinstance(found, Backend)]
+PRECISION = {"evidence": 0.15, "search": 0.1}
+
+
+def test_every_plugin_loads():
+    assert registry().failures == []
+    assert {question for question, _ in BACKENDS} == set(hepinfer.QUESTIONS)
+
+
+@pytest.mark.parametrize(("question", "method"), BACKENDS)
+def test_backend(question, method):
+    assert check_backend(question, method, precision=PRECISION.get(question, 0.04))
+
+
+@pytest.mark.parametrize(
+    "prior",
+    ["flat", "uniform:1:6", "loguniform:0.1:50", "gaussian:3:2", "lognormal:2:1.5", "gamma:2:3"],
+)
+def test_prior(prior):
+    check_prior(prior)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(BUNDLED.glob("*/*.yaml")), ids=lambda path: f"{path.parent.name}/{path.stem}"
+)
+def test_bundled_model(path):
+    check_model(hepinfer.load(path))
+
+
+def test_the_kits_own_term():
+    check_model(examples.gaussian(2.0))
