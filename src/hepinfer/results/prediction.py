@@ -28,8 +28,10 @@ class Series:
     ----------
     mean, curve_sd, curve_low, curve_high
         The expected value, and its uncertainty from the parameters alone.
+    noise_sd
+        The scatter of a new observation around the curve.
     sd, low, high
-        The spread of a new observation, which includes the noise. Empty if that is unknown.
+        The spread of a new observation, from the curve's uncertainty and the noise together.
     error
         The Monte Carlo error of ``mean``; empty if there is none.
     observed
@@ -41,6 +43,7 @@ class Series:
     curve_sd: Numbers
     curve_low: Numbers
     curve_high: Numbers
+    noise_sd: Numbers = ()
     sd: Numbers = ()
     low: Numbers = ()
     high: Numbers = ()
@@ -65,7 +68,7 @@ class Prediction(Result):
     kind = "prediction"
 
     cl: float
-    inputs: dict[str, Numbers] = field(repr=False)
+    inputs: dict[str, tuple[float | str, ...]] = field(repr=False)
     axis: str | None
     series: tuple[Series, ...] = field(repr=False)
     labels: bool = False

@@ -18,7 +18,7 @@ from hepinfer.errors import InputError, nearest
 from hepinfer.files import read_text
 from hepinfer.formats.analysis.context import Context
 from hepinfer.formats.analysis.sections import Section, Text, Texts
-from hepinfer.inputs.columns import read_columns
+from hepinfer.inputs.columns import Columns, read_columns
 from hepinfer.inputs.ntuple import Ntuple
 from hepinfer.inputs.rootfile import RootFile, reading
 from hepinfer.model.formula import Formula
@@ -97,7 +97,7 @@ class Rows:
         wanted = list(dict.fromkeys([*plain, *quantities, *inner]))
         parts = []
         for ntuple, cut in self.sources:
-            found = read_columns(ntuple, wanted, cut)
+            found = (not cut and _as_given(ntuple, wanted)) or read_columns(ntuple, wanted, cut)
             if found.weights is not None:
                 raise InputError(f"{ntuple.name}: the cut or the tree has weights. {_NO_WEIGHTS}.")
             self.context.notes.update(dict.fromkeys(found.notes))
@@ -155,6 +155,20 @@ class Rows:
                 )
             choice = next((n for n in ("ey", "eyhigh") if n in graph and graph[n].any()), choice)
         return choice
+
+
+def _as_given(ntuple: Ntuple, wanted: Sequence[str]) -> Columns | None:
+    """Plain arrays of finite numbers need no evaluation, which would cost a third of a fit."""
+    events = ntuple.events if isinstance(ntuple.events, Mapping) else {}
+    values = {}
+    for name in wanted:
+        column = events.get(name)
+        if type(column) is not np.ndarray or column.ndim != 1 or column.dtype.kind not in "biuf":
+            return None
+        values[name] = column.astype(float)
+    complete = all(np.isfinite(column).all() for column in values.values())
+    even = len({len(column) for column in values.values()}) == 1
+    return Columns(values, None, ()) if complete and even else None
 
 
 def _first_word(values: Array) -> str:

@@ -18,6 +18,7 @@ from hepinfer.model.term import Term
 # Blocks of this many doubles stay in the cache, and keep memory flat in the number of rows.
 _BLOCK_DOUBLES = 2**17
 _LEAST_ROWS = 64
+_LONG_TABLE = 50_000
 
 
 @dataclass(eq=False, kw_only=True)
@@ -45,9 +46,9 @@ class Regression(Term):
 
     def __post_init__(self) -> None:
         self.names = self.predictor.names
-        # Owning its memory, it is the base of the views that `sums` must recognise.
+        # Owning its memory, it is the base of the views that `_is_own` must recognise.
         self.observed = np.array(self.observed, dtype=float)
-        self._last: tuple[bytes, list[Array]] = (b"", [])
+        self._last: list[Array] = []
 
     @property
     def rows(self) -> int:
@@ -120,32 +121,48 @@ class Regression(Term):
 
     def sums(self, x: Array, data: Array, order: int) -> list[Array]:
         """ln L and its derivatives up to ``order``."""
-        own = data.base is self.observed and data.shape == (1, *self.observed.shape)
-        # A fit asks about its minimum many times over, and each answer costs a pass over the rows.
-        key, last = x.tobytes() if own and len(x) == 1 else None, self._last
-        if key == last[0]:
-            return [part.copy() for part in last[1][: order + 1]]
         with np.errstate(all="ignore"):
             totals = self.total(x, data, order)
-            totals[0] += self._own_constant if own else self.constant(data)
+            totals[0] += self._own_constant if self._is_own(data) else self.constant(data)
         totals[0] = np.where(np.isfinite(totals[0]), totals[0], -np.inf)
-        if key and order == 2:
-            self._last = key, [part.copy() for part in totals]
         return totals
+
+    def _is_own(self, data: Array) -> bool:
+        return data.base is self.observed and data.shape == (1, *self.observed.shape)
 
     @cached_property
     def _own_constant(self) -> Array:
         return self.constant(self.observed[None])
 
     def total(self, x: Array, data: Array, order: int) -> list[Array]:
-        """`block` summed over all rows."""
+        """`block` summed over all rows.
+
+        A fit asks about its minimum many times over. On a long table each answer would cost a
+        pass, so the last second-order expansion serves as far as it is exact to rounding.
+        """
+        remember = self.rows >= _LONG_TABLE and len(x) == 1 and self._is_own(data)
+        if remember and (last := self._last):
+            origin, value, gradient, matrix = last
+            step = (x - origin)[0]
+            if not step.any() or self.is_quadratic(step, matrix[0]):
+                slope = gradient - step @ matrix
+                return [value + (gradient + slope) @ step / 2, slope, matrix.copy()][: order + 1]
         blocks = self.blocks(x.size if order or not self.exact else 8 * len(x))
         parts = (self.block(x, data[..., rows], rows, order) for rows in blocks)
         totals = next(parts)
         for part in parts:
             for total, more in zip(totals, part, strict=True):
                 total += more
+        if remember and order == 2 and all(np.isfinite(total).all() for total in totals):
+            self._last = [array.copy() for array in (x, *totals)]
         return totals
+
+    def is_quadratic(self, step: Array, matrix: Array) -> bool:
+        """Whether the curvature ``matrix`` holds, to 1e-9 of itself, over a ``step``."""
+        if not isinstance(self.predictor, Linear) or not self.exact or self.link == "identity":
+            return False
+        extent = self.predictor.extent
+        return bool((np.abs(step).reshape(-1, len(extent)) @ extent).max() < 1e-9)
 
     def blocks(self, width: int) -> Iterator[slice]:
         """The rows, in blocks that suit work on ``width`` numbers for each row."""

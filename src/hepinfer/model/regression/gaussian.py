@@ -27,6 +27,10 @@ class Gaussian(Regression):
     def exact(self) -> bool:
         return super().exact and self.link == "identity"
 
+    def is_quadratic(self, step: Array, matrix: Array) -> bool:
+        # Exactly so, but from far away the expansion would be a difference of large numbers.
+        return self.exact and bool(np.abs(step) @ np.sqrt(np.diag(matrix)) < 1e-2)
+
     def whiten(self, values: Array, rows: slice = slice(None)) -> Array:
         """L⁻¹ along the last axis, where the covariance is L Lᵀ."""
         return values if self.sizes is None else values / self.sizes[rows]

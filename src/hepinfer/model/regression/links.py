@@ -16,9 +16,10 @@ Derivatives = tuple[Array, Array, Array]
 
 
 class Link(NamedTuple):
-    """``mean`` of η and its ``inverse``. For a probability, ``logs`` gives ln p and ln(1 − p)."""
+    """The ``mean`` as a function of η. For a probability, ``logs`` gives ln p and ln(1 − p)."""
 
     mean: Callable[[Any], Any]
+    slope: Callable[[Any], Any]
     inverse: Callable[[Any], Any]
     logs: Callable[[Array], tuple[Derivatives, Derivatives]] | None = None
 
@@ -43,18 +44,22 @@ def _cloglog_logs(eta: Array) -> tuple[Derivatives, Derivatives]:
     return (log_p, slope, slope * (slope + rate - 1)), (-rate, -rate, rate)
 
 
-def _cloglog_mean(eta: Any) -> Any:
-    return -np.expm1(-np.exp(eta))
-
-
-def _cloglog(mean: Any) -> Any:
-    return np.log(-np.log1p(-mean))
-
-
 LINKS = {
-    "identity": Link(np.positive, np.positive, _identity_logs),
-    "log": Link(np.exp, np.log),
-    "logit": Link(special.expit, special.logit),
-    "probit": Link(special.ndtr, special.ndtri, _probit_logs),
-    "cloglog": Link(_cloglog_mean, _cloglog, _cloglog_logs),
+    "identity": Link(np.positive, np.ones_like, np.positive, _identity_logs),
+    "log": Link(np.exp, np.exp, np.log),
+    "logit": Link(
+        special.expit, lambda eta: special.expit(eta) * special.expit(-eta), special.logit
+    ),
+    "probit": Link(
+        special.ndtr,
+        lambda eta: np.exp(-0.5 * eta**2) / math.sqrt(2 * math.pi),
+        special.ndtri,
+        _probit_logs,
+    ),
+    "cloglog": Link(
+        lambda eta: -np.expm1(-np.exp(eta)),
+        lambda eta: np.exp(eta - np.exp(eta)),
+        lambda mean: np.log(-np.log1p(-mean)),
+        _cloglog_logs,
+    ),
 }

@@ -63,6 +63,11 @@ class Linear(Predictor):
         return design
 
     @cached_property
+    def extent(self) -> Array:
+        """The largest magnitude of each basis function."""
+        return np.maximum(self.design.max(axis=1), -self.design.min(axis=1))
+
+    @cached_property
     def shift(self) -> Array:
         """The offset of every row."""
         values = self._finite("offset", self.offset(self.inputs)) if self.offset else 0.0

@@ -1,0 +1,64 @@
+"""The plug-in prediction of a regression, and the choice of a method to predict with."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from hepinfer.errors import InputError, NoAnswerError
+from hepinfer.fitting.minuit import confirm
+from hepinfer.fitting.profile import best_fit
+from hepinfer.fitting.summary import fit_result
+from hepinfer.model.model import Model
+from hepinfer.model.regression.prediction import Forecast, regressions
+from hepinfer.plugin import backends, delegate, unsuitable
+from hepinfer.plugin.prediction import AutoOptions, PredictOptions
+from hepinfer.results.base import Result
+from hepinfer.results.prediction import Prediction
+
+
+def choose(model: Model, options: AutoOptions) -> Result:
+    """Plug-in for a regression without priors, and otherwise the posterior predictive."""
+    asked = options.model_fields_set
+    if not regressions(model):
+        method, reason = "posterior", "the model has no regression"
+    elif not (model.spec.priors or asked & {"prior", "priors", "sampler", "chains", "max_draws"}):
+        method, reason = "plug-in", "the model has no priors"
+    elif asked & {"sampler", "chains", "max_draws"}:
+        method, reason = "sampling", "chains were asked for"
+    elif unsuitable("predict", "conjugate", model, options):
+        method, reason = "sampling", "the model has priors, and no closed form"
+    else:
+        method, reason = "conjugate", "the model is linear and Gaussian, with priors"
+    if method in backends("predict"):
+        for name in sorted(asked - backends("predict")[method].options.model_fields.keys()):
+            raise InputError(f"Option {name!r} does not apply, since {reason}. Leave it out.")
+    return delegate("predict", method, model, options, reason)
+
+
+def plug_in(model: Model, options: PredictOptions) -> Prediction:
+    """The mean at the best fit, with its covariance propagated on the scale of the link.
+
+    Exact for a linear Gaussian model, and otherwise valid while η is nearly linear in the
+    parameters over their errors.
+    """
+    forecast = Forecast(model, options)
+    found = confirm(model, best_fit(model, tolerance=1e-18).x[0])
+    fit = fit_result(model, found)
+    if not fit.valid:
+        raise NoAnswerError(fit.notes[0])
+    errors = np.sqrt(np.diag(found.covariance))
+    units = np.where(errors > 0, errors, 1.0)
+    values, vectors = np.linalg.eigh(found.covariance / units / units[:, None])
+    root = errors[:, None] * vectors * np.sqrt(np.maximum(values, 0))
+    freedom = None
+    if forecast.fits_noise and len(model.terms) == 1:
+        fitted = [p for p in model.parameters if not p.fixed and not p.constraint]
+        freedom = max(1, forecast.term.rows - len(fitted) + 1)
+    result = forecast.from_gaussian(found.x, root, freedom)
+    notes = [
+        f"{name} is at its bound, where these bands are only rough. Prefer --method sampling."
+        for name in found.at_bound
+    ]
+    return replace(result, notes=(*notes, *result.notes))

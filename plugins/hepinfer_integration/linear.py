@@ -1,0 +1,128 @@
+"""Fits, intervals, evidence and predictions of the Gaussian linear model, in closed form."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from hepinfer.posterior.hypotheses import Hypotheses
+
+from hepinfer.errors import InputError
+from hepinfer.fitting.minuit import Confirmation
+from hepinfer.fitting.summary import fit_result
+from hepinfer.model.model import Model
+from hepinfer.model.regression.gaussian import NOISE
+from hepinfer.model.regression.prediction import Forecast, regressions
+from hepinfer.normal import sigmas
+from hepinfer.plugin import Options
+from hepinfer.plugin.bayesian import PriorOptions
+from hepinfer.plugin.evidence import EvidenceOptions
+from hepinfer.plugin.prediction import ConjugateOptions
+from hepinfer.posterior import Posterior
+from hepinfer.posterior.assigning import prior_label, with_priors
+from hepinfer.results.evidence import Evidence
+from hepinfer.results.fit import Fit
+from hepinfer.results.interval import Interval
+from hepinfer.results.prediction import Prediction
+from hepinfer_integration import linear_model
+from hepinfer_integration.linear_backends import CredibleOptions
+from hepinfer_integration.linear_model import Solution, objection
+
+
+def not_linear(model: Model, options: Options) -> str | None:
+    """Why least squares has no closed form."""
+    why = objection(model, bayesian=False)
+    return why and f"{why} Use the default method."
+
+
+def not_conjugate(model: Model, options: PriorOptions) -> str | None:
+    """Why the posterior has no closed form."""
+    why = objection(model, bayesian=False) or objection(_given(model, options), bayesian=True)
+    return why and f"{why} Use another Bayesian method."
+
+
+def no_exact_evidence(model: Model, options: EvidenceOptions) -> str | None:
+    """Why the evidence of either hypothesis has no closed form."""
+    why = objection(model, bayesian=False)
+    for hypothesis in () if why else Hypotheses(model, options).posteriors:
+        why = why or objection(hypothesis.model, bayesian=True)
+    return why and f"{why} Use the default method."
+
+
+def _given(model: Model, options: PriorOptions) -> Model:
+    return with_priors(model, options.prior, options.priors)
+
+
+def least_squares(model: Model, options: Options) -> Fit:
+    """θ = (ΦᵀC⁻¹Φ)⁻¹ΦᵀC⁻¹(y − b), with the covariance (ΦᵀC⁻¹Φ)⁻¹. Priors play no part.
+
+    Given errors are never rescaled by χ². An unknown noise is estimated without bias, from
+    the sum of squares over the degrees of freedom.
+    """
+    found = linear_model.least_squares(model)
+    measured = sum(bool(p.constraint) and not p.fixed for p in model.parameters)
+    freedom = sum(term.rows for term in regressions(model)) + measured - found.root.shape[1]
+    if not linear_model.fits_noise(model):
+        fit = _as_fit(model, found)
+        note = f"χ² = {found.chi2:.4g} for {freedom} degrees of freedom."
+        return replace(fit, notes=(note,), diagnostics={"chi2": found.chi2, "ndf": freedom})
+    model.check_maximum(found.x, held=[name for name in model.names if name != NOISE])
+    noise, ratio = model.index(NOISE), math.sqrt(found.chi2 / freedom)
+    x, root = found.x.copy(), np.pad(found.root * ratio, ((0, 0), (0, 1)))
+    x[noise] *= ratio
+    root[noise, -1] = x[noise] / math.sqrt(2 * freedom)
+    return replace(_as_fit(model, replace(found, x=x, root=root)), diagnostics={"ndf": freedom})
+
+
+def _as_fit(model: Model, found: Solution) -> Fit:
+    nll = -float(model.log_likelihood(found.x)[0])
+    return fit_result(
+        model, Confirmation(found.x, nll, found.root @ found.root.T, True, 0.0, (), ())
+    )
+
+
+def fit(model: Model, options: PriorOptions) -> Fit:
+    """The posterior's mean, which is also its mode, and its covariance."""
+    model = _given(model, options)
+    note = f"Means and standard deviations of the posterior (prior: {prior_label(model)})."
+    return replace(_as_fit(model, linear_model.posterior(model)), notes=(note,))
+
+
+def interval(model: Model, options: CredibleOptions) -> Interval:
+    """The credible interval, which is both central and of highest density."""
+    model = _given(model, options)
+    position = model.index(model.poi)
+    if not model.free[position]:
+        raise InputError(f"Parameter {model.poi!r} is fixed. Free it, or choose another (--poi).")
+    found = linear_model.posterior(model)
+    mean = float(found.x[position])
+    half = sigmas(options.cl) * float(np.linalg.norm(found.root[position]))
+    return Interval(
+        poi=model.poi,
+        cl=options.cl,
+        low=mean - half,
+        high=mean + half,
+        error=0.0,
+        estimate=mean,
+        prior=prior_label(model),
+    )
+
+
+def evidence(model: Model, options: EvidenceOptions) -> Evidence:
+    """The ratio of two Gaussian marginal likelihoods, or one by itself."""
+
+    def integral(posterior: Posterior) -> tuple[float, float]:
+        return linear_model.log_evidence(posterior.model), 0.0
+
+    hypotheses = Hypotheses(model, options)
+    values = [integral(posterior)[0] for posterior in hypotheses.posteriors]
+    widths = hypotheses.exact_widths(integral, values[-1])
+    return hypotheses.result(values, [0.0] * len(values), prior_widths=widths)
+
+
+def predict(model: Model, options: ConjugateOptions) -> Prediction:
+    """N(φᵀm + b, φᵀΣφ + σ²), for new noise that is independent of the data's."""
+    model = _given(model, options)
+    forecast, found = Forecast(model, options), linear_model.posterior(model)
+    return forecast.from_gaussian(found.x, found.root)

@@ -1,0 +1,153 @@
+"""The Gaussian linear model in closed form, in square-root information form."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.model import priors
+from hepinfer.model.model import Model
+from hepinfer.model.parameters import GaussianConstraint
+from hepinfer.model.regression.existence import refuse_collinear
+from hepinfer.model.regression.gaussian import NOISE, FittedNoise, Gaussian
+from hepinfer.model.regression.predictors import Linear
+
+# Past this condition number of the scaled design, rounding would show in the third digit.
+_MAX_CONDITION = 1e13
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The minimum ``x`` of a sum of squares ``chi2``, with the covariance ``root`` rootᵀ.
+
+    Both cover all of the model's parameters. ``log_integral`` is ln ∫ exp(−χ²/2) over the free ones.
+    """
+
+    x: Array
+    root: Array
+    chi2: float
+    log_integral: float
+
+
+def objection(model: Model, *, bayesian: bool) -> str | None:
+    """What keeps a model from being linear and Gaussian in its free coefficients."""
+    terms = model.spec.terms
+    linear = [term for term in terms if isinstance(term, Gaussian) and term.exact]
+    if model.spec.channels or len(linear) < len(terms):
+        return "it needs a gaussian regression on 'features', with the identity link."
+    if fits_noise(model) and (bayesian or len(terms) > 1 or len(model.auxiliary.observed)):
+        return "the noise is fitted. Give the response an 'error', or fix 'noise'."
+    for parameter in model.parameters:
+        constraint = parameter.constraint
+        if parameter.fixed:
+            continue
+        least = 0.0 if parameter.name == NOISE and fits_noise(model) else -math.inf
+        if (parameter.low, parameter.high) != (least, math.inf):
+            return f"{parameter.name!r} has a bounded range."
+        if constraint and not (
+            isinstance(constraint, GaussianConstraint) and constraint.sigma_above is None
+        ):
+            return f"the constraint of {parameter.name!r} is not Gaussian."
+    kinds = (priors.Flat, priors.Gaussian, priors.CorrelatedGaussian)
+    for prior in model.spec.priors if bayesian else ():
+        if not isinstance(prior, kinds) or prior.support != (-math.inf, math.inf):
+            return f"the prior of {prior.names[0]!r} is neither flat nor an uncut Gaussian."
+    return None
+
+
+def fits_noise(model: Model) -> bool:
+    """Whether the noise of a Gaussian response is a free parameter."""
+    unknown = any(isinstance(term, FittedNoise) for term in model.spec.terms)
+    return unknown and bool(model.free[model.index(NOISE)])
+
+
+def least_squares(model: Model) -> Solution:
+    """Generalised least squares, with constraints as data. A fitted noise counts as its start."""
+    return _solve(model, [*_data(model), *_constraints(model)])
+
+
+def posterior(model: Model) -> Solution:
+    """The posterior N(m, Σ), where Σ⁻¹ = Σ₀⁻¹ + ΦᵀC⁻¹Φ and m = Σ(Σ₀⁻¹μ₀ + ΦᵀC⁻¹(y − b)).
+
+    Neither Σ⁻¹ nor C⁻¹ is formed. Whitened data and prior rows are stacked and factored by QR, so
+    rounding grows with the condition number of Φ and not with its square.
+    """
+    return _solve(model, [*_data(model), *_constraints(model), *_priors(model)])
+
+
+def log_evidence(model: Model) -> float:
+    """ln N(y | Φμ₀ + b, C + ΦΣ₀Φᵀ), at a cost linear in the number of independent rows.
+
+    A parameter with a flat prior counts with density 1.
+    """
+    known = [*_constraints(model), *_priors(model)]
+    total = posterior(model).log_integral
+    if known:
+        total -= _solve(model, known, np.vstack(known)[:, :-1].any(axis=0)).log_integral
+    for term, data in zip(model.terms, model.observed.parts, strict=True):
+        assert isinstance(term, Gaussian)
+        total += term.constant(data)[0]
+        if isinstance(term, FittedNoise):
+            noise = model.start[model.index(NOISE)]
+            total -= term.rows * math.log(noise) + 0.5 * data[0, -1] / noise**2
+    return float(total)
+
+
+def _equations(model: Model, names: tuple[str, ...], slopes: Array, values: Array) -> Array:
+    """Rows [A | b] over all parameters, of which each adds (A x − b)² to χ²."""
+    rows = np.zeros((len(values), len(model.names) + 1), order="F")
+    rows[:, [model.index(name) for name in names]], rows[:, -1] = slopes, values
+    return rows
+
+
+def _data(model: Model) -> Iterator[Array]:
+    for term, data in zip(model.terms, model.observed.parts, strict=True):
+        assert isinstance(term, Gaussian) and isinstance(term.predictor, Linear)
+        line = term.predictor
+        values = term.whiten(data[0, : term.rows] - line.shift)
+        rows = _equations(model, line.names, term.whiten(line.design).T, values)
+        yield rows / model.start[model.index(NOISE)] if isinstance(term, FittedNoise) else rows
+
+
+def _constraints(model: Model) -> Iterator[Array]:
+    constrained = [parameter for parameter in model.parameters if parameter.constraint]
+    for parameter, measured in zip(constrained, model.observed.auxiliary[0], strict=True):
+        if isinstance(parameter.constraint, GaussianConstraint) and not parameter.fixed:
+            row = _equations(model, (parameter.name,), np.eye(1), np.array([measured]))
+            yield row / parameter.constraint.sigma
+
+
+def _priors(model: Model) -> Iterator[Array]:
+    for prior in model.spec.priors:
+        size = len(prior.names)
+        if isinstance(prior, priors.Gaussian):
+            rows = _equations(model, prior.names, np.eye(size), np.full(size, prior.mean))
+            yield rows / prior.sigma
+        elif isinstance(prior, priors.CorrelatedGaussian):
+            rows = _equations(model, prior.names, np.eye(size), np.array(prior.mean))
+            yield np.linalg.solve(np.linalg.cholesky(prior.covariance), rows)
+
+
+def _solve(model: Model, blocks: list[Array], among: Array | bool = True) -> Solution:
+    rows, free = np.vstack(blocks), model.free & among
+    if fits_noise(model):
+        free[model.index(NOISE)] = False
+    x, size = np.where(free, 0.0, model.start), int(free.sum())
+    system = np.column_stack([rows[:, :-1][:, free], rows[:, -1] - rows[:, :-1] @ x])
+    factor = np.zeros((size + 1, size + 1))
+    factor[: len(rows)] = np.linalg.qr(system, mode="r")
+    triangle, names = factor[:size, :size], np.array(model.names)[free]
+    lengths = np.linalg.norm(triangle, axis=0)
+    _, singular, directions = np.linalg.svd(triangle / np.where(lengths > 0, lengths, 1.0))
+    flat = (directions[singular < 1 / _MAX_CONDITION] ** 2).sum(axis=0) > 1e-8
+    if flat.any():
+        refuse_collinear(names[flat].tolist(), len(rows), size)
+    root = np.zeros((len(x), size))
+    x[free], root[free] = np.linalg.solve(triangle, factor[:size, size]), np.linalg.inv(triangle)
+    chi2 = float(factor[size, size] ** 2)
+    volume = 0.5 * size * math.log(2 * math.pi) - np.log(np.abs(np.diag(triangle))).sum()
+    return Solution(x, root, chi2, float(volume) - chi2 / 2)

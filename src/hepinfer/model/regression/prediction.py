@@ -1,0 +1,225 @@
+"""From knowledge of a regression's parameters to a `Prediction`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special
+
+from hepinfer.arrays import Array
+from hepinfer.errors import InputError, NoAnswerError, nearest
+from hepinfer.model.model import Model
+from hepinfer.model.regression.base import Regression
+from hepinfer.model.regression.gaussian import FittedNoise, Gaussian
+from hepinfer.model.regression.links import LINKS
+from hepinfer.model.regression.new_inputs import new_inputs
+from hepinfer.model.regression.observed import observed_points
+from hepinfer.model.regression.predictors import Predictor
+from hepinfer.results.prediction import Prediction, Series
+
+if TYPE_CHECKING:
+    from hepinfer.plugin.prediction import PredictOptions
+
+Columns = dict[str, Array]
+"""Fields of `Series`, each of shape (outputs, points)."""
+
+_NODES = 1000
+_CHUNK_DOUBLES = 2_000_000
+
+
+def regressions(model: Model) -> list[Regression]:
+    """The regressions among a model's terms."""
+    return [term for term in model.spec.terms if isinstance(term, Regression)]
+
+
+def unsuitable(model: Model, options: Any) -> str | None:
+    """Why a model cannot predict at new inputs."""
+    if regressions(model):
+        return None
+    return "the model has no regression. For counts and histograms, leave out --method."
+
+
+class Forecast:
+    """A regression at new inputs, which turns estimates or draws into bands.
+
+    The curve's band holds the expected response. The band of new data adds the noise: it is
+    central in the mixture of the response's distribution over the possible curves.
+    """
+
+    def __init__(self, model: Model, options: PredictOptions) -> None:
+        self.model, self.options = model, options
+        self.term = term = _chosen(model, options.response)
+        self.columns = [model.index(name) for name in term.names]
+        self.inputs, self.notes = new_inputs(term.predictor, options.at, options.points)
+        self.size = self._size()
+        self.gaussian = isinstance(term, Gaussian)
+        self.tails = np.array([1 - options.cl, 1 + options.cl]) / 2
+
+    def _size(self) -> float:
+        """The trials, exposure or error of a new observation; 0 for the fitted noise."""
+        term, options = self.term, self.options
+        given = {"error": options.noise, "exposure": options.exposure, "trials": options.trials}
+        own = term.size_name.replace("error", "noise")
+        for key, value in given.items():
+            if value is not None and key != term.size_name:
+                other = key.replace("error", "noise")
+                raise InputError(f"A new {term.label!r} has no {other}. Use --{own}.")
+        if size := given[term.size_name]:
+            return size
+        if not isinstance(term, Gaussian):
+            return 1.0
+        if term.sizes is None:
+            return 0.0
+        size = float(np.median(term.sizes))
+        self.notes.append(
+            f"New observations have independent noise of {size:.4g}, the median error of the "
+            "data. Change it with --noise."
+        )
+        return size
+
+    def _chunks(self, width: int) -> Iterator[Predictor]:
+        count = max(map(len, self.inputs.values()), default=1)
+        step = max(1, _CHUNK_DOUBLES // (width * len(self.term.outputs)))
+        for start in range(0, count, step):
+            part = {name: values[start : start + step] for name, values in self.inputs.items()}
+            yield self.term.predictor.at(part)
+
+    def from_gaussian(self, x: Array, root: Array, freedom: int | None = None) -> Prediction:
+        """For parameters at ``x`` with the covariance ``root`` rootᵀ, to first order in η.
+
+        If the noise was fitted with ``freedom`` degrees of freedom, its bias is removed and the
+        bands follow Student's distribution.
+        """
+        x, root = x[self.columns], root[self.columns]
+        z = special.stdtrit(freedom, self.tails) if freedom else special.ndtri(self.tails)
+        inflation = (self.term.rows / freedom) ** 0.5 if freedom else 1.0
+        noise = self.size or x[-1] * inflation
+        chunks = self._chunks(max(_NODES, len(x)))
+        return self._result([self._linearised(c, x, root * inflation, z, noise) for c in chunks])
+
+    def _linearised(self, at: Predictor, x: Array, root: Array, z: Array, noise: float) -> Columns:
+        term, link = self.term, LINKS[self.term.link]
+        with np.errstate(all="ignore"):
+            eta, slopes = term.linked(x, at)
+            # A fixed parameter may have no slope at its value.
+            moving = root.any(axis=1)
+            spread = np.linalg.norm(root[moving].T @ slopes[:, moving], axis=1)
+            mean = self._checked(link.mean(eta) + 0 * spread, at)
+            low, high = np.clip(link.mean(eta + z[:, None, None] * spread), *term.limits)
+            curve_sd = link.slope(eta) * spread
+        found = {"mean": mean, "curve_sd": curve_sd, "curve_low": low, "curve_high": high}
+        if self.gaussian:
+            sd = np.hypot(curve_sd, noise)
+            ends = {"low": mean + z[0] * sd, "high": mean + z[1] * sd}
+            return found | ends | {"noise_sd": np.full(mean.shape, noise)}
+        nodes = special.ndtri((np.arange(_NODES) + 0.5) / _NODES)[:, None, None]
+        with np.errstate(over="ignore"):
+            means = np.clip(link.mean(eta + nodes * spread), *term.limits)
+        return found | self._counts(means, mean[None])
+
+    def from_draws(self, draws: Array, error: Callable[[Array], Array]) -> Prediction:
+        """For posterior draws of all parameters; ``error`` gives that of an average over them."""
+        x, found = draws[:, self.columns], []
+        noise = self.size or x[:, -1, None, None]
+        for at in self._chunks(len(x)):
+            means = self._checked(self.term.means(x, at), at)
+            low, high = np.quantile(means, self.tails, axis=0)
+            curve = {"mean": means.mean(axis=0), "curve_sd": means.std(axis=0, ddof=1)}
+            curve |= {"curve_low": low, "curve_high": high, "error": error(means)}
+            new = self._measurements(means, noise) if self.gaussian else self._counts(means, means)
+            found.append(curve | new)
+        return self._result(found)
+
+    def _checked(self, means: Array, at: Predictor) -> Array:
+        low, high = self.term.limits
+        good = np.isfinite(means) & (means >= low) & (means <= high)
+        for row in np.flatnonzero(~good.reshape(-1, at.rows).all(axis=0))[:1]:
+            raise NoAnswerError(
+                f"At {at.place(row)} the curve is undefined, or impossible as a mean of "
+                f"{self.term.label!r}. Predict closer to the data, or choose another link."
+            )
+        return means
+
+    def _measurements(self, means: Array, noise: Any) -> Columns:
+        reach = special.ndtri(self.tails[1]) * np.max(noise)
+        ends = means.min(axis=0) - reach, means.max(axis=0) + reach
+        low, high = (
+            _quantile(lambda y: special.ndtr((y - means) / noise), tail, *ends, whole=False)
+            for tail in self.tails
+        )
+        typical = np.sqrt(np.mean(np.square(noise)))
+        return {"noise_sd": np.full(low.shape, typical), "low": low, "high": high}
+
+    def _counts(self, means: Array, around: Array) -> Columns:
+        """The band mixes over ``means``, and the noise is averaged over ``around``."""
+        size = self.size
+        if self.term.size_name == "trials":
+            variance, most = size * around * (1 - around), np.full(means.shape[1:], size)
+
+            def below(y: Array) -> Array:
+                if size == 1:
+                    return 1 - means
+                return special.betainc(size - np.minimum(y, size - 1), y + 1, 1 - means)
+        else:
+            variance, rates = size * around, np.minimum(size * means, 1e300)
+            most = np.ceil(2 * rates.max(axis=0) + 100)
+
+            def below(y: Array) -> Array:
+                return special.pdtr(y, rates)
+
+        low, high = (_quantile(below, t, np.full_like(most, -1), most, True) for t in self.tails)
+        return {"noise_sd": np.sqrt(variance.mean(axis=0)), "low": low, "high": high}
+
+    def _result(self, chunks: list[Columns]) -> Prediction:
+        term, scale = self.term, 1.0 if self.gaussian else self.size
+        found = {key: np.concatenate([chunk[key] for chunk in chunks], axis=1) for key in chunks[0]}
+        for key in found.keys() - {"noise_sd", "low", "high"}:
+            found[key] = found[key] * scale
+        found["sd"] = np.hypot(found["curve_sd"], found["noise_sd"])
+        varying = [name for name, values in self.inputs.items() if (values != values[0]).any()]
+        numeric = len(varying) == 1 and self.inputs[varying[0]].dtype.kind == "f"
+        # Rows with other values of other inputs do not belong on this curve.
+        shown = numeric and len(self.inputs) == 1 and self.model.data_label == "observed"
+        points = observed_points(term, scale) if shown else [None] * len(term.outputs)
+        series = tuple(
+            Series(name=name, observed=seen, **{k: tuple(v[i].tolist()) for k, v in found.items()})
+            for i, (name, seen) in enumerate(zip(term.outputs, points, strict=True))
+        )
+        return Prediction(
+            cl=self.options.cl,
+            inputs={name: tuple(values.tolist()) for name, values in self.inputs.items()},
+            axis=varying[0] if numeric else None,
+            series=series,
+            labels=term.size_name == "trials" and self.size == 1,
+            notes=tuple(self.notes),
+        )
+
+    @property
+    def fits_noise(self) -> bool:
+        """Whether the response's noise is a free parameter."""
+        return isinstance(self.term, FittedNoise) and bool(self.model.free[self.columns[-1]])
+
+
+def _chosen(model: Model, response: str | None) -> Regression:
+    terms = regressions(model)
+    found = [term for term in terms if response in (None, term.label)]
+    if len(found) != 1:
+        labels = [term.label for term in terms]
+        raise InputError(f"Name one response with --response. {nearest(response or '', labels)}")
+    return found[0]
+
+
+def _quantile(
+    below: Callable[[Array], Array], level: float, low: Array, high: Array, whole: bool
+) -> Array:
+    """By bisection, the least y in (low, high] at which the average of ``below`` reaches a level."""
+    for _ in range(1100 if whole else 20):
+        middle = np.floor((low + high) / 2) if whole else (low + high) / 2
+        open_ = (middle > low) & (middle < high)
+        if not open_.any():
+            break
+        reached = below(np.where(open_, middle, high)).mean(axis=0) >= level
+        low, high = np.where(open_ & ~reached, middle, low), np.where(open_ & reached, middle, high)
+    return high
