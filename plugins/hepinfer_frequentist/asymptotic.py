@@ -3,50 +3,53 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
+from hepinfer.arrays import Array
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting.minimise import minimise
 from hepinfer.fitting.profile import Profile, find_crossing
 from hepinfer.model.model import Model
 from hepinfer.normal import BAND_SIGMAS, log_tail, z_of_log_tail
-from hepinfer.plugin import LimitOptions, Options
+from hepinfer.plugin import Options
 from hepinfer.results.curve import ClsCurve
 from hepinfer.results.limit import Limit
 from hepinfer.results.significance import Significance
+from hepinfer_frequentist.hypothesis import (
+    beyond_range,
+    no_asimov,
+    significance_of,
+    tested_range,
+    untestable,
+)
+from hepinfer_frequentist.options import BandOptions, SignificanceOptions
 
-# Fits stop within 1e-10 of the minimum of −ln L, and in the worst case within 1e-6.
-_ERROR_OF_Q = 2e-6
-
-
-def unsuitable(model: Model, options: Options) -> str | None:
-    """Why no test of the signal strength can be made, if so."""
-    if model.floating:
-        name = model.floating[0]
-        return f"{name!r} floats. Hold it (--mass, or --fix {name}=VALUE), or use `search`."
-    index = model.index(model.poi)
-    if not model.low[index] <= 0 < model.high[index]:
-        return f"the range of {model.poi!r} does not reach from 0 upwards. Widen it with --range."
-    return None
+ERROR_OF_Q = 2e-6
+"""A fit counts as converged at most 1e-6 above the minimum of −ln L, and usually 1e-10."""
 
 
-def non_negative(model: Model) -> Model:
-    """The model with its signal strength bounded by 0 alone, as one-sided tests need."""
-    return model.with_parameters(range={model.poi: (0.0, math.inf)})
+def unsuitable_for_limit(model: Model, options: Options) -> str | None:
+    """Why the formula for CLs does not apply, if so."""
+    return untestable(model, options) or no_asimov(model)
+
+
+def asimov_profile(model: Model, x: Array) -> Profile:
+    """The profile of the Asimov data of ``x``, whose best fit is ``x`` itself."""
+    profile = Profile(model, model.expected(x))
+    held = {model.poi: float(x[profile.index])}
+    profile.best = minimise(model, profile.data, fix=held, start=x)
+    return profile
 
 
 class AsymptoticCls:
-    """CLs of the statistic q̃, with post-fit Asimov data."""
+    """CLs of the statistic q̃, with post-fit Asimov data. The signal's range is [0, ∞)."""
 
-    def __init__(self, model: Model) -> None:
-        model = non_negative(model)
-        self.observed = Profile(model)
-        self.null = self.observed.fit(0.0).checked("the fit without signal")
-        self.asimov = Profile(model, model.expected(self.null.x))
-        self.asimov.best = minimise(
-            model, self.asimov.data, fix={model.poi: 0.0}, start=self.null.x
-        )
+    def __init__(self, observed: Profile) -> None:
+        self.observed = observed
+        self.null = observed.fit(0.0).checked("the fit without signal").x[0]
+        self.asimov = asimov_profile(observed.model, self.null)
 
     def q(self, mu: float) -> float:
         """The observed q̃."""
@@ -89,11 +92,38 @@ def _separation_needed(cl: float, band: float) -> float:
     return band + z_of_log_tail(math.log1p(-cl) + log_tail(-band))
 
 
-def limit(model: Model, options: LimitOptions) -> Limit:
+def crossing_error(profile: Profile, value: float) -> float:
+    """How far an error of `ERROR_OF_Q` in −2 ln λ moves a crossing at ``value``."""
+    distance = abs(value - profile.estimate)
+    # The curve is about as steep as its chord, or steeper. The root itself is good to 1e-9.
+    return distance * ERROR_OF_Q / max(profile.t(value), ERROR_OF_Q) + 1e-9 * abs(value)
+
+
+def check_possible(profile: Profile, value: float) -> None:
+    """Refuse a limit that is only the place where the model stops making sense."""
+    if math.isinf(profile.t(value)):
+        raise NoAnswerError(
+            f"No value of {profile.name!r} is excluded before {value:.4g}, where the model stops "
+            "being valid (a yield turns negative). The data do not bound it: use `scan`."
+        )
+
+
+def limit(model: Model, options: BandOptions) -> Limit:
     """The CLs limit and its expected bands."""
-    test = AsymptoticCls(model)
+    test = AsymptoticCls(Profile(tested_range(model)))
+    observed = test.limit(options.cl, test.expected_limit(options.cl, 0))
+    check_possible(test.observed, observed * (1 + 1e-6))
+    result = Limit(
+        poi=model.poi,
+        cl=options.cl,
+        limit=observed,
+        error=crossing_error(test.observed, observed) + crossing_error(test.asimov, observed),
+        notes=beyond_range(model, observed),
+        diagnostics={"best_fit": test.observed.estimate, "cls_at_1": math.exp(test.log_cls(1.0))},
+    )
+    if not options.expected:
+        return result
     expected = [test.expected_limit(options.cl, band) for band in BAND_SIGMAS]
-    observed = test.limit(options.cl, expected[2])
     values = np.linspace(0, 1.15 * max(observed, expected[-1]), 21).tolist()
     curve = ClsCurve(
         values=tuple(values),
@@ -102,49 +132,45 @@ def limit(model: Model, options: LimitOptions) -> Limit:
             tuple(math.exp(test.expected_log_cls(mu, b)) for b in BAND_SIGMAS) for mu in values
         ),
     )
-    return Limit(
-        poi=model.poi,
-        cl=options.cl,
-        limit=observed,
-        error=_ERROR_OF_Q * observed,
+    return replace(
+        result,
         expected=tuple(expected),
-        expected_errors=tuple(_ERROR_OF_Q * value for value in expected),
+        expected_errors=tuple(crossing_error(test.asimov, value) for value in expected),
         expected_from="post-fit Asimov",
         cls=curve,
-        diagnostics={"best_fit": test.observed.estimate, "cls_at_1": math.exp(test.log_cls(1.0))},
     )
 
 
-def discovery_statistic(profile: Profile) -> float:
-    """q₀, which is 0 for a deficit."""
-    t = profile.t(0.0)
-    return t if profile.estimate > 0 else 0.0
+def discovery_root(profile: Profile) -> float:
+    """√(−2 ln λ(0)), with the sign of the best signal."""
+    profile.fit(0.0).checked("the fit without signal")
+    root = math.sqrt(profile.t(0.0))
+    return math.copysign(root, profile.estimate) if profile.estimate else 0.0
 
 
 def expected_significance(model: Model) -> float | None:
     """The median Z for a signal of strength 1, on post-fit Asimov data, where that exists."""
     try:
+        model = tested_range(model)
         fit = minimise(model, fix={model.poi: 1.0}).checked("the fit with signal")
-        return math.sqrt(discovery_statistic(Profile(model, model.expected(fit.x))))
+        return discovery_root(asimov_profile(model, fit.x[0]))
     except (InputError, NoAnswerError):
         return None
 
 
-def significance(model: Model, options: Options) -> Significance:
-    """Z = √q₀, which is 0 for a deficit."""
-    model = non_negative(model)
-    profile = Profile(model)
-    profile.fit(0.0).checked("the fit without signal")
-    q0 = discovery_statistic(profile)
-    log_p = log_tail(math.sqrt(q0))
-    return Significance(
-        poi=model.poi,
-        z=math.sqrt(q0),
-        p=math.exp(log_p),
-        log_p=log_p,
-        error=_ERROR_OF_Q * math.exp(log_p),
-        q0=q0,
+def significance(model: Model, options: SignificanceOptions) -> Significance:
+    """Z = √q₀, which is 0 for a deficit; or the signed root."""
+    profile = Profile(tested_range(model, signed=options.signed))
+    z = discovery_root(profile)
+    error_of_z = math.sqrt(z * z + ERROR_OF_Q) - abs(z) if z else 0.0
+    result = significance_of(
+        model,
+        log_tail(z),
+        log_tail(z) - log_tail(z + error_of_z),
+        signed=options.signed,
+        q0=max(z, 0.0) ** 2,
         expected=expected_significance(model),
         expected_from=f"post-fit Asimov at {model.poi} = 1",
         diagnostics={"best_fit": profile.estimate},
     )
+    return replace(result, z=z)

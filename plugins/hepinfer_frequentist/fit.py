@@ -1,12 +1,13 @@
-"""The reported best fit."""
+"""The reported best fit, and what the checks of a fit share."""
 
 from __future__ import annotations
 
 import numpy as np
 from iminuit import Minuit
 
+from hepinfer.arrays import Array
 from hepinfer.errors import InputError, NoAnswerError
-from hepinfer.fitting.minuit import bounded_minuit, confirm
+from hepinfer.fitting.minuit import Confirmation, bounded_minuit, confirm
 from hepinfer.fitting.profile import best_fit
 from hepinfer.fitting.summary import fit_result
 from hepinfer.model.model import Model
@@ -50,3 +51,46 @@ def _minos(minuit: Minuit, name: str, cl: float) -> tuple[float, float]:
     ):
         raise NoAnswerError(f"MINOS failed for {name!r}. Use `interval --poi {name}`.")
     return error.lower, error.upper
+
+
+def valid_fit(model: Model) -> Confirmation:
+    """The best fit and its covariance, or a `NoAnswerError` if they cannot be trusted."""
+    found = confirm(model, best_fit(model, tolerance=1e-18).x[0])
+    result = fit_result(model, found)
+    if not result.valid:
+        raise NoAnswerError(result.notes[0])
+    return found
+
+
+def ignoring_bounds(model: Model, x: Array) -> Array:
+    """The covariance from the expected information, which a bound does not cut short."""
+    free = np.ix_(model.free, model.free)
+    information = model.curvature(x)[2][0][free]
+    scale = np.sqrt(np.where(np.diag(information) > 0, np.diag(information), 1.0))
+    covariance = np.zeros((len(x), len(x)))
+    units = np.outer(scale, scale)
+    covariance[free] = np.linalg.pinv(information / units, hermitian=True) / units
+    return covariance
+
+
+def measurements(model: Model) -> tuple[Array, Array]:
+    """Each parameter's value and width from its auxiliary measurement alone; NaN without one."""
+    auxiliary, seen = model.auxiliary, model.observed.auxiliary[0]
+    arrays, counted = auxiliary.arrays, auxiliary.poisson
+    per_unit = np.where(counted, arrays.tau, 1.0)
+    # An empty control region still leaves room for about one event.
+    poisson = np.sqrt(np.where(counted & (seen > 0), seen, 1.0)) / per_unit
+    values, widths = np.full((2, len(model.names)), np.nan)
+    values[arrays.parameter] = seen / per_unit
+    widths[arrays.parameter] = np.where(counted, poisson, (arrays.sigma + arrays.sigma_above) / 2)
+    return values, widths
+
+
+def in_coarse_bins(model: Model) -> Model:
+    """The model with unbinned data in about 2n^0.4 equal bins, as is usual for χ² tests."""
+    if not model.spec.terms:
+        return model
+    from hepinfer.model.shapes.unbinned import UnbinnedShapes, in_bins
+
+    sizes = [len(term.events) for term in model.terms if isinstance(term, UnbinnedShapes)]
+    return in_bins(model, int(np.clip(2 * max(sizes, default=0) ** 0.4, 8, 200)))

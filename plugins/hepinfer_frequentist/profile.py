@@ -1,51 +1,78 @@
-"""Profile-likelihood intervals and scans."""
+"""Profile-likelihood intervals."""
 
 from __future__ import annotations
 
-import numpy as np
+import math
 
-from hepinfer.errors import InputError
-from hepinfer.fitting.minimise import minimise
-from hepinfer.fitting.profile import Profile
+from hepinfer.fitting.profile import Profile, find_crossing
 from hepinfer.model.model import Model
-from hepinfer.normal import sigmas
-from hepinfer.plugin import IntervalOptions
+from hepinfer.normal import log_tail, sigmas
+from hepinfer.plugin import IntervalOptions, Options
 from hepinfer.results.interval import Interval
-from hepinfer.results.scan import Scan
-from hepinfer_frequentist.options import ScanOptions
+from hepinfer_frequentist.asymptotic import asimov_profile, crossing_error
+from hepinfer_frequentist.hypothesis import mass_floats, no_asimov
+
+
+def bound_notes(model: Model, *ends: float) -> tuple[str, ...]:
+    """A note for each end of an interval that is a bound of the parameter."""
+    index = model.index(model.poi)
+    stopped = [end for end in ends if end in (model.low[index], model.high[index])]
+    return tuple(f"The interval stops at the bound {model.poi} = {end:g}." for end in stopped)
 
 
 def interval(model: Model, options: IntervalOptions) -> Interval:
     """The values whose −2 ln λ stays below the χ² quantile of Wilks's theorem, as in MINOS."""
     profile = Profile(model)
     low, high = (profile.crossing(sigmas(options.cl) ** 2, side) for side in (-1, 1))
-    ends = {low, high} & {model.low[profile.index], model.high[profile.index]}
+    return _interval(profile, options, low, high)
+
+
+def unsuitable_for_unified(model: Model, options: Options) -> str | None:
+    """Why the large-sample form of the unified interval does not apply, if so."""
+    return mass_floats(model, options) or no_asimov(model)
+
+
+def unified(model: Model, options: IntervalOptions) -> Interval:
+    """Feldman and Cousins's interval for a Gaussian estimate near a bound.
+
+    With the true value ``a`` standard deviations from a bound, the tail towards the bound begins
+    at √t if t ≤ a², and at (t + a²)/2a otherwise.
+    """
+    profile, z = Profile(model), sigmas(options.cl)
+    bounds = float(model.low[profile.index]), float(model.high[profile.index])
+    near = {
+        bound: asimov_profile(model, profile.fit(bound).x[0])
+        for bound in bounds
+        if math.isfinite(bound) and profile.t(bound) < 100 * z * z
+    }
+
+    def tail(value: float, bound: float) -> float:
+        t = profile.t(value)
+        a = math.sqrt(near[bound].t(value)) if bound in near else math.inf
+        if t <= a * a:
+            return math.exp(log_tail(math.sqrt(t)))
+        return math.exp(log_tail((t + a * a) / (2 * a))) if a else 0.0
+
+    def excess(value: float) -> float:
+        p = 1.0 if value == profile.estimate else sum(tail(value, bound) for bound in bounds)
+        return 1 - options.cl - p
+
+    low, high = (
+        find_crossing(excess, profile.estimate, side * z * profile.width, bound, model.poi)
+        for side, bound in zip((-1, 1), bounds, strict=True)
+    )
+    return _interval(profile, options, low, high)
+
+
+def _interval(profile: Profile, options: IntervalOptions, low: float, high: float) -> Interval:
+    model = profile.model
+    inside = {low, high} - {model.low[profile.index], model.high[profile.index]}
     return Interval(
         poi=model.poi,
         cl=options.cl,
         low=low,
         high=high,
-        error=1e-6 * (high - low),
+        error=max((crossing_error(profile, end) for end in inside), default=0.0),
         estimate=profile.estimate,
-        notes=tuple(f"The interval stops at the bound {model.poi} = {end:g}." for end in ends),
-    )
-
-
-def scan(model: Model, options: ScanOptions) -> Scan:
-    """−2 ln λ on a grid of one or two parameters."""
-    names = options.parameter or (model.poi,)
-    if len(set(names)) < len(names) or len(options.span) not in (0, len(names)):
-        raise InputError("Scan different parameters, with one --span for each or none at all.")
-    profiles = [Profile(model, name=name) for name in names]
-    spans = options.span or [(p.crossing(9, -1), p.crossing(9, 1)) for p in profiles]
-    axes = [np.linspace(*span, options.points) for span in spans]
-    grid = [values.ravel() for values in np.meshgrid(*axes, indexing="ij")]
-    best = profiles[0].best
-    fits = minimise(model, fix=dict(zip(names, grid, strict=True)), start=best.x)
-    return Scan(
-        parameters=names,
-        axes=tuple(tuple(axis.tolist()) for axis in axes),
-        twice_delta_nll=tuple(np.maximum(2 * (fits.nll - best.nll[0]), 0).tolist()),
-        best=tuple(float(best.x[0, profile.index]) for profile in profiles),
-        error=2e-6,
+        notes=bound_notes(model, low, high),
     )

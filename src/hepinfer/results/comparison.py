@@ -19,7 +19,7 @@ class Entry:
     method: str
     quantity: str
     value: float
-    error: float
+    error: float | None
     seconds: float
     low: float | None = None
 

@@ -1,0 +1,139 @@
+"""Chooses between the large-sample formulae and toys, and says why."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from hepinfer.arrays import Array
+from hepinfer.errors import NoAnswerError
+from hepinfer.fitting.profile import Profile
+from hepinfer.model.model import Model
+from hepinfer.normal import sigmas
+from hepinfer.parallel import Runner
+from hepinfer.plugin import IntervalOptions, Options
+from hepinfer_frequentist import criterion, toys
+from hepinfer_frequentist.asymptotic import AsymptoticCls, asimov_profile, discovery_root
+from hepinfer_frequentist.hypothesis import no_asimov, no_toys, tested_range
+from hepinfer_frequentist.options import BandOptions, SignificanceOptions
+
+# The change of the signed root that is tolerated. It moves a limit by about 2.5%.
+_ALLOWED = 0.06
+_UNCHECKED = "the model gives no toys, so the large-sample formula could not be checked"
+_NO_ASIMOV = "the model defines no expected data, which the large-sample formula is checked on"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A method and the reason for it; for toys, the ``precision`` that the default asks for."""
+
+    method: str
+    reason: str
+    measures: dict[str, float] = field(default_factory=dict)
+    precision: float | None = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Whether the formulae hold, in words and numbers."""
+
+    holds: bool
+    reason: str
+    measures: dict[str, float]
+
+
+def judge(
+    asimov: Profile, value: float, points: Sequence[Array], z: float, options: Options
+) -> Verdict:
+    """Judge a test at ``z`` standard deviations, for toys drawn at each of ``points``.
+
+    ``value`` is a hypothesis that the ``asimov`` data tells from its own by about 2σ.
+    """
+    model = asimov.model
+    events = criterion.effective_events(model, asimov.best.x[0], asimov.fit(value).x[0])
+    measures = {"effective_events": events}
+    count = f"{events:.3g} effective events" if events < 1e6 else "over a million effective events"
+    if events < criterion.ENOUGH_EVENTS:
+        needed = f"{criterion.ENOUGH_EVENTS:g}"
+        return Verdict(False, f"the test rests on {count}; formulae need {needed}", measures)
+    measures["curvature"] = bent = criterion.curvature(asimov, value)
+    if bent > criterion.MAX_CURVATURE:
+        reason = f"the nuisance parameters act nonlinearly (by {bent:.0%} over 2σ)"
+        return Verdict(False, reason, measures)
+    with Runner(options, tested_range(model, signed=True), "Checking the formula") as runner:
+        generator, worst = toys.Generator(runner), 0.0
+        for x in points:
+            worst = max(worst, criterion.departure(generator, x, z, _ALLOWED).at(z))
+            measures["departure"] = worst
+            if worst > _ALLOWED:
+                reason = f"trial toys depart from the formula by {worst:.2g}σ, over {_ALLOWED}σ"
+                return Verdict(False, reason, measures)
+    reason = f"the test rests on {count}, and trial toys follow the formula to {worst:.1g}σ"
+    return Verdict(True, reason, measures)
+
+
+def _large(model: Model) -> bool:
+    return toys.effort(model) > 200
+
+
+def limit(model: Model, options: BandOptions) -> Choice:
+    """The method for a CLs limit."""
+    if no_toys(model):
+        return Choice("asymptotic", _UNCHECKED)
+    precision = 0.015 if _large(model) else 0.01 if toys.effort(model) > 10 else 0.005
+    if no_asimov(model):
+        return Choice("toys", _NO_ASIMOV, precision=precision)
+    profile = Profile(tested_range(model))
+    if math.isinf(profile.t(0.0)):
+        return Choice("toys", "the data cannot occur without a signal", precision=precision)
+    formula = AsymptoticCls(profile)
+    observed = formula.limit(options.cl, formula.expected_limit(options.cl, 0))
+    points = [toys.point_at(profile, observed), formula.null]
+    verdict = judge(formula.asimov, formula.asimov.crossing(4.0, +1), points, 1.5, options)
+    if verdict.holds:
+        return Choice("asymptotic", verdict.reason, verdict.measures)
+    return Choice("toys", verdict.reason, verdict.measures, precision)
+
+
+def significance(model: Model, options: SignificanceOptions) -> Choice:
+    """The method for the p-value of no signal."""
+    if no_toys(model):
+        return Choice("asymptotic", _UNCHECKED)
+    profile = Profile(tested_range(model, signed=options.signed))
+    z = discovery_root(profile)
+    if z * z <= 1e-6 and not options.signed:
+        return Choice("asymptotic", "the data show no excess, so Z is 0 by any method")
+    # This share of p is an error of 0.01 in Z, or 0.025 for a large model.
+    precision = min(0.25, (0.025 if _large(model) else 0.01) * (max(z, 0.0) + 0.6))
+    if no_asimov(model):
+        return Choice("toys", _NO_ASIMOV, precision=precision)
+    null = profile.fit(0.0).x[0]
+    asimov = asimov_profile(profile.model, null)
+    try:
+        verdict = judge(asimov, asimov.crossing(4.0, +1), [null], z, options)
+    except NoAnswerError:
+        return Choice("toys", "the likelihood is far from a parabola", precision=precision)
+    if verdict.holds:
+        return Choice("asymptotic", verdict.reason, verdict.measures)
+    return Choice("toys", verdict.reason, verdict.measures, precision)
+
+
+def interval(model: Model, options: IntervalOptions) -> Choice:
+    """The method for a two-sided interval."""
+    if no_toys(model) or no_asimov(model):
+        return Choice("profile", _UNCHECKED)
+    if model.floating or model.poi in model.spec.search_over:
+        return Choice("profile", "a mass floats, and toys would each need a search over it")
+    profile, z = Profile(model), sigmas(options.cl)
+    low, high = model.low[profile.index], model.high[profile.index]
+    asimov = asimov_profile(model, profile.best.x[0])
+    side = 1 if high - profile.estimate >= profile.estimate - low else -1
+    verdict = judge(asimov, asimov.crossing(4.0, side), [profile.best.x[0]], z, options)
+    if not verdict.holds:
+        precision = 0.04 if _large(model) else None
+        return Choice("feldman-cousins", verdict.reason, verdict.measures, precision)
+    # A bound changes the threshold of the true values within z of it.
+    if any(math.isfinite(end) and profile.t(float(end)) < 4 * z * z for end in (low, high)):
+        return Choice("asymptotic", f"a bound is near, {verdict.reason}", verdict.measures)
+    return Choice("profile", verdict.reason, verdict.measures)

@@ -1,0 +1,205 @@
+"""The frequentist coverage of any limit or interval method, asked through the registry."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from hepinfer.arrays import Array
+from hepinfer.errors import HepinferError, InputError, NoAnswerError, nearest
+from hepinfer.fitting.profile import Profile
+from hepinfer.model.counting import Counting
+from hepinfer.model.data import Data
+from hepinfer.model.model import Model
+from hepinfer.parallel import Runner
+from hepinfer.plugin import Options, answer, backends
+from hepinfer.results.coverage import Coverage
+from hepinfer_frequentist import tails, toys
+from hepinfer_frequentist.exact import known_background
+from hepinfer_frequentist.hypothesis import mass_floats, no_toys
+from hepinfer_frequentist.options import CoverageOptions
+
+PRECISION = 0.015
+_NEGLECTED = 1e-9
+_MAX_COUNTS = 3000
+_DEFAULTS = {
+    ("limit", False): "cls",
+    ("limit", True): "bayes",
+    ("interval", False): "auto",
+    ("interval", True): "central",
+}
+# Toys inside toys need little precision: their noise averages out of the coverage.
+_INNER_PRECISION = 0.03
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The method that is tested, with its options."""
+
+    question: str
+    method: str
+    given: dict[str, Any]
+
+    @classmethod
+    def of(cls, options: CoverageOptions) -> Subject:
+        """The method that the options name. Its name alone can settle the question."""
+        question = options.of
+        if "of" not in options.model_fields_set and options.using not in (None, *backends("limit")):
+            question = "interval"
+        method = options.using or _DEFAULTS[question, options.prior is not None]
+        known = backends(question)
+        if method not in known:
+            every = known if "of" in options.model_fields_set else [*backends("limit"), *known]
+            raise InputError(f"There is no method {method!r} to test. {nearest(method, every)}")
+        given = options.model_dump(include={"cl", "prior"}, exclude_none=True)
+        if "expected" in known[method].options.model_fields:
+            given["expected"] = False
+        return cls(question, method, given)
+
+    def ask(self, model: Model, **more: Any) -> Any:
+        """The method's result."""
+        return answer(self.question, model, self.method, **self.given, **more)
+
+    def ends(self, model: Model, data: Data, **more: Any) -> tuple[float, float]:
+        """What the method accepts for one data set; NaN if it gives no answer."""
+        try:
+            result = self.ask(model.with_data(data, "toy"), **more)
+        except HepinferError:
+            return math.nan, math.nan
+        return (-math.inf, result.limit) if self.question == "limit" else (result.low, result.high)
+
+
+def unsuitable(model: Model, options: Options) -> str | None:
+    """Why coverage cannot be measured, if so."""
+    return mass_floats(model, options) or no_toys(model)
+
+
+def coverage(model: Model, options: CoverageOptions) -> Coverage:
+    """Summed over all counts for a known background; else from weighted toys."""
+    subject, profile = Subject.of(options), Profile(model)
+    try:  # so that bad options are refused, and not counted as misses
+        cl = subject.ask(model, seed=options.seed).cl
+    except NoAnswerError:
+        cl = backends(subject.question)[subject.method].options(**subject.given).cl  # type: ignore[attr-defined]
+    span = _span(profile, options)
+    e = None if options.toys else known_background(model)
+    counts = _likely_counts(e, span) if e and span[0] * e.signal + e.background >= 0 else None
+    with Runner(options, model, "Coverage") as runner:
+        if e and counts is not None and len(counts) <= _MAX_COUNTS:
+            values = np.linspace(*span, options.points or 201)
+            curve = _summed(runner, subject, e, counts, values)
+        else:
+            values = np.linspace(*span, options.points or 11)
+            curve = _sampled(runner, subject, profile, values, options)
+    least = int(np.argmin(curve.coverage))
+    notes = [f"The method gave no answer for {curve.failed} data sets, which count as misses."]
+    return Coverage(
+        poi=model.poi,
+        question=subject.question,
+        tested=subject.method,
+        cl=cl,
+        minimum=float(curve.coverage[least]),
+        minimum_at=float(curve.values[least]),
+        error=float(curve.errors[least]),
+        values=tuple(values.tolist()),
+        coverage=tuple(curve.coverage[: len(values)].tolist()),
+        errors=tuple(curve.errors[: len(values)].tolist()),
+        reason=curve.how,
+        notes=tuple(notes) if curve.failed else (),
+        diagnostics={"unanswered": curve.failed},
+    )
+
+
+@dataclass(frozen=True)
+class _Curve:
+    """Coverage at the values asked for, and then at any others where it may be least."""
+
+    values: Array
+    coverage: Array
+    errors: Array
+    failed: int
+    how: str
+
+
+def _span(profile: Profile, options: CoverageOptions) -> tuple[float, float]:
+    low, high = profile.model.low[profile.index], profile.model.high[profile.index]
+    if options.span is None:
+        return profile.crossing(9, -1), profile.crossing(16, +1)
+    start, stop = options.span
+    if not (math.isfinite(stop - start) and low <= start <= stop <= high):
+        raise InputError(
+            f"--span must be finite, rising, and within the range of {profile.name!r}, "
+            f"[{low:g}, {high:g}]. Change it, or widen the range with --range."
+        )
+    return start, stop
+
+
+def _likely_counts(e: Counting, span: tuple[float, float]) -> range:
+    least, most = (e.background + e.signal * value for value in span)
+    first = tails.poisson_quantile(_NEGLECTED / 2, least)
+    return range(int(first), int(tails.poisson_quantile(1 - _NEGLECTED / 2, most)) + 1)
+
+
+def _summed(runner: Runner, subject: Subject, e: Counting, counts: range, grid: Array) -> _Curve:
+    outputs = runner.map(_ends_of_count, [(subject, n) for n in counts])
+    ends = np.array([output["ends"] for output in outputs])
+    # Coverage is least just outside the end of some count's interval.
+    edges = (ends + np.array([-1e-9, 1e-9]) * np.abs(ends)).ravel()
+    values = np.concatenate([grid, edges[(edges > grid[0]) & (edges < grid[-1])]])
+    n, covered = np.array(counts), []
+    for value in values:
+        mean, inside = (
+            e.background + e.signal * value,
+            (ends[:, 0] <= value) & (value <= ends[:, 1]),
+        )
+        covered.append(np.exp(special.xlogy(n, mean) - mean - special.gammaln(n + 1))[inside].sum())
+    how = "a count over a known background can be summed exactly"
+    errors = np.full(len(values), _NEGLECTED)
+    return _Curve(values, np.minimum(covered, 1.0), errors, int(np.isnan(ends[:, 0]).sum()), how)
+
+
+def _ends_of_count(model: Model, task: Any, rng: np.random.Generator) -> dict[str, Any]:
+    subject, n = task
+    data = Data((np.full((1, 1), float(n)),), model.observed.auxiliary)
+    return {"ends": subject.ends(model, data, seed=int(rng.integers(2**31)))}
+
+
+def _sampled(
+    runner: Runner, subject: Subject, profile: Profile, values: Array, options: CoverageOptions
+) -> _Curve:
+    """Each toy is answered once, and weighted to every true value."""
+    points = np.array([toys.point_at(profile, value) for value in values.tolist()])
+    # The two ends have neighbours on one side only, so they need more toys of their own.
+    task = (subject, toys.Mixture(np.vstack([points, points[[0, -1]]])), points)
+    precision, size, outputs = options.precision or PRECISION, options.toys or 200, []
+    while size > 0:
+        sizes = [min(10, size - first) for first in range(0, size, 10)]
+        outputs += runner.map(_ends_of_toys, [(*task, count) for count in sizes])
+        ends, log_weight = (np.concatenate([o[key] for o in outputs]) for key in ("ends", "weight"))
+        weights = special.softmax(np.maximum(log_weight, -1e300), axis=0)
+        inside = (ends[:, :1] <= values) & (values <= ends[:, 1:])
+        covered = np.minimum((weights * inside).sum(axis=0), 1.0)
+        # With no miss at all, the error is still that of one toy.
+        variance = (weights**2 * (inside - covered) ** 2).sum(axis=0)
+        errors = np.sqrt(variance + (weights**2).sum(axis=0) ** 2)
+        growth = np.sqrt(np.mean(errors**2)) / precision
+        wanted = len(ends) * min(8, 1.1 * growth**2) if growth > 1 and not options.toys else 0
+        size = math.ceil(wanted) - len(ends)
+    how = f"of {len(ends)} toys, with the nuisance parameters at their conditional fits"
+    return _Curve(values, covered, errors, int(np.isnan(ends[:, 0]).sum()), how)
+
+
+def _ends_of_toys(model: Model, task: Any, rng: np.random.Generator) -> dict[str, Any]:
+    subject, mixture, points, size = task
+    _, data = mixture.draw(model, size, rng)
+    ends = [
+        subject.ends(
+            model, data.take(slice(k, k + 1)), seed=int(seed), precision=_INNER_PRECISION, workers=1
+        )
+        for k, seed in enumerate(rng.integers(2**31, size=size))
+    ]
+    return {"ends": ends, "weight": mixture.log_weights(model, data, points).T}

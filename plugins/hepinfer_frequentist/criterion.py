@@ -1,0 +1,120 @@
+"""Measures whether the large-sample formulae hold for a model.
+
+Two things break them. Few events make the statistic skewed and discrete, which
+`effective_events` sees in the Asimov data. Nonlinear or bounded nuisance parameters shift and
+stretch it, which `departure` measures on a few toys. docs/frequentist.md has the calibration.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import kl_div
+
+from hepinfer.arrays import Array
+from hepinfer.fitting.profile import Profile
+from hepinfer.model.binned import BinnedTerm
+from hepinfer.model.model import Model
+from hepinfer_frequentist import toys
+from hepinfer_frequentist.asymptotic import asimov_profile
+
+ENOUGH_EVENTS = 50.0
+MAX_CURVATURE = 0.03
+_SMALL_STEP = 0.05
+
+
+def _divergences(model: Model, first: Array, second: Array) -> tuple[Array, Array]:
+    """Kullback-Leibler divergences both ways, for each independent piece of the data."""
+    both = np.array([first, second])
+    data, pieces = model.expected(both), []
+    for term, columns, part in zip(model.terms, model.columns, data.parts, strict=True):
+        if isinstance(term, BinnedTerm):
+            pieces.append(_poisson_divergences(part))
+        else:
+            logs = [term.log_likelihood(both[:, columns], part[k, None]) for k in (0, 1)]
+            pieces.append(np.array([[logs[0][0] - logs[0][1]], [logs[1][1] - logs[1][0]]]))
+    counted = model.auxiliary.poisson
+    shift = np.diff(data.auxiliary[:, ~counted], axis=0) / model.auxiliary.arrays.sigma[~counted]
+    pieces += [_poisson_divergences(data.auxiliary[:, counted]), np.tile(shift**2 / 2, (2, 1))]
+    forward, backward = np.hstack(pieces)
+    return forward, backward
+
+
+def _poisson_divergences(means: Array) -> Array:
+    means = np.maximum(means, 1e-9 * means.max(axis=0))
+    return kl_div(means, means[::-1])
+
+
+def effective_events(model: Model, first: Array, second: Array) -> float:
+    """The size of the counting experiment that is as skewed as the test of two points.
+
+    The sum of the two divergences is the variance of the log-likelihood ratio, and six times
+    their difference its third cumulant. A count of mean ν has the skewness 1/√ν.
+    """
+    forward, backward = _divergences(model, first, second)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        events = np.sum(forward + backward) ** 3 / (6 * np.abs(forward - backward).sum()) ** 2
+    return 0.0 if math.isnan(events) else float(events)
+
+
+def curvature(asimov: Profile, value: float) -> float:
+    """How much nearer the Asimov data of ``value`` gets to the first point than its own fit was.
+
+    In a linear model the two conditional fits lead back to each other, and this is 0.
+    """
+    model, first, second = asimov.model, asimov.best.x[0], asimov.fit(value).x[0]
+    back = asimov_profile(model, second)
+    direct = model.log_likelihood(np.array([second, first]), back.data)
+    return 1 - math.sqrt(back.t(asimov.estimate) / max(2 * (direct[0] - direct[1]), 1e-300))
+
+
+@dataclass(frozen=True)
+class Departure:
+    """By how much the signed root's mean and width differ from 0 and 1, plus a standard error."""
+
+    shift: float
+    stretch: float
+
+    def at(self, z: float) -> float:
+        """The most by which they change a significance near ``z``."""
+        return self.shift + self.stretch * min(abs(z), 8.0)
+
+
+def departure(generator: toys.Generator, x: Array, z: float, allowed: float) -> Departure:
+    """The signed root of −2 ln λ on toys at ``x``. The parameter of interest must be unbounded.
+
+    The score has exactly mean 0 and width 1, and follows the root closely. So their difference
+    needs a hundred times fewer toys than the root alone. Toys stop once it is clear whether
+    ``Departure.at(z)`` is within ``allowed``.
+    """
+    model = generator.model
+    asimov = asimov_profile(model, x)
+    step = _SMALL_STEP * (asimov.crossing(1.0, +1) - asimov.estimate)
+    pair = np.array([asimov.fit(asimov.estimate + side * step).x[0] for side in (-1, 1)])
+    forward, backward = _divergences(model, *pair)
+    logs = model.log_likelihood(pair, asimov.data)
+    mean, width = logs[0] - logs[1], math.sqrt(np.sum(forward + backward))
+    moments = np.empty((2, 0))
+    for size in (32, 96, toys.affordable(model, 0.1, 128, 4000)):
+        sample = generator.gather(_roots, (x, pair), size)
+        root, score = sample["root"], (sample["log_ratio"] - mean) / width
+        if not np.isfinite(root - score).all():
+            return Departure(math.inf, math.inf)
+        moments = np.hstack([moments, [root - score, (root**2 - score**2) / 2]])
+        means = np.abs(moments.mean(axis=1))
+        errors = moments.std(axis=1) / math.sqrt(moments.shape[1])
+        if abs(Departure(*means).at(z) - allowed) > 4 * Departure(*errors).at(z):
+            break
+    return Departure(*(means + errors).tolist())
+
+
+def _roots(model: Model, task: tuple[Any, int], rng: np.random.Generator) -> dict[str, Any]:
+    (x, pair), size = task
+    data = model.simulate(x, rng, size)
+    (t,), fits = toys.toy_ratios(model, data, x, [x[model.index(model.poi)]])
+    with np.errstate(invalid="ignore"):
+        log_ratio = model.log_likelihood(pair[0], data) - model.log_likelihood(pair[1], data)
+    return {"root": np.sign(t) * np.sqrt(np.abs(t)), "log_ratio": log_ratio, **fits}

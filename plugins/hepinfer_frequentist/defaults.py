@@ -1,0 +1,47 @@
+"""The default methods. A counting experiment is settled here, before any kernel loads."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from hepinfer.model.model import Model
+from hepinfer.plugin import IntervalOptions, Options, delegate, unsuitable
+from hepinfer.results.interval import Interval
+from hepinfer.results.limit import Limit
+from hepinfer.results.significance import Significance
+from hepinfer_frequentist.exact import known_background
+from hepinfer_frequentist.intervals import exact_belt
+from hepinfer_frequentist.options import BandOptions, SignificanceOptions
+
+_COUNTING = "a single count over a known background has exact sums"
+
+
+def limit(model: Model, options: BandOptions) -> Limit:
+    """CLs: exact for a count, asymptotic where that is measured to hold, and else from toys."""
+    if unsuitable("limit", "exact", model, options) is None:
+        return delegate("limit", "exact", model, options, _COUNTING)
+    return _measured("limit", model, options)
+
+
+def significance(model: Model, options: SignificanceOptions) -> Significance:
+    """The same choice for the p-value. The binomial test is left out, as it overcovers."""
+    if known_background(model):
+        return delegate("significance", "exact", model, options, _COUNTING)
+    return _measured("significance", model, options)
+
+
+def interval(model: Model, options: IntervalOptions) -> Interval:
+    """Feldman and Cousins's interval, or the formula that it is measured to agree with."""
+    if exact_belt(model):
+        return delegate("interval", "feldman-cousins", model, options, _COUNTING)
+    return _measured("interval", model, options)
+
+
+def _measured(question: str, model: Model, options: Options) -> Any:
+    from hepinfer_frequentist import choice
+
+    chosen = getattr(choice, question)(model, options)
+    more = {"precision": chosen.precision} if chosen.precision and not options.precision else {}
+    result = delegate(question, chosen.method, model, options, chosen.reason, **more)
+    return replace(result, diagnostics={**result.diagnostics, **chosen.measures})

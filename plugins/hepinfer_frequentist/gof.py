@@ -1,0 +1,193 @@
+"""Goodness of fit, by the likelihood ratio to the saturated model."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from hepinfer.arrays import Array
+from hepinfer.fitting.minimise import minimise
+from hepinfer.fitting.profile import best_fit
+from hepinfer.model.binned import BinnedTerm
+from hepinfer.model.data import Data
+from hepinfer.model.model import Model
+from hepinfer.parallel import Runner
+from hepinfer.plugin import Options, delegate
+from hepinfer.results.gof import GoodnessOfFit
+from hepinfer_frequentist import toys
+from hepinfer_frequentist.asymptotic import ERROR_OF_Q
+from hepinfer_frequentist.fit import ignoring_bounds, in_coarse_bins
+from hepinfer_frequentist.hypothesis import no_toys
+from hepinfer_frequentist.options import ToyCount
+from hepinfer_frequentist.toy_significance import Tail
+
+PRECISION = 0.03
+_FEWEST_EVENTS = 10.0
+_MAX_SHIFT = 0.03
+
+
+@dataclass(frozen=True)
+class Deviance:
+    """The fit of the model that is tested, which is ``model`` in bins and at its best mass."""
+
+    model: Model
+    x: Array
+    statistic: float
+    dof: int
+    notes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, given: Model) -> Deviance:
+        """Fit a model."""
+        model, notes = in_coarse_bins(given), []
+        if model is not given:
+            notes.append("Unbinned data were put in equal bins, about 2n^0.4 of them.")
+        fit = best_fit(model)
+        statistic = max(0.0, 2 * float(saturated(model, model.observed)[0] + fit.nll[0]))
+        dof = _degrees_of_freedom(model)
+        if model.floating:
+            notes.append(f"Toys hold {model.floating[0]} at its best value.")
+            model = model.with_parameters({n: fit.x[0, model.index(n)] for n in model.floating})
+        return cls(model, fit.x[0], statistic, dof, tuple(notes))
+
+
+def saturated(model: Model, data: Data) -> Array:
+    """ln L if every count and auxiliary measurement were predicted exactly."""
+    total = np.zeros(len(data))
+    for term, part in zip(model.terms, data.parts, strict=True):
+        total += term.saturated(part)  # type: ignore[attr-defined]
+    auxiliary = model.auxiliary
+    x = np.tile(model.start, (len(data), 1))
+    per_unit = np.where(auxiliary.poisson, auxiliary.arrays.tau, 1.0)
+    x[:, auxiliary.arrays.parameter] = data.auxiliary / per_unit
+    return total + auxiliary.derivatives(x, data.auxiliary)[0]
+
+
+def _degrees_of_freedom(model: Model) -> int:
+    counts = 0
+    for term, part in zip(model.terms, model.observed.parts, strict=True):
+        used = term.predicted_bins() if isinstance(term, BinnedTerm) else True
+        counts += int(np.broadcast_to(used, part[0].shape).sum())
+    return counts + len(model.auxiliary.observed) - int(model.free.sum())
+
+
+def unsuitable(model: Model, options: Options) -> str | None:
+    """Why the fit cannot be tested, if so."""
+    model = in_coarse_bins(model)
+    for term, part in zip(model.terms, model.observed.parts, strict=True):
+        if not hasattr(term, "saturated") or term.saturated(part) is None:
+            return (
+                "the data have no saturated model to compare with, as with single labels, fitted "
+                "noise or a bare likelihood. Compare models with `evidence`, or look at `predict`."
+            )
+    if _degrees_of_freedom(model) < 1:
+        return (
+            "the free parameters can match any data, so nothing is left to test. "
+            "Hold the signal (--fix), or use `significance`."
+        )
+    return None
+
+
+def unsuitable_for_toys(model: Model, options: Options) -> str | None:
+    """Why toys cannot test the fit, if so."""
+    return unsuitable(model, options) or no_toys(model)
+
+
+def asymptotic(model: Model, options: Options) -> GoodnessOfFit:
+    """The χ² tail of the deviance."""
+    fit = Deviance.of(model)
+    p, lower = special.chdtrc(fit.dof, [fit.statistic, fit.statistic + ERROR_OF_Q]).tolist()
+    return GoodnessOfFit(
+        statistic=fit.statistic,
+        dof=fit.dof,
+        p=max(p, 1e-300),
+        error=p - lower,
+        bound=p < 1e-300,
+        notes=tuple(note for note in fit.notes if not note.startswith("Toys")),
+    )
+
+
+def by_toys(model: Model, options: ToyCount) -> GoodnessOfFit:
+    """The share of toys from the best fit whose own fit is as bad."""
+    fit, tail = Deviance.of(model), Tail()
+    first = options.toys or toys.affordable(fit.model, 0.1, 400, 10_000)
+    patience = 60 if options.precision else 3
+    most = options.toys or toys.affordable(fit.model, patience, 2000, int(patience * 100_000))
+    kept = []
+    with Runner(options, fit.model, "Toys for the goodness of fit") as runner:
+        generator = toys.Generator(runner)
+
+        def draw(size: int) -> Iterator[tuple[Array, Array]]:
+            for batch in generator.run(_deviances, fit.x, size):
+                statistics = batch["deviance"]
+                if tail.toys < 100_000:
+                    kept.append(statistics[np.isfinite(statistics)])
+                yield np.zeros(len(statistics)), toys.at_least(statistics, fit.statistic)
+
+        tail.fill(draw, first, most, options.precision or PRECISION)
+    counts, edges = np.histogram(np.concatenate(kept), 50)
+    return GoodnessOfFit(
+        statistic=fit.statistic,
+        dof=fit.dof,
+        p=math.exp(tail.log_p),
+        error=math.exp(tail.log_p) * tail.relative_error,
+        bound=tail.empty,
+        toy_edges=tuple(edges.tolist()),
+        toy_counts=tuple(counts.tolist()),
+        notes=(*fit.notes, *tail.notes(options.precision), *generator.notes),
+        diagnostics=dict(generator.counts),
+    )
+
+
+def _deviances(model: Model, task: tuple[Array, int], rng: np.random.Generator) -> dict[str, Any]:
+    x, size = task
+    data = model.simulate(x, rng, size)
+    fits = minimise(model, data, start=x, tolerance=toys.FIT_TOLERANCE)
+    return {"deviance": 2 * (saturated(model, data) + fits.nll), **toys.tally(fits)}
+
+
+def choose(model: Model, options: Options) -> GoodnessOfFit:
+    """χ² where counts are large and no bound is near; else toys."""
+    fit = Deviance.of(model)
+    doubt = None if no_toys(model) else _doubt(fit)
+    if doubt is None:
+        reason = "the counts are large, and no bound is near enough to matter"
+        return delegate("gof", "asymptotic", model, options, reason)
+    result = delegate("gof", "toys", model, options, doubt)
+    chi_square = float(special.chdtrc(fit.dof, fit.statistic))
+    return replace(result, diagnostics={**result.diagnostics, "asymptotic_p": chi_square})
+
+
+def _doubt(fit: Deviance) -> str | None:
+    """Why the deviance may not follow χ², if so."""
+    model, counts = fit.model, _expected_counts(fit)
+    if counts.min(initial=math.inf) < _FEWEST_EVENTS:
+        return f"a count is expected to be only {counts.min():.2g}, too few for χ²"
+    # A count raises the mean deviance by 1/6ν, and a parameter near its bound by about 1/2.
+    room = np.minimum(fit.x - model.low, model.high - fit.x)
+    held = np.sum(model.free & (room <= 2 * np.sqrt(np.diag(ignoring_bounds(model, fit.x)))))
+    shift = (np.sum(1 / (6 * counts)) + held / 2) / math.sqrt(2 * fit.dof)
+    if shift > _MAX_SHIFT:
+        cause = "a parameter near its bound" if held else "the many small counts"
+        return f"{cause} would shift χ² by {shift:.1g} of its width"
+    return None
+
+
+def _expected_counts(fit: Deviance) -> Array:
+    """The means of all data that are counts; for a regression of counts, their variances."""
+    model = fit.model
+    expected = model.expected(fit.x)
+    counts = [expected.auxiliary[0, model.auxiliary.poisson]]
+    for term, columns, part in zip(model.terms, model.columns, expected.parts, strict=True):
+        if isinstance(term, BinnedTerm):
+            counts.append(part[0, np.broadcast_to(term.predicted_bins(), part[0].shape)])
+            continue
+        drawn = term.simulate(np.tile(fit.x[columns], (32, 1)), np.random.default_rng(0))
+        if np.all(drawn == np.round(drawn)):
+            counts.append(np.minimum(part[0], 2 * drawn.var(axis=0)).ravel())
+    return np.concatenate(counts)

@@ -1,0 +1,84 @@
+"""What all tests of a signal share: when they apply, and how their answers are stated."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from hepinfer.errors import InputError
+from hepinfer.model.model import Model
+from hepinfer.normal import z_of_log_tail
+from hepinfer.plugin import Options
+from hepinfer.results.significance import Significance
+
+
+def mass_floats(model: Model, options: Options) -> str | None:
+    """Why a method for a fixed mass does not apply, if so."""
+    if not model.floating:
+        return None
+    name = model.floating[0]
+    return f"{name!r} floats. Hold it (--mass, or --fix {name}=VALUE), or use `search`."
+
+
+def untestable(model: Model, options: Options) -> str | None:
+    """Why no test of the signal strength can be made, if so."""
+    index = model.index(model.poi)
+    if not model.free[index]:
+        return f"{model.poi!r} is fixed. Free it, or choose another (--poi)."
+    if not model.low[index] <= 0 < model.high[index]:
+        return f"the range of {model.poi!r} does not reach from 0 upwards. Widen it with --range."
+    return mass_floats(model, options)
+
+
+def no_asimov(model: Model) -> str | None:
+    """Why the model has no expected data, if so."""
+    try:
+        model.expected(model.start)
+    except InputError:
+        return "the model defines no expected data. Give it an `expected` function."
+    return None
+
+
+def no_toys(model: Model, options: Options | None = None) -> str | None:
+    """Why the model gives no toys, if so."""
+    if model.spec.terms:
+        try:
+            model.simulate(model.start, np.random.default_rng(0))
+        except InputError as error:
+            return f"{str(error)[0].lower()}{str(error)[1:]}"
+    return None
+
+
+def unsuitable_for_toys(model: Model, options: Options) -> str | None:
+    """Why toys cannot test the signal strength, if so."""
+    return untestable(model, options) or no_toys(model)
+
+
+def tested_range(model: Model, *, signed: bool = False) -> Model:
+    """The model with its signal bounded by 0 alone, as one-sided tests need, or not at all."""
+    return model.with_parameters(range={model.poi: (-math.inf if signed else 0.0, math.inf)})
+
+
+def beyond_range(model: Model, limit: float) -> tuple[str, ...]:
+    """A note if the limit lies above the range that the user gave."""
+    high = model.high[model.index(model.poi)]
+    if limit <= high:
+        return ()
+    return (f"The limit is above the bound {model.poi} = {high:g}: no allowed value is excluded.",)
+
+
+def significance_of(
+    model: Model, log_p: float, relative_error: float, *, signed: bool, **more: Any
+) -> Significance:
+    """The result for a p-value. Unless ``signed``, Z stops at 0."""
+    z, p = z_of_log_tail(log_p), math.exp(log_p)
+    return Significance(
+        poi=model.poi,
+        z=z if signed else max(0.0, z),
+        p=p,
+        log_p=log_p + 0.0,
+        error=relative_error * p,
+        **more,
+    )

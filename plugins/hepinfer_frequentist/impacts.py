@@ -1,0 +1,134 @@
+"""Pulls, constraints and impacts of the nuisance parameters."""
+
+from __future__ import annotations
+
+import fnmatch
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.errors import InputError, NoAnswerError, nearest
+from hepinfer.fitting.minimise import minimise
+from hepinfer.model.model import Model
+from hepinfer.parallel import Runner
+from hepinfer.results.impacts import Impact, Impacts
+from hepinfer_frequentist.fit import ignoring_bounds, measurements, valid_fit
+from hepinfer_frequentist.options import ImpactOptions
+from hepinfer_frequentist.toys import affordable
+
+_TOLERANCE = 1e-11
+
+
+def impacts(model: Model, options: ImpactOptions) -> Impacts:
+    """Refits with each nuisance parameter held one error above and below its best value."""
+    poi = model.index(model.poi)
+    if not model.free[poi]:
+        raise InputError(f"{model.poi!r} is fixed, so nothing moves it. Choose another (--poi).")
+    nuisances = [int(i) for i in np.flatnonzero(model.free) if i != poi]
+    groups = _groups(model, nuisances, options)
+    found = valid_fit(model)
+    errors, (measured, widths) = np.sqrt(np.diag(found.covariance)), measurements(model)
+    held = [(i, _shifted(model, i, found.x[i], errors[i], widths[i])) for i in nuisances]
+    each = affordable(model, 0.008, 1, 50)
+    with Runner(options, model, "Impacts") as runner:
+        tasks = [(found.x, held[i : i + each]) for i in range(0, len(held), each)]
+        moves = [row for output in runner.map(_refit, tasks) for row in output["moves"].tolist()]
+    parameters = {}
+    for i, (up, down, prefit_up, prefit_down) in zip(nuisances, moves, strict=True):
+        constrained = not math.isnan(widths[i])
+        parameters[model.names[i]] = Impact(
+            value=float(found.x[i]),
+            error=float(errors[i]),
+            postfit_up=up,
+            postfit_down=down,
+            prefit_up=prefit_up if constrained else None,
+            prefit_down=prefit_down if constrained else None,
+            pull=float((found.x[i] - measured[i]) / widths[i]) if constrained else None,
+            constraint=float(errors[i] / widths[i]) if constrained else None,
+            group=next((name for name, members in groups.items() if i in members), None),
+        )
+    covariance, notes = found.covariance, []
+    if model.poi in found.at_bound:
+        covariance = ignoring_bounds(model, found.x)
+        notes.append(
+            f"{model.poi} is at its bound, which hides impacts. See them on expected data "
+            f"(--asimov prefit), or with --range {model.poi}=-inf:inf."
+        )
+    total = math.sqrt(covariance[poi, poi])
+    systematic = _share(covariance, poi, [i for i in nuisances if not math.isnan(widths[i])])
+    shares = {name: _share(covariance, poi, members) for name, members in groups.items()}
+    return Impacts(
+        poi=model.poi,
+        estimate=float(found.x[poi]),
+        total=total,
+        statistical=math.sqrt(max(total**2 - systematic**2, 0)),
+        systematic=systematic,
+        # A fit that ends δ above its minimum is within √(2δ) errors of it; so is the best fit.
+        error=2 * math.sqrt(2 * _TOLERANCE) * total,
+        parameters=dict(sorted(parameters.items(), key=lambda item: -_size(item[1]))),
+        groups=dict(sorted(shares.items(), key=lambda item: -item[1])),
+        notes=tuple(notes),
+    )
+
+
+def _size(impact: Impact) -> float:
+    return max(abs(impact.postfit_up), abs(impact.postfit_down))
+
+
+def _shifted(model: Model, i: int, value: float, error: float, width: float) -> Array:
+    """The values to hold. They stop just inside a bound, on which the data may be impossible."""
+    shifts = np.array([error, -error, *([] if math.isnan(width) else [width, -width])])
+    return np.clip(value + shifts, model.low[i] + 1e-9 * error, model.high[i] - 1e-9 * error)
+
+
+def _refit(model: Model, task: Any, rng: np.random.Generator) -> dict[str, Any]:
+    x, held = task
+    poi, moves = model.index(model.poi), np.full((len(held), 4), np.nan)
+    for row, (i, values) in enumerate(held):
+        name = model.names[i]
+        for _ in range(12):
+            fits = minimise(model, fix={name: values}, start=x, tolerance=_TOLERANCE)
+            possible = np.isfinite(fits.nll)
+            if possible.all():
+                break
+            # A shift that makes the data impossible is halved, as if at a bound.
+            values = np.where(possible, values, (values + x[i]) / 2)
+        if not fits.converged.all():
+            raise NoAnswerError(
+                f"The fit with {name!r} shifted did not converge. Fix it (--fix) or narrow its "
+                "range (--range)."
+            )
+        moves[row, : len(values)] = fits.x[:, poi] - x[poi]
+    return {"moves": moves}
+
+
+def _share(covariance: Array, poi: int, members: Sequence[int]) -> float:
+    """The error that holding ``members`` would take from the poi, in quadrature."""
+    errors = np.sqrt(np.diag(covariance))
+    rows = np.array([i for i in members if errors[i] > 0], dtype=int)
+    correlation = covariance[np.ix_(rows, rows)] / np.outer(errors[rows], errors[rows])
+    cross = covariance[rows, poi] / errors[rows]
+    return math.sqrt(max(cross @ np.linalg.solve(correlation, cross), 0))
+
+
+def _groups(model: Model, nuisances: list[int], options: ImpactOptions) -> dict[str, list[int]]:
+    groups: dict[str, list[int]] = {}
+    for i in nuisances:
+        if name := model.parameters[i].group:
+            groups.setdefault(name, []).append(i)
+    names = {model.names[i]: i for i in nuisances}
+    for group, patterns in options.group.items():
+        members = set()
+        for pattern in map(str.strip, patterns.split(",")):
+            matches = [pattern] if pattern in names else fnmatch.filter(names, pattern)
+            if not matches:
+                raise InputError(
+                    f"Group {group!r}: no free nuisance parameter matches {pattern!r}. "
+                    + nearest(pattern, names)
+                )
+            members.update(names[name] for name in matches)
+        groups[group] = sorted(members)
+    return groups

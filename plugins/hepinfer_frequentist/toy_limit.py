@@ -1,0 +1,189 @@
+"""CLs limits from toys.
+
+The statistic is q̃. Under each hypothesis the nuisance parameters have their conditional fits to
+the observed data, and auxiliary measurements fluctuate.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.errors import HepinferError
+from hepinfer.fitting.minimise import minimise
+from hepinfer.fitting.profile import Profile
+from hepinfer.model.model import Model
+from hepinfer.normal import BAND_QUANTILES, BAND_SIGMAS, sigmas
+from hepinfer.parallel import Runner
+from hepinfer.results.curve import ClsCurve
+from hepinfer.results.limit import Limit
+from hepinfer_frequentist import toys
+from hepinfer_frequentist.asymptotic import AsymptoticCls, check_possible
+from hepinfer_frequentist.hypothesis import beyond_range, tested_range
+from hepinfer_frequentist.inversion import (
+    GROUPS,
+    RESAMPLINGS,
+    Crossings,
+    Inversion,
+    Sample,
+    imprecise,
+    resampled_log_sum,
+)
+from hepinfer_frequentist.options import BandOptions
+
+PRECISION = 0.01
+# The errors allowed to the five bands, in units of the precision.
+_BAND_TOLERANCE = np.array([3.0, 2.0, 2.0, 2.0, 3.0])
+_MAX_BAND_TOYS = 200_000
+
+
+class ToyCls:
+    """CLs from toys. The last log weight of each toy is that of the background alone."""
+
+    def __init__(self, generator: toys.Generator, options: BandOptions) -> None:
+        self.generator, self.model = generator, generator.model
+        self.cl, self.precision = options.cl, options.precision or PRECISION
+        self.profile = Profile(self.model)
+        self.null = toys.point_at(self.profile, 0.0)
+        self.pilot = toys.affordable(self.model, 0.02, 150, 6000)
+
+    def observed(self, guess: float) -> tuple[float, Crossings]:
+        """The best fit from which the limit's distance is measured, and that distance."""
+        origin = self.profile.estimate if self.cl > 0.75 else 0.0
+        like_data = self._like_data()
+
+        def draw(distances: Array, size: int) -> Sample:
+            values = origin + distances
+            sources = [self.null, like_data, like_data, toys.point_at(self.profile, values[0])]
+            return self._draw(sources, values, size)
+
+        inversion = Inversion(
+            self.model.poi,
+            draw,
+            lambda distances, sample: self._observed_log_cls(origin + distances, sample)[:, None],
+            1 - self.cl,
+            lambda distances: self.precision * (origin + distances),
+        )
+        return origin, inversion.solve(np.array([max(guess - origin, 1e-6 * guess)]), self.pilot)
+
+    def expected(self, guesses: Array) -> Crossings:
+        """The limits at the five quantiles of q̃ without a signal."""
+
+        def draw(values: Array, size: int) -> Sample:
+            signal = toys.point_at(self.profile, values[len(values) // 2])
+            return self._draw([self.null] * 4 + [signal], values, size)
+
+        inversion = Inversion(
+            self.model.poi,
+            draw,
+            _expected_log_cls,
+            1 - self.cl,
+            lambda limits: self.precision * _BAND_TOLERANCE * limits,
+            most=_MAX_BAND_TOYS,
+        )
+        return inversion.solve(guesses, max(self.pilot, 300))
+
+    def curve(self, bands: Crossings, limit: float) -> ClsCurve:
+        """CLs where the bands were tested, and at the limit."""
+        expected = _expected_log_cls(bands.nodes, bands.sample)[0]
+        observed = self._observed_log_cls(bands.nodes, bands.sample)[0]
+        # Far beyond its limit, the observed tail may hold none of these toys.
+        known = np.isfinite(observed)
+        places = np.array([0.0, limit, *bands.nodes[known]])
+        depths = np.array([0.0, -math.log1p(-self.cl), *-observed[known]])
+        values = np.linspace(0, max(1.1 * limit, bands.nodes[-1]), 41)
+        rows = [_cls_between(values, np.r_[0, bands.nodes], np.r_[0, -row]) for row in expected]
+        return ClsCurve(
+            values=tuple(values.tolist()),
+            observed=_cls_between(values, places, depths),
+            expected=tuple(zip(*rows, strict=True)),
+        )
+
+    def _like_data(self) -> Array:
+        """The best fit; for a deficit it has a negative signal, so that its toys have one too."""
+        if self.profile.estimate == 0:
+            fit = minimise(tested_range(self.model, signed=True), start=self.null)
+            if fit.converged[0]:
+                return fit.x[0]
+        return self.profile.best.x[0]
+
+    def _draw(self, sources: list[Array], values: Array, size: int) -> Sample:
+        points = np.array([*(toys.point_at(self.profile, value) for value in values), self.null])
+        test = toys.Test(toys.Mixture(np.array(sources)), tuple(values.tolist()), points)
+        return self.generator.gather(toys.ratios, test, size)
+
+    def _observed_log_cls(self, values: Array, sample: Sample) -> Array:
+        columns = []
+        for j, value in enumerate(values):
+            tail = toys.at_least(sample["t"][:, j], toys.signed_t(self.profile, value))
+            signal, null = (resampled_log_sum(sample["log_weight"][:, k], tail) for k in (j, -1))
+            with np.errstate(invalid="ignore"):
+                columns.append(signal - null)
+        return np.column_stack(columns)
+
+
+def _expected_log_cls(values: Array, sample: Sample) -> Array:
+    found = np.empty((len(RESAMPLINGS), len(BAND_QUANTILES), len(values)))
+    for j in range(len(values)):
+        order = np.argsort(-sample["t"][:, j], kind="stable")
+        q = sample["t"][order, j]
+        weights = np.exp(sample["log_weight"][order][:, [j, -1]].T)
+        ends = np.searchsorted(-q, -toys.tie_floor(q), side="right") - 1
+        groups = order % GROUPS
+        for row, counts in enumerate(RESAMPLINGS):
+            signal, null = np.cumsum(weights * counts[groups], axis=1)
+            last = ends[np.searchsorted(null, np.multiply(BAND_QUANTILES, null[-1]))]
+            with np.errstate(divide="ignore", invalid="ignore"):
+                found[row, :, j] = np.log(signal[last] / null[last])
+    return found
+
+
+def _cls_between(values: Array, places: Array, depths: Array) -> tuple[float, ...]:
+    """CLs at ``values``, from −ln CLs at ``places``; it falls on in proportion past the last."""
+    order = np.argsort(places)
+    depths = np.maximum.accumulate(np.clip(depths[order], 0, 700))
+    beyond = np.maximum(1, values / places.max())
+    return tuple(np.exp(-np.interp(values, places[order], depths) * beyond).tolist())
+
+
+def _guesses(profile: Profile, cl: float) -> tuple[float, Array]:
+    """Rough limits, observed and expected."""
+    try:
+        formula = AsymptoticCls(profile)
+    except HepinferError:  # no Asimov data, or no fit without a signal
+        observed = profile.crossing(sigmas(cl) ** 2, +1)
+        return observed, (observed - profile.estimate) * 1.4 ** np.array(BAND_SIGMAS)
+    median = formula.expected_limit(cl, 0)
+    return formula.limit(cl, median), median * 1.4 ** np.array(BAND_SIGMAS)
+
+
+def limit(model: Model, options: BandOptions) -> Limit:
+    """The CLs limit and its expected bands."""
+    with Runner(options, tested_range(model), "Toys for the limit") as runner:
+        generator = toys.Generator(runner)
+        test = ToyCls(generator, options)
+        guess, band_guesses = _guesses(test.profile, options.cl)
+        origin, found = test.observed(guess)
+        bands = test.expected(band_guesses) if options.expected else None
+    value, error = origin + float(found.distances[0]), float(found.errors[0])
+    check_possible(test.profile, value + 3 * error)
+    result = Limit(
+        poi=model.poi,
+        cl=options.cl,
+        limit=value,
+        error=error,
+        notes=(*beyond_range(model, value), *imprecise(found), *generator.notes),
+        diagnostics={"best_fit": test.profile.estimate, **generator.counts},
+    )
+    if bands is None:
+        return result
+    return replace(
+        result,
+        expected=tuple(np.sort(bands.distances).tolist()),
+        expected_errors=tuple(bands.errors.tolist()),
+        expected_from="post-fit toys",
+        cls=test.curve(bands, value),
+    )

@@ -1,0 +1,117 @@
+"""Expected counts before and after the fit, with their uncertainties."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.errors import InputError
+from hepinfer.model.binned import BinnedTerm, Region
+from hepinfer.model.model import Model
+from hepinfer.plugin import Options
+from hepinfer.results.yields import ChannelYields, Counts, Stack, Yields
+from hepinfer_frequentist.fit import in_coarse_bins, measurements, valid_fit
+
+_SMALL_STEP = 1e-3
+_DOUBLES_AT_ONCE = 2_000_000
+
+
+def yields(model: Model, options: Options) -> Yields:
+    """Every sample's counts at the start values and at the best fit.
+
+    Before the fit, each constrained parameter moves by its width and the effects add in
+    quadrature. After it, the full covariance is propagated linearly.
+    """
+    binned = in_coarse_bins(model)
+    regions = list(_regions(binned))
+    if not regions:
+        raise InputError("The model has no channel of counts, so no yields. Use `predict`.")
+    found = valid_fit(model)
+    widths = np.where(model.free, np.nan_to_num(measurements(model)[1]), 0)
+    before = _stacks(binned, model.start, np.diag(widths)[widths > 0], bounded=True)
+    after = _stacks(binned, found.x, _SMALL_STEP * _axes(found.covariance), bounded=False)
+    blinded = {c.name for c in model.spec.channels if c.blinded}
+    blinded.update(name for term in model.spec.terms for name in term.blinded)
+    channels = {}
+    for (region, data), prefit, postfit, signal in zip(
+        regions, before, after, _signals(binned), strict=True
+    ):
+        channels[region.name] = ChannelYields(
+            prefit=_stack(region, *prefit),
+            postfit=_stack(region, postfit[0], postfit[1] / _SMALL_STEP),
+            observed=None if region.name in blinded else tuple(data.tolist()),
+            edges=None if region.edges is None else tuple(region.edges.tolist()),
+            label=region.label,
+            signals=tuple(np.array(region.samples)[signal].tolist()),
+        )
+    notes = [
+        f"{name} is at its bound, where its linear uncertainty is only rough."
+        for name in found.at_bound
+        if name in model.spec.pois
+    ]
+    return Yields(channels=channels, notes=tuple(notes))
+
+
+def _regions(model: Model) -> Iterator[tuple[Region, Array]]:
+    for term, data in zip(model.terms, model.observed.parts, strict=True):
+        if isinstance(term, BinnedTerm):
+            yield from ((region, data[0, region.bins]) for region in term.regions)
+
+
+def _tables(model: Model, x: Array) -> list[Array]:
+    """Each region's (points, samples + total, bins + sum)."""
+    tables = []
+    for term, columns in zip(model.terms, model.columns, strict=True):
+        if isinstance(term, BinnedTerm):
+            for table in term.yields(x.take(columns, axis=1)):
+                for axis in (1, 2):
+                    table = np.append(table, table.sum(axis=axis, keepdims=True), axis=axis)
+                tables.append(table)
+    return tables
+
+
+def _axes(covariance: Array) -> Array:
+    """Independent 1σ displacements, one in each row."""
+    errors = np.sqrt(np.diag(covariance))
+    units = np.where(errors > 0, errors, 1.0)
+    values, vectors = np.linalg.eigh(covariance / np.outer(units, units))
+    return (errors[:, None] * vectors * np.sqrt(np.maximum(values, 0))).T[values > 1e-14]
+
+
+def _stacks(model: Model, x: Array, axes: Array, *, bounded: bool) -> list[tuple[Array, Array]]:
+    """Each region's table at ``x``, and the quadrature sum of its changes along ``axes``."""
+    centres = [table[0] for table in _tables(model, x[None])]
+    variances = [np.zeros_like(centre) for centre in centres]
+    each = max(1, _DOUBLES_AT_ONCE // sum(centre.size for centre in centres))
+    for first in range(0, len(axes), each):
+        ends = [x + side * axes[first : first + each] for side in (1, -1)]
+        if bounded:
+            ends = [np.clip(end, model.low, model.high) for end in ends]
+        for centre, variance, *moved in zip(
+            centres, variances, *(_tables(model, end) for end in ends), strict=True
+        ):
+            # The mean size of the two changes, so that a one-sided systematic counts.
+            sizes = np.abs(np.array(moved) - centre)
+            variance += (np.where(np.isfinite(sizes), sizes, sizes[::-1]).mean(axis=0) ** 2).sum(0)
+    return [
+        (centre, np.sqrt(variance)) for centre, variance in zip(centres, variances, strict=True)
+    ]
+
+
+def _signals(model: Model) -> list[Array]:
+    """For each region, which samples vanish with the parameter of interest."""
+    points = np.array([model.start, model.start])
+    if model.spec.pois:
+        points[:, model.index(model.poi)] = 0.0, 1.0
+    sums = [table[:, :-1, -1] for table in _tables(model, points)]
+    return [(off == 0) & (on != 0) for off, on in sums]
+
+
+def _stack(region: Region, values: Array, errors: Array) -> Stack:
+    rows = [
+        Counts(values=tuple(row[:-1]), errors=tuple(spread[:-1]), sum=row[-1], sum_error=spread[-1])
+        for row, spread in zip(values.tolist(), errors.tolist(), strict=True)
+    ]
+    return Stack(samples=dict(zip(region.samples, rows, strict=False)), total=rows[-1])
