@@ -111,7 +111,7 @@ class Evidence(Result):
             quantity = "ln Z" if self.log_bayes_factor is None else "ln B10"
             tables.append(Table("Estimators", ("estimator", quantity, "error", ""), rows))
         if curve := self.prior_widths:
-            points = zip(curve.widths, curve.values, curve.errors, strict=True)
+            points = zip(curve.widths, curve.log_bayes_factors, curve.errors, strict=True)
             widths = [(width, value, _rough(error)) for width, value, error in points]
             title = f"Dependence on the prior of {self.poi}"
             tables.append(Table(title, ("width", "ln B10", "error"), widths))

@@ -1,0 +1,241 @@
+"""Runs estimators to the wanted precision, checks one against another, and builds the result."""
+
+from __future__ import annotations
+
+import functools
+import math
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hepinfer import plugin
+from hepinfer.errors import NoAnswerError
+from hepinfer.model.model import Model
+from hepinfer.posterior import Posterior
+from hepinfer.posterior.hypotheses import Hypotheses, Point, difference
+from hepinfer.results.evidence import Estimator, Evidence, PriorWidths
+from hepinfer_evidence import chains, curves, importance, nested, quadrature
+from hepinfer_evidence.estimate import Attempt, Estimate, UnreliableError, signal_names
+
+PRECISION = 0.05
+_ESTIMATORS: dict[str, Callable[..., Estimate]] = {
+    "quadrature": quadrature.quadrature,
+    "importance": importance.importance,
+    "laplace": importance.laplace,
+    "bridge": chains.bridge,
+    "harmonic": chains.harmonic,
+    "tempering": chains.tempering,
+    "savage-dickey": chains.savage_dickey,
+    "nested": nested.nested,
+}
+_REMARKS = {
+    chains.PLAIN: "for comparison only: its variance is usually infinite",
+    chains.THERMODYNAMIC: "same draws; biased by the steps of the ladder",
+}
+_FEW_PARAMETERS = 30
+_ATTEMPTS, _MAX_EFFORT = 6, 400
+# The errors are estimated themselves, so three of them would raise false alarms.
+_SIGMAS = 4.0
+
+
+def unsuitable(method: str, model: Model, options: Any) -> str | None:
+    """Why a method cannot treat this model."""
+    if method == "nested" and model.free.sum() > nested.MAX_PARAMETERS:
+        return (
+            f"nested sampling is too slow and unreliable for {model.free.sum()} parameters "
+            f"(the limit is {nested.MAX_PARAMETERS}). Use --method bridge."
+        )
+    if method == "quadrature" and len(model.floating) > 2:
+        return "it takes at most two floating parameters. Use --method importance."
+    if method != "savage-dickey":
+        return None
+    hypotheses = Hypotheses(model, options)
+    if not hypotheses.nested or hypotheses.signal_prior is None:
+        return (
+            "it compares a model with itself at one value of a parameter of interest, which must "
+            "be free and have a prior of its own. Use --method auto."
+        )
+    if floating := hypotheses.posteriors[0].model.floating:
+        return (
+            f"without a signal {floating[0]!r} means nothing, and draws near a peak say nothing "
+            "of the density there. Fix it (--mass), or use --method auto."
+        )
+    return None
+
+
+def answer(method: str, model: Model, options: Any) -> Evidence:
+    """The Bayes factor by one estimator, or for ``auto`` by two that agree."""
+    if method == "auto" and _has_closed_form(model, options):
+        return plugin.delegate("evidence", "exact", model, options, "it has a closed form")
+    hypotheses = Hypotheses(model, options)
+    for posterior in hypotheses.posteriors:
+        posterior.check()
+    task = _Task(hypotheses, options)
+    if method == "auto":
+        return task.checked(model)
+    # Nested sampling is too slow to be held to a precision that nobody asked for.
+    precision = options.precision or (math.inf if method == "nested" else PRECISION)
+    return task.result(task.compare(method, precision))
+
+
+def _has_closed_form(model: Model, options: Any) -> bool:
+    offered = "exact" in plugin.backends("evidence")
+    return offered and plugin.unsuitable("evidence", "exact", model, options) is None
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    """One estimator's ln Z of each hypothesis."""
+
+    method: str
+    estimates: Sequence[Estimate]
+
+    @property
+    def point(self) -> Point:
+        return difference([estimate.point for estimate in self.estimates])
+
+    def agrees_with(self, other: _Comparison) -> bool:
+        gap, error = difference([self.point, other.point])
+        return not abs(gap) > _SIGMAS * (error or 0) + 1e-6
+
+    def rows(self, remark: str) -> Iterator[Estimator]:
+        value, error = self.point
+        yield Estimator(name=self.method, value=value, error=error, remark=remark)
+        for name in dict.fromkeys(name for one in self.estimates for name in one.others):
+            value, _ = difference([one.others.get(name, one.point) for one in self.estimates])
+            yield Estimator(name=name, value=value, error=None, remark=_REMARKS[name])
+
+    def __str__(self) -> str:
+        return f"{self.method} gives {self.point[0]:.3f} ± {self.point[1]:.2g}"
+
+
+class _Task:
+    """One question. Every run of an estimator gets random numbers that no other has."""
+
+    def __init__(self, hypotheses: Hypotheses, options: Any) -> None:
+        self.hypotheses, self.options, self._runs = hypotheses, options, 0
+
+    def run(self, method: str, posterior: Posterior, effort: float = 1.0) -> Estimate:
+        """ln Z from one run."""
+        if not posterior.names:
+            return Estimate(float(posterior.log_density(posterior.model.start)[0]), 0.0)
+        self._runs += 1
+        entropy = (self.options.seed, zlib.crc32(method.encode()), self._runs)
+        seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
+        attempt = Attempt(self.options.model_copy(update={"seed": seed}), effort)
+        more = (self.hypotheses.null,) if method == "savage-dickey" else ()
+        return _ESTIMATORS[method](posterior, attempt, *more)
+
+    def converge(self, method: str, posterior: Posterior, target: float, effort: float) -> Estimate:
+        """ln Z from ever longer runs, until its error is below ``target``."""
+        failures, before = 0, math.inf
+        for _ in range(_ATTEMPTS):
+            try:
+                estimate = self.run(method, posterior, effort)
+            except UnreliableError:
+                failures, effort = failures + 1, 3 * effort
+                if failures == 3:
+                    raise
+                continue
+            if estimate.error is None or estimate.error <= target:
+                return estimate
+            effort *= 1.4 * (estimate.error / target) ** 2
+            stuck, before = estimate.error > 0.95 * before, estimate.error
+            if (stuck and method == "quadrature") or not effort < _MAX_EFFORT:
+                break
+        raise NoAnswerError(
+            f"The error of ln Z by {method} is {before:.2g}, and bringing it to {target:.2g} would "
+            "take too many draws. Raise --precision, or use another --method."
+        )
+
+    def compare(self, method: str, precision: float, effort: float = 1.0) -> _Comparison:
+        """ln Z of each hypothesis, with ln B10 to ``precision``."""
+        first, *others = self.hypotheses.posteriors
+        if method == "savage-dickey":
+            ratio = self.converge(method, first, precision, effort)
+            return _Comparison(method, [ratio, Estimate(0.0, 0.0)])
+        second = [self.converge(method, one, precision / math.sqrt(2), effort) for one in others]
+        left = math.sqrt(precision**2 - sum((one.error or 0) ** 2 for one in second))
+        return _Comparison(method, [self.converge(method, first, left, effort), *second])
+
+    def checked(self, model: Model) -> Evidence:
+        """The first estimator of the plan that works, confirmed by the next that does."""
+        plan, reason = self._plan()
+        precision = self.options.precision or PRECISION
+        targets = (precision, 2 * max(precision, PRECISION))
+        found: list[_Comparison] = []
+        failures = []
+        for method in plan:
+            if len(found) < 2 and not unsuitable(method, model, self.options):
+                try:
+                    found.append(self.compare(method, targets[len(found)]))
+                except NoAnswerError as error:
+                    failures.append(f"{method}: {str(error).split('. ')[0].rstrip('.')}.")
+        if len(found) < 2:
+            lone = f"Only {found[0]}, and no second estimator confirms it." if found else ""
+            raise NoAnswerError(
+                f"{lone or 'No estimator gives a trustworthy Bayes factor.'} {' '.join(failures)} "
+                "Raise --precision or --max-draws, or fix or constrain ill-determined parameters."
+            )
+        if not found[0].agrees_with(found[1]):
+            found = [
+                self.compare(c.method, t, effort=6.0) for c, t in zip(found, targets, strict=True)
+            ]
+        best, check = found
+        if not best.agrees_with(check):
+            raise NoAnswerError(
+                f"Two estimators of ln B10 disagree, even with six times the draws: {best} and "
+                f"{check}. The posterior may have modes or tails that one of them misses. Look at "
+                "it with `hepinfer sample --method tempering`, and narrow the priors if so."
+            )
+        reason += f"; {check.method} confirms it"
+        notes = [f"Passed over {failure}" for failure in failures]
+        return replace(self.result(best, check, notes), method=best.method, reason=reason)
+
+    def _plan(self) -> tuple[list[str], str]:
+        posteriors = self.hypotheses.posteriors
+        size = max(len(posterior.names) for posterior in posteriors)
+        count = f"{size} parameter{'s' * (size != 1)} float{'s' * (size == 1)}"
+        if size <= quadrature.EXACT_UP_TO:
+            return ["quadrature", "importance", "bridge", "tempering"], f"only {count}"
+        if size > _FEW_PARAMETERS:
+            return ["bridge", "savage-dickey", "harmonic", "tempering"], count
+        scanned = max(len(one.model.floating) for one in posteriors) == 1
+        return ["importance", *["quadrature"] * scanned, "bridge", "tempering", "harmonic"], count
+
+    def result(
+        self, best: _Comparison, check: _Comparison | None = None, notes: Sequence[str] = ()
+    ) -> Evidence:
+        """The result, with the curves that come with it."""
+        hypotheses, estimates = self.hypotheses, best.estimates
+        first, posterior = estimates[0], hypotheses.posteriors[0]
+        exact = len(posterior.names) <= quadrature.EXACT_UP_TO and best.method == "quadrature"
+        wants_draws = posterior.model.floating or not (exact or best.method == "laplace")
+        if first.cloud is None and signal_names(posterior) and wants_draws:
+            drawn = self.converge("importance", posterior, math.inf, 1.0)
+            first = replace(first, cloud=drawn.cloud)
+        return hypotheses.result(
+            [estimate.value for estimate in estimates],
+            [estimate.error for estimate in estimates],
+            absolute=best.method != "savage-dickey",
+            notes=notes,
+            estimators=(*best.rows("the answer"), *(check.rows("the check") if check else ())),
+            prior_widths=self._widths(best, first, exact or best.method == "laplace"),
+            posteriors=curves.posteriors(posterior, first.cloud) if first.cloud else {},
+            diagnostics={
+                key: one.diagnostics for key, one in zip(("h1", "h0"), estimates, strict=False)
+            },
+        )
+
+    def _widths(self, best: _Comparison, first: Estimate, cheap: bool) -> PriorWidths | None:
+        hypotheses, second = self.hypotheses, best.estimates[-1]
+        if cheap:
+            return hypotheses.exact_widths(
+                lambda one: self.run(best.method, one).point, *second.point
+            )
+        method = "importance" if best.method == "quadrature" else best.method
+        points = curves.by_width(hypotheses, first, functools.partial(self.run, method))
+        return hypotheses.widths(points, second.point)

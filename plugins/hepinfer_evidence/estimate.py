@@ -1,0 +1,83 @@
+"""What every estimator is given, and what it returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.errors import NoAnswerError
+from hepinfer.posterior import Posterior
+from hepinfer.posterior.hypotheses import Point
+from hepinfer_evidence.weights import MAX_PARETO_K, pareto_k
+
+
+class UnreliableError(NoAnswerError):
+    """An estimator's own diagnostic has failed. More draws may cure that."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One run of an estimator: the options with a seed of its own, and a multiple of its draws."""
+
+    options: Any
+    effort: float
+
+    def draws(self, usual: float) -> int:
+        """The number of draws to make."""
+        return max(256, min(round(usual * self.effort), self.options.max_draws))
+
+    def rng(self) -> np.random.Generator:
+        """The random numbers of steps that do not go through a `Runner`."""
+        return np.random.default_rng(self.options.seed)
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """Weighted draws of the parameter of interest and any floating ones: (n,) or (chains, n)."""
+
+    values: dict[str, Array]
+    log_weights: Array
+
+    @classmethod
+    def of(cls, posterior: Posterior, x: Array, log_weights: Array | None = None) -> Cloud:
+        """From full points, shape (..., P)."""
+        model = posterior.model
+        values = {name: x[..., model.index(name)].copy() for name in signal_names(posterior)}
+        return cls(values, np.zeros(x.shape[:-1]) if log_weights is None else log_weights)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """ln Z and its error. ``others`` are rival estimates from the same draws, by name."""
+
+    value: float
+    error: float | None
+    cloud: Cloud | None = None
+    diagnostics: dict[str, Any] = field(default_factory=dict)
+    others: dict[str, Point] = field(default_factory=dict)
+
+    @property
+    def point(self) -> Point:
+        """The value and its error."""
+        return self.value, self.error
+
+
+def signal_names(posterior: Posterior) -> list[str]:
+    """The floating parameters and then that of interest, as far as they are free."""
+    model = posterior.model
+    names = dict.fromkeys([*model.floating, *model.spec.pois[:1]])
+    return [name for name in names if name in posterior.names]
+
+
+def checked_tail(log_weights: Array, remedy: str) -> float:
+    """Pareto k̂ of some weights, if it allows trust in their mean."""
+    shape = pareto_k(log_weights)
+    if not shape < MAX_PARETO_K:
+        raise UnreliableError(
+            f"A few draws carry the average (Pareto k̂ = {shape:.2f}, above {MAX_PARETO_K}), so "
+            f"neither it nor its error can be trusted. {remedy}"
+        )
+    return shape

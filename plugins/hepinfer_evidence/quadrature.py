@@ -1,0 +1,167 @@
+"""Iterated adaptive quadrature, with importance sampling over the parameters that remain."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.errors import NoAnswerError
+from hepinfer.fitting.quadrature import integrate
+from hepinfer.posterior import Posterior
+from hepinfer.posterior.laplace import log_volume, root_of_inverse
+from hepinfer_evidence.estimate import Attempt, Estimate, checked_tail, signal_names
+from hepinfer_evidence.importance import importance
+from hepinfer_evidence.mixture import log_spread, spread
+from hepinfer_evidence.weights import log_mean, shares
+
+EXACT_UP_TO = 2
+_DRAWS, _HEAVY = 16_000, 0.3
+_MASS_PANELS = 32
+# On an axis without end, panels reach sinh(17) ≈ 10⁷ widths, as far as the posterior is checked.
+_STEPS = np.array([-17.0, -6.0, -2.5, 0.0, 2.5, 6.0, 17.0])
+
+
+def quadrature(posterior: Posterior, attempt: Attempt) -> Estimate:
+    """Z by quadrature: over up to two parameters in all, and otherwise over strength and mass.
+
+    In the second case each node fits the other parameters and integrates them by Laplace's method.
+    Importance sampling at nodes drawn by their weight then removes that approximation. It is valid
+    if those parameters have one mode at each node and Pareto k̂ is below 0.7.
+    """
+    exact = len(posterior.names) <= EXACT_UP_TO
+    signal = signal_names(posterior)
+    if not exact and not signal:
+        return importance(posterior, attempt)
+    if not exact and not posterior.model.floating and len(posterior.space.approximation.peaks) > 1:
+        raise NoAnswerError(
+            "The posterior has several modes, and quadrature over the strength alone would follow "
+            "only one. Use --method importance."
+        )
+    axes = list(dict.fromkeys([*signal, *posterior.names])) if exact else signal
+    grid = _Grid(posterior, axes, exact, attempt.options.precision)
+    value, error, nodes = grid.integrate(np.empty((1, 0)))
+    diagnostics = {"axes": axes, "nodes": len(nodes.points), "quadrature_error": float(error[0])}
+    estimate = Estimate(float(value[0]), float(error[0]), None, diagnostics)
+    if exact:
+        return estimate
+    weights = grid.corrections(nodes, attempt.draws(_DRAWS), attempt.rng())
+    diagnostics |= {
+        "pareto_k": checked_tail(weights, "Use --method bridge."),
+        "draws": len(weights),
+    }
+    correction, noise = log_mean(weights)
+    return replace(estimate, value=estimate.value + correction, error=math.hypot(noise, error[0]))
+
+
+@dataclass(frozen=True)
+class _Nodes:
+    """Points on all the axes, the integral that each belongs to, and ln of its share of that."""
+
+    points: Array
+    owner: Array
+    log_share: Array
+
+
+class _Grid:
+    """The posterior on some axes, with any other parameters integrated by Laplace's method."""
+
+    def __init__(
+        self, posterior: Posterior, axes: list[str], exact: bool, precision: float | None
+    ) -> None:
+        self.posterior, self.axes, self.exact = posterior, axes, exact
+        self.space = space = posterior.space
+        self.held, self.moves = [space.names.index(name) for name in axes], space.moving(axes)
+        self.order, self.tolerance = (17, 1e-9) if exact else (7, min(2e-3, (precision or 1) / 10))
+
+    def integrate(self, outer: Array) -> tuple[Array, Array, _Nodes]:
+        """For each row of values on the first axes: ln of the integral over the others, its
+        relative error, and its nodes.
+        """
+        level, count = outer.shape[1], len(outer)
+        if level == len(self.axes):
+            parts = np.array_split(outer, 1 + count * len(self.moves) // self.space.batch)
+            value = np.concatenate([self._log_density(part) for part in parts])
+            return value, np.zeros(count), _Nodes(outer, np.arange(count), np.zeros(count))
+        axis = _Axis(self.posterior, self.axes[level])
+        errors: list[Array] = []
+        below: list[_Nodes] = []
+
+        def integrand(owner: Array, t: Array) -> Array:
+            x, log_slope = axis.values(t)
+            value, error, nodes = self.integrate(np.column_stack([outer[owner], x]))
+            below.append(replace(nodes, owner=nodes.owner + sum(map(len, errors))))
+            errors.append(error)
+            return value + log_slope
+
+        found = integrate(integrand, np.tile(axis.edges, (count, 1)), self.tolerance, self.order)
+        inner, serial = np.concatenate(errors), np.concatenate([nodes.owner for nodes in below])
+        # By serial number. A point of a panel that was halved has no share.
+        owner, log_share = np.zeros(len(inner), int), np.full(len(inner), -np.inf)
+        owner[found.serial] = found.owner
+        log_share[found.serial] = found.log_term - np.fmax(found.log_value, -1e300)[found.owner]
+        error = found.error + np.bincount(owner, np.exp(log_share) * inner, count)
+        share = log_share[serial] + np.concatenate([nodes.log_share for nodes in below])
+        points, kept = np.concatenate([nodes.points for nodes in below]), share > -40
+        return found.log_value, error, _Nodes(points[kept], owner[serial[kept]], share[kept])
+
+    def _points(self, values: Array) -> Array:
+        x = np.tile(self.space.to_model(self.space.centre), (len(values), 1))
+        x[:, self.space.free[self.held]] = values
+        return x
+
+    def _log_density(self, values: Array) -> Array:
+        if self.exact:
+            return self.posterior.log_density(self._points(values))
+        u, value, roots = self._fit(values)
+        return value + log_volume(roots) - np.log(self.space.warp(u)[1][:, self.held]).sum(axis=1)
+
+    def _fit(self, values: Array) -> tuple[Array, Array, Array]:
+        """The modes of the other parameters, their log density, and roots of their covariance."""
+        start = self.space.from_model(self._points(values))
+        fix = dict(zip(self.axes, start[:, self.held].T, strict=True))
+        u, value, precision = self.space.modes(fix, start, tolerance=1e-4)
+        return u, value, root_of_inverse(precision[:, self.moves[:, None], self.moves])
+
+    def corrections(self, nodes: _Nodes, count: int, rng: np.random.Generator) -> Array:
+        """Log weights whose mean is the true integral over the one by Laplace's method."""
+        if not len(nodes.points):
+            return np.full(count, -np.inf)
+        drawn = np.sort(rng.choice(len(nodes.points), count, p=shares(nodes.log_share)))
+        weights = []
+        for batch in np.array_split(drawn, 1 + count * len(self.moves) // self.space.batch):
+            distinct, which = np.unique(batch, return_inverse=True)
+            u, value, roots = (part[which] for part in self._fit(nodes.points[distinct]))
+            pulls = spread(rng, len(u), len(self.moves), _HEAVY)
+            u[:, self.moves] += (roots @ pulls[:, :, None])[:, :, 0]
+            weights.append(self.space.log_density(u) - value - log_spread(pulls, _HEAVY))
+        return np.concatenate(weights)
+
+
+class _Axis:
+    """A parameter as centre + width × sinh t, with the panels of t to start from.
+
+    A floating mass may peak anywhere, so its width is its whole range and its panels are even.
+    """
+
+    def __init__(self, posterior: Posterior, name: str) -> None:
+        space, i = posterior.space, posterior.names.index(name)
+        laplace, self.low, self.high = space.approximation, space.low[i], space.high[i]
+        peaks = space.to_model(laplace.peaks)[:, space.free[i]]
+        self.centre, self.width, marks = peaks[0], space.widths[i], _STEPS
+        if name in posterior.model.floating:
+            self.width = self.high - self.low
+            marks = self._inverse(np.linspace(self.low, self.high, _MASS_PANELS + 1))
+        ends = self._inverse(np.array([self.low, self.high]))
+        ends = np.where(np.isfinite(ends), ends, _STEPS[[0, -1]])
+        self.edges = np.unique(np.clip(np.r_[ends, marks, self._inverse(peaks)], *ends))
+
+    def _inverse(self, x: Array) -> Array:
+        return np.arcsinh((x - self.centre) / self.width)
+
+    def values(self, t: Array) -> tuple[Array, Array]:
+        """The parameter, and ln of its derivative."""
+        x = np.clip(self.centre + self.width * np.sinh(t), self.low, self.high)
+        return x, np.log(self.width * np.cosh(t))
