@@ -70,14 +70,14 @@ class LimitCurve:
 class BackgroundCheck:
     """How well the background function does.
 
-    ``p`` is the goodness of the fit with the best signal. ``spurious`` is the signal strength
+    ``p`` is the goodness of the fit with the best signal, or a ``bound``. ``spurious`` is the signal strength
     fitted, at each mass of the local curve, to the signal-free expectation of the ``alternative``
     function; ``spurious_z`` is the same in standard deviations.
     """
 
-    deviance: float
-    p: float
-    error: float
+    p: float | None = None
+    error: float = 0.0
+    bound: bool = False
     alternative: str = ""
     spurious: tuple[float, ...] = ()
     spurious_z: tuple[float, ...] = ()
@@ -150,7 +150,10 @@ class Search(Result):
         return tables
 
     def _background_table(self, check: BackgroundCheck) -> Table:
-        rows = [("goodness of fit with signal, p", with_numerical_error(check.p, check.error))]
+        p = "not available"
+        if check.p is not None:
+            p = f"< {check.p:.2g}" if check.bound else with_numerical_error(check.p, check.error)
+        rows = [("goodness of fit with signal, p", p)]
         if check.spurious:
             masses, places = self.curve.masses, range(len(check.spurious))
             at_peak = min(places, key=lambda i: abs(masses[i] - self.mass))

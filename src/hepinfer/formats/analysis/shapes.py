@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import numbers
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -21,11 +20,14 @@ from hepinfer.formats.analysis.sections import (
     Sources,
     Text,
 )
+from hepinfer.formats.analysis.starts import started
+from hepinfer.model.formula import Formula
 from hepinfer.model.parameters import Parameter
 from hepinfer.model.shapes.base import CallableShape, FormulaShape, Shape, Slot
 from hepinfer.model.shapes.catalogue import MAX_DEGREE, named_shape
 from hepinfer.model.shapes.mixture import Component, Quantity, names_in
 from hepinfer.model.shapes.morphing import Morphing
+from hepinfer.model.specification import Channel, Sample, parameter_names
 
 if TYPE_CHECKING:
     from hepinfer.model.term import Term
@@ -79,8 +81,6 @@ class ShapeSample(SampleSection):
 
 def build(channel: ShapeChannel, context: Context) -> tuple[Term, list[Parameter]]:
     """The term of a channel and the parameters of its shapes, started near their best fit."""
-    from hepinfer.formats.analysis.starts import started
-
     reader = _Reader(channel, context)
     components = []
     for name, sample in channel.shapes.items():
@@ -166,9 +166,7 @@ class _Reader:
         asked = [mass] if isinstance(mass, float) else []
         for name in names_in(mass):
             settings = self.context.parameters.get(name)
-            if settings and (
-                name == mass or name in getattr(self.context, "search_over", ("mass",))
-            ):
+            if settings and (name == mass or name in self.context.search_over):
                 asked += settings.range or [settings.start_or(low)]
         if asked and (min(asked) < low or max(asked) > high):
             raise InputError(
@@ -178,12 +176,10 @@ class _Reader:
 
     def declare_the_rest(self, component: Component) -> None:
         """Declare what only formulas name. An unlisted name is taken for a slip of the pen."""
-        from hepinfer.model.specification import Channel, Sample, parameter_names
-
         context, nothing = self.context, self.channel.observed
         units = [Sample("", nothing, modifiers) for modifiers in self.channel.modifiers.values()]
         shared = {*parameter_names([Channel("", nothing, (*self.channel.templates, *units))])}
-        listed = {*context.parameters, *context.pois, *getattr(context, "search_over", ("mass",))}
+        listed = {*context.parameters, *context.pois, *context.search_over}
         for name in (*names_in(component.size), *component.shape_names):
             if name in self.parameters or name in shared:
                 continue
@@ -199,8 +195,6 @@ class _Reader:
 
 
 def _parsed(key: str, given: Any) -> Quantity:
-    from hepinfer.model.formula import Formula
-
     quantity = given
     if isinstance(given, str):
         if given.strip().isidentifier() and given.strip() != "pi":
@@ -209,9 +203,12 @@ def _parsed(key: str, given: Any) -> Quantity:
         if formula.names:
             return formula
         quantity = float(formula({}))
-    if isinstance(quantity, numbers.Real) and not isinstance(quantity, bool):
-        if math.isfinite(quantity):
-            return float(quantity)
+    if (
+        isinstance(quantity, numbers.Real)
+        and not isinstance(quantity, bool)
+        and abs(quantity) < 1e300
+    ):
+        return float(quantity)
     raise InputError(
         f"{key!r} should be a finite number, a parameter's name or a formula, not {given!r:.60}. "
         "Ranges and start values go under 'parameters'."

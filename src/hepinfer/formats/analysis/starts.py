@@ -94,7 +94,7 @@ class _Guess:
         """Some of the components, probed at the present values and across the search range."""
         moving = [
             name
-            for name in getattr(self.context, "search_over", ("mass",))
+            for name in self.context.search_over
             if name in self.free and np.isfinite(self.bounds[name]).all()
         ][:2]
         # Irrational steps keep the probes from all lying alike within their bins.
@@ -166,7 +166,7 @@ class _Guess:
 
     def require_starts(self) -> None:
         """Without data, the file must say what the background looks like."""
-        searched = {*self.context.pois, *getattr(self.context, "search_over", ("mass",))}
+        searched = {*self.context.pois, *self.context.search_over}
         if missing := [name for name in self.open if name not in searched]:
             raise InputError(
                 f"The channel is blind, so no data can set {', '.join(missing)}. "
@@ -180,7 +180,7 @@ class _Guess:
         values that are returned have them put back.
         """
         given = {name: self.values[name] for name in self.given}
-        signals = {*self.context.pois, *getattr(self.context, "search_over", ("mass",))}
+        signals = {*self.context.pois, *self.context.search_over}
         peaks = [c for c in self.components if c.shape.peak or signals & {*c.shape_names}]
         smooth = tuple(c for c in self.components if c not in peaks)
         unset, expected = self.open, np.zeros(len(self.counts))

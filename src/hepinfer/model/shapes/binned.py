@@ -8,6 +8,7 @@ import numpy as np
 
 from hepinfer.arrays import Array, doubles
 from hepinfer.model.binned import BinnedTerm, Region
+from hepinfer.model.densities import counts_batch
 from hepinfer.model.shapes.base import Sloped
 from hepinfer.model.shapes.mixture import Mixture, Spectrum, bin_areas, per_unit_area
 
@@ -35,6 +36,8 @@ class BinnedShapes(BinnedTerm):
         self.regions = (Region(spectrum.name, bins, samples, self.edges, spectrum.label),)
         self._rules = [spectrum.rule(c, self.edges, _TOLERANCE) for c in spectrum.components]
         self._rebinned = not np.array_equal(edges, spectrum.edges)
+        peaks = [c for c in spectrum.components if c.shape.normalised]
+        self._of_peaks = sorted({self.mixture.column[n] for c in peaks for n in c.shape_names})
 
     def _portion(self, i: int, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
         shape = self.spectrum.components[i].shape
@@ -67,6 +70,19 @@ class BinnedShapes(BinnedTerm):
     def jacobian(self, x: Array) -> tuple[Array, Array]:
         slopes = np.zeros((*x.shape, len(self.observed)))
         return self._sum(x, slopes), slopes.swapaxes(1, 2)
+
+    def curvature(self, x: Array, data: Array) -> tuple[Array, Array, Array]:
+        rates, jacobian = self.jacobian(x)
+        value, residual, weight = counts_batch(doubles(data), rates)
+        slopes, own = jacobian.swapaxes(1, 2), self._of_peaks
+        with np.errstate(all="ignore"):
+            matrix = (slopes * weight[:, None]) @ jacobian
+            # A peak centred on its only events has no slope in their bin, so they give its
+            # position no curvature. The expected information stands in for the second derivative.
+            inverse = np.where(rates > 0, 1 / rates, 0.0)[:, :, None]
+            expected = (slopes[:, own] ** 2 @ inverse)[:, :, 0]
+            matrix[:, own, own] = np.maximum(matrix[:, own, own], expected)
+            return -value, -(slopes @ residual[:, :, None])[:, :, 0], matrix
 
     def yields(self, x: Array) -> list[Array]:
         with np.errstate(all="ignore"):

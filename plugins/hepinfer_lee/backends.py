@@ -1,0 +1,173 @@
+"""The search backends. They share the fits of the data, and differ in the global p-value."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from hepinfer.errors import InputError
+from hepinfer.model.model import Model
+from hepinfer.results.search import Peak, Search
+from hepinfer_lee import gaussian
+from hepinfer_lee.background import check_background
+from hepinfer_lee.curves import limit_curve, local_curve
+from hepinfer_lee.hunt import Hunt, is_spectrum
+from hepinfer_lee.options import AutoOptions, SearchOptions, ToyOptions, UpcrossingOptions
+from hepinfer_lee.toys import Estimate, toy_estimate
+
+# Plain toys need fewer fits than injected ones if the Gaussian bound on p is above this.
+_COMMON = 0.1
+# Past this local Z, an injected signal no longer lands within a standard deviation of its aim.
+_FARTHEST = 15.0
+_LISTED, _WORTH_LISTING = 5, 1.0
+_GAUSSIAN_ONLY = "This method holds in the Gaussian limit, and can be far off at low counts."
+
+
+def unsearchable(model: Model, options: SearchOptions) -> str | None:
+    """Why the model cannot be searched, if so."""
+    if not model.spec.search_over:
+        return (
+            "the model has no mass to search over. Name one under 'search_over' in the analysis "
+            "file, or use `significance`."
+        )
+    if len(model.floating) > 2:
+        return f"{len(model.floating)} parameters float, and the most is 2. Hold one (--fix)."
+    for name in model.floating:
+        if not math.isfinite(model.high[model.index(name)] - model.low[model.index(name)]):
+            return f"{name!r} has no finite range. Give it one (--range {name}=LOW:HIGH)."
+    if not model.free[model.index(model.poi)] or model.poi in model.spec.search_over:
+        return f"{model.poi!r} is no free signal strength. Free it, or choose another (--poi)."
+    return None
+
+
+def not_a_spectrum(model: Model, options: SearchOptions) -> str | None:
+    """Why a method that looks at the signal's shape does not apply, if so."""
+    if not is_spectrum(model):
+        return unsearchable(model, options) or (
+            "it needs binned or unbinned channels with symmetric constraints. Use --method toys."
+        )
+    return unsearchable(model, options)
+
+
+def auto(model: Model, options: AutoOptions) -> Search:
+    """Toys of the cheaper kind, with Rice's formula, local toys and background checks beside."""
+    hunt = Hunt(model, options.two_sided)
+    if hunt.cells is None:
+        found = _result(model, hunt, toy_estimate(hunt, hunt.z, options, False), options)
+        return replace(found, method="toys", reason="the likelihood is not that of a spectrum")
+    bound = gaussian.rice(hunt, hunt.z, gaussian.geometry(hunt))
+    if hunt.z > _FARTHEST:
+        method, reason = "upcrossings", f"no toys reach beyond {_FARTHEST:g}σ"
+        estimate = Estimate(bound)
+    elif bound.p > _COMMON:
+        method, reason = "toys", "background alone often gives such a peak"
+        estimate = toy_estimate(hunt, hunt.z, options, False)
+    else:
+        method, reason = "importance", "few plain toys would reach the data"
+        estimate = toy_estimate(hunt, hunt.z, options, True)
+    found = _result(model, hunt, estimate, options, options.checks)
+    if options.checks and 0 < hunt.z <= _FARTHEST and model.floating:
+        fixed = Hunt(model.with_parameters(fix=found.position), options.two_sided)
+        found = replace(found, local_toys=toy_estimate(fixed, hunt.z, options, True).tail)
+    return replace(found, method=method, reason=reason)
+
+
+def toys(model: Model, options: ToyOptions) -> Search:
+    """The share of toys without signal whose best peak is as significant as the data's."""
+    hunt = Hunt(model, options.two_sided)
+    return _result(model, hunt, toy_estimate(hunt, hunt.z, options, False), options)
+
+
+def importance(model: Model, options: ToyOptions) -> Search:
+    """The same p-value as `toys`, from weighted toys of which about half are in the tail."""
+    hunt = Hunt(model, options.two_sided)
+    return _result(model, hunt, toy_estimate(hunt, hunt.z, options, True), options)
+
+
+def upcrossings(model: Model, options: UpcrossingOptions) -> Search:
+    """The bound of Gross and Vitells."""
+    hunt = Hunt(model, options.two_sided)
+    if options.rice:
+        estimate = Estimate(gaussian.rice(hunt, hunt.z, gaussian.geometry(hunt)))
+    else:
+        estimate = gaussian.upcrossings(hunt, options)
+    return _result(model, hunt, replace(estimate, notes=(_GAUSSIAN_ONLY,)), options)
+
+
+def gaussian_process(model: Model, options: ToyOptions) -> Search:
+    """The exact p-value of the Gaussian limit."""
+    hunt = Hunt(model, options.two_sided)
+    estimate = gaussian.gaussian_process(hunt, options)
+    return _result(model, hunt, replace(estimate, notes=(_GAUSSIAN_ONLY,)), options)
+
+
+def rule_of_thumb(model: Model, options: SearchOptions) -> Search:
+    """The trials factor from the range and the resolution alone."""
+    if len(model.floating) > 1:
+        raise InputError("The rule of thumb is for one mass. Use --method upcrossings, or --fix.")
+    hunt = Hunt(model, options.two_sided)
+    estimate = gaussian.rule_of_thumb(hunt)
+    return _result(model, hunt, replace(estimate, notes=(_GAUSSIAN_ONLY,)), options)
+
+
+def _result(
+    model: Model, hunt: Hunt, estimate: Estimate, options: SearchOptions, checks: bool = False
+) -> Search:
+    best, local, curve = hunt.peaks.x[0], hunt.local(hunt.z), local_curve(hunt)
+    sizes = gaussian.geometry(hunt) if hunt.cells else None
+    position = hunt.position(best)
+    checked = hunt.cells and (checks or options.alternative)
+    found = Search(
+        poi=model.poi,
+        mass=next(iter(position.values())),
+        position=position,
+        strength=float(best[model.index(model.poi)]),
+        q0=hunt.z**2,
+        sides=hunt.sides,
+        local=local,
+        global_=estimate.tail,
+        trials_factor=math.exp(estimate.tail.log_p - local.log_p),
+        cross_checks={"Rice's formula": gaussian.rice(hunt, hunt.z, sizes)} if sizes else {},
+        peaks=_peaks(hunt, sizes),
+        background=check_background(hunt, options) if checked else None,
+        curve=curve,
+        limits=limit_curve(model, hunt, np.array(curve.masses), options)
+        if options.limits
+        else None,
+        best_fit=dict(zip(model.names, best.tolist(), strict=True)),
+        null_fit=dict(zip(model.names, hunt.null.x[0].tolist(), strict=True)),
+        diagnostics={**estimate.diagnostics, "grid_points": len(hunt.grid.rows)},
+    )
+    return replace(found, notes=(*estimate.notes, *_warnings(hunt, found)))
+
+
+def _peaks(hunt: Hunt, sizes: tuple[float, float] | None) -> tuple[Peak, ...]:
+    pairs = zip(hunt.peaks.x, np.sqrt(hunt.q(hunt.peaks)).tolist(), strict=True)
+    return tuple(
+        Peak(
+            position=hunt.position(x),
+            strength=float(x[hunt.model.index(hunt.model.poi)]),
+            z=z,
+            p=hunt.local(z).p,
+            global_p=gaussian.rice(hunt, z, sizes).p if sizes else None,
+        )
+        for x, z in pairs
+        if z >= min(hunt.z, _WORTH_LISTING) and z > 0
+    )[:_LISTED]
+
+
+def _warnings(hunt: Hunt, found: Search) -> list[str]:
+    model, notes = hunt.model, []
+    for name in model.floating if hunt.z else ():
+        if found.position[name] in (model.low[model.index(name)], model.high[model.index(name)]):
+            notes.append(f"The best {name!r} is at an end of its range.")
+    if missed := int((~hunt.scan.converged).sum()):
+        notes.append(f"{missed} fits of the local curve did not converge; it may be low there.")
+    if found.background and found.background.p is not None and found.background.p < 0.01:
+        notes.append(
+            "The model fits the data poorly even with a signal, so the peak may be a flaw of the "
+            "background function. Try a more flexible one."
+        )
+    return notes

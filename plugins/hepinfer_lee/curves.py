@@ -1,0 +1,78 @@
+"""Local significances and upper limits against mass."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.model.model import Model
+from hepinfer.parallel import Runner
+from hepinfer.plugin import answer
+from hepinfer.results.search import LimitCurve, LocalCurve
+from hepinfer_lee.hunt import Hunt
+from hepinfer_lee.options import SearchOptions
+
+
+def _by_mass(hunt: Hunt, values: Array) -> Array:
+    return values.reshape(hunt.grid.points.shape[:2])[hunt.grid.pulls == 0]
+
+
+def ridge(hunt: Hunt) -> Array:
+    """For each mass inside the range, the row of the grid with the best width."""
+    rows = _by_mass(hunt, np.arange(len(hunt.grid.rows)))
+    return rows[np.arange(len(rows)), hunt.q(hunt.scan)[rows].argmax(axis=1)]
+
+
+def local_curve(hunt: Hunt) -> LocalCurve:
+    """The fixed-mass fits of the data."""
+    model, z, rows = hunt.model, np.sqrt(hunt.q(hunt.scan)), ridge(hunt)
+    mass, *width = (model.index(name) for name in hunt.position(model.start))
+    surface = len(model.floating) == 2
+    return LocalCurve(
+        masses=tuple(hunt.grid.rows[rows, mass].tolist()),
+        z=tuple(z[rows].tolist()),
+        p=tuple(hunt.local(each).p for each in z[rows]),
+        strength=tuple(hunt.scan.x[rows, model.index(model.poi)].tolist()),
+        widths=tuple(hunt.grid.points[0, :, width[0]].tolist()) if surface else (),
+        surface=tuple(map(tuple, _by_mass(hunt, z).tolist())) if surface else (),
+    )
+
+
+def _limit(shared: tuple[Model, SearchOptions], task: Any, rng: np.random.Generator) -> Any:
+    model, options = shared
+    given = options.model_dump(include={"cl", "precision"}, exclude_none=True)
+    seed = int(rng.integers(2**31))
+    found = answer(
+        "limit", model.with_parameters(fix=task), options.limit_method, seed=seed, **given
+    )
+    expected = np.array(found.expected or ())
+    return {
+        "limit": found.limit,
+        "error": found.error,
+        "expected": expected,
+        "method": found.method,
+    }
+
+
+def limit_curve(model: Model, hunt: Hunt, masses: Array, options: SearchOptions) -> LimitCurve:
+    """Limits at the best mass and evenly along ``masses``; any width stays at its best value."""
+    best = hunt.position(hunt.peaks.x[0])
+    name = next(iter(best))
+    places = np.linspace(0, len(masses) - 1, options.limit_points)
+    masses = np.union1d(np.interp(places, np.arange(len(masses)), masses), [best[name]]).tolist()
+    local = options.model_copy(update={"scheduler": None})
+    with Runner(options, (model, local), "limits") as runner:
+        found = runner.map(_limit, [best | {name: mass} for mass in masses])
+    observed, errors, expected, methods = (
+        [each[key].tolist() for each in found] for key in ("limit", "error", "expected", "method")
+    )
+    return LimitCurve(
+        cl=options.cl,
+        masses=tuple(masses),
+        observed=tuple(observed),
+        errors=tuple(errors),
+        expected=tuple(map(tuple, expected)),
+        methods=tuple(methods),
+    )

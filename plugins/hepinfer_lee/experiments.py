@@ -1,0 +1,145 @@
+"""Toy experiments, and the floating-mass statistic of each."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.fitting.minimise import Minima, minimise
+from hepinfer.model.data import Data
+from hepinfer.model.model import Model
+from hepinfer_lee.cells import EMPTY, Cells
+from hepinfer_lee.grid import Grid
+from hepinfer_lee.hunt import Hunt, fit_fixed, fit_null
+from hepinfer_lee.screen import fit_backgrounds, screen_of
+
+_TOLERANCE = 1e-5
+# With this share of plain toys among the injected ones, no weight exceeds its inverse.
+_PLAIN_SHARE = 0.02
+
+
+@dataclass
+class Statistics:
+    """√q₀ of some toys, and whether each was fitted, needed a second attempt, or still failed."""
+
+    z: Array
+    fitted: Array
+    retried: Array
+    failed: Array
+
+    @classmethod
+    def of(cls, count: int) -> Statistics:
+        """Toys that have not been fitted yet."""
+        return cls(np.zeros(count), *np.zeros((3, count), bool))
+
+    def record(self, toys: Array, null: Minima, fits: Minima) -> None:
+        """Take in fits with a signal, of which one toy may have several."""
+        with np.errstate(invalid="ignore"):
+            np.fmax.at(self.z, toys, np.sqrt(2 * (null.nll - fits.nll)))
+        self.fitted[toys] = True
+        self.retried[toys[null.retried | fits.retried]] = True
+        self.failed[toys[~(null.converged & fits.converged)]] = True
+
+
+def brute_force(model: Model, grid: Grid, data: Data) -> Statistics:
+    """Fit every toy at every point of the grid, and free the position at each local maximum."""
+    found, size = Statistics.of(len(data)), len(grid.rows)
+    null = fit_null(model, data, grid.inside[0, 0], _TOLERANCE)
+    toys = np.repeat(np.arange(len(data)), size)
+    scan = fit_fixed(model, data.take(toys), np.tile(grid.rows, (len(data), 1)), _TOLERANCE)
+    tops = np.flatnonzero(grid.maxima(null.nll[toys] - scan.nll))
+    if len(tops):
+        toys = toys[tops]
+        fits = minimise(model, data.take(toys), start=scan.x[tops], tolerance=_TOLERANCE)
+        found.record(toys, null.take(toys), fits)
+    return found
+
+
+class Experiments:
+    """Toys of a spectrum. A deficit is an excess of the negative signal, on rows of its own."""
+
+    def __init__(self, cells: Cells, grid: Grid, sides: int) -> None:
+        self.cells, self.grid = cells, grid
+        signal = cells.signal(grid.rows)
+        self.signals = np.vstack([signal, -signal]) if sides == 2 else signal
+        self.screen = screen_of(cells, self.signals)
+
+    @classmethod
+    def of(cls, hunt: Hunt) -> Experiments:
+        """The toys of a search."""
+        assert hunt.cells is not None
+        return cls(hunt.cells, hunt.grid, hunt.sides)
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        """Counts without signal."""
+        return rng.poisson(self.cells.mean, (count, len(self.cells.mean))).astype(float)
+
+    def statistics(self, counts: Array, least: float, margin: float) -> tuple[Statistics, Array]:
+        """Fit all that may reach Z = ``least`` if the screen errs by up to ``margin``.
+
+        Returns the statistics, with the screen's value for toys that were not fitted, and how
+        far each fit came out above the screen.
+        """
+        z, strength = self.screen.z(counts, least - margin)
+        screened, found = z.max(axis=1).astype(float), Statistics.of(len(counts))
+        toys = np.flatnonzero(screened > max(least - margin, 0.0))
+        if len(toys):
+            z, strength, data = z[toys], strength[toys], self.cells.data(counts[toys])
+            null = fit_null(self.cells.model, data, self.cells.null, _TOLERANCE)
+            own, rows = np.arange(len(toys)), z.argmax(axis=1)
+            found.record(toys, null, self._fit(data, null, rows, strength[own, rows]))
+            rivals = self.grid.maxima(z) & (z + margin > np.maximum(found.z[toys], least)[:, None])
+            rivals[own, rows] = False
+            own, rows = np.nonzero(rivals)
+            if len(own):
+                fits = self._fit(data.take(own), null.take(own), rows, strength[own, rows])
+                found.record(toys[own], null.take(own), fits)
+        found.z = np.where(found.fitted, found.z, screened)
+        return found, found.z - screened
+
+    def _fit(self, data: Data, null: Minima, rows: Array, strength: Array) -> Minima:
+        deficit, rows = np.divmod(rows, len(self.grid.rows))
+        start = np.where(self.cells.silent, self.grid.rows[rows], null.x)
+        # Half a deficit is safely short of the wall of negative yields.
+        start[:, self.cells.poi] = np.where(deficit, -0.5, 1.0) * strength
+        return minimise(self.cells.model, data, start=start, tolerance=_TOLERANCE)
+
+
+class Injection:
+    """A mixture of signals at all masses, each just large enough to reach a significance ``z``.
+
+    The nuisance parameters are shifted so that a fit without signal finds the true background.
+    That is the likeliest way for background alone to give such a peak. A toy's weight is its
+    probability without signal over that under the whole mixture, so any mixture is unbiased.
+    """
+
+    def __init__(self, experiments: Experiments, z: float) -> None:
+        cells, grid = experiments.cells, experiments.grid
+        self.mean = mean = cells.mean
+        signals = experiments.signals * (mean > EMPTY)
+        shares = np.resize(np.exp(-(grid.pulls**2) / 4).repeat(grid.points.shape[1]), len(signals))
+        visible = cells.unit(signals).any(axis=1)
+        signals, shares = signals[visible], shares[visible]
+        strength = z / np.sqrt((signals**2 / np.maximum(mean, 0.1)).sum(axis=1) + 1e-200)
+        for _ in range(10):
+            bases = np.maximum(mean + strength[:, None] * signals, 1e-3 * mean)
+            rates = fit_backgrounds(mean[None], bases, cells.directions)
+            logs = np.log(rates / mean)
+            divergence = (rates * logs - (rates - mean)).sum(axis=1)
+            shortfall = z / np.sqrt(2 * np.maximum(divergence, 1e-12))
+            if np.abs(shortfall - 1).max() < 0.01:
+                break
+            strength *= np.minimum(shortfall**1.2, 10.0)
+        self.rates, self.logs = np.vstack([mean, rates]), np.vstack([0 * mean, logs])
+        self.shares = np.append(_PLAIN_SHARE, (1 - _PLAIN_SHARE) * shares / shares.sum())
+        self._offsets = np.log(self.shares) + self.logs @ mean - (self.rates - mean).sum(axis=1)
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        """Counts from the mixture."""
+        return rng.poisson(self.rates[rng.choice(len(self.rates), count, p=self.shares)]) * 1.0
+
+    def log_weights(self, counts: Array) -> Array:
+        """ln of each toy's weight."""
+        return -np.logaddexp.reduce((counts - self.mean) @ self.logs.T + self._offsets, axis=1)

@@ -1,0 +1,181 @@
+"""The signal hypotheses of a search, spaced by how well data can tell them apart."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.errors import InputError, NoAnswerError
+from hepinfer.model.model import Model
+from hepinfer_lee.cells import Cells, angle, normalised
+
+# The angle between neighbours, in one and two dimensions: 0.28σ and 0.4σ of a Gaussian peak. A
+# peak between two of them loses 0.5% and 2% of its Z until a fit frees its position.
+_STEP = {1: 0.2, 2: 0.28}
+_MAX_HALVINGS, _MAX_POINTS, _MAX_ENTRIES = 16, 50_000, 40_000_000
+_MAX_PULL = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Full parameter points on a rectangle, shape (masses, widths, P).
+
+    Attributes
+    ----------
+    pulls
+        For each mass, how far a scale systematic is pulled to carry the peak beyond the end of
+        the range; 0 inside it.
+    length, resolutions
+        The arc length of the unit signal along the mass, and the range in units of its σ.
+    """
+
+    points: Array
+    pulls: Array
+    length: float = 0.0
+    resolutions: float = 0.0
+
+    @property
+    def rows(self) -> Array:
+        """The points, (G, P)."""
+        return self.points.reshape(-1, self.points.shape[2])
+
+    @property
+    def inside(self) -> Array:
+        """The points within the range, (masses, widths, P)."""
+        return self.points[self.pulls == 0]
+
+    def maxima(self, z: Array) -> Array:
+        """Which of the values, (..., G), are positive local maxima along both axes."""
+        field = z.reshape(-1, *self.points.shape[:2])
+        top = field > 0
+        top[:, 1:] &= field[:, 1:] > field[:, :-1]
+        top[:, :-1] &= field[:, :-1] >= field[:, 1:]
+        top[:, :, 1:] &= field[:, :, 1:] > field[:, :, :-1]
+        top[:, :, :-1] &= field[:, :, :-1] >= field[:, :, 1:]
+        return top.reshape(z.shape)
+
+
+def even_grid(model: Model, null: Array) -> Grid:
+    """Equal steps, for a likelihood whose signal cannot be looked at."""
+    count = 201 if len(model.floating) == 1 else 31
+    axes = [np.linspace(*_ends(model, name), count) for name in model.floating]
+    points = _rectangle(model, null, axes)
+    return Grid(points, np.zeros(len(points)))
+
+
+def adapted_grid(cells: Cells) -> Grid:
+    """Steps of equal angle between neighbouring signals."""
+    model = cells.model
+    coarse = [np.linspace(*_ends(model, name), 3) for name in model.floating]
+    axes, lengths = [], np.zeros(2)
+    for i, name in enumerate(model.floating):
+        others = _rectangle(
+            model, cells.null, [a[:1] if j == i else a for j, a in enumerate(coarse)]
+        )
+        step = _STEP[len(coarse)]
+        values, angles = _refined(cells, others.reshape(-1, len(cells.null)), name, step / 2)
+        arc = np.append(0.0, np.cumsum(np.minimum(angles.max(axis=1), step) + 1e-9))
+        even = np.linspace(0, arc[-1], max(3, 1 + math.ceil(arc[-1] / step)))
+        axes.append(np.interp(even, arc, values))
+        lengths = angles.sum(axis=0) if i == 0 else lengths
+    _limit_size(cells, math.prod(map(len, axes)))
+    points = _rectangle(model, cells.null, axes)
+    if not cells.unit(cells.signal(points[:: 1 + len(points) // 20, 0])).any():
+        raise NoAnswerError(
+            f"The data cannot show a signal in this range: {model.poi!r} adds no events, or the "
+            "background can imitate it. Check the signal's yield, the range and the free factors."
+        )
+    (before, low), (after, high) = _beyond(cells, points[0], -1), _beyond(cells, points[-1], 1)
+    pulls = np.concatenate([low[::-1], np.zeros(len(points)), high])
+    points = np.concatenate([before[::-1], points, after])
+    return Grid(points, pulls, lengths[0], math.sqrt(2) * lengths[1])
+
+
+def _ends(model: Model, name: str) -> tuple[float, float]:
+    return model.low[model.index(name)], model.high[model.index(name)]
+
+
+def _rectangle(model: Model, null: Array, axes: Sequence[Array]) -> Array:
+    shape = [*map(len, axes), 1, 1][:2]
+    points = np.tile(null, (*shape, 1))
+    for name, values in zip(model.floating, np.meshgrid(*axes, indexing="ij"), strict=True):
+        points[:, :, model.index(name)] = values.reshape(shape)
+    return points
+
+
+def _limit_size(cells: Cells, count: int) -> None:
+    if count > _MAX_POINTS or count * cells.bins > _MAX_ENTRIES:
+        raise InputError(
+            f"The search needs over {count:,} signal hypotheses in {cells.bins:,} bins; the limits "
+            f"are {_MAX_POINTS:,} and a product of {_MAX_ENTRIES:,}. Narrow the range or rebin."
+        )
+
+
+def _views(cells: Cells, points: Array) -> Array:
+    """Two unit vectors for each signal, (K, 2, cells).
+
+    The first is `Cells.unit`. At low counts the signal's far tails can rule it, so the second,
+    the square root of the shape, guards the core.
+    """
+    signal = cells.signal(points)
+    root = normalised(np.sign(signal) * np.sqrt(np.abs(signal)))
+    return np.stack([cells.unit(signal), root], axis=1)
+
+
+def _angles(cells: Cells, bases: Array, name: str, values: Array) -> Array:
+    """The largest angles of the two views between successive ``values``, at any base point."""
+    found = np.zeros((len(values) - 1, 2))
+    step = 2 + 200_000 // len(cells.mean)
+    for base in bases:
+        for first in range(0, len(found), step):
+            points = np.tile(base, (len(values[first : first + step + 1]), 1))
+            points[:, cells.model.index(name)] = values[first : first + step + 1]
+            views = _views(cells, points)
+            own = found[first : first + step]
+            np.maximum(own, angle(views[1:], views[:-1]), out=own)
+    # The root of a Gaussian is √2 times as wide.
+    return found * [1.0, math.sqrt(2)]
+
+
+def _refined(cells: Cells, bases: Array, name: str, widest: float) -> tuple[Array, Array]:
+    """Values of one parameter, split until no step is wider than ``widest``, and their angles."""
+    values = np.linspace(*_ends(cells.model, name), 17)
+    finest = (values[1] - values[0]) * 0.5**_MAX_HALVINGS
+    while True:
+        angles = _angles(cells, bases, name, values)
+        rough = (angles.max(axis=1) > widest) & (np.diff(values) > finest)
+        if not rough.any():
+            return values, angles
+        _limit_size(cells, len(values) // 4)
+        parts = np.where(rough, np.ceil(np.minimum(1.3 * angles.max(axis=1) / widest, 8)), 1)
+        places = np.append(0, np.cumsum(parts))
+        values = np.interp(np.arange(places[-1] + 1), places, values)
+
+
+def _beyond(cells: Cells, edge: Array, side: int) -> tuple[Array, Array]:
+    """Points where scale systematics carry the peak past one ``edge``, and their pulls."""
+    model, arrays = cells.model, cells.model.auxiliary.arrays
+    usable = ~model.auxiliary.poisson & (cells.silent & model.free)[arrays.parameter]
+    columns, sigma = arrays.parameter[usable], arrays.sigma[usable]
+    nothing = np.zeros((0, *edge.shape)), np.zeros(0)
+    if not len(columns):
+        return nothing
+    x = edge[:1].copy()
+    x[:, cells.poi] = 1.0
+    jacobian = cells.jacobian(x)[1][0]
+    signal, moved = jacobian[:, cells.poi], jacobian[:, model.index(model.spec.search_over[0])]
+    basis = np.column_stack([signal, moved])
+    shifts = np.linalg.lstsq(basis, jacobian[:, columns])[0][1] * sigma
+    reach = np.linalg.norm(shifts)
+    turn = reach * np.linalg.norm(moved) / max(np.linalg.norm(signal), 1e-300)
+    count = min(int(_MAX_PULL * turn / _STEP[1]), 200)
+    if not count:
+        return nothing
+    pulls = np.linspace(0, _MAX_PULL, count + 1)[1:]
+    points = np.tile(edge, (count, 1, 1))
+    points[:, :, columns] += side * pulls[:, None, None] * sigma * shifts / reach
+    return np.clip(points, model.low, model.high), pulls

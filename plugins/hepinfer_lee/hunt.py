@@ -1,0 +1,121 @@
+"""The fits of a search: without signal, at each fixed mass, and with the mass floating."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.errors import InputError
+from hepinfer.fitting.minimise import Minima, minimise
+from hepinfer.model.binned import BinnedTerm
+from hepinfer.model.data import Data
+from hepinfer.model.model import Model
+from hepinfer.model.shapes.unbinned import UnbinnedShapes, in_bins
+from hepinfer.normal import log_tail, z_of_log_tail
+from hepinfer.results.search import Tail
+from hepinfer_lee.cells import Cells
+from hepinfer_lee.grid import adapted_grid, even_grid
+
+_POLISHED = 12
+
+
+def is_spectrum(model: Model) -> bool:
+    """Whether all data are counts or events, with constraints that `Cells` can draw."""
+    arrays = model.auxiliary.arrays
+    counted = all(isinstance(term, BinnedTerm | UnbinnedShapes) for term in model.terms)
+    return counted and np.array_equal(arrays.sigma, arrays.sigma_above)
+
+
+def fit_null(model: Model, data: Data | None, start: Array, tolerance: float) -> Minima:
+    """The fits without signal."""
+    held = {name: start[model.index(name)] for name in model.floating} | {model.poi: 0.0}
+    return minimise(model, data, fix=held, start=start, tolerance=tolerance)
+
+
+def fit_fixed(model: Model, data: Data | None, points: Array, tolerance: float = 1e-7) -> Minima:
+    """The fits with the floating parameters held where each of ``points`` has them."""
+    held = {name: points[:, model.index(name)] for name in model.floating}
+    return minimise(model, data, fix=held, start=points, tolerance=tolerance)
+
+
+class Hunt:
+    """One search of the observed data.
+
+    Attributes
+    ----------
+    model
+        The model, with a signal strength bounded as the number of ``sides`` asks.
+    cells
+        The hypothesis of no signal, if the model is a spectrum.
+    scan
+        The fit at each row of the ``grid``.
+    peaks
+        The distinct fits with everything free, best first.
+    """
+
+    def __init__(self, model: Model, two_sided: bool) -> None:
+        self.sides = 2 if two_sided else 1
+        bounds = (-math.inf if two_sided else 0.0, math.inf)
+        self.model = model = model.with_parameters(range={model.poi: bounds})
+        self.null = fit_null(model, None, model.start, 1e-10).checked("the fit without signal")
+        self.cells = Cells(in_bins(model), self.null.x[0]) if is_spectrum(model) else None
+        if self.cells:
+            _refuse_hidden_freedom(self.cells)
+        self.grid = adapted_grid(self.cells) if self.cells else even_grid(model, self.null.x[0])
+
+    @cached_property
+    def scan(self) -> Minima:
+        return fit_fixed(self.model, None, self.grid.rows)
+
+    @cached_property
+    def peaks(self) -> Minima:
+        q = self.q(self.scan)
+        tops = np.flatnonzero(self.grid.maxima(q) | (np.arange(len(q)) == q.argmax()))
+        starts = self.scan.x[tops[np.argsort(-q[tops], kind="stable")[:_POLISHED]]]
+        fits = minimise(self.model, start=starts, tolerance=1e-10)
+        order = np.argsort(fits.nll + 1e-4 * ~fits.converged, kind="stable")
+        fits.take(order[:1]).checked("the fit with signal")
+        return fits.take(order[np.append(True, np.diff(fits.nll[order]) > 1e-5)])
+
+    def q(self, fits: Minima) -> Array:
+        """Twice the gain in ln L over the fit without signal; rounding gives no excess."""
+        q = 2 * (self.null.nll[0] - fits.nll)
+        return np.where(q > 1e-7, q, 0.0)
+
+    @property
+    def z(self) -> float:
+        """√q₀ of the best peak."""
+        return math.sqrt(self.q(self.peaks)[0])
+
+    def local(self, z: float) -> Tail:
+        """The asymptotic p-value at a fixed mass."""
+        return self.tail(math.log(self.sides) + log_tail(z))
+
+    def tail(self, log_p: float, relative_error: float = 0.0, bound: bool = False) -> Tail:
+        """A p-value with its significance in this search's convention."""
+        log_p = min(log_p, 0.0)
+        z, p = z_of_log_tail(log_p - math.log(self.sides)), math.exp(log_p)
+        return Tail(z=z, p=p, log_p=log_p, error=relative_error * p, bound=bound)
+
+    def position(self, x: Array) -> dict[str, float]:
+        """The values of the parameters searched over, those that float first."""
+        names = dict.fromkeys([*self.model.floating, *self.model.spec.search_over])
+        return {name: float(x[self.model.index(name)]) for name in names}
+
+
+def _refuse_hidden_freedom(cells: Cells) -> None:
+    """A free parameter of the signal alone would be searched over without being counted."""
+    model, x = cells.model, cells.null[None].copy()
+    x[:, cells.poi] = 1.0
+    acting = cells.jacobian(x)[1][0].any(axis=0)
+    for i in np.flatnonzero(cells.silent & acting & model.free):
+        name = model.names[i]
+        if name not in (model.poi, *model.floating) and not model.parameters[i].constraint:
+            raise InputError(
+                f"{name!r} is free, but means nothing without a signal, so it adds to the "
+                f"look-elsewhere effect. Add it to 'search_over' with a range, constrain it, or "
+                f"hold it (--fix {name}=VALUE)."
+            )

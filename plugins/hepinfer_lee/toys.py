@@ -1,0 +1,139 @@
+"""The global p-value from toys, plain or importance-sampled."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.errors import NoAnswerError
+from hepinfer.model.model import Model
+from hepinfer.parallel import Runner
+from hepinfer.results.search import Tail
+from hepinfer_lee.experiments import Experiments, Injection, Statistics, brute_force
+from hepinfer_lee.grid import Grid
+from hepinfer_lee.hunt import Hunt
+from hepinfer_lee.options import ToyOptions
+from hepinfer_lee.tally import DEFAULT_PRECISION, Tally, run, summed
+
+_PILOT, _PILOT_MARGIN = 300, 1.0
+_MOST_PLAIN, _MOST_IN_VAIN, _MOST_BY_BRUTE_FORCE = 10_000_000, 200_000, 20_000
+# Fits of the same counts differ by this much in q₀, and ties belong to the tail.
+_TIE = 2e-4
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A global p-value, and what there is to say about how it was found."""
+
+    tail: Tail
+    diagnostics: dict[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+
+class _Shared(NamedTuple):
+    experiments: Experiments
+    injection: Injection
+    z: float
+
+
+def _outcome(found: Statistics, values: Array, **more: Any) -> dict[str, Any]:
+    counts = {name: getattr(found, name).sum() for name in ("fitted", "retried", "failed")}
+    return summed(
+        values, **counts, in_tail=(values > 0).sum(), doubt=values[found.failed].sum(), **more
+    )
+
+
+def _in_tail(found: Statistics, z: float) -> Array:
+    # A toy whose fit failed counts against the discovery.
+    return (found.z**2 >= z**2 - _TIE) | found.failed
+
+
+def _screened(shared: _Shared, task: Any, rng: np.random.Generator) -> dict[str, Any]:
+    (count, (injected, margin)), (experiments, injection, z) = task, shared
+    counts = (injection if injected else experiments).draw(rng, count)
+    found, shortfall = experiments.statistics(counts, z, margin)
+    values = _in_tail(found, z) * 1.0
+    if injected:  # in units of exp(−z²/2), which may underflow
+        values[values > 0] = np.exp(injection.log_weights(counts[values > 0]) + z**2 / 2)
+    near = found.z - shortfall < z + 1
+    return _outcome(found, values, shortfall=shortfall[near].max(initial=0.0))
+
+
+def _unscreened(shared: tuple[Model, Grid, float], task: Any, rng: np.random.Generator) -> Any:
+    model, grid, z = shared
+    found = brute_force(model, grid, model.simulate(grid.inside[0, 0], rng, task[0]))
+    return _outcome(found, _in_tail(found, z) * 1.0)
+
+
+def _margin(shortfall: float) -> float:
+    return 0.05 + 1.5 * shortfall
+
+
+def _pilot(runner: Runner, z: float) -> Tally:
+    """Toys near the threshold, which measure how far the screen can fall short of a real fit."""
+    margin = _PILOT_MARGIN
+    while True:
+        pilot = Tally()
+        for output in runner.map(_screened, [(_PILOT // 2, (True, margin))] * 2):
+            pilot.add(output)
+        if _margin(pilot.shortfall) <= margin or margin >= z:
+            return pilot
+        margin = 1.5 * _margin(pilot.shortfall)
+
+
+def toy_estimate(hunt: Hunt, z: float, options: ToyOptions, injected: bool) -> Estimate:
+    """P(√q₀ ≥ z) without signal, with the nuisance parameters at their fit to the data."""
+    if z == 0:
+        return Estimate(hunt.tail(0.0))
+    if hunt.cells is None:
+        with Runner(options, (hunt.model, hunt.grid, z), "toys") as runner:
+            tally = run(runner, _unscreened, options, batch=20, most=_MOST_BY_BRUTE_FORCE)
+        return _estimate(hunt, tally, options, None)
+    experiments = Experiments.of(hunt)
+    with Runner(options, _Shared(experiments, Injection(experiments, z), z), "toys") as runner:
+        pilot = _pilot(runner, z)
+
+        def setting(tally: Tally) -> tuple[bool, float]:
+            return injected, _margin(max(pilot.shortfall, tally.shortfall))
+
+        size = max(len(hunt.cells.mean), len(experiments.signals) // 2)
+        batch = max(16, min(1000, 100_000 // size) if injected else min(4000, 400_000 // size))
+        if injected:
+            most = round(200 / min(options.precision or 1, DEFAULT_PRECISION) ** 2)
+        else:
+            hopeless = pilot.mean * math.exp(-(z**2) / 2) * _MOST_PLAIN < 25
+            most = _MOST_IN_VAIN if hopeless else _MOST_PLAIN
+        tally = run(runner, _screened, options, batch=batch, most=most, setting=setting)
+    found = _estimate(hunt, tally, options, -(z**2) / 2 if injected else None)
+    found.diagnostics["margin"] = setting(tally)[1]
+    return found
+
+
+def _estimate(hunt: Hunt, tally: Tally, options: ToyOptions, log_unit: float | None) -> Estimate:
+    """``log_unit`` is the logarithm of the unit of the weights, if there are any."""
+    sums, notes = tally.sums, []
+    diagnostics = {name: sums[name] for name in ("toys", "in_tail", "fitted", "retried", "failed")}
+    remedy = "--toys" + (" or --method importance" if log_unit is None and hunt.cells else "")
+    if not sums["in_tail"]:
+        if log_unit is not None:
+            raise NoAnswerError(
+                f"None of {tally.count:,} injected toys reached the data. Use --method upcrossings."
+            )
+        note = f"None of {tally.count:,} toys reached the data: p is a 95% bound. Use {remedy}."
+        bound = -math.expm1(math.log(0.05) / tally.count)
+        return Estimate(hunt.tail(math.log(bound), 1 / 3, bound=True), diagnostics, (note,))
+    # When every toy is in the tail, one more might not have been.
+    error = math.hypot(tally.relative_error or 1 / tally.count, sums["doubt"] / sums["sum"])
+    if sums["failed"]:
+        notes.append(
+            f"The fits of {sums['failed']:,} of {tally.count:,} toys failed even when retried. "
+            "They count as beyond the data, and the error includes them."
+        )
+    if not options.toys and tally.relative_error > (options.precision or DEFAULT_PRECISION):
+        notes.append(f"{tally.count:,} toys give p only to {error:.1%}. For more, use {remedy}.")
+    tail = hunt.tail(math.log(tally.mean) + (log_unit or 0.0), error)
+    return Estimate(tail, diagnostics, tuple(notes))
