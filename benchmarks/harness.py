@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,22 +47,24 @@ def best_time(function, repeats=3):
     return min(times), value
 
 
+# A child's peak memory starts from its parent's, so a small process stands in between.
+_STOPWATCH = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+status = subprocess.call(sys.argv[1:])
+print(f"\\n{time.perf_counter() - began} {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss}")
+sys.exit(status)
+"""
+
+
 def process(arguments, repeats=1, **environment):
     """Wall time, peak memory and output of the quickest of several whole processes."""
-    runs = []
+    runs, command = [], [sys.executable, "-S", "-c", _STOPWATCH, *map(str, arguments)]
     for _ in range(repeats):
-        with tempfile.TemporaryFile("w+") as out:
-            began = time.perf_counter()
-            child = subprocess.Popen(
-                list(map(str, arguments)), stdout=out, env=os.environ | environment
-            )
-            _, status, usage = os.wait4(child.pid, 0)
-            seconds = time.perf_counter() - began
-            child.returncode = os.waitstatus_to_exitcode(status)
-            if child.returncode:
-                raise subprocess.CalledProcessError(child.returncode, child.args)
-            out.seek(0)
-            runs.append(Process(seconds, usage.ru_maxrss / 1024, out.read()))
+        printed = subprocess.check_output(command, text=True, env=os.environ | environment)
+        out, _, usage = printed.rstrip().rpartition("\n")
+        seconds, kilobytes = map(float, usage.split())
+        runs.append(Process(seconds, kilobytes / 1024, out))
     return min(runs, key=lambda run: run.seconds)
 
 

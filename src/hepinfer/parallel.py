@@ -120,7 +120,7 @@ class Runner:
             for i, job in enumerate(jobs)
         }
         try:
-            for future in distributed.as_completed(futures):
+            for future in distributed.as_completed(futures, loop=client.loop):
                 yield futures.pop(future), future.result()
         finally:
             client.cancel(list(futures))

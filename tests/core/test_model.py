@@ -125,5 +125,5 @@ def test_blinded_results_do_not_depend_on_the_blinded_data():
 
 def test_prefit_asimov_data_returns_the_injected_signal():
     fit = hepinfer.fit(two_regions(20), asimov="prefit", inject=2.5)
-    assert [p.value for p in fit.parameters.values()] == pytest.approx([2.5, 1])
+    assert {n: p.value for n, p in fit.parameters.items()} == pytest.approx({"mu": 2.5, "k": 1})
     assert fit.data == "pre-fit Asimov at mu = 2.5"

@@ -263,6 +263,8 @@ def minimise_templates(
                 if constraints.tau[c] > 0.0 and x[p] > 0.0 and measured[c] < 10.0:
                     diagonal[p] += max(gradient[p], 0.0) / x[p]
             advance(search, k, value, gradient, h)
+            if far and search.status[k] == CONVERGED:  # only second derivatives show a saddle
+                search.status[k] = RUNNING
             if search.status[k] != RUNNING:
                 break
         search.value[k] += counts_constant(seen) + constraints_constant(constraints, measured)
