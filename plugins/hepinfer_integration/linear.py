@@ -6,7 +6,6 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from hepinfer.posterior.hypotheses import Hypotheses
 
 from hepinfer.errors import InputError
 from hepinfer.fitting.minuit import Confirmation
@@ -21,6 +20,7 @@ from hepinfer.plugin.evidence import EvidenceOptions
 from hepinfer.plugin.prediction import ConjugateOptions
 from hepinfer.posterior import Posterior
 from hepinfer.posterior.assigning import prior_label, with_priors
+from hepinfer.posterior.hypotheses import Hypotheses
 from hepinfer.results.evidence import Evidence
 from hepinfer.results.fit import Fit
 from hepinfer.results.interval import Interval

@@ -24,7 +24,7 @@ _MAX_CONDITION = 1e13
 class Solution:
     """The minimum ``x`` of a sum of squares ``chi2``, with the covariance ``root`` rootᵀ.
 
-    Both cover all of the model's parameters. ``log_integral`` is ln ∫ exp(−χ²/2) over the free ones.
+    Both cover all of the model's parameters. ``log_integral`` is ln ∫ exp(−χ²/2) over free ones.
     """
 
     x: Array

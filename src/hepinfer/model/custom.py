@@ -12,10 +12,11 @@ import numpy as np
 
 from hepinfer.arrays import Array, doubles
 from hepinfer.errors import InputError, nearest
+from hepinfer.model.differences import Differences, along_axes, second_derivatives
 from hepinfer.model.model import Model
 from hepinfer.model.parameters import Parameter
 from hepinfer.model.specification import Specification
-from hepinfer.model.term import Term
+from hepinfer.model.term import Term, differentiate
 
 Function = Callable[..., Any]
 Parameters = Mapping[str, float] | Iterable[Parameter]
@@ -67,7 +68,7 @@ def from_likelihood(
     term = UserLikelihood(
         names=names,
         observed=np.zeros(0) if data is None else doubles(data),
-        scales=np.array([abs(p.start) or min(1.0, p.high - p.low) for p in declared]),
+        steps=np.array([1e-4 * (abs(p.start) or 1.0) for p in declared]),
         value=_Call.of(log_likelihood, names, extras),
         slope=_Call.of(gradient, names, extras) if gradient else None,
         draw=_Call.of(simulate, names, ("rng",)) if simulate else None,
@@ -76,7 +77,7 @@ def from_likelihood(
     )
     spec = Specification(declared, terms=(term,), pois=(poi or names[0],))
     model = Model(spec).with_parameters(range=range)
-    term.check(model.start)
+    term.prepare(model.start)
     if not priors:
         return model
     from hepinfer.model.priors import parse_prior
@@ -186,19 +187,26 @@ class UserLikelihood(Term):
 
     names: tuple[str, ...]
     observed: Array
-    scales: Array
+    steps: Array
     value: _Call
     slope: _Call | None
     draw: _Call | None
     mean: _Call | None
     vectorised: bool
 
-    def check(self, x: Array) -> None:
-        """Call the functions once unguarded, so that a mistake in one is not taken for L = 0."""
+    def prepare(self, x: Array) -> None:
+        """Try the functions at the start, and learn the steps to begin differences with.
+
+        These calls are unguarded, so that a mistake in a function is not taken for L = 0.
+        """
         at, data = (x[None], self.observed[None]) if self.vectorised else (x, self.observed)
         for call, size, what in ((self.value, 1, "ln L"), (self.slope, len(x), "the gradient")):
             if call and (found := call(at, data=data).size) != size:
                 raise InputError(f"The function for {what} returns {found} numbers. Return {size}.")
+        self.steps = np.abs(self._differences(x[None], self.observed[None]).steps[0])
+
+    def _differences(self, x: Array, data: Array) -> Differences:
+        return along_axes(lambda at: self.log_likelihood(at, data), x, self.steps)
 
     def log_likelihood(self, x: Array, data: Array) -> Array:
         value = self._evaluate(self.value, x, data, 1)[:, 0]
@@ -206,8 +214,22 @@ class UserLikelihood(Term):
 
     def gradient(self, x: Array, data: Array) -> tuple[Array, Array]:
         if self.slope is None:
-            return super().gradient(x, data)
+            return self._differences(x, data)[:2]
         return self.log_likelihood(x, data), self._evaluate(self.slope, x, data, x.shape[1])
+
+    def curvature(self, x: Array, data: Array) -> tuple[Array, Array, Array]:
+        found = self._differences(x, data)
+        if self.slope is None:
+            second = second_derivatives(lambda at: self.log_likelihood(at, data), x, found)
+            return found.value, found.first, -second
+        slope, second = differentiate(lambda at: self._slope(at, data), x, np.abs(found.steps))
+        return found.value, slope, -(second + second.swapaxes(1, 2)) / 2
+
+    def curvature_diagonal(self, x: Array, data: Array) -> Array:
+        return -self._differences(x, data).second
+
+    def hessian(self, x: Array, data: Array, steps: Array) -> Array:
+        return np.where(np.outer(steps != 0, steps != 0), self.curvature(x[None], data)[2][0], 0)
 
     def expected(self, x: Array) -> Array:
         return super().expected(x) if self.mean is None else self._data_sets(self.mean, x)

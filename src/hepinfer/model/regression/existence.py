@@ -155,8 +155,9 @@ def _check_steps(
     covariance = (vectors / np.maximum(values, 1e-16)) @ vectors.T
     steps = np.zeros((len(moving), len(x)))
     steps[:, moving] = 0.01 * scale * covariance / np.sqrt(np.diag(covariance))[:, None]
-    # At a wall of impossible means the observed information says nothing, and may be 0.
-    steps[:, moving[np.diag(block) == 0]] = 0
+    # Where the information has underflowed, any long step will do.
+    lost = np.flatnonzero(~(np.diag(block) > 0))
+    steps[lost, moving[lost]] = 1e3 * np.maximum(np.abs(x[moving[lost]]), 1)
     best, loose = term.means(x[None], term.predictor), np.zeros(len(x), dtype=bool)
     for position, step in zip(moving, steps, strict=True):
         moved = term.means(np.clip([x - step, x + step], low, high), term.predictor)

@@ -214,7 +214,7 @@ def _chosen(model: Model, response: str | None) -> Regression:
 def _quantile(
     below: Callable[[Array], Array], level: float, low: Array, high: Array, whole: bool
 ) -> Array:
-    """By bisection, the least y in (low, high] at which the average of ``below`` reaches a level."""
+    """By bisection, the least y in (low, high] where the mean of ``below`` reaches a level."""
     for _ in range(1100 if whole else 20):
         middle = np.floor((low + high) / 2) if whole else (low + high) / 2
         open_ = (middle > low) & (middle < high)

@@ -1,0 +1,88 @@
+"""Finite differences of a log-likelihood whose parameters may have any units."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from hepinfer.arrays import Array
+
+Batched = Callable[[Array], Array]
+
+_TRIES = 10
+
+
+class Differences(NamedTuple):
+    """A function's value at K points, and along each parameter its derivatives and step.
+
+    A step's sign points away from any nearby edge of the function's domain.
+    """
+
+    value: Array
+    first: Array
+    second: Array
+    steps: Array
+
+
+@np.errstate(all="ignore")
+def along_axes(function: Batched, x: Array, guess: Array) -> Differences:
+    """Central differences, in steps that are tuned from a ``guess`` at each point.
+
+    A step is right when the second difference is far above rounding and still far below 1, so
+    that it is a small part of the parameter's error.
+    """
+    value = function(x)
+    size = np.maximum(np.abs(value), 1.0)
+    bend_wanted, rise_allowed = 1e-6 * np.sqrt(size), np.maximum(0.1, 1e-3 * size)
+    first, second, steps = np.empty((3, *x.shape))
+    for column, at in enumerate(x.T):
+        step = np.full(len(x), guess[column])
+        for _ in range(_TRIES):
+            step = (at + np.maximum(step, 1e-14 * np.abs(at))) - at
+            rise, bend, side = _stencil(function, x, value, column, step)
+            first[:, column], second[:, column] = rise / step, bend / step**2
+            steps[:, column] = np.where(side < 0, -step, step)
+            excess = np.maximum(np.sqrt(np.abs(bend) / bend_wanted), np.abs(rise) / rise_allowed)
+            excess = np.clip(np.where(np.isfinite(excess), excess, 100.0), 1e-3, 1e4)
+            wrong = np.isfinite(value) & ((excess < 0.25) | (excess > 4))
+            if not wrong.any():
+                break
+            step = np.where(wrong, step / excess, step)
+    return Differences(value, first, second, steps)
+
+
+def _stencil(
+    function: Batched, x: Array, value: Array, column: int, step: Array
+) -> tuple[Array, Array, Array]:
+    """The first and second difference, and the side (0 for both) from which they were taken."""
+    shift = np.zeros_like(x)
+    shift[:, column] = step
+    above, below = function(x + shift), function(x - shift)
+    side = 1.0 * np.isfinite(above) - np.isfinite(below)
+    rise, bend = (above - below) / 2, (above - value) + (below - value)
+    if side.any():
+        near = np.where(side > 0, above, below) - value
+        far = function(x + 2 * side[:, None] * shift) - value
+        rise = np.where(side, side * (2 * near - far / 2), rise)
+        bend = np.where(side, far - 2 * near, bend)
+    return rise, bend, side
+
+
+@np.errstate(all="ignore")
+def second_derivatives(function: Batched, x: Array, found: Differences) -> Array:
+    """The whole matrix, shape (K, p, p), in the steps of `along_axes`."""
+    value, first, second, steps = found
+    matrix = second[:, :, None] * np.eye(x.shape[1])
+    for i, j in itertools.combinations(range(x.shape[1]), 2):
+        shift = np.zeros_like(x)
+        shift[:, [i, j]] = steps[:, [i, j]]
+        linear = (first * shift)[:, [i, j]].sum(axis=1)
+        square = (second * shift**2)[:, [i, j]].sum(axis=1) / 2
+        ahead = function(x + shift) - value - linear - square
+        behind = function(x - shift) - value + linear - square
+        mixed = np.where(np.isfinite(ahead + behind), (ahead + behind) / 2, np.fmax(ahead, behind))
+        matrix[:, i, j] = matrix[:, j, i] = mixed / (steps[:, i] * steps[:, j])
+    return matrix
