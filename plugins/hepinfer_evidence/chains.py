@@ -149,17 +149,15 @@ class _Compared:
         for _ in range(1 if len(mixture.weights) == 1 else 3):
             mixture = mixture.refitted(training, np.zeros(len(training)))
         at_posterior = log_ratio(posterior, mixture, test).reshape(chains, -1)
-        at_proposal = draw_weighted(posterior, mixture, len(test), attempt).log_weights
+        at_proposal = draw_weighted(posterior, (mixture,), len(test), attempt)[0].log_weights
         pilot = log_ratio(posterior, mixture, training[:: max(1, len(training) // 1000)])
         floor = float(np.quantile(pilot, 0.02))
         return cls(x, at_posterior, at_proposal, floor, dict(sample.diagnostics))
 
 
-def _draw(posterior: Posterior, attempt: Attempt, sampler: str = "") -> tuple[Sample, Array]:
+def _draw(posterior: Posterior, attempt: Attempt, sampler: str = "hmc") -> tuple[Sample, Array]:
     """Converged chains, and their draws as full points of shape (chains, length, P)."""
     model, options = posterior.model, attempt.options
-    several = model.floating or len(posterior.space.approximation.peaks) > 1
-    sampler = sampler or ("tempering" if several else "hmc")
     count = attempt.draws(_DRAWS + _DRAWS_PER_PARAMETER * len(posterior.names))
     own = {"prior": None, "priors": {}, "precision": None, "draws": count, "goal": _met}
     try:

@@ -14,7 +14,7 @@ from hepinfer.results.curve import Density
 from hepinfer_evidence.estimate import Cloud, Estimate
 from hepinfer_evidence.weights import effective_size, log_mean, mean_error, shares
 
-_LEAST_DRAWS = 25
+_LEAST_DRAWS = 50
 _NEGLIGIBLE_EDGE = 3e-3
 _BINS = 200
 

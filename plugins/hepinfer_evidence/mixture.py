@@ -12,7 +12,8 @@ from hepinfer.posterior.laplace import Approximation, log_volume
 from hepinfer_evidence.weights import log_sum, shares
 
 _FREEDOM = 3
-_ALONG_MASS = 24
+# Components and their share. The coarser ones cover the seams of the finer.
+_ALONG_MASS = ((23, 0.7), (9, 0.3))
 
 
 def spread(rng: np.random.Generator, count: int, size: int, heavy: float) -> Array:
@@ -43,21 +44,16 @@ class Mixture:
 
     @classmethod
     def around(cls, laplace: Approximation, heavy: float) -> Mixture:
-        """One component at each mode, and up to 24 along a floating mass."""
-        weights, centres, roots = laplace.weights, laplace.centres, laplace.roots
-        modes = len(laplace.peaks)
-        reach = np.cumsum(np.sqrt(weights[modes:]))
-        groups = np.r_[np.arange(modes), modes + reach * _ALONG_MASS // (1.001 * reach[-1:])]
-        merged = []
-        for own in (groups == group for group in np.unique(groups)):
-            share = weights[own] / weights[own].sum()
-            centre = share @ centres[own]
-            # Stacked roots keep the digits that squaring them would lose.
-            rows = np.concatenate([roots[own].swapaxes(1, 2), (centres[own] - centre)[:, None]], 1)
-            stacked = (rows * np.sqrt(share)[:, None, None]).reshape(-1, len(centre))
-            root = roots[own][0] if own.sum() == 1 else np.linalg.qr(stacked, mode="r").T
-            merged.append((weights[own].sum(), centre, root))
-        weights, centres, roots = map(np.array, zip(*merged, strict=True))
+        """One component at each mode, and a few along a floating mass, on two scales."""
+        parts, modes = (laplace.weights, laplace.centres, laplace.roots), len(laplace.peaks)
+        components = list(zip(*(part[:modes] for part in parts), strict=True))
+        weights, centres, roots = (part[modes:] for part in parts)
+        reach = np.cumsum(weights**0.25)
+        for count, share in _ALONG_MASS:
+            groups = reach * count // (1.001 * reach[-1:])
+            for own in (groups == group for group in np.unique(groups)):
+                components.append(_merged(share * weights[own], centres[own], roots[own]))
+        weights, centres, roots = map(np.array, zip(*components, strict=True))
         return cls(weights, centres, roots, heavy)
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
@@ -87,13 +83,15 @@ class Mixture:
             count, mean = 1 / (own @ own), own @ pulls
             covariance = ((pulls - mean).T * own) @ (pulls - mean)
             scale = np.sqrt((count * np.diag(covariance) + 20) / (count + 20))
-            between = covariance / np.outer(scale, scale) * (1 - np.eye(size))
-            trust = max(0.0, 1 - size * (size - 1) / count / max((between**2).sum(), 1e-300))
+            seen = np.sqrt(np.diag(covariance) + 1e-6)
+            between = covariance / np.outer(seen, seen) * (1 - np.eye(size))
+            trust = max(0.0, 1 - size**2 / count / max((between**2).sum(), 1e-200))
             shape = np.linalg.cholesky(np.eye(size) + trust * between)
             centres[j] += roots[j] @ mean * count / (count + 20)
             roots[j] = roots[j] @ (scale[:, None] * shape)
-        weights = 0.9 * claims.sum(axis=1) + 0.1 * self.weights
-        return replace(self, weights=weights, centres=centres, roots=roots)
+        # A rare component that the draws happened to miss must stay.
+        weights = np.maximum(claims.sum(axis=1), np.minimum(self.weights, 20 / len(u)))
+        return replace(self, weights=weights / weights.sum(), centres=centres, roots=roots)
 
     def _pulls(self, j: int, u: Array) -> Array:
         return (u - self.centres[j]) @ np.linalg.inv(self.roots[j]).T
@@ -103,3 +101,13 @@ class Mixture:
         return np.array(
             [log_spread(self._pulls(j, u), self.heavy) + h for j, h in enumerate(heights)]
         )
+
+
+def _merged(weights: Array, centres: Array, roots: Array) -> tuple[float, Array, Array]:
+    """One component with the weight, mean and covariance of several."""
+    share = weights / weights.sum()
+    centre = share @ centres
+    # Stacked roots keep the digits that squaring them would lose.
+    rows = np.concatenate([roots.swapaxes(1, 2), (centres - centre)[:, None]], axis=1)
+    stacked = (rows * np.sqrt(share)[:, None, None]).reshape(-1, len(centre))
+    return weights.sum(), centre, np.linalg.qr(stacked, mode="r").T

@@ -11,15 +11,15 @@ from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
 from hepinfer.fitting.quadrature import integrate
 from hepinfer.posterior import Posterior
-from hepinfer.posterior.laplace import log_volume, root_of_inverse
+from hepinfer.posterior.laplace import Approximation, log_volume, root_of_inverse
 from hepinfer_evidence.estimate import Attempt, Estimate, checked_tail, signal_names
-from hepinfer_evidence.importance import importance
+from hepinfer_evidence.importance import HEAVY, importance, widening
 from hepinfer_evidence.mixture import log_spread, spread
-from hepinfer_evidence.weights import log_mean, shares
+from hepinfer_evidence.weights import controlled_log_mean, shares
 
 EXACT_UP_TO = 2
-_DRAWS, _HEAVY = 16_000, 0.3
-_MASS_PANELS = 32
+_DRAWS = 6_000
+_MASS_PANELS, _BUMPS = 6, 40
 # On an axis without end, panels reach sinh(17) ≈ 10⁷ widths, as far as the posterior is checked.
 _STEPS = np.array([-17.0, -6.0, -2.5, 0.0, 2.5, 6.0, 17.0])
 
@@ -45,14 +45,14 @@ def quadrature(posterior: Posterior, attempt: Attempt) -> Estimate:
     value, error, nodes = grid.integrate(np.empty((1, 0)))
     diagnostics = {"axes": axes, "nodes": len(nodes.points), "quadrature_error": float(error[0])}
     estimate = Estimate(float(value[0]), float(error[0]), None, diagnostics)
-    if exact:
+    if exact or not len(nodes.points):
         return estimate
-    weights = grid.corrections(nodes, attempt.draws(_DRAWS), attempt.rng())
+    weights, control = grid.corrections(nodes, attempt.draws(_DRAWS), attempt.rng())
     diagnostics |= {
         "pareto_k": checked_tail(weights, "Use --method bridge."),
         "draws": len(weights),
     }
-    correction, noise = log_mean(weights)
+    correction, noise = controlled_log_mean(weights, control)
     return replace(estimate, value=estimate.value + correction, error=math.hypot(noise, error[0]))
 
 
@@ -126,24 +126,27 @@ class _Grid:
         return u, value, root_of_inverse(precision[:, self.moves[:, None], self.moves])
 
     def corrections(self, nodes: _Nodes, count: int, rng: np.random.Generator) -> Array:
-        """Log weights whose mean is the true integral over the one by Laplace's method."""
-        if not len(nodes.points):
-            return np.full(count, -np.inf)
+        """Log weights whose mean is the true integral over the one by Laplace's method, and
+        those that the Gaussian itself would have, as a control variate.
+        """
         drawn = np.sort(rng.choice(len(nodes.points), count, p=shares(nodes.log_share)))
-        weights = []
+        weights, size = [], len(self.moves)
+        wider = widening(size)
         for batch in np.array_split(drawn, 1 + count * len(self.moves) // self.space.batch):
             distinct, which = np.unique(batch, return_inverse=True)
             u, value, roots = (part[which] for part in self._fit(nodes.points[distinct]))
-            pulls = spread(rng, len(u), len(self.moves), _HEAVY)
-            u[:, self.moves] += (roots @ pulls[:, :, None])[:, :, 0]
-            weights.append(self.space.log_density(u) - value - log_spread(pulls, _HEAVY))
-        return np.concatenate(weights)
+            pulls = spread(rng, len(u), size, HEAVY)
+            u[:, self.moves] += wider * (roots @ pulls[:, :, None])[:, :, 0]
+            proposal = log_spread(pulls, HEAVY) - size * math.log(wider)
+            gaussian = -0.5 * ((wider * pulls) ** 2).sum(axis=1)
+            weights.append(np.array([self.space.log_density(u) - value, gaussian]) - proposal)
+        return np.hstack(weights)
 
 
 class _Axis:
     """A parameter as centre + width × sinh t, with the panels of t to start from.
 
-    A floating mass may peak anywhere, so its width is its whole range and its panels are even.
+    A floating mass may peak anywhere, so its width is its whole range, and panels end at bumps.
     """
 
     def __init__(self, posterior: Posterior, name: str) -> None:
@@ -153,7 +156,8 @@ class _Axis:
         self.centre, self.width, marks = peaks[0], space.widths[i], _STEPS
         if name in posterior.model.floating:
             self.width = self.high - self.low
-            marks = self._inverse(np.linspace(self.low, self.high, _MASS_PANELS + 1))
+            masses = space.to_model(_bumps(laplace))[:, space.free[i]]
+            marks = self._inverse(np.r_[masses, np.linspace(self.low, self.high, _MASS_PANELS + 1)])
         ends = self._inverse(np.array([self.low, self.high]))
         ends = np.where(np.isfinite(ends), ends, _STEPS[[0, -1]])
         self.edges = np.unique(np.clip(np.r_[ends, marks, self._inverse(peaks)], *ends))
@@ -165,3 +169,11 @@ class _Axis:
         """The parameter, and ln of its derivative."""
         x = np.clip(self.centre + self.width * np.sinh(t), self.low, self.high)
         return x, np.log(self.width * np.cosh(t))
+
+
+def _bumps(laplace: Approximation) -> Array:
+    """The heaviest local maxima of the scan along the floating parameters."""
+    weights, centres = (part[len(laplace.peaks) :] for part in (laplace.weights, laplace.centres))
+    padded = np.r_[0, weights, 0]
+    tops = np.flatnonzero((weights > padded[:-2]) & (weights >= padded[2:]))
+    return centres[tops[np.argsort(-weights[tops])[:_BUMPS]]]

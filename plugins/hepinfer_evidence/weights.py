@@ -50,6 +50,18 @@ def log_mean(log_weights: Array) -> tuple[float, float]:
     return value, mean_error(np.exp(log_weights - value))
 
 
+def controlled_log_mean(log_weights: Array, log_control: Array) -> tuple[float, float]:
+    """`log_mean`, less the noise that it shares with a bounded ratio whose true mean is 1.
+
+    A. Owen and Y. Zhou, J. Am. Stat. Assoc. 95 (2000) 135.
+    """
+    value, _ = log_mean(log_weights)
+    weights, control = np.exp(log_weights - value), np.expm1(log_control)
+    slope = np.clip(np.mean((weights - 1) * control) / control.var(), 0, 1)
+    rest = weights - slope * control
+    return value + math.log(rest.mean()), mean_error(rest / rest.mean())
+
+
 def pareto_k(log_weights: Array) -> float:
     """The shape k̂ of the generalised Pareto distribution that fits the largest weights.
 
