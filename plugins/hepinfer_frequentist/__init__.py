@@ -285,6 +285,7 @@ def _predictions() -> list[Backend]:
             api_version=1,
             summary="The mean at the best fit, with its covariance propagated.",
             run=f"{__name__}.predict:plug_in",
+            unsuitable="hepinfer.model.regression.prediction:unsuitable",
             options=PredictOptions,
         ),
     ]

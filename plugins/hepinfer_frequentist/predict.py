@@ -6,29 +6,27 @@ from dataclasses import replace
 
 import numpy as np
 
-from hepinfer.errors import InputError, NoAnswerError
-from hepinfer.fitting.minuit import confirm
-from hepinfer.fitting.profile import best_fit
-from hepinfer.fitting.summary import fit_result
+from hepinfer.errors import InputError
 from hepinfer.model.model import Model
 from hepinfer.model.regression.prediction import Forecast, regressions
 from hepinfer.plugin import backends, delegate, unsuitable
 from hepinfer.plugin.prediction import AutoOptions, PredictOptions
 from hepinfer.results.base import Result
 from hepinfer.results.prediction import Prediction
+from hepinfer_frequentist.fit import valid_fit
 
 
 def choose(model: Model, options: AutoOptions) -> Result:
     """Plug-in for a regression without priors, and otherwise the posterior predictive."""
     asked = options.model_fields_set
     if not regressions(model):
-        method, reason = "posterior", "the model has no regression"
+        method, reason = "counts", "the model has no regression"
     elif not (model.spec.priors or asked & {"prior", "priors", "sampler", "chains", "max_draws"}):
         method, reason = "plug-in", "the model has no priors"
     elif asked & {"sampler", "chains", "max_draws"}:
-        method, reason = "sampling", "chains were asked for"
+        method, reason = "posterior", "chains were asked for"
     elif unsuitable("predict", "conjugate", model, options):
-        method, reason = "sampling", "the model has priors, and no closed form"
+        method, reason = "posterior", "the model has priors, and no closed form"
     else:
         method, reason = "conjugate", "the model is linear and Gaussian, with priors"
     if method in backends("predict"):
@@ -44,10 +42,7 @@ def plug_in(model: Model, options: PredictOptions) -> Prediction:
     parameters over their errors.
     """
     forecast = Forecast(model, options)
-    found = confirm(model, best_fit(model, tolerance=1e-18).x[0])
-    fit = fit_result(model, found)
-    if not fit.valid:
-        raise NoAnswerError(fit.notes[0])
+    found = valid_fit(model)
     errors = np.sqrt(np.diag(found.covariance))
     units = np.where(errors > 0, errors, 1.0)
     values, vectors = np.linalg.eigh(found.covariance / units / units[:, None])
@@ -58,7 +53,7 @@ def plug_in(model: Model, options: PredictOptions) -> Prediction:
         freedom = max(1, forecast.term.rows - len(fitted) + 1)
     result = forecast.from_gaussian(found.x, root, freedom)
     notes = [
-        f"{name} is at its bound, where these bands are only rough. Prefer --method sampling."
+        f"{name} is at its bound, where these bands are only rough. Prefer --method posterior."
         for name in found.at_bound
     ]
     return replace(result, notes=(*notes, *result.notes))

@@ -9,8 +9,9 @@ from scipy.interpolate import LSQUnivariateSpline
 
 import hepinfer
 from hepinfer import InputError
-from support import command
+from support import ROOT, command
 
+GRAPHS = ROOT / "tests/regression/data/graphs.root"
 RNG = np.random.default_rng(2)
 X = np.sort(RNG.uniform(0, 4, 60))
 Y = np.sin(X) + RNG.normal(0, 0.1, 60)
@@ -75,9 +76,6 @@ def test_every_source_gives_the_same_line(tmp_path):
     frame[20:].to_csv(tmp_path / "b.csv", sep=";")
     with uproot.recreate(tmp_path / "f.root") as file:
         file["tree"] = frame
-        file["dir/graph"] = uproot.as_TGraph(
-            {"x": X, "y": Y, "x_errors": 0 * X, "y_errors": ERRORS}
-        )
     expected = np.polyfit(X, Y, 1, w=1 / ERRORS)[::-1]
     for data in (
         frame,
@@ -88,20 +86,30 @@ def test_every_source_gives_the_same_line(tmp_path):
         {"file": tmp_path / "f.root", "tree": "tree"},
     ):
         np.testing.assert_allclose(values(load(data, response={"error": "ey"})), expected, 1e-9)
-    graph = load({"file": tmp_path / "f.root", "graph": "dir/graph"})
-    np.testing.assert_allclose(values(graph), expected, 1e-9)
 
 
-def test_graphs_that_no_gaussian_describes(tmp_path):
-    sides = {f"{axis}_errors_{side}": 0 * X for axis in "xy" for side in ("low", "high")}
-    with uproot.recreate(tmp_path / "f.root") as file:
-        file["wide"] = uproot.as_TGraph({"x": X, "y": Y, "x_errors": ERRORS, "y_errors": ERRORS})
-        file["skew"] = uproot.as_TGraph({"x": X, "y": Y, **sides, "y_errors_high": ERRORS})
-    for name, cause in (("wide", "errors in x"), ("skew", "asymmetric"), ("wyde", "mean 'wide'")):
-        with pytest.raises(InputError, match=cause):
-            load({"file": tmp_path / "f.root", "graph": name})
-    exact_x = load({"file": tmp_path / "f.root", "graph": "wide"}, response={"error": "ey"})
-    np.testing.assert_allclose(values(exact_x), np.polyfit(X, Y, 1, w=1 / ERRORS)[::-1], 1e-9)
+@pytest.mark.parametrize(
+    ("name", "response", "errors"),
+    [
+        ("calibration/line", {}, [0.1, 0.3, 0.2, 0.4]),
+        ("even", {}, [0.1, 0.3, 0.2, 0.4]),
+        ("wide", {"error": "ey"}, [0.1, 0.3, 0.2, 0.4]),
+        ("skew", {"error": "eyhigh"}, [1, 2, 3, 4]),
+        ("bare", {}, [1, 1, 1, 1]),
+    ],
+)
+def test_graphs_written_by_root(name, response, errors):
+    line = np.polyfit([1, 2, 3, 4], [1.2, 1.9, 3.3, 3.8], 1, w=1 / np.array(errors))
+    found = values(load({"file": GRAPHS, "graph": name}, response=response))
+    np.testing.assert_allclose(found[:2], line[::-1], 1e-7)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("wide", "errors in x"), ("skew", "asymmetric"), ("wyde", "mean 'wide'")]
+)
+def test_graphs_that_no_gaussian_describes(name, cause):
+    with pytest.raises(InputError, match=cause):
+        load({"file": GRAPHS, "graph": name})
 
 
 def test_covariance_from_a_table_or_a_histogram(tmp_path):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import hepinfer
 from support import command, reference_cases
 
 DISTRIBUTIONS = {
@@ -41,3 +42,57 @@ def test_maximum_likelihood_from_a_table(case, tmp_path):
     close(values, expected["mle"], 1e-9)
     close(covariance, expected["cov"], 1e-9)
     close(-fit["twice_nll"] / 2, expected["log_likelihood"], 1e-12)
+
+
+def linear_analysis(inputs):
+    basis = inputs["basis"]
+    feature = {basis["type"]: "x"} | {key: basis[key] for key in basis.keys() - {"type"}}
+    prior = {"gaussian": {"mean": inputs["prior_mean"], "covariance": inputs["prior_cov"]}}
+    return {
+        "regression": {
+            "data": {"x": inputs["x"], "y": inputs["y"], "b": inputs["offset"]},
+            "response": {
+                "column": "y",
+                "distribution": "gaussian",
+                "covariance": inputs["noise_cov"],
+            },
+            "features": [feature],
+            "offset": "b",
+        },
+        "priors": [{"parameters": "*", "prior": prior}],
+    }
+
+
+LINEAR = reference_cases("regression", lambda case: case["kind"] == "bayesian_linear")
+
+
+@pytest.mark.parametrize("method", ["minuit", "least-squares"])
+@pytest.mark.parametrize("case", LINEAR)
+def test_generalised_least_squares(case, method):
+    inputs, expected = case["inputs"], case["expected"]
+    fit = hepinfer.fit(linear_analysis(inputs), method=method)
+    values, covariance = estimates(fit.to_dict())
+    close(values, expected["mle"], 1e-9)
+    close(covariance, expected["mle_cov"], 1e-9)
+    constant = np.linalg.slogdet(2 * np.pi * np.array(inputs["noise_cov"]))[1]
+    close(fit.twice_nll - constant, expected["chi2_min"], 1e-9)
+
+
+@pytest.mark.parametrize("case", LINEAR)
+def test_conjugate_posterior_evidence_and_prediction(case):
+    inputs, expected = case["inputs"], case["expected"]
+    model = hepinfer.load(linear_analysis(inputs))
+    for method in ("conjugate", "map"):
+        values, covariance = estimates(hepinfer.fit(model, method=method).to_dict())
+        close(values, expected["posterior_mean"], 1e-9)
+        close(covariance, expected["posterior_cov"], 1e-9)
+    evidence = hepinfer.evidence(model)
+    assert evidence.method == "exact"
+    close(evidence.log_evidence_1, expected["log_evidence"], 1e-9)
+    at = {"x": inputs["x_new"], "b": inputs["offset_new"]}
+    prediction = hepinfer.predict(model, at=at, noise=inputs["noise_var_new"][0] ** 0.5)
+    (series,) = prediction.series
+    assert prediction.method == "conjugate"
+    close(series.mean, expected["predictive_mean"], 1e-9)
+    close(np.square(series.curve_sd), expected["latent_var"], 1e-9)
+    close(np.square(series.sd), expected["predictive_var"], 1e-9)

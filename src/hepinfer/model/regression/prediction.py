@@ -38,7 +38,7 @@ def unsuitable(model: Model, options: Any) -> str | None:
     """Why a model cannot predict at new inputs."""
     if regressions(model):
         return None
-    return "the model has no regression. For counts and histograms, leave out --method."
+    return "the model has no regression. For counts and histograms, use --method counts."
 
 
 class Forecast:
