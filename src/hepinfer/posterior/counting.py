@@ -44,7 +44,7 @@ def background_range(e: Counting, sigmas: float) -> tuple[float, float]:
     return max(0, e.background - sigmas * e.error), max(0, e.background) + sigmas * e.error
 
 
-def _log_background_prior(e: Counting, log_b: Array) -> Array:
+def log_background_prior(e: Counting, log_b: Array) -> Array:
     """The normalised prior density of ln b."""
     if e.kind == "control":
         return log_poisson(e.control, e.tau * np.exp(log_b)) + log_b + math.log(e.tau)
@@ -70,7 +70,7 @@ def background_rule(
 
     def integrand(log_b: Array) -> Array:
         rate = signal + np.exp(log_b)
-        prior = _log_background_prior(e, log_b) if e.kind != "known" else 0.0
+        prior = log_background_prior(e, log_b) if e.kind != "known" else 0.0
         return prior + log_poisson(count, rate) + special.xlogy(power, rate)
 
     if e.kind == "known":

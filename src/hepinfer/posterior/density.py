@@ -41,6 +41,8 @@ class Posterior:
         The free parameters, and their positions.
     label, notes
         What a result should say about the priors.
+    tail_share
+        After `check`: the probability in each factor e of a far tail that is left out.
     """
 
     def __init__(
@@ -51,7 +53,7 @@ class Posterior:
         self.names, self.free = self.prior.names, np.flatnonzero(model.free)
         self.priors: tuple[Prior, ...] = self.model.spec.priors
         self.label, self.notes = prior_label(self.model), self.model.spec.notes
-        self._checked = False
+        self.tail_share, self._checked = 0.0, False
 
     @property
     def improper(self) -> tuple[str, ...]:
@@ -159,5 +161,6 @@ class Posterior:
         from hepinfer.posterior.tails import check_tails
 
         if not self._checked and self.improper:
-            self.notes = (*self.notes, *check_tails(self))
+            notes, self.tail_share = check_tails(self)
+            self.notes = (*self.notes, *notes)
         self._checked = True

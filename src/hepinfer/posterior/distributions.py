@@ -163,6 +163,8 @@ class Tabulated(Distribution):
         Values that span the bulk. Panels grow outwards from them until f is negligible.
     tolerance
         The wanted error of cumulative probabilities. `accuracy` says what was reached.
+    floor
+        An endless tail is cut where it holds less than this probability in a factor e.
     """
 
     def __init__(
@@ -173,8 +175,9 @@ class Tabulated(Distribution):
         landmarks: Iterable[float] = (),
         tolerance: float = 1e-11,
         max_panels: int = 600,
+        floor: float = 0.0,
     ) -> None:
-        self.low, self.high = low, high
+        self.low, self.high, self._floor = low, high, floor
         marks = np.array([x for x in landmarks if low < x < high])
         self._centre = float(np.median(marks)) if len(marks) else 0.0
         offsets = np.abs(marks - self._centre)
@@ -235,7 +238,11 @@ class Tabulated(Distribution):
         wanted = [np.c_[self._panels[split, 0], middle], np.c_[middle, self._panels[split, 1]]]
         for end, sign in ((0, -1), (-1, 1)):
             edge = self._panels[end, end]
-            if mass > 0 and values[end, end] < tolerance / 30 * mass * min(1, 1 / abs(edge)):
+            negligible = max(
+                tolerance / 30 / max(1, abs(edge)),
+                self._floor * math.isinf((self.low, self.high)[end]),
+            )
+            if mass > 0 and values[end, end] < negligible * mass:
                 continue
             if sign * edge >= _FURTHEST:
                 raise DivergentIntegralError(

@@ -20,14 +20,18 @@ NEGLIGIBLE = 1e-5
 _GONE = 1e-16
 
 
-def check_tails(posterior: Posterior) -> list[str]:
-    """Raise `NoAnswerError` if the posterior has no finite integral; otherwise return notes.
+class ImproperPosteriorError(NoAnswerError):
+    """The posterior has no finite integral, so no other method will do better."""
+
+
+def check_tails(posterior: Posterior) -> tuple[list[str], float]:
+    """Refuse an improper posterior. Returns notes, and the largest share left in a far tail.
 
     Each parameter with an improper prior is walked outwards, to 10⁷ standard deviations, while
     Laplace's method integrates the others out. That finds a tail which the profile likelihood
     hides, such as the 1/s that an efficiency which may be 0 leaves.
     """
-    space, notes = posterior.space, []
+    space, notes, largest = posterior.space, [], 0.0
     for name in posterior.improper:
         i, prior = space.names.index(name), prior_of(posterior.model, name)
         for side, bound in ((1, space.high[i]), (-1, space.low[i])):
@@ -36,19 +40,20 @@ def check_tails(posterior: Posterior) -> list[str]:
             share = _far_share(posterior, name, side, bound)
             where = f"{name} → {bound:g}".replace("inf", "∞")
             if share > NEGLIGIBLE:
-                raise NoAnswerError(
+                raise ImproperPosteriorError(
                     f"The posterior is improper: with the {prior.label} prior it does not die away "
                     f"as {where}, so any answer would depend on where it is cut. The data may say "
                     "nothing about that parameter, or an uncertainty may let its effect vanish. "
                     f"Give it a proper prior ({_remedy(posterior, name)}), or make that "
                     "uncertainty log-normal."
                 )
+            largest = max(largest, share)
             if share > 1e-10:
                 notes.append(
                     f"As {where} the posterior keeps about {share:.0e} of its probability in each "
                     "factor e. That far tail is left out."
                 )
-    return notes
+    return notes, largest
 
 
 def _remedy(posterior: Posterior, name: str) -> str:

@@ -1,0 +1,97 @@
+"""What all samplers share: burn-in, blocks of draws on any workers, and jumps between modes."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.parallel import Runner
+from hepinfer.posterior import Block, Posterior
+from hepinfer.posterior.space import Space
+
+State = dict[str, Array]
+"""Arrays that say where chains are: ``u`` of shape (rungs, chains, d), and the tuning."""
+
+_BLOCK_DOUBLES = 2_000_000
+
+
+@dataclass(frozen=True)
+class Job:
+    """What every task of one run reads."""
+
+    space: Space
+    chains: int
+    options: Any
+
+
+Task = Callable[[Job, Any, np.random.Generator], State]
+
+
+def drive(
+    posterior: Posterior, options: Any, warm_up: Task, advance: Task, chains: int = 32
+) -> Generator[Block, None, None]:
+    """Adapt all chains together, then advance groups of them for as long as draws are wanted.
+
+    ``advance`` takes a state and a length. It returns the new ``u``, the ``draws``, the
+    ``acceptance``, and perhaps ``divergences`` and ``log_ratios``.
+    """
+    space, chains = posterior.space, options.chains or chains
+    size = len(space.names)
+    job = Job(space, chains, options.model_copy(update={"goal": None, "scheduler": None}))
+    # Chains share the cost of each call, so only large models gain from smaller groups.
+    groups = np.array_split(np.arange(chains), max(1, chains // (16 if size > 100 else 32)))
+    # Being closed is how a run normally ends, and no interruption to save checkpoints for.
+    with Runner(options, job, "Sampling") as runner, contextlib.suppress(GeneratorExit):
+        (state,) = runner.map(warm_up, [None])
+        parts, done = [state["u"][:, group] for group in groups], 0
+        figures = {name: state[name].tolist() for name in ("steps", "swaps") if name in state}
+        while True:
+            length = max(50, min(done // 8, _BLOCK_DOUBLES // (chains * size)))
+            found = runner.map(advance, [({**state, "u": u}, length) for u in parts])
+            parts, done = [one["u"] for one in found], done + length
+            ratios = [one["log_ratios"] for one in found if "log_ratios" in one]
+            yield Block(
+                np.concatenate([one["draws"] for one in found]),
+                divergences=sum(int(one.get("divergences", 0)) for one in found),
+                diagnostics={
+                    "acceptance": float(np.mean([one["acceptance"] for one in found])),
+                    "step_size": float(state["step"][-1]),
+                    **figures,
+                },
+                betas=tuple(state["betas"].tolist()) if ratios else (),
+                log_ratios=np.concatenate(ratios, axis=1) if ratios else None,
+            )
+
+
+def windows(iterations: int) -> list[int]:
+    """The stages of burn-in. The metric is renewed after each but the last."""
+    return [round(share * iterations) for share in (0.15, 0.25, 0.4, 0.2)]
+
+
+def tuned(step: Array, acceptance: Array, target: float, iteration: int) -> Array:
+    """One Robbins-Monro update of a step size, from the acceptance of all chains."""
+    return step * np.exp((acceptance - target) * 3 / (1 + iteration / 2) ** 0.8)
+
+
+def accepted(log_ratio: Array, rng: np.random.Generator) -> Array:
+    """The Metropolis-Hastings test. NaN rejects."""
+    return log_ratio > -rng.standard_exponential(log_ratio.shape)
+
+
+def has_modes(space: Space) -> bool:
+    """Whether there is more than one known mode, or a floating mass."""
+    return len(space.approximation.centres) > 1
+
+
+def jump(space: Space, u: Array, value: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Propose independent points from the mixture of Laplace approximations; exact by Hastings."""
+    proposed = space.approximation.draw(rng, len(u))
+    found = space.log_density(proposed)
+    back, forth = space.approximation.log_density(np.vstack([u, proposed])).reshape(2, -1)
+    take = accepted(found - value + back - forth, rng)
+    return np.where(take[:, None], proposed, u), np.where(take, found, value)
