@@ -6,6 +6,7 @@ import hepinfer
 from hepinfer.plugin import Backend
 from hepinfer.plugin.registry import registry
 from hepinfer.testing import check_backend, check_model, check_prior, examples
+from hepinfer.testing.cases import CASES
 from support import BUNDLED
 
 BACKENDS = [key for key, found in registry().found.items() if isinstance(found, Backend)]
@@ -19,7 +20,9 @@ def test_every_plugin_loads():
 
 @pytest.mark.parametrize(("question", "method"), BACKENDS)
 def test_backend(question, method):
-    assert check_backend(question, method, precision=PRECISION.get(question, 0.04))
+    answered = check_backend(question, method, precision=PRECISION.get(question, 0.04))
+    if method == hepinfer.QUESTIONS[question].default_method:
+        assert answered == [case.name for case in CASES[question]]
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,8 @@ from hepinfer.cli import declared
 from hepinfer.formats.options import DataOptions, ModelOptions
 from hepinfer.plugin.options import Options
 
+_MAIN_FILES = ("results.json", "report.html")
+
 
 @contextlib.contextmanager
 def _status_line() -> Iterator[Callable[[str], None]]:
@@ -32,12 +34,14 @@ def _status_line() -> Iterator[Callable[[str], None]]:
 def _run(models: tuple[str, ...], output: str, report: bool, as_json: bool, **values: Any) -> None:
     from hepinfer.report.running import run
 
-    model = list(models) if len(models) > 1 else next(iter(models), None)
+    model, options = declared.source(models), declared.given(values)
+    for name in _MAIN_FILES:
+        declared.protect_inputs(str(Path(output, name)), models, options)
     with _status_line() as progress:
-        found = run(model, output, report=report, progress=progress, **declared.given(values))
+        found = run(model, output, report=report, progress=progress, **options)
     declared.emit(found, as_json)
     if not as_json:
-        names = ("results.json", "report.html")[: 1 + report]
+        names = _MAIN_FILES[: 1 + report]
         click.echo("\nWrote " + " and ".join(str(Path(output, name)) for name in names) + ".")
     found.check()
 
@@ -46,7 +50,7 @@ command = click.Command(
     "run",
     callback=_run,
     params=[
-        click.Argument(["models"], nargs=-1, metavar="[MODEL]..."),
+        declared.MODELS,
         click.Option(
             ["-o", "--output"],
             metavar="DIR",

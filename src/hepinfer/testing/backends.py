@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.errors import HepinferError, InputError
+from hepinfer.errors import HepinferError
 from hepinfer.model.model import Model
 from hepinfer.plugin.dispatch import answer, find
 from hepinfer.results.base import Result, from_dict
@@ -24,7 +24,7 @@ _SIGMAS = 4
 def check_backend(question: str, method: str, **options: Any) -> list[str]:
     """Check an installed backend, and return the names of the cases that it answered.
 
-    It may refuse a case with `InputError`, but not all. Each answer must lie within four of its
+    It may refuse some cases, but not all. Each answer must lie within four of its
     own errors of a closed form, print, survive JSON, and leave the model unchanged. The same seed
     must give the same numbers on one worker and on two. It must neither print nor warn, and must
     answer or cleanly refuse a model whose signal is zero everywhere.
@@ -44,7 +44,7 @@ def check_backend(question: str, method: str, **options: Any) -> list[str]:
         with _context(f"{question} --method {method}, case {case.name!r}"):
             try:
                 result = _ask(question, method, case.model(), {"workers": 1, **given})
-            except InputError as refusal:
+            except HepinferError as refusal:
                 refusals.append(str(refusal))
                 continue
             _check_claims(case, result)

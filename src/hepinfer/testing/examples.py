@@ -19,7 +19,7 @@ OFFSET = 0.75
 SIGMA = math.hypot(1, OFFSET)
 
 PEAK, PEAK_WIDTH, MASSES = 52.0, 2.0, (10.0, 90.0)
-LINE_X, LINE_Y = np.arange(6.0), np.array([0.8, 3.4, 4.9, 7.3, 8.6, 11.2])
+LINE_X, LINE_Y = np.arange(6.0), np.array([0.8, 1.9, 1.4, 3.3, 2.6, 3.9])
 LINE_PRIOR = 10.0
 
 

@@ -9,7 +9,7 @@ from functools import partial
 from matplotlib.figure import Figure
 
 from hepinfer.errors import InputError, nearest
-from hepinfer.report.plots import checks, fits, limits, posteriors, yields  # noqa: F401
+from hepinfer.report.plots import checks, fits, limits, posteriors, search, yields  # noqa: F401
 from hepinfer.report.plots.canvas import RED, Drawing, drawings, literal, styled
 from hepinfer.results.base import Result
 from hepinfer.results.run import Run

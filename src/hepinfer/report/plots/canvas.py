@@ -183,10 +183,19 @@ def _power(value: float) -> str:
     return f"{lead}×" * (lead != "1") + "10" + str(int(exponent)).translate(_SUPERSCRIPTS)
 
 
-def side_label(axes: Axes, y: float, text: str) -> None:
+def side_label(axes: Axes, y: float, text: str, **style: Any) -> None:
     """A dotted level, named in the right margin."""
-    axes.axhline(y, **GUIDE)
-    axes.text(1.01, y, text, transform=axes.get_yaxis_transform(), va="center", fontsize=10)
+    style = GUIDE | style
+    axes.axhline(y, **style)
+    axes.text(
+        1.01,
+        y,
+        text,
+        transform=axes.get_yaxis_transform(),
+        va="center",
+        size=10,
+        color=style["color"],
+    )
 
 
 def headroom(axes: Axes, share: float) -> None:
