@@ -138,8 +138,8 @@ class TruncatedGamma(Distribution):
         return np.clip(x, self.low, self.high)
 
 
-class DivergentIntegralError(NoAnswerError):
-    """A density does not die away at one end of its range."""
+class ImproperError(NoAnswerError):
+    """A density has no finite integral, so no other method will do better."""
 
 
 _ORDER = 16
@@ -245,8 +245,8 @@ class Tabulated(Distribution):
             if mass > 0 and values[end, end] < negligible * mass:
                 continue
             if sign * edge >= _FURTHEST:
-                raise DivergentIntegralError(
-                    "A density has no finite, positive integral over its range. "
+                raise ImproperError(
+                    "The posterior is improper: it has no finite, positive integral. "
                     "Use a proper prior that allows the data, such as uniform:LOW:HIGH."
                 )
             further = np.clip(edge + sign * 4 * half[end, 0], -_FURTHEST, _FURTHEST)

@@ -91,7 +91,7 @@ def restricted(factors: Sequence[Prior], low: float, high: float) -> Distributio
         return distributions.Tabulated(
             lambda x: sum(f.log_density(x[:, None]) for f in factors), low, high, marks
         )
-    except distributions.DivergentIntegralError:
+    except distributions.ImproperError:
         return None
 
 

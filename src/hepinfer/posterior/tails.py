@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hepinfer.errors import NoAnswerError
 from hepinfer.model.priors import Flat, Jeffreys, Reference
 from hepinfer.posterior.assigning import prior_of
+from hepinfer.posterior.distributions import ImproperError
 from hepinfer.posterior.laplace import log_volume, root_of_inverse
 
 if TYPE_CHECKING:
@@ -18,10 +18,6 @@ if TYPE_CHECKING:
 # A tail that holds less than this share for each factor e moves no answer, wherever it is cut.
 NEGLIGIBLE = 1e-5
 _GONE = 1e-16
-
-
-class ImproperPosteriorError(NoAnswerError):
-    """The posterior has no finite integral, so no other method will do better."""
 
 
 def check_tails(posterior: Posterior) -> tuple[list[str], float]:
@@ -40,7 +36,7 @@ def check_tails(posterior: Posterior) -> tuple[list[str], float]:
             share = _far_share(posterior, name, side, bound)
             where = f"{name} → {bound:g}".replace("inf", "∞")
             if share > NEGLIGIBLE:
-                raise ImproperPosteriorError(
+                raise ImproperError(
                     f"The posterior is improper: with the {prior.label} prior it does not die away "
                     f"as {where}, so any answer would depend on where it is cut. The data may say "
                     "nothing about that parameter, or an uncertainty may let its effect vanish. "

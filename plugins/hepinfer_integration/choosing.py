@@ -1,0 +1,65 @@
+"""Chooses between quadrature and Markov chains."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+from hepinfer.errors import NoAnswerError
+from hepinfer.model.model import Model
+from hepinfer.plugin import delegate
+from hepinfer.plugin.bayesian import CredibleIntervalOptions, CredibleLimitOptions
+from hepinfer.posterior.credible import interval_from_sampler
+from hepinfer.posterior.distributions import ImproperError
+from hepinfer.results.interval import Interval
+from hepinfer.results.limit import Limit
+from hepinfer_integration import quadrature
+
+Answer = TypeVar("Answer", Limit, Interval)
+
+_FEW_NUISANCES = 3
+# Tempering costs tens of chains for each one, which only small models can spare unasked.
+_TEMPERING_UP_TO = 30
+
+
+def _first_that_works(model: Model, run: Callable[[str], Answer]) -> Answer:
+    nuisances = int(model.free.sum()) - 1
+    plans = {"hmc": f"there are {nuisances} nuisance parameters to integrate over"}
+    if nuisances <= _FEW_NUISANCES and not quadrature.unsuitable(model):
+        plans = {"quadrature": "the model has few parameters", "hmc": "quadrature did not settle"}
+    elif model.floating:
+        plans = {"hmc": f"{model.floating[0]} floats and is integrated over"}
+    if nuisances <= _TEMPERING_UP_TO:
+        plans["tempering"] = "Hamiltonian chains alone did not converge"
+    *earlier, last = plans
+    for method in earlier:
+        try:
+            return replace(run(method), reason=plans[method])
+        except ImproperError:
+            raise
+        except NoAnswerError:
+            continue
+    return replace(run(last), reason=plans[last])
+
+
+def limit(model: Model, options: CredibleLimitOptions) -> Limit:
+    """The credible limit by the quickest method that converges."""
+    return _first_that_works(model, lambda method: delegate("limit", method, model, options))
+
+
+def _interval(model: Model, options: CredibleIntervalOptions, *, shortest: bool) -> Interval:
+    def run(method: str) -> Interval:
+        if method == "quadrature":
+            return quadrature.interval(model, options, shortest=shortest)
+        return interval_from_sampler(method, model, options, shortest=shortest)
+
+    if options.sampler:
+        return interval_from_sampler(options.sampler, model, options, shortest=shortest)
+    found = _first_that_works(model, run)
+    return replace(found, reason="")
+
+
+central = functools.partial(_interval, shortest=False)
+hpd = functools.partial(_interval, shortest=True)

@@ -1,0 +1,187 @@
+"""Posterior predictive counts of a new run, and the check that a repeat resembles the data."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import legendre
+from scipy import special
+
+from hepinfer.arrays import Array
+from hepinfer.errors import NoAnswerError
+from hepinfer.model.model import Model
+from hepinfer.plugin import delegate
+from hepinfer.posterior.assigning import prior_label, with_priors
+from hepinfer.posterior.counting import log_poisson
+from hepinfer.posterior.diagnostics import effective_size
+from hepinfer.results.predictive import PredictedBins, PredictedCounts
+from hepinfer_integration.counting import CountingPosterior, count_quantile
+from hepinfer_integration.options import PredictiveOptions
+
+_REPEATS = 20_000
+_REPEATED_DOUBLES = 4_000_000
+_SHOWN_COUNTS = 200
+
+
+def unsuitable(model: Model, options: PredictiveOptions) -> str | None:
+    """Why the model predicts no counts."""
+    if all(hasattr(term, "rates") for term in model.spec.terms):
+        return None
+    return "the model is not made of counts in bins. Use `sample` for its posterior."
+
+
+def predict(model: Model, options: PredictiveOptions) -> PredictedCounts:
+    """Poisson counts averaged over the posterior; both runs share all parameters."""
+    model = with_priors(model, options.prior, options.priors)
+    counted = CountingPosterior.of(model)
+    fields = _of_counting(model, counted, options) if counted else _of_draws(model, options)
+    return PredictedCounts(
+        prior=prior_label(model),
+        exposure=options.exposure,
+        cl=options.cl,
+        count=options.count,
+        **fields,
+    )
+
+
+def _at_least(count: Any, rates: Array) -> Array:
+    return np.where(count > 0, special.gammainc(np.maximum(count, 1e-300), rates), 1.0)
+
+
+def _total(rates: Array, weights: Array, options: PredictiveOptions) -> dict[str, Any]:
+    """The distribution of a Poisson count whose rate takes these values with these weights."""
+    mean, tail = float(weights @ rates), (1 - options.cl) / 2
+    first, low, high, last = (
+        count_quantile(rates, weights, p) for p in (1e-5, tail, 1 - tail, 1 - 1e-5)
+    )
+    counts = range(first, last + 1, 1 + (last - first) // _SHOWN_COUNTS)
+
+    def pmf(count: int) -> float:
+        return max(float(weights @ np.exp(log_poisson(count, rates))), 0.0)
+
+    found = {
+        "mean": mean,
+        "sd": math.sqrt(mean + weights @ (rates - mean) ** 2),
+        "low": float(low),
+        "high": float(high),
+        "counts": tuple(counts),
+        "probabilities": tuple(map(pmf, counts)),
+    }
+    if options.count is not None:
+        at_least = float(np.clip(weights @ _at_least(options.count, rates), 0, 1))
+        found |= {"pmf": pmf(options.count), "p_at_least": at_least if options.count else 1.0}
+    return found
+
+
+def _condensed(rates: Array, weights: Array) -> tuple[Array, Array]:
+    """Fewer nodes that give every Poisson probability the same average.
+
+    Those are smooth in √rate, so Gauss nodes in narrow cells of it can take over the moments.
+    """
+    nodes, gauss = legendre.leggauss(14)
+    cell, place = np.divmod(np.sqrt(rates) / 0.4, 1)
+    cells, which = np.unique(cell, return_inverse=True)
+    if len(cells) * len(nodes) >= len(rates):
+        return rates, weights
+    t, before, now, moments = 2 * place - 1, 0 * weights, weights, []
+    for n in range(len(nodes)):
+        moments.append(np.bincount(which, now) * (n + 0.5))
+        before, now = now, ((2 * n + 1) * t * now - n * before) / (n + 1)
+    shares = np.transpose(moments) @ legendre.legvander(nodes, len(nodes) - 1).T * gauss
+    return ((cells[:, None] + (nodes + 1) / 2) * 0.4).ravel() ** 2, shares.ravel()
+
+
+def _of_counting(
+    model: Model, counted: CountingPosterior, options: PredictiveOptions
+) -> dict[str, Any]:
+    marginal, seen = counted.marginal(), counted.experiment.observed
+    key, before = "mean" if options.count is None else "p_at_least", None
+    for level in range(12):
+        rates, weights = counted.rate_rule(marginal, level)
+        found = _total(*_condensed(options.exposure * rates, weights), options)
+        figures = np.array([found[key], found.get("pmf", 0), max(found["probabilities"])])
+        change = np.abs(figures - before) if before is not None else np.full(3, np.inf)
+        if np.all(change <= 1e-7 * figures + 1e-13) or len(rates) > 1e6:
+            break
+        before = figures
+    if not np.all(change <= (options.precision or 1e-3) * figures + 1e-13):
+        raise NoAnswerError("The predicted counts did not converge. Use a smaller --exposure.")
+    rng = np.random.default_rng(options.seed)
+    drawn = rng.choice(rates, _REPEATS, p=weights / weights.sum())[:, None]
+    p_value = float(_exceeds(drawn, np.array([seen]), rng).mean())
+    repeat, shares = _condensed(rates, weights)
+    bins = PredictedBins(
+        observed=(seen,),
+        p_observed=(float(np.clip(shares @ _at_least(seen, repeat), 0, 1)),),
+        **{name: (found[name],) for name in ("mean", "sd", "low", "high")},
+    )
+    return found | {
+        "error": float(change[0] + 1e-13 + 10 * marginal.accuracy * found[key]),
+        **_checked(p_value, _REPEATS),
+        "channels": {model.spec.channels[0].name: bins},
+        "notes": model.spec.notes,
+        "diagnostics": {"integration": "quadrature"},
+    }
+
+
+def _exceeds(rates: Array, seen: Array, rng: np.random.Generator) -> Array:
+    """Whether a repeat at each row of rates has at least the deviance of the observed counts."""
+    repeated, observed = (special.kl_div(n, rates).sum(axis=1) for n in (rng.poisson(rates), seen))
+    return repeated >= observed
+
+
+def _checked(p_value: float, size: float) -> dict[str, float]:
+    p_value = max(p_value, 1 / size)  # no repeat beyond the data gives a bound, never 0
+    return {"p_value": p_value, "p_value_error": math.sqrt(p_value * (1 - p_value) / size)}
+
+
+def _of_draws(model: Model, options: PredictiveOptions) -> dict[str, Any]:
+    sample = delegate("sample", "hmc", model, options, prior=None, priors={})
+    terms: Any = model.terms
+    seen = np.concatenate([part[0] for part in model.observed.parts])
+    most = max(_REPEATED_DOUBLES // len(seen), 1000)
+    draws = sample.draws[:, :: 1 + sample.chains * sample.length // min(most, _REPEATS)]
+    x = np.tile(model.start, (draws.shape[0] * draws.shape[1], 1))
+    x[:, model.free] = draws.reshape(len(x), -1)
+    pairs = zip(terms, model.columns, strict=True)
+    rates = np.hstack([term.expected(x.take(own, axis=1)) for term, own in pairs])
+    totals = options.exposure * rates.sum(axis=1)
+    found = _total(totals, np.full(len(x), 1 / len(x)), options)
+    asked = totals if options.count is None else _at_least(options.count, totals)
+    rng = np.random.default_rng(options.seed)
+    beyond = _exceeds(rates, seen, rng).reshape(draws.shape[:2])
+    size = float(effective_size(beyond)) if 0 < beyond.mean() < 1 else sample.diagnostics["ess"]
+    return found | {
+        "error": float(asked.std() / np.sqrt(effective_size(asked.reshape(draws.shape[:2])))),
+        **_checked(float(beyond.mean()), size),
+        "channels": _channels(terms, rates, seen, options, rng),
+        "notes": sample.notes,
+        "diagnostics": {"integration": "hmc", **sample.diagnostics},
+    }
+
+
+def _channels(
+    terms: Any, rates: Array, seen: Array, options: PredictiveOptions, rng: np.random.Generator
+) -> dict[str, PredictedBins]:
+    new, tail = options.exposure * rates, (1 - options.cl) / 2
+    low, high = np.quantile(rng.poisson(new), [tail, 1 - tail], axis=0, method="inverted_cdf")
+    columns = {
+        "observed": seen,
+        "mean": new.mean(axis=0),
+        "sd": np.sqrt(new.mean(axis=0) + new.var(axis=0)),
+        "low": low * 1.0,
+        "high": high * 1.0,
+        "p_observed": _at_least(seen, rates).mean(axis=0),
+    }
+    found, first = {}, 0
+    for term in terms:
+        for region in term.regions:
+            found[region.name] = PredictedBins(
+                edges=None if region.edges is None else tuple(map(float, region.edges)),
+                label=region.label,
+                **{key: tuple(one[first:][region.bins].tolist()) for key, one in columns.items()},
+            )
+        first += len(term.observed)
+    return found

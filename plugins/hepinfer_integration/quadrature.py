@@ -1,0 +1,179 @@
+"""Credible limits and intervals without random numbers."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from hepinfer.arrays import Array
+from hepinfer.errors import NoAnswerError
+from hepinfer.model.model import Model
+from hepinfer.plugin.bayesian import CredibleIntervalOptions, CredibleLimitOptions
+from hepinfer.posterior import Posterior, credible
+from hepinfer.posterior.assigning import prior_label, with_priors
+from hepinfer.posterior.distributions import Distribution
+from hepinfer.results.curve import Density
+from hepinfer.results.interval import Interval
+from hepinfer.results.limit import Limit
+from hepinfer_integration import lattice
+from hepinfer_integration.counting import CountingPosterior, count_quantile
+
+# Finer lattices are tried while they are this small, even if the precision is met.
+_CHEAP_POINTS = 500
+_PRECISION = 1e-3
+
+Reading = Callable[[Distribution], tuple[float, ...]]
+
+
+@dataclass(frozen=True)
+class _Solution:
+    marginal: Distribution
+    values: tuple[float, ...]
+    error: float
+    notes: tuple[str, ...] = ()
+    log_prior: Callable[[Array], Array] | None = None
+
+
+def unsuitable(model: Model, options: Any = None) -> str | None:
+    """Why quadrature cannot integrate this model."""
+    nuisances = int(model.free.sum()) - 1
+    if set(model.floating) - {model.poi}:
+        return "a floating mass has too many modes for it. Use --method bayes, or fix it (--mass)."
+    if nuisances > lattice.MAX_NUISANCES:
+        return (
+            f"the model has {nuisances} nuisance parameters, and it can integrate over "
+            f"{lattice.MAX_NUISANCES}. Use --method bayes."
+        )
+    return None
+
+
+def _read(marginal: Distribution, reading: Reading, **more: Any) -> _Solution:
+    values = reading(marginal)
+    return _Solution(marginal, values, max(map(marginal.error, values)), **more)
+
+
+def _solve(model: Model, reading: Reading, precision: float | None) -> _Solution:
+    """Read values off the marginal posterior, refining it until they settle."""
+    if counted := CountingPosterior.of(model):
+        return _read(counted.marginal(), reading, log_prior=counted.log_prior)
+    posterior = Posterior(model)
+    posterior.check()
+    values, changes, share = None, [0.0], math.inf
+    for marginal, points in lattice.marginals(posterior):
+        found = _read(marginal, reading, notes=posterior.notes)
+        if not points:
+            return found
+        if values is not None:
+            changes.append(float(np.abs(np.subtract(found.values, values)).max()))
+            # Two lattices may agree by chance, so the change before also counts.
+            error = max(changes[-1], changes[-2] / 30)
+            error += found.error * (1 + 30 * posterior.tail_share / marginal.accuracy)
+            found = replace(found, error=error)
+            share = error / (np.ptp(found.values) or max(abs(found.values[0]), _width(marginal)))
+            settled = share < 2e-5 or (points > _CHEAP_POINTS and share < (precision or _PRECISION))
+            if settled and len(changes) > 2 and share < (precision or 1):
+                break
+        values = found.values
+    if not share <= (precision or credible.PRECISION):
+        raise NoAnswerError(
+            f"Quadrature reaches a precision of only {share:.1g} on this posterior. "
+            "Use --method hmc, or a larger --precision."
+        )
+    return found
+
+
+def _width(marginal: Distribution) -> float:
+    return float(np.ptp(marginal.quantile([0.25, 0.75])))
+
+
+@np.errstate(all="ignore")
+def _density(found: _Solution) -> Density:
+    marginal = found.marginal
+    low, high = marginal.quantile([1e-4, 1 - 1e-4])
+    low = marginal.low if low - marginal.low < 0.2 * (high - low) else low
+    values = low + (high - low) * (np.arange(200) + 0.5) / 200
+    prior = special.softmax(found.log_prior(values)) * 200 / (high - low) if found.log_prior else []
+    return Density(
+        values=tuple(values.tolist()),
+        posterior=tuple(np.exp(marginal.log_density(values)).tolist()),
+        prior=tuple(map(float, prior)),
+    )
+
+
+def _limit(model: Model, options: CredibleLimitOptions, precision: float | None) -> Limit:
+    found = _solve(model, lambda marginal: (float(marginal.quantile(options.cl)),), precision)
+    return Limit(
+        poi=model.poi,
+        cl=options.cl,
+        limit=found.values[0],
+        error=found.error,
+        prior=prior_label(model),
+        density=_density(found),
+        notes=(*model.spec.notes, *found.notes),
+    )
+
+
+def limit(model: Model, options: CredibleLimitOptions) -> Limit:
+    """The value below which the marginal posterior has probability ``cl``."""
+    models = credible.prepared(model, options)
+    limits = [_limit(one, options, options.precision) for one in models]
+    if counted := CountingPosterior.of(models[0]):
+        if options.expected is not False:
+            limits[0] = _with_exact_bands(limits[0], counted)
+    else:
+        from hepinfer.posterior.expected import with_bands
+
+        rough = functools.partial(_limit, options=options, precision=credible.PRECISION)
+        cheap = model.free.sum() <= 4
+        limits[0] = with_bands(limits[0], models[0], rough, options.expected, cheap=cheap)
+    return credible.compared(limits)
+
+
+def _with_exact_bands(found: Limit, counted: CountingPosterior) -> Limit:
+    """The limit rises with the count, so its quantiles are the limits at the count's quantiles."""
+    backgrounds, weights = counted.background_rule()
+    counts = [count_quantile(backgrounds, weights, p) for p in special.ndtr(np.arange(-2, 3))]
+    marginals = {count: counted.marginal(count) for count in set(counts)}
+    limits = {count: float(marginal.quantile(found.cl)) for count, marginal in marginals.items()}
+    return replace(
+        found,
+        expected=tuple(limits[count] for count in counts),
+        expected_errors=tuple(marginals[count].error(limits[count]) for count in counts),
+        expected_from="quantiles of the count without a signal",
+    )
+
+
+def interval(model: Model, options: CredibleIntervalOptions, *, shortest: bool) -> Interval:
+    """The central or the shortest interval of the marginal posterior."""
+    credible.require_free_poi(model)
+    model, cl = with_priors(model, options.prior, options.priors), options.cl
+
+    def ends(marginal: Distribution) -> tuple[float, ...]:
+        if shortest:
+            return marginal.shortest(cl)
+        return tuple(marginal.quantile([(1 - cl) / 2, (1 + cl) / 2]).tolist())
+
+    found = _solve(model, ends, options.precision)
+    (low, high), notes = found.values, [*model.spec.notes, *found.notes]
+    heights = found.marginal.log_density(found.marginal.quantile(np.linspace(0.005, 0.995, 199)))
+    rising = np.minimum(np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1])
+    if (rising - heights).max() > 0.1:
+        notes.append("The posterior has several modes; one interval may span the gaps between.")
+    return Interval(
+        poi=model.poi,
+        cl=cl,
+        low=low,
+        high=high,
+        error=found.error,
+        estimate=found.marginal.mode(),
+        prior=prior_label(model),
+        density=_density(found),
+        notes=tuple(notes),
+        diagnostics={"integration": "quadrature"},
+    )
