@@ -2,6 +2,7 @@
 
 from hepinfer.plugin import Backend, hookimpl
 from hepinfer.plugin.bayesian import CredibleIntervalOptions, CredibleLimitOptions, PriorOptions
+from hepinfer_integration.linear_backends import LINEAR_BACKENDS
 from hepinfer_integration.options import PredictiveOptions
 
 
@@ -60,4 +61,5 @@ def hepinfer_plugin() -> list[Backend]:
             unsuitable=f"{__name__}.predictive:unsuitable",
             options=PredictiveOptions,
         ),
+        *LINEAR_BACKENDS,
     ]

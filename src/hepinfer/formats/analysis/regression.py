@@ -20,9 +20,9 @@ from hepinfer.model.regression import gaussian
 from hepinfer.model.regression.base import Regression
 from hepinfer.model.regression.bases import label
 from hepinfer.model.regression.categorical import Categorical
-from hepinfer.model.regression.counts import Binomial, Counts, Poisson
-from hepinfer.model.regression.links import LINKS
+from hepinfer.model.regression.counts import Binomial, Poisson
 from hepinfer.model.regression.predictors import Linear, Predictor
+from hepinfer.model.regression.starts import start
 
 MAX_CLASSES = 100
 
@@ -118,7 +118,7 @@ def build(section: RegressionSection, context: Context) -> tuple[Regression, lis
         if count > 1:
             raise InputError(f"Two parameters are named {name!r}. Drop a feature, or rename it.")
     if isinstance(predictor, Linear):
-        starts = _flat_start(term, predictor)
+        starts = start(term, predictor)
     else:
         starts = np.array([context.start(name, 1.0) for name in predictor.names])
         _check_start(term, starts)
@@ -225,24 +225,6 @@ def _classifier(response: ResponseSection, rows: Rows, **common: Any) -> Regress
         raise InputError(f"The model has over {MAX_COEFFICIENTS} coefficients. Merge classes.")
     one_hot = (position == np.arange(len(classes))[:, None]).astype(float)
     return Categorical(observed=one_hot, classes=tuple(classes), **common)
-
-
-def _flat_start(term: Regression, predictor: Linear) -> Array:
-    """Coefficients that give every row about the average response."""
-    some = slice(None, None, max(1, term.rows // 1000))
-    design = predictor.design[:, some]
-    if isinstance(term, Categorical):
-        return np.zeros(len(term.names))
-    y = term.observed[: term.rows]
-    if isinstance(term, Counts):
-        total = np.broadcast_to(term.size(), term.rows).sum()
-        level = (y.sum() + 0.5) / (total + isinstance(term, Binomial))
-    else:
-        level = (np.abs(y).mean() or 1.0) if term.link == "log" else y.mean()
-    wanted = LINKS[term.link].inverse(level) - predictor.shift[some]
-    if predictor.names[0] == "intercept":
-        return np.eye(1, len(design))[0] * wanted.mean()
-    return np.linalg.lstsq(design.T, wanted, rcond=1e-6)[0]
 
 
 def _check_start(term: Regression, starts: Array) -> None:

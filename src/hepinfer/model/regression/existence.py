@@ -23,13 +23,16 @@ _MARGIN = 1e-7
 def check_maximum(term: Regression, x: Array, data: Array, low: Array, high: Array) -> None:
     """Raise `NoAnswerError` with the cause if the fit that ended at ``x`` has no one maximum."""
     moving = low < high
-    information = term.curvature(x[None], data)[2][0]
+    _, (gradient,), (information,) = term.curvature(x[None], data)
     if isinstance(term, FittedNoise) and moving[-1]:
         _check_noise(term, x, data)
     seen = term.outcomes(data)
     if isinstance(term.predictor, Linear):
-        _check_rank(term, term.predictor.design, information, moving)
-        if seen is not None and term.link != "identity":
+        singular = _flat(information[np.ix_(moving, moving)]).any()
+        if singular:
+            _check_rank(term, term.predictor.design, moving)
+        doubtful = singular or not _settled(term.predictor, gradient, information, moving)
+        if doubtful and seen is not None and term.link != "identity":
             direction = separating(term.predictor.design, seen, x > low, x < high)
             if direction is not None:
                 _refuse_separation(term, seen, np.abs(direction) > _MARGIN)
@@ -48,10 +51,8 @@ def _check_noise(term: FittedNoise, x: Array, data: Array) -> None:
         )
 
 
-def _check_rank(term: Regression, design: Array, information: Array, moving: Array) -> None:
-    if not _flat(information[np.ix_(moving, moving)]).any():
-        return
-    # Separation flattens the likelihood too, but not the design.
+def _check_rank(term: Regression, design: Array, moving: Array) -> None:
+    """Separation flattens the likelihood too, but not the design."""
     products, size = design @ design.T, len(design)
     for start in range(0, len(term.names) - size + 1, size):
         chosen = np.flatnonzero(moving[start : start + size])
@@ -73,7 +74,7 @@ def refuse_collinear(names: Sequence[str], rows: int, coefficients: int) -> NoRe
         raise NoAnswerError(f"The feature {names[0]!r} is 0 in every row. Leave it out.")
     raise NoAnswerError(
         f"The features {_listed(names)} are collinear, exactly or to rounding, so the data cannot "
-        "tell their coefficients apart. Drop or fix one, give a polynomial a 'centre' inside the "
+        "tell their coefficients apart. Drop or fix one, measure inputs from a 'centre' inside the "
         "data, or use a Bayesian method with Gaussian priors."
     )
 
@@ -90,6 +91,19 @@ def _scaled(matrix: Array) -> tuple[Array, Array, Array]:
 def _flat(matrix: Array) -> Array:
     _, values, vectors = _scaled(matrix)
     return (vectors[:, values < _SINGULAR] ** 2).sum(axis=1) > 1e-8
+
+
+def _settled(predictor: Linear, gradient: Array, information: Array, moving: Array) -> bool:
+    """A quick proof that there is no separation.
+
+    Along a separating direction each row's curvature is at most about its slope. The Newton
+    decrement times the largest error of any row's η would then be of order 1.
+    """
+    scale, values, vectors = _scaled(information[np.ix_(moving, moving)])
+    root = scale[:, None] * vectors / np.sqrt(values)
+    decrement = max(1e-8, float(np.linalg.norm(gradient[moving] @ root)))
+    extent = np.resize(predictor.extent, len(moving))[moving]
+    return bool(decrement * extent @ np.linalg.norm(root, axis=1) < 1e-4)
 
 
 def separating(design: Array, seen: Array, may_fall: Array, may_rise: Array) -> Array | None:
