@@ -73,15 +73,17 @@ def judge(
     return Verdict(True, reason, measures)
 
 
-def _large(model: Model) -> bool:
-    return toys.effort(model) > 200
+def _by_size(model: Model, small: float, medium: float, large: float) -> float:
+    """A precision that is quick to reach for a model of this size."""
+    effort = toys.effort(model)
+    return small if effort < 10 else medium if effort < 200 else large
 
 
 def limit(model: Model, options: BandOptions) -> Choice:
     """The method for a CLs limit."""
     if no_toys(model):
         return Choice("asymptotic", _UNCHECKED)
-    precision = 0.015 if _large(model) else 0.01 if toys.effort(model) > 10 else 0.005
+    precision = _by_size(model, 0.005, 0.01, 0.015)
     if no_asimov(model):
         return Choice("toys", _NO_ASIMOV, precision=precision)
     profile = Profile(tested_range(model))
@@ -104,8 +106,8 @@ def significance(model: Model, options: SignificanceOptions) -> Choice:
     z = discovery_root(profile)
     if z * z <= 1e-6 and not options.signed:
         return Choice("asymptotic", "the data show no excess, so Z is 0 by any method")
-    # This share of p is an error of 0.01 in Z, or 0.025 for a large model.
-    precision = min(0.25, (0.025 if _large(model) else 0.01) * (max(z, 0.0) + 0.6))
+    # An error in Z is this share of p, roughly.
+    precision = min(0.25, _by_size(model, 0.01, 0.015, 0.025) * (max(z, 0.0) + 0.8))
     if no_asimov(model):
         return Choice("toys", _NO_ASIMOV, precision=precision)
     null = profile.fit(0.0).x[0]
@@ -131,7 +133,7 @@ def interval(model: Model, options: IntervalOptions) -> Choice:
     side = 1 if high - profile.estimate >= profile.estimate - low else -1
     verdict = judge(asimov, asimov.crossing(4.0, side), [profile.best.x[0]], z, options)
     if not verdict.holds:
-        precision = 0.04 if _large(model) else None
+        precision = _by_size(model, 0.015, 0.025, 0.04)
         return Choice("feldman-cousins", verdict.reason, verdict.measures, precision)
     # A bound changes the threshold of the true values within z of it.
     if any(math.isfinite(end) and profile.t(float(end)) < 4 * z * z for end in (low, high)):

@@ -20,7 +20,7 @@ Sample = dict[str, Array]
 
 MAX_TOYS = 2_000_000
 GROUPS = 256
-_WIDEST, _ROUNDS = 0.15, 40
+_WIDEST, _ROUNDS = 0.15, 60
 # Rows that count each group of toys twice or not at all vary as much as a new sample would.
 RESAMPLINGS = 2.0 * np.random.default_rng(0).integers(2, size=(61, GROUPS))
 RESAMPLINGS[0] = 1  # the sample itself
@@ -74,17 +74,20 @@ class Inversion:
             errors = np.hypot(noise, bias)
             needed = min(self.most, math.ceil(1.1 * size * np.max(errors / wanted) ** 2))
             precise = bool(np.all(errors <= wanted))
-            if outside > spread / 2:
+            # Several crossings are each other's nodes, and need no narrowing.
+            lone = len(found) == 1
+            if outside > (spread / 2 if lone else 2 * _WIDEST):
                 spread, sample = min(2 * spread, _WIDEST), {}
             elif np.any(bias > np.maximum(noise, wanted) / 2) and spread > 1e-4:
                 spread, sample = spread / 2, {}
-            elif not settled or needed > 3 * size:
+            elif not settled or (lone and needed > 4 * size):
                 spread = float(np.clip(2.5 * noise.max(), min(wanted.min(), 0.02), _WIDEST))
-                size, sample, settled = int(np.clip(needed, size, 12 * size)), {}, True
+                growth = 8 if lone else 2
+                size, sample, settled = int(np.clip(needed / 2, size, growth * size)), {}, True
             elif precise or size >= self.most:
                 return Crossings(found, errors * found, precise, nodes, sample)
             else:
-                more = self.draw(nodes, max(needed - size, size // 8))
+                more = self.draw(nodes, int(np.clip(needed - size, size / 8, size)))
                 sample = {name: np.concatenate([sample[name], more[name]]) for name in sample}
                 size = len(sample["t"])
         raise NoAnswerError(

@@ -22,7 +22,7 @@ from hepinfer.results.curve import ClsCurve
 from hepinfer.results.limit import Limit
 from hepinfer_frequentist import toys
 from hepinfer_frequentist.asymptotic import AsymptoticCls, check_possible
-from hepinfer_frequentist.hypothesis import beyond_range, tested_range
+from hepinfer_frequentist.hypothesis import beyond_range, no_asimov, tested_range
 from hepinfer_frequentist.inversion import (
     GROUPS,
     RESAMPLINGS,
@@ -73,8 +73,10 @@ class ToyCls:
         """The limits at the five quantiles of q̃ without a signal."""
 
         def draw(values: Array, size: int) -> Sample:
-            signal = toys.point_at(self.profile, values[len(values) // 2])
-            return self._draw([self.null] * 4 + [signal], values, size)
+            median = values[len(values) // 2]
+            edges = [self._towards(value, 0.8 * (value - median)) for value in values]
+            signal = toys.point_at(self.profile, median)
+            return self._draw([self.null] * len(values) + [*edges, signal], values, size)
 
         inversion = Inversion(
             self.model.poi,
@@ -82,7 +84,7 @@ class ToyCls:
             _expected_log_cls,
             1 - self.cl,
             lambda limits: self.precision * _BAND_TOLERANCE * limits,
-            most=_MAX_BAND_TOYS,
+            most=int(np.clip(2 / self.precision**2, self.pilot, _MAX_BAND_TOYS)),
         )
         return inversion.solve(guesses, max(self.pilot, 300))
 
@@ -109,6 +111,19 @@ class ToyCls:
             if fit.converged[0]:
                 return fit.x[0]
         return self.profile.best.x[0]
+
+    def _towards(self, tested: float, value: float) -> Array:
+        """The point with this signal that is nearest to the hypothesis ``tested``.
+
+        Its toys fall in that hypothesis's tail with even weights, also where the conditional
+        fits with and without a signal are far apart.
+        """
+        if no_asimov(self.model):
+            return self.null
+        point = toys.point_at(self.profile, tested)
+        held = {self.model.poi: np.array([value, 0.0])}
+        fits = minimise(self.model, self.model.expected(point), fix=held, start=point)
+        return next(iter(fits.x[fits.converged]), self.null)
 
     def _draw(self, sources: list[Array], values: Array, size: int) -> Sample:
         points = np.array([*(toys.point_at(self.profile, value) for value in values), self.null])
