@@ -123,8 +123,11 @@ class Injection:
         visible = cells.unit(signals).any(axis=1)
         signals, shares = signals[visible], shares[visible]
         strength = z / np.sqrt((signals**2 / np.maximum(mean, 0.1)).sum(axis=1) + 1e-200)
+        # A deficit can at most empty a bin.
+        deepest = 0.99 / np.maximum((-signals / mean).max(axis=1), 1e-200)
         for _ in range(10):
-            bases = np.maximum(mean + strength[:, None] * signals, 1e-3 * mean)
+            strength = np.minimum(strength, deepest)
+            bases = mean + strength[:, None] * signals
             rates = fit_backgrounds(mean[None], bases, cells.directions)
             logs = np.log(rates / mean)
             divergence = (rates * logs - (rates - mean)).sum(axis=1)
@@ -132,6 +135,7 @@ class Injection:
             if np.abs(shortfall - 1).max() < 0.01:
                 break
             strength *= np.minimum(shortfall**1.2, 10.0)
+        shares *= np.exp(-((z - z / shortfall) ** 2)) + 1e-100
         self.rates, self.logs = np.vstack([mean, rates]), np.vstack([0 * mean, logs])
         self.shares = np.append(_PLAIN_SHARE, (1 - _PLAIN_SHARE) * shares / shares.sum())
         self._offsets = np.log(self.shares) + self.logs @ mean - (self.rates - mean).sum(axis=1)

@@ -129,9 +129,11 @@ def _maximise(screen: Screen, g: int, n: Array, inverse: Array, work: Array) -> 
             if n[c] > 0.0:
                 r = screen.signal[e] * inverse[c]
                 shrink = 1.0 / (1.0 + mu * r)
+                pull += n[c] * r * shrink
+                information += n[c] * (r * shrink) ** 2
+                # In a deficit the expansion would diverge as the rate nears 0.
+                shrink = min(shrink, 1.0)
                 share = n[c] * r * shrink
-                pull += share
-                information += share * r * shrink
                 for d in range(rank):
                     work[0, d] += screen.by_cell[c, d] * share
                     work[1, d] += screen.by_cell[c, d] * share * shrink

@@ -70,9 +70,9 @@ class LimitCurve:
 class BackgroundCheck:
     """How well the background function does.
 
-    ``p`` is the goodness of the fit with the best signal, or a ``bound``. ``spurious`` is the signal strength
-    fitted, at each mass of the local curve, to the signal-free expectation of the ``alternative``
-    function; ``spurious_z`` is the same in standard deviations.
+    ``p`` is the goodness of the fit with the best signal, or a ``bound``. ``spurious`` is the
+    signal strength fitted, at each mass of the local curve, to the signal-free expectation of the
+    ``alternative`` function; ``spurious_z`` is the same in standard deviations.
     """
 
     p: float | None = None
