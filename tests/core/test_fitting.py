@@ -5,7 +5,16 @@ import pytest
 from iminuit import Minuit
 from scipy.optimize import minimize
 from support import REAL
-from workspaces import MU, histosys, modifier, normsys, random_workspace, simple, workspace
+from workspaces import (
+    MU,
+    histosys,
+    modifier,
+    normsys,
+    numerical_gradient,
+    random_workspace,
+    simple,
+    workspace,
+)
 
 import hepinfer
 from hepinfer.fitting.minimise import minimise
@@ -118,6 +127,29 @@ def test_hard_fits_converge(spec):
     assert hepinfer.fit(spec).valid
     found = hepinfer.limit(spec, method="asymptotic")
     assert 0 < found.expected[0] < found.expected[4] < math.inf
+
+
+def test_a_model_of_many_channels_has_the_errors_of_its_dense_hessian():
+    rng = np.random.default_rng(0)
+
+    def channel(c):
+        shifts = [
+            histosys(f"a{c + k}", rng.normal(100, 2, 12), rng.normal(100, 2, 12)) for k in range(3)
+        ]
+        background = (np.full(12, 100), [*shifts, modifier("staterror", f"stat{c}", [3.0] * 12)])
+        return rng.poisson(103, 12), {
+            "signal": (rng.uniform(0, 6, 12), [MU]),
+            "background": background,
+        }
+
+    model = hepinfer.load(workspace({f"c{c}": channel(c) for c in range(35)}))
+    fit = hepinfer.fit(model)
+    x = np.array([estimate.value for estimate in fit.parameters.values()])
+    assert np.abs(model.gradient(x)[1]).max() < 1e-6
+    covariance = np.linalg.inv(-numerical_gradient(lambda at: model.gradient(at)[1], x))
+    assert [e.error for e in fit.parameters.values()] == pytest.approx(
+        np.diag(covariance) ** 0.5, rel=1e-5
+    )
 
 
 def test_parameters_that_the_data_cannot_tell_apart_are_named():

@@ -54,13 +54,16 @@ def solve(h: Curvature, gradient: Array, free: Array) -> Array:
     column, jacobian = h.column, h.jacobian
     total, rows = data_diagonal(h)
     inverse, place = np.zeros(size), np.zeros(size, np.int64)
-    shared = 0
     for p in range(size):
         place[p] = -1
         if free[p]:
             d = max(h.diagonal[p] + h.bend[p], 0.2 * h.diagonal[p], _RIDGE * abs(total[p]))
             inverse[p] = 1.0 / d if d > 0.0 else 1.0
-            if rows[p] > 1.0 or len(h.dense):
+    # With the parameters that act everywhere last, the Cholesky factor keeps the others' zeros.
+    shared = 0
+    for widespread in (False, True):
+        for p in range(size):
+            if free[p] and (rows[p] > 1.0 or len(h.dense)) and (rows[p] > bins / 8) == widespread:
                 place[p] = shared
                 shared += 1
     weight, offset, reduced = np.zeros(bins), np.zeros(bins), np.zeros(shared)
@@ -173,8 +176,8 @@ def dot(first: Array, second: Array) -> float:
 def _solve_positive(matrix: Array, right: Array) -> None:
     """Solve in place by Cholesky's method, damping a lower triangle until it is positive."""
     size = len(right)
-    root, damping = np.zeros((size, size)), 0.0
-    while not _cholesky(matrix, damping, root) and damping < 1e12:
+    root, first, damping = np.zeros((size, size)), np.zeros(size, np.int64), 0.0
+    while not _cholesky(matrix, damping, root, first) and damping < 1e12:
         damping = max(10.0 * damping, 1e-6)
     for i in range(size):
         right[i] = (right[i] - dot(root[i, :i], right)) / root[i, i]
@@ -185,11 +188,17 @@ def _solve_positive(matrix: Array, right: Array) -> None:
 
 
 @inner
-def _cholesky(matrix: Array, damping: float, root: Array) -> bool:
+def _cholesky(matrix: Array, damping: float, root: Array, first: Array) -> bool:
+    """Factorise, skipping the zeros before the ``first`` entry of each row."""
     for i in range(len(matrix)):
-        for j in range(i):
-            root[i, j] = (matrix[i, j] - dot(root[i, :j], root[j])) / root[j, j]
-        pivot = matrix[i, i] + damping * abs(matrix[i, i]) - dot(root[i, :i], root[i])
+        first[i] = 0
+        while first[i] < i and matrix[i, first[i]] == 0.0:
+            first[i] += 1
+        for j in range(first[i], i):
+            k = max(first[i], first[j])
+            root[i, j] = (matrix[i, j] - dot(root[i, k:j], root[j, k:])) / root[j, j]
+        row = root[i, first[i] : i]
+        pivot = matrix[i, i] + damping * abs(matrix[i, i]) - dot(row, row)
         if not pivot > 0.0:
             return False
         root[i, i] = math.sqrt(pivot)

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from iminuit import Minuit
+from scipy.linalg import lapack
 
 from hepinfer.arrays import Array
-from hepinfer.errors import NoAnswerError
+from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting.profile import Profile
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
@@ -26,6 +27,9 @@ _IMPOSSIBLE = 1e30
 # Minuit's own matrix algebra takes minutes on thousands of parameters. Past this many, it is
 # shown only the directions in which the fit could still be wrong.
 _MAX_DIRECTIONS = 150
+# The curvature, as a share of its parameters' own, below which a direction counts as flat.
+_FLAT = 1e-11
+MAX_HESSIAN = 6000
 
 
 class _Cost:
@@ -104,16 +108,21 @@ def confirm(model: Model, x: Array) -> Confirmation:
     Minuit is given that Hessian, so it needs no numerical second derivatives. Parameters on a
     bound stay there; their error is the distance over which −ln L rises by ½.
     """
+    if len(x) > MAX_HESSIAN:
+        raise InputError(
+            f"A covariance matrix of {len(x)} parameters is past the limit of {MAX_HESSIAN}. "
+            "`interval --method profile` gives any one parameter's best value and error."
+        )
     widths = model.widths(x)
     on_bound = model.free & (np.minimum(x - model.low, model.high - x) <= 1e-6 * widths)
     inside = np.flatnonzero(model.free & ~on_bound)
     gradient = model.gradient(x)[1][0]
     # At a kink or a wall the slope does not vanish, and second derivatives mean nothing.
     smooth = np.all(np.abs(gradient * widths)[inside] < 1e-3)
-    hessian = model.hessian(x)[0] if smooth else model.curvature(x)[2][0]
-    axes, flat = _whiten(hessian[np.ix_(inside, inside)])
-    covariance = np.zeros_like(hessian)
-    covariance[np.ix_(inside, inside)] = axes @ axes.T
+    block = np.ix_(inside, inside)
+    axes, flat = _whiten((model.hessian(x) if smooth else model.curvature(x)[2])[0][block])
+    covariance = np.zeros((len(x), len(x)))
+    covariance[block] = axes @ axes.T
     for p in np.flatnonzero(on_bound):
         covariance[p, p] = _error_at_bound(model, x, p, abs(gradient[p]), widths[p]) ** 2
     nll = -float(model.log_likelihood(x)[0])
@@ -144,10 +153,15 @@ def _whiten(hessian: Array) -> tuple[Array, Array]:
     """Axes A with AᵀHA = 1, and which parameters lie along a direction that does not curve up."""
     diagonal = np.abs(np.diag(hessian))
     scale = np.where(np.isfinite(diagonal) & (diagonal > 0), diagonal, 1.0) ** -0.5
-    values, vectors = np.linalg.eigh(
-        np.nan_to_num(hessian * scale * scale[:, None], posinf=0, neginf=0)
-    )
-    curved = values > 1e-11
+    scaled = np.nan_to_num(hessian * scale * scale[:, None], copy=False, posinf=0, neginf=0)
+    if len(scaled) > _MAX_DIRECTIONS:  # many times quicker than eigenvectors, if all is well
+        root, failed = lapack.dpotrf(scaled)
+        if not failed and np.diag(root).min() ** 2 > 1e3 * _FLAT:
+            return scale[:, None] * lapack.dtrtri(root, overwrite_c=True)[0], np.zeros(
+                len(scale), bool
+            )
+    values, vectors = np.linalg.eigh(scaled)
+    curved = values > _FLAT
     flat = (vectors[:, ~curved] ** 2).sum(axis=1) > 1e-4
     return scale[:, None] * vectors[:, curved] / np.sqrt(values[curved]), flat
 
@@ -156,7 +170,7 @@ def _migrad(
     model: Model, x: Array, nll: float, inside: Array, axes: Array
 ) -> tuple[Array, float, bool, float]:
     if axes.shape[1] > _MAX_DIRECTIONS:
-        # The way downhill, and the least curved directions, which come first.
+        # The way downhill, and as many other directions as Minuit takes quickly.
         downhill = model.gradient(x)[1][0, inside] @ axes
         chosen = np.column_stack([downhill, np.eye(axes.shape[1], _MAX_DIRECTIONS - 1)])
         axes = axes @ np.linalg.qr(chosen)[0]

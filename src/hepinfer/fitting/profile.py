@@ -15,6 +15,8 @@ from hepinfer.model.model import Model
 
 _SEARCH_POINTS = 400
 _MINIMA_KEPT = 3
+# Past this many parameters, extra starts would take minutes.
+_MAX_FOR_EXTRA_STARTS = 1000
 
 
 def best_fit(model: Model, data: Data | None = None, *, tolerance: float = 1e-10) -> Minima:
@@ -52,7 +54,11 @@ def local_minima(model: Model, data: Data | None = None, *, tolerance: float = 1
 
 def _scattered_starts(model: Model) -> int:
     constrained = any(p.constraint is not None and not p.fixed for p in model.parameters)
-    return 8 if constrained and model.spec.channels and len(model.names) <= 1000 else 0
+    return (
+        8
+        if constrained and model.spec.channels and len(model.names) <= _MAX_FOR_EXTRA_STARTS
+        else 0
+    )
 
 
 def _best_on_grid(model: Model, data: Data | None) -> Array:
@@ -103,6 +109,8 @@ class Profile:
         near = min(done, key=lambda fit: abs(fit.x[0, self.index] - value))
         # Another local minimum may be the deeper one at this value.
         starts = np.vstack([near.x, self.model.start, self._others])
+        if len(self.model.names) > _MAX_FOR_EXTRA_STARTS:
+            starts = near.x
         held = {self.name: value}
         fit = minimise(self.model, self.data, fix=held, start=starts, tolerance=1e-10).lowest()
         if np.isfinite(fit.nll[0]):

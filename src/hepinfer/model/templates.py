@@ -18,6 +18,8 @@ from hepinfer.model.template_layout import flatten
 if TYPE_CHECKING:
     from hepinfer.model.formula import Formula
 
+_WHOLE_HESSIAN = 400
+
 
 def template_term(
     channels: Sequence[Channel], formulas: Mapping[str, Formula], names: Sequence[str] = ()
@@ -36,7 +38,7 @@ class Templates(BinnedTerm):
     """Template channels on the compiled kernel."""
 
     def __init__(self, channels: Sequence[Channel], names: tuple[str, ...]) -> None:
-        self.names = names
+        self.names, self._channels = names, channels
         layout = flatten(channels, names)
         self._spread = layout.floor_width
         self.layout = layout._replace(floor_width=np.zeros_like(self._spread))
@@ -97,6 +99,18 @@ class Templates(BinnedTerm):
         return np.array([np.bincount(self.layout.column, row, x.shape[1]) for row in squares])
 
     def hessian(self, x: Array, data: Array, steps: Array) -> Array:
+        if len(self._channels) == 1 or len(x) < _WHOLE_HESSIAN:
+            return self._hessian(x, data, steps)
+        # Most parameters of a large model touch few channels.
+        index, total = {name: i for i, name in enumerate(self.names)}, np.zeros((len(x), len(x)))
+        for channel, region in zip(self._channels, self.regions, strict=True):
+            part = Templates([channel], tuple(dict.fromkeys(parameter_names([channel]))))
+            own = np.array([index[name] for name in part.names], dtype=int)
+            if steps[own].any():
+                total[np.ix_(own, own)] += part._hessian(x[own], data[:, region.bins], steps[own])
+        return total
+
+    def _hessian(self, x: Array, data: Array, steps: Array) -> Array:
         # Parameters of different single bins never meet, so one from every bin can move at once.
         column = self.layout.column
         local = (np.bincount(column, minlength=len(x)) == 1) & (steps > 0)
