@@ -11,8 +11,7 @@ from typing import Any
 import click
 
 from hepinfer.cli import declared
-from hepinfer.formats.options import DataOptions, ModelOptions
-from hepinfer.plugin.options import Options
+from hepinfer.report.running import RunOptions, run
 
 _MAIN_FILES = ("results.json", "report.html")
 
@@ -32,8 +31,6 @@ def _status_line() -> Iterator[Callable[[str], None]]:
 
 
 def _run(models: tuple[str, ...], output: str, report: bool, as_json: bool, **values: Any) -> None:
-    from hepinfer.report.running import run
-
     model, options = declared.source(models), declared.given(values)
     for name in _MAIN_FILES:
         declared.protect_inputs(str(Path(output, name)), models, options)
@@ -63,9 +60,7 @@ command = click.Command(
             help="With --no-report, only results.json is written.",
         ),
         declared.JSON,
-        *declared.options(
-            Options.model_fields | DataOptions.model_fields | ModelOptions.model_fields
-        ),
+        *declared.options(RunOptions.model_fields),
     ],
     help="Answer the questions that MODEL lists, or the usual ones for its kind.\n\n"
     "DIR gets results.json and report.html, with the plots as PDF and the tables as LaTeX and "

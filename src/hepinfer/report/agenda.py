@@ -12,6 +12,7 @@ from hepinfer.errors import InputError
 from hepinfer.formats.loading import load
 from hepinfer.formats.options import DataOptions, ModelOptions
 from hepinfer.model.model import Model
+from hepinfer.model.priors import parse_prior
 from hepinfer.plugin.dispatch import backends, find, parse_options
 from hepinfer.questions import QUESTIONS
 from hepinfer.report.provenance import home
@@ -34,8 +35,13 @@ class Item:
     optional: bool
 
 
-def agenda(model: Model, listed: tuple[Asked, ...], shared: Mapping[str, Any]) -> list[Item]:
-    """The ``listed`` questions, or else the usual ones, with the ``shared`` options on top."""
+def agenda(
+    model: Model, listed: tuple[Asked, ...], shared: Mapping[str, Any], prior: Any
+) -> list[Item]:
+    """The ``listed`` questions, or else the usual ones, with the ``shared`` options on top.
+
+    ``prior`` goes to each Bayesian question that has none of its own.
+    """
     if len(listed) > MAX_QUESTIONS:
         raise InputError(f"A run takes at most {MAX_QUESTIONS} questions. Split them up.")
     items: dict[str, Item] = {}
@@ -47,19 +53,28 @@ def agenda(model: Model, listed: tuple[Asked, ...], shared: Mapping[str, Any]) -
             except InputError as error:
                 origin = f"{model.spec.inputs[0]}: " if model.spec.inputs else ""
                 raise InputError(f"{origin}question {number} ({verb}): {error}") from None
-        key = next(key for key in _keys(verb, options.get("method")) if key not in items)
-        optional = not listed and key not in _ESSENTIAL and _installed(verb, options.get("method"))
+        method = options.get("method")
+        backend = backends(verb).get(method or QUESTIONS[verb].default_method)
+        if prior is not None and backend and "prior" in backend.options.model_fields:
+            options.setdefault("prior", prior)
+        key = next(key for key in _keys(verb, method) if key not in items)
+        optional = not listed and key not in _ESSENTIAL and backend is not None
         items[key] = Item(key, verb, options, optional)
     return list(items.values())
 
 
 def usual(model: Model) -> list[Asked]:
     """What a review would ask of this kind of model."""
-    from hepinfer.model.binned import BinnedTerm
+    spec, events = model.spec, bool(model.spec.channels)
+    checks = []
+    if spec.terms:  # these imports are slow, and templates need none of them
+        from hepinfer.model.binned import BinnedTerm
+        from hepinfer.model.regression.prediction import regressions
+        from hepinfer.model.shapes.unbinned import UnbinnedShapes
 
-    spec = model.spec
-    binned = bool(spec.channels) or any(isinstance(term, BinnedTerm) for term in spec.terms)
-    checks = ["yields", "gof"] if binned else ["predict"]
+        events |= any(isinstance(term, BinnedTerm | UnbinnedShapes) for term in spec.terms)
+        checks += ["predict"] * bool(regressions(model))
+    checks += ["yields"] * events + ["gof"] * (events or bool(checks))
     if not spec.pois or not model.free[model.index(model.poi)]:
         return _plainly("fit", *checks)
     if model.floating:
@@ -68,7 +83,7 @@ def usual(model: Model) -> list[Asked]:
         checks.append("impacts")
     poi = model.parameters[model.index(model.poi)]
     # Only a signal strength can be absent. A mass or a slope is measured.
-    if not (poi.low == 0 or (binned and poi.low < 0 < poi.high)):
+    if not (poi.low == 0 or (events and poi.low < 0 < poi.high)):
         return _plainly("fit", "interval", "scan", *checks)
     return [
         *_plainly("fit", "significance", "limit"),
@@ -79,10 +94,6 @@ def usual(model: Model) -> list[Asked]:
 
 def _plainly(*verbs: str) -> list[Asked]:
     return [(verb, {}) for verb in verbs]
-
-
-def _installed(verb: str, method: str | None) -> bool:
-    return (method or QUESTIONS[verb].default_method) in backends(verb)
 
 
 def _keys(verb: str, method: str | None) -> Iterator[str]:
@@ -107,5 +118,8 @@ def _checked(model: Model, verb: str, options: dict[str, Any]) -> dict[str, Any]
     parsed = parse_options(backend, own)
     validate(DataOptions, data, lambda at: f"Option {at[0]!r}")
     load(model, **reading)
+    prior = getattr(parsed, "prior", None)
+    for description in prior if isinstance(prior, tuple) else [prior] * (prior is not None):
+        parse_prior(description, (reading.get("poi") or model.poi,))
     base = home(model.spec.inputs)
     return options | {key: base / value for key, value in parsed if isinstance(value, Path)}

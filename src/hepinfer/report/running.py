@@ -14,6 +14,7 @@ from hepinfer.errors import HepinferError, InputError, NoAnswerError
 from hepinfer.formats.loading import Source, load
 from hepinfer.formats.options import DataOptions, ModelOptions
 from hepinfer.model.model import Model
+from hepinfer.model.priors import parse_prior
 from hepinfer.plugin.dispatch import versions
 from hepinfer.plugin.options import Options
 from hepinfer.report.agenda import Item, agenda
@@ -27,6 +28,9 @@ from hepinfer.verbs import ask
 
 class RunOptions(ModelOptions, DataOptions, Options):
     """What applies to every question of a run."""
+
+    prior: Any = None
+    """Prior of the parameter of interest in the Bayesian questions, such as uniform:0:10."""
 
 
 def run(
@@ -57,18 +61,21 @@ def run(
         Called with the name of each step as it begins.
     **options
         Those of `hepinfer.load`; and ``seed``, ``precision``, ``workers``, ``scheduler``,
-        ``asimov`` and ``inject``, which override those of every question.
+        ``asimov`` and ``inject``, which override those of every question; and ``prior``, for
+        the Bayesian questions that have none.
     """
     options = {key: value for key, value in options.items() if value is not None}
     parsed = validate(RunOptions, options, lambda at: f"Option {at[0]!r}")
     reading = {key: value for key, value in options.items() if key in ModelOptions.model_fields}
     shared = {key: getattr(parsed, key) for key in options if key not in reading}
     model = load(model, **reading)
+    if shared.pop("prior", None) is not None:
+        parse_prior(parsed.prior, (model.poi,))
     listed = model.spec.questions
     if questions is not None:
         given = [questions] if isinstance(questions, str) else questions
         listed = tuple((asked, {}) if isinstance(asked, str) else asked for asked in given)
-    items = agenda(model, listed, shared)
+    items = agenda(model, listed, shared, parsed.prior)
     directory = None if output is None else Directory(output)
     found = replace(
         _answer(model, items, progress),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from hepinfer.results.base import Result
 from hepinfer.results.curve import ClsCurve, Density
+from hepinfer.results.sample import Preview
 from hepinfer.results.table import Table, percent, with_numerical_error
 
 _BANDS = ("−2σ", "−1σ", "median", "+1σ", "+2σ")
@@ -33,6 +34,7 @@ class Limit(Result):
     by_prior: dict[str, tuple[float, float]] = field(default_factory=dict)
     cls: ClsCurve | None = None
     density: Density | None = None
+    previews: dict[str, Preview] = field(default_factory=dict, repr=False)
 
     def summary(self) -> str:
         level = "CL" if self.prior is None else f"credibility ({self.prior} prior)"

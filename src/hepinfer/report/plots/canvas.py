@@ -19,7 +19,6 @@ from matplotlib import mathtext, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.gridspec import SubplotParams
 
 from hepinfer.results.base import Result
 
@@ -121,7 +120,9 @@ def blank(
     """An empty figure. Its margins are given in inches, since automatic layout draws twice."""
     width, height = size
     edges = left / width, bottom / height, 1 - right / width, 1 - top / height
-    return Plot(figsize=size, subplotpars=SubplotParams(*edges, wspace=gap, hspace=gap))
+    figure = Plot(figsize=size)
+    figure.subplots_adjust(*edges, wspace=gap, hspace=gap)
+    return figure
 
 
 def panels(

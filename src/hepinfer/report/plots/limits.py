@@ -25,6 +25,7 @@ from hepinfer.report.plots.canvas import (
     side_label,
     single,
 )
+from hepinfer.report.plots.chains import chain_drawings
 from hepinfer.results.curve import ClsCurve, Density
 from hepinfer.results.evidence import GRADES, Evidence, PriorWidths
 from hepinfer.results.interval import Belt, Interval
@@ -48,6 +49,7 @@ def _limit(limit: Limit) -> Iterator[Drawing]:
     caption = f"The {level} limit" + ", and those expected without a signal" * bool(limit.expected)
     draw = partial(_rows, {limit.method: limit})
     yield Drawing("bands", f"{caption}.", draw, extra=not limit.expected)
+    yield from chain_drawings(limit.previews, limit.poi)
 
 
 @drawings.register

@@ -40,6 +40,7 @@ _BAND: dict[str, Any] = {
     "hatch": "/////",
     "linewidth": 0,
 }
+_RED_LINE = " Red line: without the signal."
 _STAGES = {"postfit": "Post-fit", "prefit": "Pre-fit"}
 
 
@@ -73,7 +74,9 @@ def _yields(result: Yields) -> Iterator[Drawing]:
                 yield Drawing(name, caption, draw, extra=number >= _CHANNELS_IN_REPORT // 2)
     for rank, channel in enumerate(binned):
         for stage, label in _STAGES.items():
-            caption = f"{label} model and data in {channel}."
+            caption = f"{label} model and data in {channel}." + _RED_LINE * bool(
+                channels[channel].signals
+            )
             draw = partial(_draw, result, partial(_channel, channel, channels[channel], stage))
             yield Drawing(f"{stage} {channel}", caption, draw, extra=rank >= _CHANNELS_IN_REPORT)
 
@@ -170,15 +173,18 @@ def _draw(result: Yields, gather: partial[_Bins]) -> Figure:
     if errors.any():
         handles.append(_band(axes, bins.edges, total * scale, errors * scale))
         labels.append("Uncertainty")
-    if np.isfinite(bins.observed).any():
-        handles.insert(0, _points(axes, bins, scale))
-        labels.insert(0, "Data" if result.data == "observed" else "Asimov data")
     _fit_height(axes, total * scale, np.fmax(total + errors, _poisson(bins.observed)[1]) * scale)
+    if np.isfinite(bins.observed).any():
+        handles.insert(0, _points(axes, bins, scale, empty=axes.get_yscale() != "log"))
+        labels.insert(0, "Data" if result.data == "observed" else "Asimov data")
     columns = 3 if max(map(len, labels)) <= 14 else 2
     headroom(axes, 0.06 + 0.072 * math.ceil(len(labels) / columns))
     axes.legend(handles, labels, loc="upper right", ncols=columns, fontsize=10)
     axes.set(title=bins.title, ylabel="Events" if even else "Events / bin width")
     _ratio(ratio, bins, total, errors)
+    if layers[-1][1] == RED:
+        rest = 1 - layers[-1][2] / np.where(total > 0, total, np.inf)
+        ratio.stairs(rest, bins.edges, baseline=None, color=RED, linewidth=1.2)
     if bins.names:
         slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
         ratio.set_xticks(range(len(bins.names)), bins.names, size=10, **slant)
@@ -193,9 +199,11 @@ def _poisson(counts: Array) -> tuple[Array, Array]:
     return low, gammaincinv(counts + 1, ndtr(1))
 
 
-def _points(axes: Axes, bins: _Bins, scale: Array) -> Any:
+def _points(axes: Axes, bins: _Bins, scale: Array, *, empty: bool) -> Any:
     low, high = _poisson(bins.observed)
     x, y = (bins.edges[1:] + bins.edges[:-1]) / 2, bins.observed * scale
+    if not empty:
+        y[bins.observed == 0] = np.nan
     bars = np.abs([y - low * scale, high * scale - y])
     crowded = len(x) > 50
     return axes.errorbar(x, y, bars, fmt="ko", lw=0.6 if crowded else 1, ms=2.2 if crowded else 4)
@@ -218,11 +226,10 @@ def _ratio(axes: Axes, bins: _Bins, total: Array, errors: Array) -> None:
     inverse = 1 / np.where(total > 0, total, np.nan)
     _band(axes, bins.edges, np.ones_like(total), np.nan_to_num(errors * inverse))
     axes.axhline(1, color="k", linewidth=0.8)
-    _points(axes, bins, inverse)
+    _points(axes, bins, inverse, empty=False)
     ratios = bins.observed * inverse
-    distances = np.append(np.abs(ratios - 1), errors * inverse)
-    noise = np.sqrt(inverse[np.isfinite(inverse)])
-    reach = 1.2 * np.nanmax(np.concatenate([distances, noise, [1e-4]]))
+    distances = np.nan_to_num(np.abs(ratios - 1)) + np.sqrt(inverse)
+    reach = 1.15 * np.nanmax(np.concatenate([distances, errors * inverse, [1e-4]]))
     top = min(1 + reach, 3.4)
     axes.set(ylim=(max(1 - reach, 0), top), xlim=bins.edges[[0, -1]], xlabel=bins.label)
     above = ((bins.edges[1:] + bins.edges[:-1]) / 2)[ratios > top]
