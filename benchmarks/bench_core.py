@@ -9,9 +9,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from harness import HEPINFER, REAL, Row, best_time, main, process
 
 import hepinfer
+from harness import HEPINFER, REAL, Row, best_time, main, process
 from hepinfer.fitting.minimise import minimise
 
 HERE = Path(__file__).parent
@@ -71,8 +71,9 @@ def roofit_fit(name, poi):
 
 
 def profile_fit(name, with_root):
-    import peer_pyhf
     import pyhf
+
+    import peer_pyhf
 
     model = hepinfer.load(workspace(name))
     ours, fit = best_time(lambda: minimise(model, fix={model.poi: 1.0}), repeats=200)
@@ -111,7 +112,10 @@ def whole_limit(name):
     theirs = process([sys.executable, HERE / "peer_pyhf.py", workspace(name), *bracket])
     limits = [[answer["limit"], *answer["expected"]] for answer in (found, json.loads(theirs.out))]
     agrees = np.allclose(*limits, rtol=5e-3)
-    method = "Whole process; pyhf under Brent's method to 0.1%, given a bracket; the six limits agree to 0.5%."
+    method = (
+        "Whole process; pyhf under Brent's method to 0.1%, given a bracket; "
+        "the six limits agree to 0.5%."
+    )
     return Row(
         f"Asymptotic limit with bands: {name}",
         "pyhf + JAX",

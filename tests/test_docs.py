@@ -6,6 +6,7 @@ import shlex
 import shutil
 
 import pytest
+
 from support import BUNDLED, ROOT, command
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

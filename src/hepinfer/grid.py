@@ -27,7 +27,7 @@ def limit_grid(
 ) -> LimitGrid | None:
     """One limit for each patch, or ``None`` if the last ``patch`` given is no patchset."""
     *earlier, last = validate(ModelOptions, reading, lambda at: f"Option {at[0]!r}").patch
-    patchset = patches.read_json(last) if isinstance(last, Path) else last
+    patchset: Any = patches.read_json(last) if isinstance(last, Path) else last
     entries = patches.patchset_entries(patchset)
     if entries is None:
         return None

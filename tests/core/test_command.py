@@ -4,11 +4,11 @@ import subprocess
 import sys
 
 import pytest
-from support import BUNDLED, REAL, command, reference_cases
 
 import hepinfer
 from hepinfer.results.significance import Significance
 from hepinfer.results.table import with_error
+from support import BUNDLED, REAL, command, reference_cases
 
 ANALYSIS = BUNDLED / "histograms" / "analysis.yaml"
 COUNTING = ("--observed", 10, "--background", 3)
@@ -126,7 +126,8 @@ def test_compressed_text_past_the_limit_is_refused_unread(tmp_path):
     ],
 )
 def test_quick_commands_import_little(arguments, unwanted):
-    program = "import sys; from hepinfer.cli import main; assert not main(sys.argv[1:]); print(*sys.modules)"
+    program = "import sys; from hepinfer.cli import main\n"
+    program += "assert not main(sys.argv[1:]); print(*sys.modules)"
     printed = subprocess.run(
         [sys.executable, "-c", program, *arguments], capture_output=True, text=True, check=True
     )

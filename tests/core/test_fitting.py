@@ -4,6 +4,10 @@ import numpy as np
 import pytest
 from iminuit import Minuit
 from scipy.optimize import minimize
+
+import hepinfer
+from hepinfer.fitting.minimise import minimise
+from hepinfer.fitting.profile import find_crossing
 from support import REAL
 from workspaces import (
     MU,
@@ -15,10 +19,6 @@ from workspaces import (
     simple,
     workspace,
 )
-
-import hepinfer
-from hepinfer.fitting.minimise import minimise
-from hepinfer.fitting.profile import find_crossing
 
 
 def plain_minuit(model):

@@ -1,5 +1,10 @@
 import numpy as np
 import pytest
+
+import hepinfer
+from hepinfer.model.counting import Counting, as_counting, counting_model
+from hepinfer.model.parameters import GaussianConstraint, Parameter
+from hepinfer.model.specification import Channel, Factor, Sample, Specification
 from workspaces import (
     MU,
     normsys,
@@ -9,11 +14,6 @@ from workspaces import (
     simple,
     workspace,
 )
-
-import hepinfer
-from hepinfer.model.counting import Counting, as_counting, counting_model
-from hepinfer.model.parameters import GaussianConstraint, Parameter
-from hepinfer.model.specification import Channel, Factor, Sample, Specification
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -8,10 +8,10 @@ import threading
 import time
 
 import pytest
-from support import BUNDLED, command
 
 import hepinfer
 from hepinfer import checkpoints, parallel
+from support import BUNDLED, command
 
 ANALYSIS = BUNDLED / "histograms" / "analysis.yaml"
 TOYS = {"method": "toys", "precision": 0.03, "seed": 5}

@@ -1,10 +1,10 @@
 """Third-party plugins, installed as real distributions in a folder on the path."""
 
 import pytest
-from support import command
 
 import hepinfer
 from hepinfer.plugin.registry import registry
+from support import command
 
 GOOD = '''
 from pathlib import Path
@@ -31,7 +31,8 @@ def hepinfer_plugin():
         Backend(name="asymptotic", api_version=1, **common),
         Backend(name="ancient", api_version=0, **common),
         Backend(name="late", question="limit", api_version=1, summary="", run="absent_library:run"),
-        Extension(kind="format", name="count", api_version=1, summary="", build=read, suffixes=(".count",)),
+        Extension(kind="format", name="count", api_version=1, summary="",
+                  build=read, suffixes=(".count",)),
     ]
 '''
 

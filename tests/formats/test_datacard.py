@@ -4,10 +4,10 @@ import hist
 import numpy as np
 import pytest
 import uproot
-from support import REAL, command, reference_cases
-from workspaces import numerical_gradient
 
 import hepinfer
+from support import REAL, command, reference_cases
+from workspaces import numerical_gradient
 
 COUNTING = """\
 imax 1
@@ -126,7 +126,8 @@ def test_auto_statistics_chooses_as_combine_does(card):
         "jes shape - 0.7\nx lnN 1.1 0.8/1.3\n",
         "jes shapeN - 1\n* autoMCStats 10\n",
         "jes shape - 1\nk rateParam a bkg 1\n* autoMCStats 0\n",
-        "jes shape - 1\nk rateParam a sig sqrt(@0)*@1 f,r\nf rateParam a bkg @0+@1^2 c,jes\nc param 1 -0.1/+0.3\n",
+        "jes shape - 1\nk rateParam a sig sqrt(@0)*@1 f,r\n"
+        "f rateParam a bkg @0+@1^2 c,jes\nc param 1 -0.1/+0.3\n",
     ],
 )
 def test_derivatives_are_exact(card, lines):

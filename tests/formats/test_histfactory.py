@@ -3,9 +3,9 @@ import math
 import numpy as np
 import pytest
 import uproot
-from support import REAL, command, reference_cases
 
 import hepinfer
+from support import REAL, command, reference_cases
 
 TOP = """<!DOCTYPE Combination SYSTEM 'HistFactorySchema.dtd'>
 <Combination OutputFilePrefix="out">{functions}
@@ -13,7 +13,8 @@ TOP = """<!DOCTYPE Combination SYSTEM 'HistFactorySchema.dtd'>
   <Measurement Name="main" Lumi="2" LumiRelErr="0.1"><POI>mu</POI>{settings}</Measurement>
 </Combination>"""
 CHANNEL = """<Channel Name="sr" InputFile="./data/in.root"><Data HistoName="data"/>
-  <Sample Name="signal" HistoName="signal"><NormFactor Name="{factor}" Val="1" Low="0" High="3"/></Sample>
+  <Sample Name="signal" HistoName="signal">
+    <NormFactor Name="{factor}" Val="1" Low="0" High="3"/></Sample>
   <Sample Name="background" HistoName="background" {attributes}>{modifiers}</Sample>
 </Channel>"""
 

@@ -4,6 +4,8 @@ import warnings
 
 import numpy as np
 import pytest
+
+import hepinfer
 from support import REAL, command, reference_cases
 from workspaces import (
     MU,
@@ -15,8 +17,6 @@ from workspaces import (
     simple,
     workspace,
 )
-
-import hepinfer
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
@@ -128,7 +128,7 @@ def test_a_patchset_gives_a_table_of_limits(patchset):
 
 def test_a_patchset_for_another_workspace_is_refused(patchset):
     background, signals = patchset
-    with pytest.raises(hepinfer.InputError, match="Did you mean 's2.0'"):
+    with pytest.raises(hepinfer.InputError, match=r"Did you mean 's2\.0'"):
         hepinfer.load(background, patch=signals, patch_name="s2")
     background.write_text(background.read_text().replace("1.1", "1.2"))
     with pytest.raises(hepinfer.InputError, match="another workspace"):

@@ -11,6 +11,7 @@ from hepinfer.errors import NoAnswerError
 from hepinfer.formats.options import DataOptions, ModelOptions
 from hepinfer.plugin.dispatch import backends
 from hepinfer.questions import QUESTIONS
+from hepinfer.validation import Strict
 
 
 def command_for(question: str) -> click.Command:
@@ -37,8 +38,9 @@ def command_for(question: str) -> click.Command:
         "json": declared.JSON,
         "save": click.Option(["--save"], metavar="FILE", help="Also write the JSON to this file."),
     }
-    schemas = [backend.options for backend in methods.values()]
-    for schema in (*schemas, DataOptions, ModelOptions):
+    schemas: list[type[Strict]] = [backend.options for backend in methods.values()]
+    schemas += [DataOptions, ModelOptions]
+    for schema in schemas:
         for name, field in schema.model_fields.items():
             owners = [b.name for b in methods.values() if name in b.options.model_fields]
             remark = f"[{', '.join(owners)}]" if 0 < len(owners) < len(methods) else ""
@@ -50,5 +52,6 @@ def command_for(question: str) -> click.Command:
         callback=run,
         params=list(parameters.values()),
         help=f"{QUESTIONS[question].summary}\n\nMODEL is an analysis file, pyhf workspace, "
-        f"HistFactory XML file or Combine datacard; several are combined.\n\n\b\nMethods:\n{listing}",
+        f"HistFactory XML file or Combine datacard; several are combined."
+        f"\n\n\b\nMethods:\n{listing}",
     )

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from hepinfer.arrays import Array
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.model.data import Data

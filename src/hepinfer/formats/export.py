@@ -175,7 +175,7 @@ class _Writer:
                 )
         kind = {GaussianConstraint: "staterror", PoissonConstraint: "shapesys"}.get(
             type(first.constraint), "shapefactor"
-        )  # type: ignore[arg-type]
+        )
         placeholder = Parameter("", 1.0, 1e-10, 10.0, first.fixed, GaussianConstraint(1.0))
         data = None if kind == "shapefactor" else np.abs(errors).tolist()
         return self._entry(name, kind, data, [parameter or placeholder for parameter in acting])

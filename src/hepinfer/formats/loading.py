@@ -41,7 +41,8 @@ def load(source: Source = None, /, **options: Any) -> Model:
     source
         An analysis file (``.yaml``), a pyhf workspace (``.json``, ``.json.gz``), a HistFactory
         XML file or a Combine datacard; a mapping with the content of either of the first two; or
-        a model to override; or a list of these, which are combined. Leave it out for a counting experiment.
+        a model to override; or a list of these, which are combined. Leave it out for a counting
+        experiment.
     **options
         ``patch``, ``patch_name``, ``measurement``, ``mass``, ``mask``, ``blind``, ``poi``, ``fix``
         and ``range``; or ``observed`` with ``background`` (and ``background_error``,
@@ -125,9 +126,9 @@ def _read(origin: Path | Mapping[str, Any], kind: str, given: ModelOptions) -> S
 
         return histfactory.read(origin, given.measurement)
     if kind == "datacard":
-        from hepinfer.formats import datacard
+        from hepinfer.formats.datacard import read
 
-        return datacard.read(origin, given.mass)
+        return read(origin, given.mass)
     return extensions("format")[kind].load()(origin)
 
 

@@ -38,7 +38,8 @@ class Limit(Result):
 
     def summary(self) -> str:
         level = "CL" if self.prior is None else f"credibility ({self.prior} prior)"
-        return f"{self.poi} < {with_numerical_error(self.limit, self.error)} at {percent(self.cl)} {level}."
+        limit = with_numerical_error(self.limit, self.error)
+        return f"{self.poi} < {limit} at {percent(self.cl)} {level}."
 
     def tables(self) -> list[Table]:
         tables = []

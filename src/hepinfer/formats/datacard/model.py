@@ -95,7 +95,7 @@ class _Builder:
         if stated != -1 and abs(data.values.sum() - stated) > 0.005 * stated:
             raise InputError(
                 f"{self.card.path}: bin {channel!r} observes {stated:g} events, but {data.name} "
-                f"holds {data.values.sum():g}. Correct the card, or write -1 to take the histogram's."
+                f"holds {data.values.sum():g}. Correct the card, or write -1 to accept that."
             )
         self.notes += weighted_data_notes(data)
         return data

@@ -80,7 +80,8 @@ class Nuisances:
             line.need(2, "NAME TYPE VALUES...")
             if (kind := spelling.get(line.words[1].lower())) is None:
                 raise line.error(
-                    f"{line.words[1][:40]!r} lines are not supported. {nearest(line.words[1], readers)}"
+                    f"{line.words[1][:40]!r} lines are not supported. "
+                    + nearest(line.words[1], readers)
                 )
             by_kind[kind].append(replace(line, words=(line.words[0], kind, *line.words[2:])))
         for kind, lines in by_kind.items():

@@ -52,8 +52,8 @@ class Shapes:
     ) -> Histogram | None:
         if ":" in pattern:
             raise line.error(
-                f"{pattern!r} names an object in a RooWorkspace or a data frame, which is not read. "
-                "Store the templates as TH1, or describe the shapes in an analysis file."
+                f"{pattern!r} names an object in a RooWorkspace or a data frame, which is not "
+                "read. Store the templates as TH1, or describe the shapes in an analysis file."
             )
         if self.mass is None and "$MASS" in pattern + line.words[3]:
             raise line.error("the card uses $MASS. Give it with --mass.")
