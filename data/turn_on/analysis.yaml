@@ -12,4 +12,4 @@ poi: threshold
 questions:
   - fit
   - interval: {method: profile}
-  - predict: {at: {pt: "10:70"}}
+  - predict: {at: {pt: "12:60"}, cl: 0.95}

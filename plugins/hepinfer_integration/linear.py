@@ -11,6 +11,7 @@ from hepinfer.errors import InputError
 from hepinfer.fitting.minuit import Confirmation
 from hepinfer.fitting.summary import fit_result
 from hepinfer.model.model import Model
+from hepinfer.model.regression.existence import check_noise
 from hepinfer.model.regression.gaussian import NOISE
 from hepinfer.model.regression.prediction import Forecast, regressions
 from hepinfer.normal import sigmas
@@ -67,11 +68,12 @@ def least_squares(model: Model, options: Options) -> Fit:
         fit = _as_fit(model, found)
         note = f"χ² = {found.chi2:.4g} for {freedom} degrees of freedom."
         return replace(fit, notes=(note,), diagnostics={"chi2": found.chi2, "ndf": freedom})
-    model.check_maximum(found.x, held=[name for name in model.names if name != NOISE])
-    noise, ratio = model.index(NOISE), math.sqrt(found.chi2 / freedom)
+    noise, (term,), (data,) = model.index(NOISE), regressions(model), model.observed.parts
+    check_noise(term, found.chi2 * found.x[noise] ** 2 + data[0, -1], data)
+    ratio = math.sqrt((found.chi2 + data[0, -1] / found.x[noise] ** 2) / max(freedom, 1))
     x, root = found.x.copy(), np.pad(found.root * ratio, ((0, 0), (0, 1)))
     x[noise] *= ratio
-    root[noise, -1] = x[noise] / math.sqrt(2 * freedom)
+    root[noise, -1] = x[noise] / math.sqrt(2 * max(freedom, 1))
     return replace(_as_fit(model, replace(found, x=x, root=root)), diagnostics={"ndf": freedom})
 
 

@@ -40,7 +40,7 @@ def objection(model: Model, *, bayesian: bool) -> str | None:
     if model.spec.channels or len(linear) < len(terms):
         return "it needs a gaussian regression on 'features', with the identity link."
     if fits_noise(model) and (bayesian or len(terms) > 1 or len(model.auxiliary.observed)):
-        return "the noise is fitted. Give the response an 'error', or fix 'noise'."
+        return f"the noise is fitted. Give the response an 'error', or fix {NOISE!r}."
     for parameter in model.parameters:
         constraint = parameter.constraint
         if parameter.fixed:

@@ -129,6 +129,19 @@ def test_empty_feature_and_too_few_rows():
         hepinfer.fit(few)
 
 
-def test_points_on_the_line_leave_no_noise_to_fit():
+@pytest.mark.parametrize("method", ["minuit", "least-squares"])
+@pytest.mark.parametrize("x", [X, np.array([100.3, 101.1])])
+def test_points_on_the_line_leave_no_noise_to_fit(method, x):
     with pytest.raises(NoAnswerError, match="noise cannot be estimated"):
-        hepinfer.fit(model(1 + 0.3 * X, "gaussian"))
+        hepinfer.fit(model(1 + 0.3 * x, "gaussian", columns={"x": x}), method=method)
+
+
+def test_a_long_table_starts_near_its_fit_unless_the_sample_is_separated():
+    rng, rows = np.random.default_rng(2), 170_000
+    x = rng.normal(size=rows)
+    y = rng.random(rows) < expit(2 * x)
+    assert model(y, columns={"x": x}).start == pytest.approx([0, 2], abs=0.15)
+    y[::10] = x[::10] > 0
+    awkward = model(y, columns={"x": x})
+    assert awkward.start[1] == 0
+    assert hepinfer.fit(awkward).valid

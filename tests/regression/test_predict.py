@@ -112,6 +112,14 @@ def test_bad_questions(options, cause):
         hepinfer.predict(load(RNG.poisson(1 + X), "poisson", ["x", "other"]), **options)
 
 
+def test_pooled_data_follows_the_predicted_range():
+    y = RNG.poisson(1 + X)
+    seen = hepinfer.predict(load(y, "poisson"), at="x=1:2", exposure=10).series[0].observed
+    assert 1 < min(seen.x) < max(seen.x) < 2
+    assert np.mean(seen.y) == pytest.approx(25, rel=0.25)
+    assert hepinfer.predict(load(y, "poisson"), at="x=7:8").series[0].observed.x == ()
+
+
 def test_an_impossible_extrapolation_is_refused():
     with pytest.raises(NoAnswerError, match="At x = -50"):
         hepinfer.predict(load(RNG.poisson(1 + X), "poisson", link="identity"), at="x=-50")

@@ -25,7 +25,8 @@ def check_maximum(term: Regression, x: Array, data: Array, low: Array, high: Arr
     moving = low < high
     _, (gradient,), (information,) = term.curvature(x[None], data)
     if isinstance(term, FittedNoise) and moving[-1]:
-        _check_noise(term, x, data)
+        residuals = data[0, :-1] - term.means(x[None], term.predictor)[0, 0]
+        check_noise(term, residuals @ residuals + data[0, -1], data)
     seen = term.outcomes(data)
     if isinstance(term.predictor, Linear):
         singular = _flat(information[np.ix_(moving, moving)]).any()
@@ -42,9 +43,9 @@ def check_maximum(term: Regression, x: Array, data: Array, low: Array, high: Arr
         _check_steps(term, x, seen, information, low, high)
 
 
-def _check_noise(term: FittedNoise, x: Array, data: Array) -> None:
-    residuals = data[0, :-1] - term.means(x[None], term.predictor)[0, 0]
-    if residuals @ residuals + data[0, -1] <= 1e-28 * (data[0] @ data[0]):
+def check_noise(term: Regression, squares: float, data: Array) -> None:
+    """Refuse to estimate the noise from a residual sum of ``squares`` that is only rounding."""
+    if squares <= 1e-26 * (data[0, :-1] @ data[0, :-1]):
         raise NoAnswerError(
             f"The curve passes through every value of {term.label!r}, so the noise cannot be "
             "estimated. Give the response an 'error', or use fewer parameters."

@@ -13,7 +13,7 @@ from hepinfer.errors import InputError
 from hepinfer.model.regression.base import Regression, pull_back
 from hepinfer.model.regression.links import LINKS, Derivatives
 
-NOISE = "noise"
+NOISE = "noise_sd"
 _LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from hepinfer.arrays import Array
 from hepinfer.errors import InputError, nearest
-from hepinfer.model.regression.bases import label
+from hepinfer.model.regression.bases import Indicators, label
 from hepinfer.model.regression.predictors import Linear, Predictor
 
 MAX_POINTS = 1_000_000
@@ -31,7 +31,7 @@ def new_inputs(
     left = [name for name in known if name not in given]
     if left and left[0] not in offset and all(len(values) == 1 for values in given.values()):
         name = left.pop(0)
-        given[name] = _span(known[name], points)
+        given[name] = _span(known[name], points, _is_category(fitted, name))
     notes = [
         f"Some values of {name} lie outside the data, where only the model speaks."
         for name, values in given.items()
@@ -80,12 +80,15 @@ def _numbers(given: Any, points: int) -> Array:
     return np.linspace(values[0], values[1], points) if span else values
 
 
-def _span(data: Array, points: int) -> Array:
-    levels = np.unique(data)
-    # Between the few values of a count or a category there may be nothing to predict.
-    if data.dtype.kind == "U" or (len(levels) <= points and (levels == np.rint(levels)).all()):
-        return levels
-    return np.linspace(levels[0], levels[-1], points)
+def _is_category(fitted: Predictor, name: str) -> bool:
+    bases = fitted.bases if isinstance(fitted, Linear) else ()
+    return any(isinstance(basis, Indicators) and name in basis.of.inputs for basis in bases)
+
+
+def _span(data: Array, points: int, category: bool) -> Array:
+    if category or data.dtype.kind == "U":
+        return np.unique(data)
+    return np.linspace(data.min(), data.max(), points)
 
 
 def _typical(data: Array) -> Array:

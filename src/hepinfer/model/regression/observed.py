@@ -15,26 +15,27 @@ _MOST_POINTS, _BINS = 200, 40
 _TAIL = float(special.ndtr(-1))
 
 
-def observed_points(term: Regression, scale: float) -> list[Points]:
+def observed_points(term: Regression, scale: float, span: Array) -> list[Points]:
     """For each output, the response per trial or exposure, times ``scale``, with 68% errors.
 
-    Single labels and long tables are pooled in bins of equal width. Counts get the exact
+    Single labels and long tables are pooled in equal bins over ``span``. Counts get the exact
     central intervals of Clopper and Pearson, or of Garwood.
     """
     (x,) = term.predictor.inputs.values()
     labels = term.size_name == "trials" and term.sizes is None
     if isinstance(term, Correlated) or (term.rows <= _MOST_POINTS and not labels):
-        group = np.arange(term.rows)
+        rows = group = np.arange(term.rows)
     else:
-        bins = min(_BINS, max(4, round(term.rows**0.5)))
-        group = np.searchsorted(np.linspace(x.min(), x.max(), bins + 1)[1:-1], x)
+        rows = np.flatnonzero((x >= span.min()) & (x <= span.max()))
+        x, bins = x[rows], min(_BINS, max(4, round(len(rows) ** 0.5)))
+        group = np.searchsorted(np.histogram_bin_edges(x, bins)[1:-1], x)
         group = np.unique(group, return_inverse=True)[1]
-    sizes = np.ones(term.rows) if term.sizes is None else term.sizes
+    sizes = np.ones(len(rows)) if term.sizes is None else term.sizes[rows]
     weights = sizes**-2.0 if isinstance(term, Gaussian) else sizes
     total = np.bincount(group, weights)
     centres = tuple((np.bincount(group, weights * x) / total).tolist())
     found = []
-    for y in np.atleast_2d(term.observed)[:, : term.rows]:
+    for y in np.atleast_2d(term.observed)[:, rows]:
         if isinstance(term, Gaussian):
             mean = np.bincount(group, weights * y) / total
             error = 0.0 if term.sizes is None else total**-0.5

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from hepinfer.model.regression.links import LINKS
 from hepinfer.model.regression.new_inputs import new_inputs
 from hepinfer.model.regression.observed import observed_points
 from hepinfer.model.regression.predictors import Predictor
-from hepinfer.results.prediction import Prediction, Series
+from hepinfer.results.prediction import Points, Prediction, Series
 
 if TYPE_CHECKING:
     from hepinfer.plugin.prediction import PredictOptions
@@ -182,7 +182,9 @@ class Forecast:
         numeric = len(varying) == 1 and self.inputs[varying[0]].dtype.kind == "f"
         # Rows with other values of other inputs do not belong on this curve.
         shown = numeric and len(self.inputs) == 1 and self.model.data_label == "observed"
-        points = observed_points(term, scale) if shown else [None] * len(term.outputs)
+        points: Sequence[Points | None] = [None] * len(term.outputs)
+        if shown:
+            points = observed_points(term, scale, self.inputs[varying[0]])
         series = tuple(
             Series(name=name, observed=seen, **{k: tuple(v[i].tolist()) for k, v in found.items()})
             for i, (name, seen) in enumerate(zip(term.outputs, points, strict=True))
