@@ -87,7 +87,7 @@ def log_evidence(model: Model) -> float:
     known = [*_constraints(model), *_priors(model)]
     total = posterior(model).log_integral
     if known:
-        total -= _solve(model, known, np.vstack(known)[:, :-1].any(axis=0)).log_integral
+        total -= _solve(model, known, np.abs(np.vstack(known)[:, :-1]).sum(axis=0) > 0).log_integral
     for term, data in zip(model.terms, model.observed.parts, strict=True):
         assert isinstance(term, Gaussian)
         total += term.constant(data)[0]

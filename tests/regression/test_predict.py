@@ -125,6 +125,25 @@ def test_an_impossible_extrapolation_is_refused():
         hepinfer.predict(load(RNG.poisson(1 + X), "poisson", link="identity"), at="x=-50")
 
 
+def test_two_regressions_share_a_slope():
+    def part(name, y):
+        regression = {
+            "data": {"x": X, name: y},
+            "response": {"column": name, "distribution": "gaussian", "error": 1},
+            "features": ["x"],
+            "intercept": False,
+        }
+        return hepinfer.load({"regression": regression})
+
+    both = part("a", X) * part("b", 3 * X)
+    with pytest.raises(InputError, match="--response"):
+        hepinfer.predict(both)
+    for method in ("plug-in", "conjugate"):
+        (found,) = hepinfer.predict(both, method=method, response="b", at="x=1").series
+        assert (found.name, found.mean[0]) == ("b", pytest.approx(2))
+        assert found.curve_sd[0] == pytest.approx((2 * X @ X) ** -0.5)
+
+
 def test_counting_models_go_to_their_own_method():
     assert hepinfer.predict(observed=4, background=0).mean == pytest.approx(5)
 

@@ -187,7 +187,7 @@ def _term(response: ResponseSection, size: str | None, rows: Rows, **common: Any
         return gaussian.FittedNoise(observed=np.append(y, 0.0), **common)
     _require(rows, column, (y >= 0) & (y == np.rint(y)), "should be a count: 0, 1, 2, ...")
     if size and distribution == "binomial":
-        _require(rows, size, sizes == np.rint(rows.values[size]), "should be a whole number")
+        _require(rows, size, rows.values[size] % 1 == 0, "should be a whole number")
         _require(rows, column, y <= sizes, f"cannot exceed the trials {size!r}")
         return Binomial(observed=y, sizes=sizes, **common)
     return Poisson(observed=y, sizes=sizes, **common)

@@ -9,8 +9,9 @@ import numpy as np
 
 from hepinfer.arrays import Array
 from hepinfer.errors import InputError, nearest
-from hepinfer.model.regression.bases import Indicators, label
+from hepinfer.model.regression.bases import Indicators
 from hepinfer.model.regression.predictors import Linear, Predictor
+from hepinfer.results.table import show
 
 MAX_POINTS = 1_000_000
 
@@ -40,7 +41,7 @@ def new_inputs(
     ]
     given |= {name: _typical(known[name]) for name in left}
     if left:
-        held = ", ".join(f"{name} = {label(given[name][0])}" for name in left)
+        held = ", ".join(f"{name} = {show(given[name][0].item())}" for name in left)
         notes.append(f"Held at the data's median or commonest value: {held}. Change with --at.")
     lengths = {len(values) for values in given.values()} - {1}
     if len(lengths) > 1:
