@@ -10,8 +10,10 @@ from hepinfer.errors import NoAnswerError
 from hepinfer.fitting.minuit import confirm
 from hepinfer.fitting.summary import fit_result
 from hepinfer.model.model import Model
+from hepinfer.model.priors import Flat
 from hepinfer.plugin.bayesian import PriorOptions
 from hepinfer.posterior import Posterior
+from hepinfer.posterior.assigning import prior_of
 from hepinfer.results.fit import Fit
 
 
@@ -23,6 +25,8 @@ def fit(model: Model, options: PriorOptions) -> Fit:
     posterior = Posterior(model, options.prior, options.priors)
     posterior.check()
     _refuse_poles(posterior)
+    shaped = [n for n in posterior.names if not isinstance(prior_of(posterior.model, n), Flat)]
+    posterior.model.check_maximum(posterior.mode, held=shaped)
     found = confirm(posterior.joint, posterior.mode)
     result = fit_result(posterior.joint, found)
     return replace(

@@ -17,7 +17,7 @@ from hepinfer.model.model import Model
 from hepinfer.plugin.bayesian import CredibleIntervalOptions, CredibleLimitOptions
 from hepinfer.posterior import Posterior, credible
 from hepinfer.posterior.assigning import prior_label, with_priors
-from hepinfer.posterior.distributions import Distribution
+from hepinfer.posterior.distributions import Distribution, curve
 from hepinfer.results.curve import Density
 from hepinfer.results.interval import Interval
 from hepinfer.results.limit import Limit
@@ -36,8 +36,8 @@ class _Solution:
     marginal: Distribution
     values: tuple[float, ...]
     error: float
+    log_prior: Callable[[Array], Array]
     notes: tuple[str, ...] = ()
-    log_prior: Callable[[Array], Array] | None = None
 
 
 def unsuitable(model: Model, options: Any = None) -> str | None:
@@ -64,9 +64,10 @@ def _solve(model: Model, reading: Reading, precision: float | None) -> _Solution
         return _read(counted.marginal(), reading, log_prior=counted.log_prior)
     posterior = Posterior(model)
     posterior.check()
+    log_prior = functools.partial(posterior.log_prior_along, model.poi)
     values, changes, share = None, [0.0], math.inf
     for marginal, points in lattice.marginals(posterior):
-        found = _read(marginal, reading, notes=posterior.notes)
+        found = _read(marginal, reading, log_prior=log_prior, notes=posterior.notes)
         if not points:
             return found
         if values is not None:
@@ -98,11 +99,10 @@ def _density(found: _Solution) -> Density:
     low, high = marginal.quantile([1e-4, 1 - 1e-4])
     low = marginal.low if low - marginal.low < 0.2 * (high - low) else low
     values = low + (high - low) * (np.arange(200) + 0.5) / 200
-    prior = special.softmax(found.log_prior(values)) * 200 / (high - low) if found.log_prior else []
     return Density(
         values=tuple(values.tolist()),
         posterior=tuple(np.exp(marginal.log_density(values)).tolist()),
-        prior=tuple(map(float, prior)),
+        prior=curve(found.log_prior(values), values),
     )
 
 

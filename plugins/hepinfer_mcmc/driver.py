@@ -41,7 +41,7 @@ def drive(
     ``acceptance``, and perhaps ``divergences`` and ``log_ratios``.
     """
     space, chains = posterior.space, options.chains or chains
-    size = len(space.names)
+    size = len(space.approximation.centre)  # found here, so that all workers get the same one
     job = Job(space, chains, options.model_copy(update={"goal": None, "scheduler": None}))
     # Chains share the cost of each call, so only large models gain from smaller groups.
     groups = np.array_split(np.arange(chains), max(1, chains // (16 if size > 100 else 32)))

@@ -5,7 +5,6 @@ Arrays have shape (rungs, chains, d); each rung of a tempering ladder has its ow
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -16,7 +15,8 @@ from hepinfer.model.binned import BinnedTerm
 from hepinfer.posterior.space import Space
 from hepinfer_mcmc.driver import accepted
 
-_DIVERGENT = 1000.0
+# Errors of the energy at which a trajectory is tried again, and at which it has diverged.
+_FAILED, _DIVERGENT = 6.0, 1000.0
 
 
 class Point(NamedTuple):
@@ -71,50 +71,96 @@ def _power(matrices: Array, exponent: float) -> Array:
     return vectors * np.maximum(values, 1e-12)[:, None] ** exponent @ vectors.swapaxes(1, 2)
 
 
-@np.errstate(all="ignore")
-def transition(
-    target: Target,
-    space: Space,
-    start: Point,
-    metric: Metric,
-    step: Array,
-    steps: float,
-    rng: np.random.Generator,
-) -> tuple[Point, Array, Array]:
-    """One trajectory of about ``steps`` leapfrog steps for each chain.
+class _Path(NamedTuple):
+    """Where trajectories end, and the log of each one's Metropolis ratio."""
 
-    Returns the new points, each chain's chance of acceptance, and which diverged. Lengths and
-    step sizes are random: that breaks resonances, and the rare tiny step frees a chain from a
-    narrow place.
-    """
-    shape = (*start.value.shape, 1)
-    tiny = np.where(rng.random(shape) < 0.06, 0.03 ** rng.random(shape), 1.0)
-    size = step[:, None, None] * rng.uniform(0.7, 1.2, shape) * tiny
-    noise = rng.standard_normal(start.u.shape)
-    momentum, point = noise @ metric.inverse, start
-    half_kick = 0.5 * size * start.gradient
-    for _ in range(math.ceil(steps * rng.uniform(0.5, 1.5))):
-        momentum += half_kick
-        point = target(point.u + size * (momentum @ metric.covariance))
-        half_kick = 0.5 * size * point.gradient
-        if not np.isfinite(point.value.sum() + half_kick.sum()):
-            half_kick[~np.isfinite(half_kick).all(axis=2)] = 0
+    end: Point
+    momentum: Array
+    gain: Array
+    error: Array  # of the energy; 0 for a path that merely ends beyond a wall
+
+
+class Dynamics(NamedTuple):
+    """A density and the metric with which chains move in it."""
+
+    target: Target
+    space: Space
+    metric: Metric
+
+    @np.errstate(all="ignore")
+    def transition(
+        self, start: Point, step: Array, steps: float, rng: np.random.Generator, *, retry: bool
+    ) -> tuple[Point, Array, Array]:
+        """One trajectory of about ``steps`` leapfrog steps for each chain.
+
+        Returns the new points, each chain's chance of acceptance, and which diverged. Lengths
+        and step sizes are random: that breaks resonances, and the rare tiny step frees a chain
+        from a narrow place. ``retry`` needs a single rung.
+        """
+        shape = (*start.value.shape, 1)
+        tiny = np.where(rng.random(shape) < 0.04, 0.01 ** rng.random(shape), 1.0)
+        size = step[:, None, None] * rng.uniform(0.8, 1.2, shape) * tiny
+        count = max(1, round(steps * rng.uniform(0.6, 1.4)))
+        momentum = rng.standard_normal(start.u.shape) @ self.metric.inverse
+        path = self._leapfrog(start, momentum, size, count)
+        take = accepted(path.gain, rng)
+        moved = _either(take, path.end, start)
+        failed, error = np.flatnonzero(~take[-1] & (path.error[-1] > _FAILED)), path.error
+        if retry and len(failed):
+            again = Point(*(part[:, failed] for part in start))
+            found, error[:, failed] = self._retried(
+                again, momentum[:, failed], size[:, failed], count, path.gain[:, failed], rng
+            )
+            for whole, part in zip(moved, found, strict=True):
+                whole[:, failed] = part
+        return moved, np.exp(np.minimum(path.gain, 0)), error > _DIVERGENT
+
+    def _retried(
+        self,
+        start: Point,
+        momentum: Array,
+        size: Array,
+        count: int,
+        first_gain: Array,
+        rng: np.random.Generator,
+    ) -> tuple[Point, Array]:
+        """Delayed rejection: the same trajectory in finer steps, for a funnel's neck.
+
+        For detailed balance, the coarse way back must fail as the coarse way there did.
+        """
+        finer = 4 if rng.random() < 0.85 else 12
+        path = self._leapfrog(start, momentum, size / finer, count * finer)
+        back = self._leapfrog(path.end, -path.momentum, size, count)
+        gain = path.gain + np.log1p(-np.exp(back.gain)) - np.log1p(-np.exp(first_gain))
+        return _either(accepted(gain, rng) & (back.error > _FAILED), path.end, start), path.error
+
+    def _leapfrog(self, start: Point, initial: Array, size: Array, count: int) -> _Path:
+        point, momentum, metric = start, initial.copy(), self.metric
+        half_kick = np.nan_to_num(0.5 * size * start.gradient)
+        for _ in range(count):
             momentum += half_kick
-            _bounce(space, point, momentum, metric)
-        else:
-            momentum += half_kick
-    kinetic = ((momentum @ metric.root) ** 2 - noise**2).sum(axis=2) / 2
-    gain = point.value - start.value - kinetic
-    gain = np.where(np.isfinite(point.gradient).all(axis=2), np.fmax(gain, -np.inf), -np.inf)
-    take = accepted(gain, rng)
-    moved = Point(
-        np.where(take[..., None], point.u, start.u),
-        np.where(take, point.value, start.value),
-        np.where(take[..., None], point.gradient, start.gradient),
+            point = self.target(point.u + size * (momentum @ metric.covariance))
+            half_kick = 0.5 * size * point.gradient
+            if np.isfinite(point.value.sum() + half_kick.sum()):
+                momentum += half_kick
+            else:
+                half_kick[~np.isfinite(half_kick).all(axis=2)] = 0
+                momentum += half_kick
+                _bounce(self.space, point, momentum, metric)
+        kinetic = ((momentum @ metric.root) ** 2 - (initial @ metric.root) ** 2).sum(axis=2) / 2
+        possible = np.isfinite(point.value + point.gradient.sum(axis=2))
+        gain = np.where(possible, np.fmax(point.value - start.value - kinetic, -np.inf), -np.inf)
+        error = np.where(possible, -gain, np.where(kinetic < _DIVERGENT, 0, np.inf))
+        return _Path(point, momentum, gain, error)
+
+
+def _either(take: Array, new: Point, old: Point) -> Point:
+    rows = take[..., None]
+    return Point(
+        np.where(rows, new.u, old.u),
+        np.where(take, new.value, old.value),
+        np.where(rows, new.gradient, old.gradient),
     )
-    # To end beyond a wall is a plain rejection; to end with far too much energy is a divergence.
-    diverged = ~(kinetic < _DIVERGENT) | (np.isfinite(point.value) & (gain < -_DIVERGENT))
-    return moved, np.exp(np.minimum(gain, 0)), diverged
 
 
 def _bounce(space: Space, point: Point, momentum: Array, metric: Metric) -> None:

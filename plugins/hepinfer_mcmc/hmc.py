@@ -13,7 +13,7 @@ from hepinfer.posterior import Block, Posterior
 from hepinfer.posterior.space import Space
 from hepinfer_mcmc import driver
 from hepinfer_mcmc.driver import Job, State
-from hepinfer_mcmc.dynamics import Metric, Point, transition
+from hepinfer_mcmc.dynamics import Dynamics, Metric, Point
 
 # A quarter of an oscillation takes a Gaussian to an independent point.
 _QUARTER = 1.5
@@ -31,12 +31,18 @@ def _evaluate(space: Space, u: Array) -> Point:
 
 
 def _iterate(
-    space: Space, point: Point, metric: Metric, step: Array, steps: float, rng: np.random.Generator
+    space: Space,
+    point: Point,
+    metric: Metric,
+    step: Array,
+    steps: float,
+    rng: np.random.Generator,
+    retry: bool = True,
 ) -> tuple[Point, Array, Array]:
     target = functools.partial(_evaluate, space)
     if driver.has_modes(space):
         point = target(driver.jump(space, point.u[0], point.value[0], rng)[0][None])
-    return transition(target, space, point, metric, step, steps, rng)
+    return Dynamics(target, space, metric).transition(point, step, steps, rng, retry=retry)
 
 
 def _warm_up(job: Job, _: None, rng: np.random.Generator) -> State:
@@ -49,7 +55,7 @@ def _warm_up(job: Job, _: None, rng: np.random.Generator) -> State:
         points, sizes = [], []
         for iteration in range(length):
             steps = min(duration / step[0], _MAX_STEPS * stage / len(stages))
-            point, chance, diverged = _iterate(space, point, metric, step, steps, rng)
+            point, chance, diverged = _iterate(space, point, metric, step, steps, rng, stage > 1)
             # A divergence counts many times, so that steps shrink until they are rare.
             score = max(chance.mean() - 15 * diverged.mean() * (stage > 1), 0)
             step = driver.tuned(step, score, job.options.target_acceptance, iteration)

@@ -18,7 +18,7 @@ from hepinfer.posterior.laplace import root_of_inverse
 from hepinfer.posterior.space import Space
 from hepinfer_mcmc import driver
 from hepinfer_mcmc.driver import Job, State
-from hepinfer_mcmc.dynamics import Metric, Point, transition
+from hepinfer_mcmc.dynamics import Dynamics, Metric, Point
 
 _REJECTED_SWAPS = 0.35
 _MAX_RUNGS = 64
@@ -26,6 +26,7 @@ _MAX_RUNGS = 64
 
 def chains(posterior: Posterior, options: Any) -> Generator[Block, None, None]:
     """Blocks of draws at β = 1, with the log ratios of all rungs."""
+    _ = posterior.base  # made here, so that all workers get the same one
     return driver.drive(posterior, options, _warm_up, _advance, chains=16)
 
 
@@ -82,10 +83,8 @@ class _Ladder:
         rows = (order[1:], columns[1:])
         start = self._blend(u[rows], values[:, *rows], slopes[:, *rows])
         steps = min(1.3 / np.median(self.step), 3 + 2 * u.shape[2] ** 0.5)
-        point, chance, diverged = transition(
-            lambda at: self._blend(at, *self._ends(at)),
-            self.space, start, self.metric, self.step, steps, rng,
-        )  # fmt: skip
+        dynamics = Dynamics(lambda at: self._blend(at, *self._ends(at)), self.space, self.metric)
+        point, chance, diverged = dynamics.transition(start, self.step, steps, rng, retry=False)
         self.u = point.u
         swaps = np.exp(np.minimum(-gaps * np.diff(ratios, axis=0), 0))
         return {

@@ -86,6 +86,7 @@ def _sampled_limit(
         cl=options.cl,
         limit=value,
         error=error,
+        previews=sample.previews,
         prior=sample.prior,
         density=sample.previews[model.poi].density,
         notes=sample.notes,

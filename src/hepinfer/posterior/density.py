@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hepinfer.arrays import Array, doubles
-from hepinfer.errors import InputError
+from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer.model.priors import Gaussian, Jeffreys, Prior
 from hepinfer.posterior.assigning import prior_label, with_priors
-from hepinfer.posterior.distributions import Distribution
+from hepinfer.posterior.distributions import Distribution, ImproperError
 from hepinfer.posterior.prior import JointPrior, within
 
 if TYPE_CHECKING:
@@ -55,6 +55,10 @@ class Posterior:
         self.label, self.notes = prior_label(self.model), self.model.spec.notes
         self.tail_share, self._checked = 0.0, False
 
+    def __getstate__(self) -> dict[str, Any]:
+        # A space holds its posterior, and the digests of checkpoints cannot follow a cycle.
+        return {name: value for name, value in vars(self).items() if name != "space"}
+
     @property
     def improper(self) -> tuple[str, ...]:
         """The parameters whose prior is not known to have a finite integral."""
@@ -88,6 +92,12 @@ class Posterior:
     def log_prior(self, x: Array) -> Array:
         """ln of the original priors times the constraints."""
         return self.prior.log_density(x)
+
+    def log_prior_along(self, name: str, values: Array) -> Array:
+        """`log_prior` as one parameter takes these values, with the others at a mode."""
+        x = self.space.to_model(self.space.centre).repeat(len(values), axis=0)
+        x[:, self.model.index(name)] = values
+        return self.log_prior(x)
 
     def log_likelihood(self, x: Array) -> Array:
         """ln of the probability of the main data."""
@@ -161,6 +171,12 @@ class Posterior:
         from hepinfer.posterior.tails import check_tails
 
         if not self._checked and self.improper:
+            if self.model.spec.terms:  # a term may know why, as for separated classes
+                held = [name for name in self.names if name not in self.improper]
+                try:
+                    self.model.check_maximum(self.space.to_model(self.space.centre)[0], held=held)
+                except NoAnswerError as error:
+                    raise ImproperError(f"The posterior is improper. {error}") from None
             notes, self.tail_share = check_tails(self)
             self.notes = (*self.notes, *notes)
         self._checked = True

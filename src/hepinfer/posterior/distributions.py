@@ -289,6 +289,12 @@ class Tabulated(Distribution):
         return x.ravel(), (density * half * np.tile(weights, pieces) / pieces).ravel()
 
 
+@np.errstate(all="ignore")
+def curve(log_density: Array, values: Array) -> tuple[float, ...]:
+    """A density on evenly spaced ``values``, with unit area over them, for a plot."""
+    return tuple(np.nan_to_num(special.softmax(log_density) / (values[1] - values[0])).tolist())
+
+
 def _series_at(coefficients: Array, t: Array) -> Array:
     angles = np.arccos(np.clip(t, -1, 1))[..., None] * np.arange(coefficients.shape[-1])
     return (coefficients * np.cos(angles)).sum(axis=-1)

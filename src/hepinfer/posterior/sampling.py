@@ -16,6 +16,7 @@ from hepinfer.model.model import Model
 from hepinfer.posterior import diagnostics
 from hepinfer.posterior.chains import Block
 from hepinfer.posterior.density import Posterior
+from hepinfer.posterior.distributions import curve
 from hepinfer.results.curve import Density
 from hepinfer.results.sample import DRAW_SUFFIXES, Marginal, Preview, Sample
 
@@ -64,7 +65,8 @@ def run_chains(sampler: Sampler, model: Model, options: SampleOptions) -> Sample
     posterior = Posterior(model, options.prior, options.priors)
     posterior.check()
     # The draws of a limit are not for keeping, so fewer of them stay.
-    room = _KEPT_DOUBLES if options.goal is None or options.output else _KEPT_DOUBLES // 12
+    keeping = options.goal is None or options.output or options.draws
+    room = _KEPT_DOUBLES if keeping else _KEPT_DOUBLES // 12
     kept, focus, ratios = _Store(room), _Store(math.inf), _Store(room)
     lead, divergences, due = _lead(posterior), 0, float(options.draws)
     with contextlib.closing(sampler(posterior, options)) as blocks:
@@ -186,7 +188,9 @@ def summarise(
         error=parameters[names[lead]].error,
         chains=draws.shape[0],
         length=draws.shape[1],
-        previews={name: _preview(described[name]) for name in shown},
+        previews={
+            name: _preview(posterior, name, columns[name], described[name]) for name in shown
+        },
         names=names,
         draws=draws,
         poi_draws=focus,
@@ -216,14 +220,17 @@ def _marginal(draws: Array) -> Marginal:
     )
 
 
-def _preview(draws: Array) -> Preview:
+def _preview(posterior: Posterior, name: str, thinned: Array, draws: Array) -> Preview:
     low, high = np.quantile(draws, [0.0005, 0.9995])
     counts, edges = np.histogram(draws, 60, (low, high))
     heights = counts / (draws.size * np.diff(edges))
-    traces = draws[:8, :: max(1, draws.shape[1] // 125)][:, :125]
+    traces = thinned[:8, :: max(1, thinned.shape[1] // 125)][:, :125]
+    values = (edges[1:] + edges[:-1]) / 2
     return Preview(
         density=Density(
-            values=tuple(((edges[1:] + edges[:-1]) / 2).tolist()), posterior=tuple(heights.tolist())
+            values=tuple(values.tolist()),
+            posterior=tuple(heights.tolist()),
+            prior=curve(posterior.log_prior_along(name, values), values),
         ),
         traces=tuple(map(tuple, traces.tolist())),
         autocorrelation=tuple(diagnostics.autocorrelation(draws)[:40].tolist()),
