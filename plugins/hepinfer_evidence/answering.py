@@ -21,7 +21,7 @@ from hepinfer_evidence import chains, curves, importance, nested, quadrature
 from hepinfer_evidence.estimate import Attempt, Estimate, UnreliableError, signal_names
 
 PRECISION = 0.05
-_ESTIMATORS: dict[str, Callable[..., Estimate]] = {
+ESTIMATORS: dict[str, Callable[..., Estimate]] = {
     "quadrature": quadrature.quadrature,
     "importance": importance.importance,
     "laplace": importance.laplace,
@@ -113,10 +113,11 @@ class _Comparison:
 
 
 class _Task:
-    """One question. Every run of an estimator gets random numbers that no other has."""
+    """One question. Every run of an estimator gets a seed that no other has."""
 
     def __init__(self, hypotheses: Hypotheses, options: Any) -> None:
         self.hypotheses, self.options, self._runs = hypotheses, options, 0
+        self._chains: dict[Any, Any] = {}
 
     def run(self, method: str, posterior: Posterior, effort: float = 1.0) -> Estimate:
         """ln Z from one run."""
@@ -125,9 +126,11 @@ class _Task:
         self._runs += 1
         entropy = (self.options.seed, zlib.crc32(method.encode()), self._runs)
         seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
-        attempt = Attempt(self.options.model_copy(update={"seed": seed}), effort)
+        # The ratio and the bridge ask different things of a chain, and the chain is the cost.
+        kept = self._chains if method in ("savage-dickey", "bridge") else {}
+        attempt = Attempt(self.options.model_copy(update={"seed": seed}), effort, kept)
         more = (self.hypotheses.null,) if method == "savage-dickey" else ()
-        return _ESTIMATORS[method](posterior, attempt, *more)
+        return ESTIMATORS[method](posterior, attempt, *more)
 
     def converge(self, method: str, posterior: Posterior, target: float, effort: float) -> Estimate:
         """ln Z from ever longer runs, until its error is below ``target``."""
@@ -137,7 +140,7 @@ class _Task:
                 estimate = self.run(method, posterior, effort)
             except UnreliableError:
                 failures, effort = failures + 1, 3 * effort
-                if failures == 3:
+                if failures == (1 if method == "savage-dickey" else 3):
                     raise
                 continue
             if estimate.error is None or estimate.error <= target:
@@ -202,7 +205,7 @@ class _Task:
         if size <= quadrature.EXACT_UP_TO:
             return ["quadrature", "importance", "bridge", "tempering"], f"only {count}"
         if size > _FEW_PARAMETERS:
-            return ["bridge", "savage-dickey", "harmonic", "tempering"], count
+            return ["savage-dickey", "bridge", "harmonic", "tempering"], count
         scanned = max(len(one.model.floating) for one in posteriors) == 1
         return ["importance", *["quadrature"] * scanned, "bridge", "tempering", "harmonic"], count
 

@@ -119,8 +119,8 @@ def _conditional(posterior: Posterior, x: Array, null: float) -> tuple[Array, Ar
 
     width = space.widths[space.names.index(model.poi)]
     low, high = (np.arcsinh((end - x[:, [column]]) / width) for end in (prior.low, prior.high))
-    edges = np.clip([-17.0, -2.0, 0.0, 2.0, 17.0], low, high)
-    found = integrate(integrand, edges, 1e-3, order=9)
+    edges = np.clip([-17.0, -2.0, 2.0, 17.0], low, high)
+    found = integrate(integrand, edges, 1e-4 * min(len(space.names), 50), order=9)
     return at(np.arange(len(x)), null) - found.log_value, found.error
 
 
@@ -161,7 +161,10 @@ def _draw(posterior: Posterior, attempt: Attempt, sampler: str = "hmc") -> tuple
     count = attempt.draws(_DRAWS + _DRAWS_PER_PARAMETER * len(posterior.names))
     own = {"prior": None, "priors": {}, "precision": None, "draws": count, "goal": _met}
     try:
-        sample = delegate("sample", sampler, model, options, **own)
+        sample = attempt.chains.pop((posterior, count), None)
+        if sample is None:
+            sample = delegate("sample", sampler, model, options, **own)
+            attempt.chains[posterior, count] = sample
     except NoAnswerError as error:
         raise NoAnswerError(f"The sampler {sampler!r} failed. {error}") from None
     x = np.tile(model.start, (*sample.draws.shape[:2], 1))

@@ -20,10 +20,14 @@ class UnreliableError(NoAnswerError):
 
 @dataclass(frozen=True)
 class Attempt:
-    """One run of an estimator: the options with a seed of its own, and a multiple of its draws."""
+    """One run of an estimator: the options with a seed of its own, and a multiple of its draws.
+
+    ``chains`` holds Markov chains, by posterior and length, that another estimator may use too.
+    """
 
     options: Any
     effort: float
+    chains: dict[tuple[Posterior, int], Any] = field(default_factory=dict)
 
     def draws(self, usual: float) -> int:
         """The number of draws to make."""

@@ -313,7 +313,9 @@ def _require_same_data(first: Model, second: Model) -> None:
         found = []
         for term, part in zip(model.terms, model.observed.parts, strict=True):
             regions = getattr(term, "regions", None)
-            own = [part[0, region.bins] for region in regions] if regions else [part]
+            own = [part[0, region.bins] for region in regions] if regions else [part[0]]
+            # A regression that fits its noise keeps one more number after its rows.
+            own = [piece[..., : getattr(term, "rows", None)] for piece in own]
             found += [tuple(piece.ravel().tolist()) for piece in own if piece.size]
         return sorted(found)
 
