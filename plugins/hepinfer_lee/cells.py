@@ -73,10 +73,10 @@ class Cells:
             yield term, columns, slice(first, first + len(term.observed))
             first += len(term.observed)
 
-    def signal(self, points: Array) -> Array:
-        """The events that a unit of signal strength adds to each cell, at each point."""
+    def signal(self, points: Array, strength: float = 1.0) -> Array:
+        """The events per unit of signal strength, at ``strength``, in each cell at each point."""
         x, found = points.copy(), np.zeros((len(points), len(self.mean)))
-        x[:, self.poi] = 1.0
+        x[:, self.poi] = strength
         for term, columns, bins in self._terms():
             step = 1 + 500_000 // (len(term.observed) * max(1, len(columns)))
             for own in np.flatnonzero(columns == self.poi):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,8 @@ from hepinfer_lee.screen import fit_backgrounds, screen_of
 _TOLERANCE = 1e-5
 # With this share of plain toys among the injected ones, no weight exceeds its inverse.
 _PLAIN_SHARE = 0.02
+# With very few events the shifted nuisances leave almost no background, unlike most real tails.
+_UNSHIFTED_SHARE = 0.1
 
 
 @dataclass
@@ -65,6 +68,10 @@ class Experiments:
         signal = cells.signal(grid.rows)
         self.signals = np.vstack([signal, -signal]) if sides == 2 else signal
         self.screen = screen_of(cells, self.signals)
+        # The screen is linear in the signal, whose yield may go as a power of the strength.
+        largest = int(np.abs(signal).sum(axis=1).argmax())
+        doubled = cells.signal(grid.rows[[largest]], 2.0)
+        self.power = max(0.2, 1 + math.log2(np.abs(doubled).sum() / np.abs(signal[largest]).sum()))
 
     @classmethod
     def of(cls, hunt: Hunt) -> Experiments:
@@ -102,6 +109,7 @@ class Experiments:
     def _fit(self, data: Data, null: Minima, rows: Array, strength: Array) -> Minima:
         deficit, rows = np.divmod(rows, len(self.grid.rows))
         start = np.where(self.cells.silent, self.grid.rows[rows], null.x)
+        strength = (self.power * strength) ** (1 / self.power)
         # Half a deficit is safely short of the wall of negative yields.
         start[:, self.cells.poi] = np.where(deficit, -0.5, 1.0) * strength
         return minimise(self.cells.model, data, start=start, tolerance=_TOLERANCE)
@@ -119,25 +127,20 @@ class Injection:
         cells, grid = experiments.cells, experiments.grid
         self.mean = mean = cells.mean
         signals = experiments.signals * (mean > EMPTY)
-        shares = np.resize(np.exp(-(grid.pulls**2) / 4).repeat(grid.points.shape[1]), len(signals))
+        nearness = np.exp(-(grid.pulls**2) / 4).repeat(grid.points.shape[1])
         visible = cells.unit(signals).any(axis=1)
-        signals, shares = signals[visible], shares[visible]
-        strength = z / np.sqrt((signals**2 / np.maximum(mean, 0.1)).sum(axis=1) + 1e-200)
-        # A deficit can at most empty a bin.
-        deepest = 0.99 / np.maximum((-signals / mean).max(axis=1), 1e-200)
-        for _ in range(10):
-            strength = np.minimum(strength, deepest)
-            bases = mean + strength[:, None] * signals
-            rates = fit_backgrounds(mean[None], bases, cells.directions)
-            logs = np.log(rates / mean)
-            divergence = (rates * logs - (rates - mean)).sum(axis=1)
-            shortfall = z / np.sqrt(2 * np.maximum(divergence, 1e-12))
-            if np.abs(shortfall - 1).max() < 0.01:
-                break
-            strength *= np.minimum(shortfall**1.2, 10.0)
-        shares *= np.exp(-((z - z / shortfall) ** 2)) + 1e-100
-        self.rates, self.logs = np.vstack([mean, rates]), np.vstack([0 * mean, logs])
-        self.shares = np.append(_PLAIN_SHARE, (1 - _PLAIN_SHARE) * shares / shares.sum())
+        signals, nearness = signals[visible], np.resize(nearness, len(visible))[visible]
+        rates, shares = [mean[None]], [np.array([_PLAIN_SHARE])]
+        for share, rows, directions in (
+            (1 - _PLAIN_SHARE - _UNSHIFTED_SHARE, slice(None), cells.directions),
+            (_UNSHIFTED_SHARE, slice(None, None, 3), cells.directions[:0]),
+        ):
+            found, reached = _injected(mean, signals[rows], directions, z)
+            weights = nearness[rows] * (np.exp(-((z - reached) ** 2)) + 1e-100)
+            rates.append(found)
+            shares.append(share * weights / weights.sum())
+        self.rates, self.shares = np.vstack(rates), np.concatenate(shares)
+        self.logs = np.log(self.rates / mean)
         self._offsets = np.log(self.shares) + self.logs @ mean - (self.rates - mean).sum(axis=1)
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
@@ -147,3 +150,20 @@ class Injection:
     def log_weights(self, counts: Array) -> Array:
         """ln of each toy's weight."""
         return -np.logaddexp.reduce((counts - self.mean) @ self.logs.T + self._offsets, axis=1)
+
+
+def _injected(mean: Array, signals: Array, directions: Array, z: float) -> tuple[Array, Array]:
+    """Rates with each signal at a Kullback-Leibler distance z²/2 if possible, and the z reached."""
+    strength = z / np.sqrt((signals**2 / np.maximum(mean, 0.1)).sum(axis=1) + 1e-200)
+    # A deficit can at most empty a bin.
+    deepest = 0.99 / np.maximum((-signals / mean).max(axis=1), 1e-200)
+    for _ in range(10):
+        strength = np.minimum(strength, deepest)
+        rates = fit_backgrounds(mean[None], mean + strength[:, None] * signals, directions)
+        rates = np.maximum(rates, 1e-6 * mean)
+        divergence = (rates * np.log(rates / mean) - (rates - mean)).sum(axis=1)
+        reached = np.sqrt(2 * np.maximum(divergence, 1e-12))
+        if np.abs(reached / z - 1).max() < 0.01:
+            break
+        strength *= np.minimum((z / reached) ** 1.2, 10.0)
+    return rates, reached

@@ -68,7 +68,12 @@ class Hunt:
 
     @cached_property
     def scan(self) -> Minima:
-        return fit_fixed(self.model, None, self.grid.rows)
+        starts, poi = self.grid.rows.copy(), self.model.index(self.model.poi)
+        if self.cells is None or self.cells.silent[poi]:
+            # A yield such as μ² has no slope at 0, where a fit would stay. One that starts
+            # with a faint signal has already done better than 0 if there is an excess.
+            starts[:, poi] = 1e-2 * (self.model.start[poi] or 1.0)
+        return fit_fixed(self.model, None, starts)
 
     @cached_property
     def peaks(self) -> Minima:
@@ -95,9 +100,9 @@ class Hunt:
         return self.tail(math.log(self.sides) + log_tail(z))
 
     def tail(self, log_p: float, relative_error: float = 0.0, bound: bool = False) -> Tail:
-        """A p-value with its significance in this search's convention."""
+        """A p-value with its significance in this search's convention, which is never negative."""
         log_p = min(log_p, 0.0)
-        z, p = z_of_log_tail(log_p - math.log(self.sides)), math.exp(log_p)
+        z, p = max(0.0, z_of_log_tail(log_p - math.log(self.sides))), math.exp(log_p)
         return Tail(z=z, p=p, log_p=log_p, error=relative_error * p, bound=bound)
 
     def position(self, x: Array) -> dict[str, float]:

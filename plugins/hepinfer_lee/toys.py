@@ -19,7 +19,7 @@ from hepinfer_lee.hunt import Hunt
 from hepinfer_lee.options import ToyOptions
 from hepinfer_lee.tally import DEFAULT_PRECISION, Tally, run, summed
 
-_PILOT, _PILOT_MARGIN = 300, 1.0
+_PILOT, _PILOT_MARGIN, _MOST_FAILED = (30, 270), 1.0, 0.03
 _MOST_PLAIN, _MOST_IN_VAIN, _MOST_BY_BRUTE_FORCE = 10_000_000, 200_000, 20_000
 # Fits of the same counts differ by this much in q₀, and ties belong to the tail.
 _TIE = 2e-4
@@ -78,8 +78,14 @@ def _pilot(runner: Runner, z: float) -> Tally:
     margin = _PILOT_MARGIN
     while True:
         pilot = Tally()
-        for output in runner.map(_screened, [(_PILOT // 2, (True, margin))] * 2):
-            pilot.add(output)
+        for count in _PILOT:
+            pilot.add(runner.map(_screened, [(count, (True, margin))])[0])
+            if pilot.sums["failed"] > 2 + _MOST_FAILED * pilot.count:
+                raise NoAnswerError(
+                    f"The fits of {pilot.sums['failed']} of {pilot.count} toys failed even when "
+                    "retried. Look for parameters that the data cannot tell apart, and fix or "
+                    "bound them (--fix, --range), or use a simpler background."
+                )
         if _margin(pilot.shortfall) <= margin or margin >= z:
             return pilot
         margin = 1.5 * _margin(pilot.shortfall)

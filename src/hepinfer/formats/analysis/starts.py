@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +22,7 @@ from hepinfer.model.shapes.unbinned import UnbinnedShapes
 from hepinfer.model.specification import Normalisation, Specification, Variation
 from hepinfer.model.term import Term
 
-_PROBES = 9
+_PROBES, _NEWTON_STEPS = 9, 30
 
 
 def started(
@@ -148,16 +148,19 @@ class _Guess:
 
     def aim(self, quantity: Quantity, target: float, unset: list[str]) -> None:
         """Bring a quantity to ``target`` through the first of its parameters that is ``unset``."""
-        for name, slope in zip(names_in(quantity), self._evaluate(quantity)[1], strict=True):
-            if name in unset:
-                unset.remove(name)
-                with np.errstate(all="ignore"):
-                    value = self.values[name] + np.divide(target - self.value(quantity), slope)
-                if np.isfinite(value).all():
-                    self.values[name] = np.clip(value, *self.bounds[name]).item()
-                return
+        names = names_in(quantity)
+        name = next((name for name in names if name in unset), None)
+        if name is None:
+            return
+        unset.remove(name)
+        for _ in range(1 if isinstance(quantity, str) else _NEWTON_STEPS):
+            value, slopes = self._evaluate(quantity)
+            with np.errstate(all="ignore"):
+                moved = self.values[name] + (target - value) / slopes[names.index(name)]
+            if np.isfinite(moved).all():
+                self.values[name] = np.clip(moved, *self.bounds[name]).item()
 
-    def _evaluate(self, quantity: Quantity) -> tuple[Array, Collection[Array]]:
+    def _evaluate(self, quantity: Quantity) -> tuple[Array, Sequence[Array]]:
         values = {name: np.full((1, 1), self.values[name]) for name in names_in(quantity)}
         return evaluate(quantity, values, 1)
 

@@ -36,8 +36,8 @@ class BinnedShapes(BinnedTerm):
         self.regions = (Region(spectrum.name, bins, samples, self.edges, spectrum.label),)
         self._rules = [spectrum.rule(c, self.edges, _TOLERANCE) for c in spectrum.components]
         self._rebinned = not np.array_equal(edges, spectrum.edges)
-        peaks = [c for c in spectrum.components if c.shape.normalised]
-        self._of_peaks = sorted({self.mixture.column[n] for c in peaks for n in c.shape_names})
+        shaping = {name for component in spectrum.components for name in component.shape_names}
+        self._shaping = np.flatnonzero([name in shaping for name in self.names])
 
     def _portion(self, i: int, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
         shape = self.spectrum.components[i].shape
@@ -74,14 +74,14 @@ class BinnedShapes(BinnedTerm):
     def curvature(self, x: Array, data: Array) -> tuple[Array, Array, Array]:
         rates, jacobian = self.jacobian(x)
         value, residual, weight = counts_batch(doubles(data), rates)
-        slopes, own = jacobian.swapaxes(1, 2), self._of_peaks
+        slopes, own = jacobian.swapaxes(1, 2), self._shaping
         with np.errstate(all="ignore"):
             matrix = (slopes * weight[:, None]) @ jacobian
-            # A peak centred on its only events has no slope in their bin, so they give its
-            # position no curvature. The expected information stands in for the second derivative.
-            inverse = np.where(rates > 0, 1 / rates, 0.0)[:, :, None]
-            expected = (slopes[:, own] ** 2 @ inverse)[:, :, 0]
-            matrix[:, own, own] = np.maximum(matrix[:, own, own], expected)
+            # A shape centred on its few events has no slope in their bins, so they give it no
+            # curvature. The information expected of the other bins stands in for that.
+            missing = np.where(rates > 1e-200, np.maximum(1 / rates - weight, 0), 0)[:, None]
+            shaping = slopes[:, own]
+            matrix[:, own[:, None], own] += (shaping * missing) @ shaping.swapaxes(1, 2)
             return -value, -(slopes @ residual[:, :, None])[:, :, 0], matrix
 
     def yields(self, x: Array) -> list[Array]:
