@@ -105,6 +105,14 @@ def test_a_wide_range_does_not_hide_separation():
             hepinfer.fit(model(np.sign(X), columns={"x": np.sign(X)}), range={"x": (-reach, reach)})
 
 
+def test_flat_priors_do_not_hide_separation():
+    with pytest.raises(NoAnswerError, match="Perfect separation"):
+        hepinfer.fit(model(X > 0.2), method="map", priors={"intercept,x": "uniform:-1000:1000"})
+    with pytest.raises(NoAnswerError, match="Perfect separation"):
+        hepinfer.sample(model([0, 0, 0, 1, 1, 1], columns={"x": [1, 2, 3, 3, 4, 5]}))
+    assert hepinfer.fit(model(X > 0.2), method="map", priors={"x": "gaussian:0:3"}).valid
+
+
 def test_what_stops_the_run_gives_a_fit():
     separated = model(X > 0.2)
     assert hepinfer.fit(separated, fix={"x": 3}).valid

@@ -138,7 +138,7 @@ class Regression(Term):
         """`block` summed over all rows.
 
         A fit asks about its minimum many times over. On a long table each answer would cost a
-        pass, so the last second-order expansion serves as far as it is exact to rounding.
+        pass, so the last second-order expansion serves as far as its curvature holds.
         """
         remember = self.rows >= _LONG_TABLE and len(x) == 1 and self._is_own(data)
         if remember and (last := self._last):
@@ -158,11 +158,11 @@ class Regression(Term):
         return totals
 
     def is_quadratic(self, step: Array, matrix: Array) -> bool:
-        """Whether the curvature ``matrix`` holds, to 1e-9 of itself, over a ``step``."""
+        """Whether the curvature ``matrix`` holds, to 1e-8 of itself, over a ``step``."""
         if not isinstance(self.predictor, Linear) or not self.exact or self.link == "identity":
             return False
         extent = self.predictor.extent
-        return bool((np.abs(step).reshape(-1, len(extent)) @ extent).max() < 1e-9)
+        return bool((np.abs(step).reshape(-1, len(extent)) @ extent).max() < 1e-8)
 
     def blocks(self, width: int) -> Iterator[slice]:
         """The rows, in blocks that suit work on ``width`` numbers for each row."""
