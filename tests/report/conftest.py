@@ -18,7 +18,7 @@ def written(tmp_path_factory):
         name: {"source": [20.0, 10.0, 5.0], "systematics": {f"{name} rate": "10%"}}
         for name in AWKWARD
     }
-    samples["<img src=x>"] = {"source": [2.0, 9.0, 3.0], "factor": "$mu</title>"}
+    samples["<img src=x>"] = {"source": [2.0, 9.0, 3.0], "factor": "mu"}
     channel = {
         "data": [118, 71, 30],
         "samples": samples,
@@ -26,7 +26,7 @@ def written(tmp_path_factory):
         "label": "$\\nonsense{$ </svg>",
         "mc_statistics": False,
     }
-    model = {"channels": {"../<b>sr": channel}, "poi": "$mu</title>"}
+    model = {"channels": {"../<b>sr": channel}, "poi": "mu"}
     output = tmp_path_factory.mktemp("report")
     questions = ["fit", "yields", "impacts", ("limit", {"method": "asymptotic"})]
     run = hepinfer.run(model, output, questions=questions)

@@ -9,7 +9,6 @@ import subprocess
 
 import pytest
 import yaml
-from hepdata_validator.full_submission_validator import FullSubmissionValidator
 
 import hepinfer
 from hepinfer.report.latex import latex
@@ -73,7 +72,10 @@ def test_every_plot_is_drawn_and_stays_in_its_folder(written):
     assert (output / "plots" / "yields_postfit_b_sr.pdf").read_bytes().startswith(b"%PDF")
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # the validator's own
 def test_the_hepdata_submission_is_valid_and_exact(written):
+    from hepdata_validator.full_submission_validator import FullSubmissionValidator
+
     run, output = written
     validator = FullSubmissionValidator()
     valid = validator.validate(directory=str(output / "hepdata"))

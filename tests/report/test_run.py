@@ -191,3 +191,17 @@ def test_huge_inputs_get_a_checksum_of_their_ends(tmp_path, monkeypatch):
     (found,) = provenance.describe([str(tmp_path / "big")])
     ends = hashlib.sha256(b"a" * 2**20 + b"z" * 2**20).hexdigest()
     assert (found.size, found.checksum) == (2**21 + 6, f"sha256-of-ends:{ends}")
+
+
+def test_a_prior_serves_the_bayesian_questions():
+    questions = ["evidence", {"limit": {"method": "bayes", "prior": "flat"}}, "fit"]
+    found = hepinfer.run(observed=10, background=3, prior="uniform:0:20", questions=questions)
+    assert found["evidence"].bayes_factor == pytest.approx(61.6, abs=0.05)
+    assert found["limit"].prior == "flat"
+
+
+def test_a_blinded_run_is_marked_as_expected(tmp_path):
+    found = hepinfer.run(analysis(tmp_path, ["yields", ASYMPTOTIC]), blind="sr")
+    assert found["yields"].channels["sr"].observed is None
+    assert str(found).count("Asimov") == 2
+    assert "Asimov" in found["yields"].plot().texts[0].get_text()

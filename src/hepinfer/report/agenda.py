@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hepinfer.errors import InputError
+from hepinfer.errors import HepinferError, InputError
 from hepinfer.formats.loading import load
 from hepinfer.formats.options import DataOptions, ModelOptions
 from hepinfer.model.model import Model
 from hepinfer.model.priors import parse_prior
 from hepinfer.plugin.dispatch import backends, find, parse_options
 from hepinfer.questions import QUESTIONS
-from hepinfer.report.provenance import home
 from hepinfer.validation import validate
 
 MAX_QUESTIONS = 200
@@ -44,20 +43,24 @@ def agenda(
     """
     if len(listed) > MAX_QUESTIONS:
         raise InputError(f"A run takes at most {MAX_QUESTIONS} questions. Split them up.")
+    if prior is not None:
+        parse_prior(prior, (model.poi,))
+    from_file = listed is model.spec.questions and bool(model.spec.inputs)
+    base = Path(model.spec.inputs[0]).parent if from_file else Path()
     items: dict[str, Item] = {}
     for number, (verb, given) in enumerate(listed or usual(model), start=1):
         options = {key: value for key, value in given.items() if value is not None} | dict(shared)
         if listed:
             try:
-                options = _checked(model, verb, options)
+                options = _checked(model, verb, options, base)
             except InputError as error:
-                origin = f"{model.spec.inputs[0]}: " if model.spec.inputs else ""
+                origin = f"{model.spec.inputs[0]}: " if from_file else ""
                 raise InputError(f"{origin}question {number} ({verb}): {error}") from None
         method = options.get("method")
         backend = backends(verb).get(method or QUESTIONS[verb].default_method)
         if prior is not None and backend and "prior" in backend.options.model_fields:
             options.setdefault("prior", prior)
-        key = next(key for key in _keys(verb, method) if key not in items)
+        key = next(key for key in _keys(verb, method or options.get("asimov")) if key not in items)
         optional = not listed and key not in _ESSENTIAL and backend is not None
         items[key] = Item(key, verb, options, optional)
     return list(items.values())
@@ -89,22 +92,34 @@ def usual(model: Model) -> list[Asked]:
         *_plainly("fit", "significance", "limit"),
         ("limit", {"method": "bayes"}),
         *_plainly("interval", "evidence", "scan", *checks),
+        *[("impacts", {"asimov": "prefit"})] * ("impacts" in checks and _at_bound(model)),
     ]
+
+
+def _at_bound(model: Model) -> bool:
+    """Whether the best signal is at its lower bound, where no nuisance parameter can move it."""
+    from hepinfer.fitting.profile import best_fit
+
+    position = model.index(model.poi)
+    try:
+        return bool(best_fit(model).x[0, position] <= model.low[position])
+    except HepinferError:  # the data is blinded, or the question `fit` will say what is wrong
+        return False
 
 
 def _plainly(*verbs: str) -> list[Asked]:
     return [(verb, {}) for verb in verbs]
 
 
-def _keys(verb: str, method: str | None) -> Iterator[str]:
+def _keys(verb: str, variant: str | None) -> Iterator[str]:
     yield verb
-    stem = f"{verb}_{method}" if method else verb
+    stem = f"{verb}_{variant}" if variant else verb
     yield stem
     yield from (f"{stem}_{n}" for n in itertools.count(2))
 
 
-def _checked(model: Model, verb: str, options: dict[str, Any]) -> dict[str, Any]:
-    """``options``, validated, with their paths made relative to the analysis file."""
+def _checked(model: Model, verb: str, options: dict[str, Any], base: Path) -> dict[str, Any]:
+    """``options``, validated, with their paths made relative to ``base``."""
     method = options.get("method")
     backend = find(verb, None if method is None else str(method))
     own = {key: value for key, value in options.items() if key != "method"}
@@ -121,5 +136,7 @@ def _checked(model: Model, verb: str, options: dict[str, Any]) -> dict[str, Any]
     prior = getattr(parsed, "prior", None)
     for description in prior if isinstance(prior, tuple) else [prior] * (prior is not None):
         parse_prior(description, (reading.get("poi") or model.poi,))
-    base = home(model.spec.inputs)
-    return options | {key: base / value for key, value in parsed if isinstance(value, Path)}
+    paths = {key: value for key, value in parsed if isinstance(value, Path)}
+    if isinstance(options.get("against"), str):
+        paths["against"] = Path(options["against"])
+    return options | {key: base / path for key, path in paths.items()}

@@ -24,12 +24,12 @@ class Directory:
     """Writes a run's files, and lists them with their checksums in a hidden manifest.
 
     Only a listed file that nobody has changed is ever deleted. Any other file that is in the way
-    is renamed, and `renamed` says so.
+    is renamed, and `notes` says so.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
-        self.renamed: list[tuple[str, str]] = []
+        self.notes: list[str] = []
         self._written = self._read_manifest()
         self._write_manifest()  # a place that cannot be written fails before the work
 
@@ -67,7 +67,7 @@ class Directory:
             spares = (path.with_stem(f"{path.stem}.kept{n}") for n in itertools.count(1))
             spare = next(spare for spare in spares if not os.path.lexists(spare))
             path.rename(spare)
-            self.renamed.append((name, spare.name))
+            self.notes.append(f"{name} was not from a run, or was edited. It is now {spare.name}.")
 
     def _read_manifest(self) -> dict[str, str]:
         path = self.path / MANIFEST

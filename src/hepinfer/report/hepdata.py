@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import yaml
@@ -14,6 +14,7 @@ from hepinfer.report.directory import FileNames
 from hepinfer.results.base import Result
 from hepinfer.results.fit import Fit
 from hepinfer.results.run import Run
+from hepinfer.results.search import Tail
 from hepinfer.results.table import Cell, Table
 from hepinfer.results.yields import Yields
 
@@ -26,8 +27,8 @@ _MOST_CORRELATED = 50
 _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 
-def submission(run: Run) -> dict[str, str]:
-    """``submission.yaml`` and a data file for each table, by name."""
+def submission(run: Run, hide: Callable[[str], str]) -> dict[str, str]:
+    """``submission.yaml`` and a data file for each table, by name. ``hide`` edits descriptions."""
     comment = f"{run.title}, analysed with hepinfer {run.versions.get('hepinfer', '')}."
     documents: list[dict[str, Any]] = [{"comment": comment}]
     files, names = {}, FileNames("submission")
@@ -40,7 +41,7 @@ def submission(run: Run) -> dict[str, str]:
             documents.append(
                 {
                     "name": name.replace("_", " "),
-                    "description": f"{title}. {result.headline()} Method: {result.method}.",
+                    "description": hide(f"{title}. {result.headline()} Method: {result.method}."),
                     "keywords": [{"name": "phrases", "values": [result.kind]}],
                     "data_file": f"{name}.yaml",
                 }
@@ -53,7 +54,7 @@ def _dump(documents: list[dict[str, Any]]) -> str:
 
 
 def _sheets(result: Result) -> Iterator[Sheet]:
-    numbers = list(_numbers(result.to_dict()))
+    numbers = list(_numbers(result))
     if numbers:
         yield _sheet(Table("Answer", ("quantity", "value"), numbers))
     if isinstance(result, Yields):
@@ -69,11 +70,11 @@ def _sheets(result: Result) -> Iterator[Sheet]:
         yield "Correlation", pairs, [_values("correlation", sum(result.correlation, ()))]
 
 
-def _numbers(stored: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+def _numbers(result: object, prefix: str = "") -> Iterator[tuple[str, float]]:
     """A result's single numbers under their JSON keys, without its provenance."""
-    for key, value in stored.items():
-        if key in ("local", "global") and isinstance(value, dict):
-            yield from _numbers(value, f"{key}.")
+    for key, value in vars(result).items():
+        if isinstance(value, Tail):
+            yield from _numbers(value, f"{key.rstrip('_')}.")
         elif isinstance(value, float) and key not in Result.__annotations__:
             yield prefix + key, value
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -14,16 +16,20 @@ from hepinfer.errors import HepinferError, InputError, NoAnswerError
 from hepinfer.formats.loading import Source, load
 from hepinfer.formats.options import DataOptions, ModelOptions
 from hepinfer.model.model import Model
-from hepinfer.model.priors import parse_prior
+from hepinfer.parallel import cores
 from hepinfer.plugin.dispatch import versions
 from hepinfer.plugin.options import Options
-from hepinfer.report.agenda import Item, agenda
+from hepinfer.report.agenda import Asked, Item, agenda
 from hepinfer.report.directory import Directory
+from hepinfer.report.painter import Painter
 from hepinfer.report.provenance import describe, private
 from hepinfer.results.base import Result, plain
 from hepinfer.results.run import Failure, Run
 from hepinfer.validation import validate
 from hepinfer.verbs import ask
+
+# These go first, so that their many plots are drawn while the slow questions are answered.
+_QUICK = ("fit", "yields", "impacts", "scan")
 
 
 class RunOptions(ModelOptions, DataOptions, Options):
@@ -37,7 +43,7 @@ def run(
     model: Source = None,
     output: str | os.PathLike[str] | None = None,
     *,
-    questions: Iterable[str | tuple[str, Mapping[str, Any]]] | None = None,
+    questions: Iterable[str | Asked] | None = None,
     report: bool = True,
     progress: Callable[[str], None] = lambda step: None,
     **options: Any,
@@ -67,39 +73,51 @@ def run(
     options = {key: value for key, value in options.items() if value is not None}
     parsed = validate(RunOptions, options, lambda at: f"Option {at[0]!r}")
     reading = {key: value for key, value in options.items() if key in ModelOptions.model_fields}
-    shared = {key: getattr(parsed, key) for key in options if key not in reading}
-    model = load(model, **reading)
-    if shared.pop("prior", None) is not None:
-        parse_prior(parsed.prior, (model.poi,))
-    listed = model.spec.questions
-    if questions is not None:
-        given = [questions] if isinstance(questions, str) else questions
-        listed = tuple((asked, {}) if isinstance(asked, str) else asked for asked in given)
-    items = agenda(model, listed, shared, parsed.prior)
-    directory = None if output is None else Directory(output)
-    found = replace(
-        _answer(model, items, progress),
-        seed=parsed.seed,
-        model_options=_recorded({key: getattr(parsed, key) for key in reading}, model),
-    )
-    if directory is None:
-        return found
-    # The answers are safe on disk before anything is drawn.
-    directory.clear()
-    directory.write({"results.json": found.to_json() + "\n"})
-    if report:
-        from hepinfer.report.page import report_files
+    drawn = report and output is not None
+    # With one core, or with the plots' code already loaded, another process would gain little.
+    spare = (parsed.workers or cores()) > 1 and "hepinfer.report.plots" not in sys.modules
+    with contextlib.closing(Painter(ahead=drawn and spare)) as painter:
+        model = load(model, **reading)
+        shared = {key: getattr(parsed, key) for key in options if key not in (*reading, "prior")}
+        items = agenda(model, _listed(model, questions), shared, parsed.prior)
+        directory = None if output is None else Directory(output)
+        found = replace(
+            _answer(model, items, progress, painter),
+            seed=parsed.seed,
+            model_options=_recorded({key: getattr(parsed, key) for key in reading}, model),
+        )
+        if directory is None:
+            return found
+        # The answers are safe on disk before the report is made.
+        directory.clear()
+        directory.write({"results.json": found.to_json() + "\n"})
+        if report:
+            from hepinfer.report.page import report_files
 
-        progress("report")
-        directory.write(report_files(found))
-    renamed = [
-        f"{old} was not from a run, or was edited. It is now {new}."
-        for old, new in directory.renamed
-    ]
-    return replace(found, notes=(*found.notes, *renamed))
+            progress("report")
+            directory.write(report_files(found, painter, model.spec.inputs))
+    return replace(found, notes=(*found.notes, *directory.notes))
 
 
-def _answer(model: Model, items: list[Item], progress: Callable[[str], None]) -> Run:
+def _listed(model: Model, questions: Iterable[str | Asked] | None) -> tuple[Asked, ...]:
+    if questions is None:
+        return model.spec.questions
+    given = [questions] if isinstance(questions, str) else questions
+    return tuple(_pair(asked) for asked in given)
+
+
+def _pair(asked: Any) -> Asked:
+    match next(iter(asked.items())) if isinstance(asked, Mapping) and len(asked) == 1 else asked:
+        case str(verb) | (str(verb), None):
+            return verb, {}
+        case (str(verb), Mapping() as options):
+            return verb, options
+    raise InputError(f"{asked!r} is no question. Give a verb, or a pair of a verb and its options.")
+
+
+def _answer(
+    model: Model, items: list[Item], progress: Callable[[str], None], painter: Painter
+) -> Run:
     locations = model.spec.inputs
     inputs = describe(locations)
     model = model.with_spec(notes=private(model.spec.notes, locations))
@@ -108,10 +126,11 @@ def _answer(model: Model, items: list[Item], progress: Callable[[str], None]) ->
     skipped: dict[str, str] = {}
     began = time.perf_counter()
     with resumable():
-        for item in items:
+        for item in sorted(items, key=lambda item: item.verb not in _QUICK):
             progress(item.key)
             try:
                 result = results[item.key] = ask(item.verb, model, **item.options)
+                painter.begin(result)
                 if not getattr(result, "valid", True):
                     raise NoAnswerError(result.notes[0])
             except Exception as error:  # a fault in one backend must not lose the other answers
@@ -122,7 +141,7 @@ def _answer(model: Model, items: list[Item], progress: Callable[[str], None]) ->
                     failures[item.key] = failure
     return Run(
         title=Path(inputs[0].name).name if inputs else "Model",
-        results=results,
+        results={item.key: results[item.key] for item in items if item.key in results},
         failures=failures,
         skipped=skipped,
         options={item.key: _recorded(item.options, model) for item in items},

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import html
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hepinfer.errors import InputError, NoAnswerError, nearest
@@ -74,6 +74,10 @@ class Run(Result):
         failure = self.failures[key]
         error = InputError if failure.status == InputError.exit_status else NoAnswerError
         raise error(f"No answer to {key}: {failure.message}")
+
+    def to_dict(self) -> dict[str, Any]:
+        answers = {key: result.to_dict() for key, result in self.results.items()}
+        return Result.to_dict(replace(self, results={})) | {"results": answers}
 
     def summary(self) -> str:
         answered = len(self.results.keys() - self.failures.keys())

@@ -162,6 +162,12 @@ def _predicted_line(result: Any) -> Iterator[Claim]:
         yield Claim(f"its sd at {x[i]:g}", series.curve_sd[i], error, sd, 0.02 * sd)
 
 
+def _predicted_count(result: Any) -> Iterator[Claim]:
+    # The posterior of the rate is Gamma(3), so the count is negative binomial.
+    yield Claim("mean", result.mean, result.error, 3, 1e-3)
+    yield Claim("sd", result.sd, 2 * result.error, math.sqrt(6), 1e-3)
+
+
 def _yields(result: Any) -> Iterator[Claim]:
     channel = result.channels["counts"]
     yield Claim("pre-fit total", channel.prefit.total.sum, 0, _B + 1, 1e-6)
@@ -188,6 +194,7 @@ def _compare(result: Any) -> Iterator[Claim]:
 
 
 _with_priors = partial(examples.line, priors=True)
+_two = partial(examples.counts, [2], [1], [1e-9])
 _three_bins = partial(examples.counts, [2 * _B, 1030, 970], [1, 0, 0], [_B] * 3)
 
 CASES = {
@@ -212,7 +219,7 @@ CASES = {
     "sample": (
         Case("gaussian", _far, partial(_sample, _FAR, SIGMA)),
         # Without a background the posterior is a gamma distribution, which is skewed and bounded.
-        Case("counting", partial(examples.counts, [2], [1], [1e-9]), partial(_sample, 3, 3**0.5)),
+        Case("counting", _two, partial(_sample, 3, 3**0.5)),
         Case("line", _with_priors, partial(_sample, *_slope(priors=True))),
     ),
     "evidence": (
@@ -225,7 +232,10 @@ CASES = {
         Case("line", _with_priors, partial(_evidence, _line_evidence())),
     ),
     "search": (Case("spectrum", examples.spectrum, _search),),
-    "predict": (Case("line", _with_priors, _predicted_line),),
+    "predict": (
+        Case("line", _with_priors, _predicted_line),
+        Case("counting", _two, _predicted_count),
+    ),
     "scan": (Case("gaussian", _far, _scan),),
     "impacts": (Case("gaussian", _far, _impacts),),
     "yields": (Case("counting", _counting, _yields),),

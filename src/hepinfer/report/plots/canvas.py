@@ -42,6 +42,7 @@ _STYLE = {
     "axes.titley": 1.0,
     "axes.titlelocation": "left",
     "axes.labelpad": 4,
+    "xtick.major.pad": 5,
     "axes.autolimit_mode": "data",
     "axes.formatter.limits": (-4, 6),
     "axes.formatter.use_mathtext": False,
@@ -141,7 +142,7 @@ def single(xlabel: str, ylabel: str, **layout: Any) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def literal(name: str, length: int = 40) -> str:
+def literal(name: str, length: int = 48) -> str:
     """A user's name as matplotlib will print it unchanged, with the middle cut if it is long."""
     name = "".join(c if c.isprintable() else " " for c in name)
     if len(name) > length:

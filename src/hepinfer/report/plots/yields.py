@@ -32,7 +32,7 @@ from hepinfer.report.plots.canvas import (
 )
 from hepinfer.results.yields import ChannelYields, Stack, Yields
 
-_CHANNELS_IN_REPORT, _CHANNELS_ON_AXIS, _MOST_BINS = 8, 32, 1000
+_CHANNELS_IN_REPORT, _CHANNELS_ON_AXIS, _MOST_BINS = 8, 36, 1000
 _BACKGROUNDS = [colour for colour in COLOURS if colour != RED]
 _BAND: dict[str, Any] = {
     "facecolor": "none",
@@ -63,11 +63,14 @@ def _yields(result: Yields) -> Iterator[Drawing]:
     binned = [name for name, channel in channels.items() if len(channel.prefit.total.values) > 1]
     binned.sort(key=lambda name: -_sensitivity(channels[name]))
     names = list(channels)
-    groups = [names[i : i + _CHANNELS_ON_AXIS] for i in range(0, len(names), _CHANNELS_ON_AXIS)]
+    size = math.ceil(len(names) / math.ceil(len(names) / _CHANNELS_ON_AXIS))
+    groups = [names[start : start + size] for start in range(0, len(names), size)]
     summarised = len(binned) < len(channels) or len(channels) > 3
     for number, group in enumerate(groups):
         for stage, label in _STAGES.items():
-            caption = f"{label} totals by channel."
+            caption = f"{label} totals by channel." + _RED_LINE * any(
+                channels[c].signals for c in group
+            )
             name = f"{stage} totals" + f" {number + 1}" * (number > 0)
             draw = partial(_draw, result, partial(_totals, result, group, stage))
             if summarised:
@@ -173,7 +176,7 @@ def _draw(result: Yields, gather: partial[_Bins]) -> Figure:
     if errors.any():
         handles.append(_band(axes, bins.edges, total * scale, errors * scale))
         labels.append("Uncertainty")
-    _fit_height(axes, total * scale, np.fmax(total + errors, _poisson(bins.observed)[1]) * scale)
+    _fit_height(axes, total, np.fmax(total + errors, _poisson(bins.observed)[1]), scale)
     if np.isfinite(bins.observed).any():
         handles.insert(0, _points(axes, bins, scale, empty=axes.get_yscale() != "log"))
         labels.insert(0, "Data" if result.data == "observed" else "Asimov data")
@@ -181,10 +184,7 @@ def _draw(result: Yields, gather: partial[_Bins]) -> Figure:
     headroom(axes, 0.06 + 0.072 * math.ceil(len(labels) / columns))
     axes.legend(handles, labels, loc="upper right", ncols=columns, fontsize=10)
     axes.set(title=bins.title, ylabel="Events" if even else "Events / bin width")
-    _ratio(ratio, bins, total, errors)
-    if layers[-1][1] == RED:
-        rest = 1 - layers[-1][2] / np.where(total > 0, total, np.inf)
-        ratio.stairs(rest, bins.edges, baseline=None, color=RED, linewidth=1.2)
+    _ratio(ratio, bins, total, errors, layers[-1][2] * (layers[-1][1] == RED))
     if bins.names:
         slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
         ratio.set_xticks(range(len(bins.names)), bins.names, size=10, **slant)
@@ -213,23 +213,26 @@ def _band(axes: Axes, edges: Array, centre: Array, errors: Array) -> Any:
     return axes.stairs(centre + errors, edges, baseline=centre - errors, fill=True, **_BAND)
 
 
-def _fit_height(axes: Axes, total: Array, highest: Array) -> None:
-    top, least = highest.max(), total[total > 0].min(initial=np.inf)
-    if total.max() > 200 * np.quantile(total, 0.2) and least < np.inf:
-        axes.set_ylim(max(least / 5, min(0.02, top / 1e4)), top)
+def _fit_height(axes: Axes, total: Array, highest: Array, scale: Array) -> None:
+    top, least = (highest * scale).max(), (total * scale)[total > 0].min(initial=np.inf)
+    if total.max() > 40 * max(np.quantile(total, 0.2), 1):
+        axes.set_ylim(max(least / 5, 0.02 * scale.min()), top)
         logarithmic(axes.yaxis)
     else:
         axes.set_ylim(0, top if top > 0 else 1)
 
 
-def _ratio(axes: Axes, bins: _Bins, total: Array, errors: Array) -> None:
+def _ratio(axes: Axes, bins: _Bins, total: Array, errors: Array, signal: Array) -> None:
     inverse = 1 / np.where(total > 0, total, np.nan)
     _band(axes, bins.edges, np.ones_like(total), np.nan_to_num(errors * inverse))
+    share = np.nan_to_num(signal * inverse)
+    if share.any():
+        axes.stairs(1 - share, bins.edges, baseline=None, color=RED, linewidth=1.2)
     axes.axhline(1, color="k", linewidth=0.8)
     _points(axes, bins, inverse, empty=False)
     ratios = bins.observed * inverse
     distances = np.nan_to_num(np.abs(ratios - 1)) + np.sqrt(inverse)
-    reach = 1.15 * np.nanmax(np.concatenate([distances, errors * inverse, [1e-4]]))
+    reach = 1.15 * np.nanmax(np.concatenate([distances, errors * inverse, share, [1e-4]]))
     top = min(1 + reach, 3.4)
     axes.set(ylim=(max(1 - reach, 0), top), xlim=bins.edges[[0, -1]], xlabel=bins.label)
     above = ((bins.edges[1:] + bins.edges[:-1]) / 2)[ratios > top]
