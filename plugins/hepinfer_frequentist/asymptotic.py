@@ -143,7 +143,14 @@ def limit(model: Model, options: BandOptions) -> Limit:
 
 def discovery_root(profile: Profile) -> float:
     """√(−2 ln λ(0)), with the sign of the best signal."""
-    profile.fit(0.0).checked("the fit without signal")
+    null = profile.fit(0.0).checked("the fit without signal").x.repeat(2, axis=0)
+    null[1, profile.index] = 1e30
+    without, with_signal = profile.model.log_likelihood(null, profile.data)
+    if without == with_signal:
+        raise NoAnswerError(
+            f"The likelihood does not depend on {profile.name!r}, so there is no sensitivity. "
+            "Check that the signal is not zero."
+        )
     root = math.sqrt(profile.t(0.0))
     return math.copysign(root, profile.estimate) if profile.estimate else 0.0
 

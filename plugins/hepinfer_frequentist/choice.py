@@ -95,7 +95,8 @@ def limit(model: Model, options: BandOptions) -> Choice:
     verdict = judge(formula.asimov, formula.asimov.crossing(4.0, +1), points, 1.5, options)
     if verdict.holds:
         return Choice("asymptotic", verdict.reason, verdict.measures)
-    return Choice("toys", verdict.reason, verdict.measures, precision)
+    measures = {**verdict.measures, "asymptotic_limit": observed}
+    return Choice("toys", verdict.reason, measures, precision)
 
 
 def significance(model: Model, options: SignificanceOptions) -> Choice:

@@ -117,4 +117,4 @@ def _roots(model: Model, task: tuple[Any, int], rng: np.random.Generator) -> dic
     (t,), fits = toys.toy_ratios(model, data, x, [x[model.index(model.poi)]])
     with np.errstate(invalid="ignore"):
         log_ratio = model.log_likelihood(pair[0], data) - model.log_likelihood(pair[1], data)
-    return {"root": np.sign(t) * np.sqrt(np.abs(t)), "log_ratio": log_ratio, **fits}
+    return {"root": np.sign(t) * np.sqrt(np.abs(t)), "log_ratio": log_ratio, **toys.tally(*fits)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -27,8 +28,17 @@ def limit(model: Model, options: BandOptions) -> Limit:
 def significance(model: Model, options: SignificanceOptions) -> Significance:
     """The same choice for the p-value. The binomial test is left out, as it overcovers."""
     if known_background(model):
-        return delegate("significance", "exact", model, options, _COUNTING)
-    return _measured("significance", model, options)
+        result = delegate("significance", "exact", model, options, _COUNTING)
+    else:
+        result = _measured("significance", model, options)
+    if result.method == "asymptotic" or not result.q0:
+        return result
+    z = math.sqrt(result.q0)
+    return replace(
+        result,
+        notes=(f"The asymptotic formula would give Z = {z:.3f}.", *result.notes),
+        diagnostics={**result.diagnostics, "asymptotic_z": z},
+    )
 
 
 def interval(model: Model, options: IntervalOptions) -> Interval:

@@ -121,7 +121,7 @@ def interval(model: Model, options: IntervalOptions, *, ordered: bool) -> Interv
     """The values that toys do not reject. The precision is a share of half the width."""
     profile = Profile(model)
     guesses = [profile.crossing(sigmas(options.cl) ** 2, side) for side in (-1, 1)]
-    scale = max(abs(guess - profile.estimate) for guess in guesses)
+    scale = max(abs(guess - profile.estimate) for guess in guesses) / min(1, sigmas(options.cl))
     with Runner(options, model, "Toys for the interval") as runner:
         construction = Construction(toys.Generator(runner), profile, options, ordered)
         ends = [construction.end(s, g, scale) for s, g in zip((-1, 1), guesses, strict=True)]

@@ -12,15 +12,16 @@ from dataclasses import replace
 import numpy as np
 
 from hepinfer.arrays import Array
-from hepinfer.errors import HepinferError
+from hepinfer.errors import HepinferError, NoAnswerError
 from hepinfer.fitting.minimise import minimise
 from hepinfer.fitting.profile import Profile
+from hepinfer.model.binned import BinnedTerm
 from hepinfer.model.model import Model
 from hepinfer.normal import BAND_QUANTILES, BAND_SIGMAS, sigmas
 from hepinfer.parallel import Runner
 from hepinfer.results.curve import ClsCurve
 from hepinfer.results.limit import Limit
-from hepinfer_frequentist import toys
+from hepinfer_frequentist import tails, toys
 from hepinfer_frequentist.asymptotic import AsymptoticCls, check_possible
 from hepinfer_frequentist.hypothesis import beyond_range, no_asimov, tested_range
 from hepinfer_frequentist.inversion import (
@@ -58,7 +59,14 @@ class ToyCls:
         def draw(distances: Array, size: int) -> Sample:
             values = origin + distances
             sources = [self.null, like_data, like_data, toys.point_at(self.profile, values[0])]
-            return self._draw(sources, values, size)
+            sample = self._draw(sources, values, size, self._thinned(values[0]))
+            q = toys.signed_t(self.profile, values[0])
+            if math.isfinite(q) and not toys.at_least(sample["t"][:, 0], q).any():
+                raise NoAnswerError(
+                    "No toy has a deficit as large as the data's, even among those aimed at it. "
+                    "Check the background with `gof`, or use --method asymptotic."
+                )
+            return sample
 
         inversion = Inversion(
             self.model.poi,
@@ -125,9 +133,29 @@ class ToyCls:
         fits = minimise(self.model, self.model.expected(point), fix=held, start=point)
         return next(iter(fits.x[fits.converged]), self.null)
 
-    def _draw(self, sources: list[Array], values: Array, size: int) -> Sample:
+    def _thinned(self, value: float) -> Array | None:
+        """For a deficit of over 2σ, the background's counts tilted down to the data's.
+
+        A negative signal cannot always do that, as the first bin to empty stops it.
+        """
+        if len(self.model.terms) > 1 or not isinstance(self.model.terms[0], BinnedTerm):
+            return None
+        points = np.array([self.null, self.null])
+        points[1, self.profile.index] = value
+        without, with_signal = self.model.expected(points).parts[0]
+        ratios = np.divide(with_signal, without, np.ones_like(without), where=without > 0)
+        scores = np.log(np.maximum(ratios, 1))
+        seen = self.model.observed.parts[0][0] @ scores + 0.1 * scores.max()
+        if seen >= without @ scores - 2 * math.sqrt(without @ scores**2):
+            return None
+        tilt = tails.falls_to(lambda k: (without * np.exp(-k * scores)) @ scores, seen)
+        return without * np.exp(-tilt * scores)
+
+    def _draw(
+        self, sources: list[Array], values: Array, size: int, thinned: Array | None = None
+    ) -> Sample:
         points = np.array([*(toys.point_at(self.profile, value) for value in values), self.null])
-        test = toys.Test(toys.Mixture(np.array(sources)), tuple(values.tolist()), points)
+        test = toys.Test(toys.Mixture(np.array(sources), thinned), tuple(values.tolist()), points)
         return self.generator.gather(toys.ratios, test, size)
 
     def _observed_log_cls(self, values: Array, sample: Sample) -> Array:

@@ -88,7 +88,8 @@ def significance(model: Model, options: ToySignificanceOptions) -> Significance:
     profile = Profile(tested_range(model, signed=options.signed))
     root = discovery_root(profile)
     statistic, null = math.copysign(root**2, root), profile.fit(0.0).x[0]
-    precision, tail = options.precision or PRECISION, Tail()
+    # Far out, a rough p still fixes Z to 0.005.
+    precision, tail = options.precision or min(0.2, max(PRECISION, 0.005 * root)), Tail()
     first = options.toys or toys.affordable(model, 0.02, 200, 10_000)
     most = options.toys or toys.affordable(model, 120, 20_000, 100_000_000)
     with Runner(options, profile.model, "Toys for the significance") as runner:

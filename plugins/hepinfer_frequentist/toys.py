@@ -14,11 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.arrays import Array
+from hepinfer.arrays import Array, doubles
 from hepinfer.errors import NoAnswerError
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.fitting.profile import Profile
 from hepinfer.model.data import Data
+from hepinfer.model.densities import counts_batch
 from hepinfer.model.model import Model
 from hepinfer.parallel import Runner, Work
 
@@ -116,21 +117,37 @@ def tally(*fits: Minima) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Mixture:
-    """Parameter points, each of which gives an equal share of the toys."""
+    """Parameter points, each of which gives an equal share of the toys.
+
+    With ``thinned``, one more share has those mean counts, which no point need predict, and the
+    auxiliary data of the first point. The model must then be one `BinnedTerm`.
+    """
 
     sources: Array
+    thinned: Array | None = None
 
     def draw(self, model: Model, size: int, rng: np.random.Generator) -> tuple[Array, Data]:
         """Each toy's source, and the toys."""
-        origins = self.sources[rng.integers(len(self.sources), size=size)]
-        return origins, model.simulate(origins, rng)
+        count = len(self.sources)
+        chosen = rng.integers(count + (self.thinned is not None), size=size)
+        origins = self.sources[chosen % count]
+        data, extra = model.simulate(origins, rng), chosen == count
+        if self.thinned is not None:
+            data.parts[0][extra] = rng.poisson(self.thinned, (extra.sum(), len(self.thinned)))
+        return origins, data
 
     def log_weights(self, model: Model, data: Data, points: Sequence[Array] | Array) -> Array:
         """ln of each point's likelihood over the mixture's, shape (points, toys)."""
         distinct, which = np.unique(np.vstack([self.sources, points]), axis=0, return_inverse=True)
         logs = np.array([model.log_likelihood(x, data) for x in distinct])[which.ravel()]
-        count = len(self.sources)
-        return logs[count:] - np.logaddexp.reduce(logs[:count], axis=0) + math.log(count)
+        shares, logs = np.split(logs, [len(self.sources)])
+        if self.thinned is not None:
+            counts = counts_batch(doubles(data.parts[0]), np.tile(self.thinned, (len(data), 1)))[0]
+            first = np.tile(self.sources[0], (len(data), 1))
+            shares = np.vstack(
+                [shares, model.auxiliary.derivatives(first, data.auxiliary)[0] - counts]
+            )
+        return logs - np.logaddexp.reduce(shares, axis=0) + math.log(len(shares))
 
 
 @dataclass(frozen=True)
@@ -146,14 +163,27 @@ def ratios(model: Model, task: tuple[Test, int], rng: np.random.Generator) -> di
     """Per toy: `signed_t` at each value as ``t``, and the log weight of each point."""
     test, size = task
     origins, data = test.mixture.draw(model, size, rng)
-    t, fits = toy_ratios(model, data, origins, test.values)
-    return {"t": t.T, "log_weight": test.mixture.log_weights(model, data, test.points).T, **fits}
+    first, which = _distinct(model, data)
+    data = data.take(first)
+    t, fits = toy_ratios(model, data, origins[first], test.values)
+    log_weight = test.mixture.log_weights(model, data, test.points)
+    counts = tally(*(fit.take(which) for fit in fits))
+    return {"t": t.T[which], "log_weight": log_weight.T[which], **counts}
+
+
+def _distinct(model: Model, data: Data) -> tuple[Array, Array]:
+    """The toys that need a fit, and each toy's place among them. A few counts repeat often."""
+    if model.spec.terms or not model.auxiliary.poisson.all() or data.parts[0].shape[1] > 8:
+        return np.arange(len(data)), np.arange(len(data))
+    rows = np.hstack([*data.parts, data.auxiliary])
+    keys = rows.view(np.dtype((np.void, rows[0].nbytes))).ravel()
+    return np.unique(keys, return_index=True, return_inverse=True)[1:]
 
 
 def toy_ratios(
     model: Model, data: Data, start: Array, values: Sequence[float]
-) -> tuple[Array, dict[str, Any]]:
-    """`signed_t` of each toy, shape (values, toys), and the `tally` of the fits."""
+) -> tuple[Array, list[Minima]]:
+    """`signed_t` of each toy, shape (values, toys), and the fits behind it."""
     free = minimise(model, data, start=start, tolerance=FIT_TOLERANCE)
     fits, held = [free], free
     for value in values:
@@ -166,4 +196,4 @@ def toy_ratios(
     best, estimate = (np.take_along_axis(a, deepest, axis=0) for a in (nll, places))
     with np.errstate(invalid="ignore"):
         t = np.fmax(2 * (nll[1:] - best), 0)
-    return np.where(places[1:] < estimate, -t, t), tally(*fits)
+    return np.where(places[1:] < estimate, -t, t), fits
