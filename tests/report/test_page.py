@@ -72,7 +72,8 @@ def test_every_plot_is_drawn_and_stays_in_its_folder(written):
     assert (output / "plots" / "yields_postfit_b_sr.pdf").read_bytes().startswith(b"%PDF")
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # the validator's own
+# The validator uses a deprecated API and leaves files open.
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")
 def test_the_hepdata_submission_is_valid_and_exact(written):
     from hepdata_validator.full_submission_validator import FullSubmissionValidator
 

@@ -72,6 +72,17 @@ def test_the_usual_questions_suit_the_model():
     assert "limit" not in verbs(search, mass=150, fix={"mu": 20})
     assert "limit" not in verbs(observed=9, background=2, range={"s": (1, 30)})
     assert "impacts" not in verbs(observed=3, background=1)
+    assert verbs(observed=1, background=3, background_error=1).count("impacts") == 2
+
+
+def test_a_blinded_analysis_shows_its_control_regions():
+    model = hepinfer.load(BUNDLED / "histograms" / "analysis.yaml", blind="signal_region")
+    found = hepinfer.run(model, questions=[q for q in usual(model) if q[0] in ("yields", "gof")])
+    assert list(found.results) == ["yields", "yields_masked"]
+    assert found["yields_masked"].data == "observed"
+    assert {n: sum(c.observed) for n, c in found["yields_masked"].channels.items()} == {
+        "control_region": 6131
+    }
 
 
 def test_a_verb_asked_again_gets_its_own_key(tmp_path):

@@ -48,7 +48,7 @@ def agenda(
     from_file = listed is model.spec.questions and bool(model.spec.inputs)
     base = Path(model.spec.inputs[0]).parent if from_file else Path()
     items: dict[str, Item] = {}
-    for number, (verb, given) in enumerate(listed or usual(model), start=1):
+    for number, (verb, given) in enumerate(listed or usual(model, "asimov" in shared), start=1):
         options = {key: value for key, value in given.items() if value is not None} | dict(shared)
         if listed:
             try:
@@ -60,14 +60,27 @@ def agenda(
         backend = backends(verb).get(method or QUESTIONS[verb].default_method)
         if prior is not None and backend and "prior" in backend.options.model_fields:
             options.setdefault("prior", prior)
-        key = next(key for key in _keys(verb, method or options.get("asimov")) if key not in items)
+        variant = method or options.get("asimov") or ("masked" if "mask" in options else None)
+        key = next(key for key in _keys(verb, variant) if key not in items)
         optional = not listed and key not in _ESSENTIAL and backend is not None
         items[key] = Item(key, verb, options, optional)
     return list(items.values())
 
 
-def usual(model: Model) -> list[Asked]:
+def usual(model: Model, asimov: bool = False) -> list[Asked]:
     """What a review would ask of this kind of model."""
+    asked = _by_kind(model)
+    if not (asimov or model.blinded or model.data_label != "observed"):
+        return asked
+    asked = [(verb, options) for verb, options in asked if verb != "gof"]  # expected data fits
+    channels = {channel.name for channel in model.spec.channels}
+    if not asimov and model.spec.pois and set() < set(model.blinded) < channels:
+        # The real data of the control regions, against the background alone.
+        asked.append(("yields", {"mask": model.blinded, "fix": {model.poi: 0}}))
+    return asked
+
+
+def _by_kind(model: Model) -> list[Asked]:
     spec, events = model.spec, bool(model.spec.channels)
     checks = []
     if spec.terms:  # these imports are slow, and templates need none of them

@@ -43,7 +43,7 @@ def _corner(shown: dict[str, Preview]) -> Figure:
             axes.set_ylim(bottom=0)
         else:
             step = 1 + len(x) // _DOTS
-            axes.plot(x[::step], y[::step], "o", color=BLUE, ms=1.6, mew=0, alpha=0.5)
+            axes.plot(x[::step], y[::step], "o", color=BLUE, ms=5 - 0.7 * count, mew=0, alpha=0.5)
             axes.set_ylim(y.min(), y.max())
         axes.set_xlim(x.min(), x.max())
         for axis, name, outer in (

@@ -1,4 +1,4 @@
-"""Plots of goodness of fit, coverage, compared methods and predictions."""
+"""Plots of p-values, coverage, compared methods, predictions and filled histograms."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from functools import partial
 
+import mplhep
 import numpy as np
 from matplotlib.figure import Figure
 from scipy.special import gammaln, xlogy
@@ -24,7 +25,9 @@ from hepinfer.report.plots.canvas import (
 from hepinfer.results.comparison import Comparison, Entry
 from hepinfer.results.coverage import Coverage
 from hepinfer.results.gof import GoodnessOfFit
+from hepinfer.results.histogram import FilledHistogram
 from hepinfer.results.prediction import Prediction, Series
+from hepinfer.results.significance import Significance
 from hepinfer.results.table import percent
 
 _SERIES_IN_REPORT = 8
@@ -59,6 +62,43 @@ def _prediction(prediction: Prediction) -> Iterator[Drawing]:
         yield Drawing(series.name, caption, draw, extra=number >= _SERIES_IN_REPORT)
 
 
+@drawings.register
+def _histogram(histogram: FilledHistogram) -> Iterator[Drawing]:
+    yield Drawing(
+        "histogram", f"The histogram of {histogram.variable}.", partial(_filled, histogram)
+    )
+
+
+@drawings.register
+def _significance(found: Significance) -> Iterator[Drawing]:
+    caption = "The significance, as the tail of a normal distribution that holds the p-value."
+    yield Drawing("tail", caption, partial(_tail, found), extra=True)
+
+
+def _filled(histogram: FilledHistogram) -> Figure:
+    ylabel = "Sum of weights" if histogram.weight else "Entries"
+    figure, axes = single(literal(histogram.variable, 60), ylabel)
+    errors = np.sqrt(histogram.variances)
+    mplhep.histplot(np.array(histogram.values), np.array(histogram.edges), yerr=errors, ax=axes)
+    return figure
+
+
+def _tail(found: Significance) -> Figure:
+    figure, axes = single("Z", "Probability density without a signal")
+    marks = {"Observed": (found.z, RED, "-"), "Expected": (found.expected, "k", "--")}
+    x = np.linspace(-4, 4, 400)
+    normal = np.exp(-(x**2) / 2) / math.sqrt(2 * math.pi)
+    axes.plot(x, normal, color=BLUE)
+    axes.fill_between(x, normal, where=(x >= found.z).tolist(), color=RED, alpha=0.3, linewidth=0)
+    for label, (z, colour, style) in marks.items():
+        if z is not None:
+            axes.axvline(z, ymax=0.85, color=colour, linestyle=style, label=f"{label}: {z:.2f}")
+    axes.margins(x=0.03)
+    axes.set_ylim(0, 0.48)
+    axes.legend(loc="upper right", ncols=2)
+    return figure
+
+
 def _deviance(gof: GoodnessOfFit) -> Figure:
     figure, axes = single("Deviance", "Probability density")
     reach = gof.dof + 5 * math.sqrt(2 * max(gof.dof, 1))
@@ -91,9 +131,15 @@ def _covered(coverage: Coverage) -> Figure:
 
 
 def _compared(entries: list[Entry]) -> Figure:
-    names = [literal(f"{entry.method}: {entry.quantity}", 48) for entry in entries]
+    mixed = len({entry.quantity for entry in entries}) > 1
+    names = [literal(entry.method + f": {entry.quantity}" * mixed) for entry in entries]
     size = (WIDTH, 1.2 + 0.3 * len(names))
-    figure, axes = single(entries[0].question.capitalize(), "", size=size, left=margin(names, 10))
+    figure, axes = single(
+        entries[0].question if mixed else literal(entries[0].quantity),
+        "",
+        size=size,
+        left=max(0.9, margin(names, 10)),
+    )
     for row, entry in enumerate(entries):
         axes.errorbar(entry.value, row, xerr=entry.error, fmt="o", color=BLUE)
         if entry.low is not None:
@@ -121,7 +167,7 @@ def _predicted(prediction: Prediction, series: Series) -> Figure:
 
     if series.low and not prediction.labels:
         band(series.low, series.high, 0.18, "New data")
-    band(series.curve_low, series.curve_high, 0.45, "Mean")
+    band(series.curve_low, series.curve_high, 0.45, "Mean, with its band")
     axes.plot(x[order], np.array(series.mean)[order], "-" if curve else "_", color="#17497a", ms=12)
     if seen := series.observed:
         bars = np.abs([np.subtract(seen.y, seen.low), np.subtract(seen.high, seen.y)])

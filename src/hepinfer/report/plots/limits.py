@@ -73,6 +73,7 @@ def _interval(interval: Interval) -> Iterator[Drawing]:
     if interval.belt:
         caption = f"The {level} confidence belt. The interval is where the observed value is in it."
         yield Drawing("belt", caption, partial(_belt, interval, interval.belt))
+    yield Drawing("ends", f"The {level} interval.", partial(_ends, interval), extra=True)
 
 
 @drawings.register
@@ -166,6 +167,14 @@ def density(
         top = max(top, np.quantile(prior[usable], 0.9) / area)
     axes.set_ylim(0, 1.22 * top)
     axes.legend(loc="upper right", ncols=3)
+    return figure
+
+
+def _ends(interval: Interval) -> Figure:
+    figure, axes = single(literal(interval.poi), "", size=(WIDTH, 1.6), left=0.4)
+    axes.plot([interval.low, interval.high], [0, 0], "|-", color=BLUE, markersize=14)
+    axes.plot(interval.estimate if interval.estimate is not None else np.nan, 0, "ko", markersize=6)
+    axes.set(yticks=[], xmargin=0.3, title=f"{percent(interval.cl)} interval ({interval.method})")
     return figure
 
 
