@@ -15,6 +15,8 @@ from numba.core import event
 from numba.core.dispatcher import Dispatcher
 from numba.extending import register_jitable
 
+from hepinfer import clock
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered so that they vectorise. Infinities and NaN keep their meaning.
@@ -79,7 +81,18 @@ class _Announcer(event.Listener):
         """Nothing to say."""
 
 
+class _Stopwatch(event.Listener):
+    """Keeps the loading and compiling of kernels out of the time that a result reports."""
+
+    def on_start(self, _: event.Event) -> None:
+        clock.pause()
+
+    def on_end(self, _: event.Event) -> None:
+        clock.resume()
+
+
 event.register("numba:compile", _Announcer())
+event.register("numba:compiler_lock", _Stopwatch())
 
 
 @inner

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pluggy
 
+from hepinfer import clock
 from hepinfer.errors import InputError
 from hepinfer.plugin.options import Options
 
@@ -82,6 +83,7 @@ class Hooks:
 
 def resolve(target: str | Callable[..., Any], owner: str) -> Callable[..., Any]:
     """The callable that a descriptor names."""
+    clock.pause()
     try:
         return pkgutil.resolve_name(target) if isinstance(target, str) else target
     except Exception as error:
@@ -89,3 +91,5 @@ def resolve(target: str | Callable[..., Any], owner: str) -> Callable[..., Any]:
             f"{owner} cannot be loaded ({type(error).__name__}: {error}). "
             "Reinstall its plugin and what that needs."
         ) from error
+    finally:
+        clock.resume()

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-import time
 from collections.abc import Mapping
 from dataclasses import replace
 from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
+from hepinfer import clock
 from hepinfer.errors import InputError, nearest
 from hepinfer.plugin.descriptors import Backend, resolve
 from hepinfer.plugin.options import Options
@@ -66,7 +66,7 @@ def answer(question: str, model: Model, method: str | None = None, /, **given: A
     if objection := _objection(backend, model, options):
         raise InputError(f"Method {backend.name!r} of {question} does not apply: {objection}")
     run = resolve(backend.run, f"Method {backend.name!r}")
-    began = time.perf_counter()
+    began = clock.now()
     result = run(model, options)
     provider = registry().providers[question, backend.name].dist
     return replace(
@@ -75,7 +75,7 @@ def answer(question: str, model: Model, method: str | None = None, /, **given: A
         citation=result.citation or backend.citation,
         data=model.data_label,
         seed=options.seed,
-        seconds=time.perf_counter() - began,
+        seconds=clock.now() - began,
         notes=tuple(dict.fromkeys([*result.notes, *model.spec.notes])),
         versions={**result.versions, **versions(provider.name if provider else "hepinfer")},
     )

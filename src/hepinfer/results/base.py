@@ -39,7 +39,7 @@ class Result:
     data
         ``"observed"``, or the Asimov data that took its place.
     seconds
-        Wall time, without reading the input.
+        Wall time, without reading the input or loading code.
     """
 
     kind: ClassVar[str]
