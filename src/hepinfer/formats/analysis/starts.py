@@ -186,23 +186,24 @@ class _Guess:
         signals = {*self.context.pois, *self.context.search_over}
         peaks = [c for c in self.components if c.shape.peak or signals & {*c.shape_names}]
         smooth = tuple(c for c in self.components if c not in peaks)
-        unset, expected = self.open, np.zeros(len(self.counts))
+        unset = self.open
         for component in smooth:
             self.aim(component.size, max(self.counts.sum(), 1.0) / len(smooth), unset)
             if isinstance(component.shape, FormulaShape | CallableShape):
                 self._try_scales(component)
                 self._hold_redundant(component)
-        if smooth or self.channel.templates:
-            self.fit(smooth, self.free)
-            expected = self.rates(smooth)
+        placed = smooth
         # Peaks whose place is known go first, so that no other takes it.
         for peak in sorted(peaks, key=lambda c: bool({*c.shape_names[:1]} & {*unset})):
+            expected = np.zeros(len(self.counts))
+            if placed or self.channel.templates:
+                self.fit(placed, self.free)
+                expected = self.rates(placed)
             if peak.shape.peak:
                 self._place(peak, expected, unset)
-                alone = self.term((peak,))
-                expected = expected + alone.yields(self.point(alone))[0][0, 0]
             elif isinstance(peak.shape, FormulaShape | CallableShape):
                 self._hold_redundant(peak)
+            placed = (*placed, peak)
         self._refuse_impossible(self.values)
         self.fit(self.components, self.free)
         if given:

@@ -23,7 +23,7 @@ _PIECE = 16_000
 # Bins of a quarter of a Gaussian's sigma lose this much by the measure of `_resolving_edges`.
 _HIDDEN_DETAIL = 0.004
 _MAX_CELLS = 2**15
-_FEWEST_PANELS, _SUM_ERROR = 1024, 1e-5
+_FEWEST_PANELS, _SUM_ERROR = 4096, 1e-5
 
 
 class UnbinnedShapes(Term):

@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+from iminuit import Minuit
+from scipy import stats
+
+import hepinfer
+from hepinfer.model.shapes.unbinned import in_bins
+
+SAMPLES = {
+    "b": {"shape": "exponential", "slope": "slope", "yield": "background"},
+    "s": {"shape": "gaussian", "mean": "mean", "sigma": "sigma", "yield": "mu"},
+}
+TRUTH = {"slope": -0.025, "mean": 140.0, "sigma": 3.0}
+
+
+def events(background, signal, seed=0):
+    rng = np.random.default_rng(seed)
+    falling = stats.truncexpon.rvs(2.5, 100, 40, background, random_state=rng)
+    return np.append(falling, rng.normal(140, 3, signal))
+
+
+def nll(x, background, slope, mu, mean, sigma):
+    falling = slope * np.exp(slope * (x - 100)) / np.expm1(100 * slope)
+    inside = np.diff(stats.norm.cdf([100, 200], mean, sigma))[0]
+    peak = np.exp(-0.5 * ((x - mean) / sigma) ** 2) / (np.sqrt(2 * np.pi) * sigma)
+    return background + mu * inside - np.log(background * falling + mu * peak).sum()
+
+
+@pytest.mark.parametrize(("background", "signal"), [(80, 19), (55_000, 5000)])
+def test_fits_agree_with_iminuit(spectra, background, signal):
+    x = events(background, signal)
+    model = hepinfer.load(spectra.unbinned(x, SAMPLES))
+    assert (len(model.terms[0].observed) < 10_000) and len(model.terms[0].events) == len(x)
+    fit = hepinfer.fit(model)
+    names = ("background", "slope", "mu", "mean", "sigma")
+    minuit = Minuit(lambda p: nll(x, *p), [background, -0.025, signal, 140, 3], name=names)
+    minuit.errordef, minuit.tol = 0.5, 1e-4
+    minuit.migrad().hesse()
+    assert fit.valid
+    assert fit.twice_nll == pytest.approx(2 * minuit.fval, abs=1e-4)
+    for name in names:
+        error = minuit.errors[name]
+        assert fit.parameters[name].value == pytest.approx(minuit.values[name], abs=0.01 * error)
+        assert fit.parameters[name].error == pytest.approx(error, rel=0.01)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_99_events_and_a_poor_start_give_finite_errors_or_an_invalid_fit(spectra, seed):
+    rng = np.random.default_rng(seed)
+    poor = {"mean": rng.uniform(100, 200), "sigma": rng.choice([0.05, 40]), "slope": 0.05}
+    starts = {name: {"start": value} for name, value in (poor | {"mu": 1, "background": 1}).items()}
+    fit = hepinfer.fit(spectra.unbinned(events(80, 19, seed), SAMPLES, parameters=starts))
+    errors = [each.error for each in fit.parameters.values()]
+    assert np.isfinite(fit.twice_nll)
+    assert not fit.valid or (np.isfinite(errors).all() and min(errors) > 0)
+
+
+def test_asimov_data_gives_back_its_parameters_and_toys_follow_the_density(spectra):
+    model = hepinfer.load(spectra.unbinned(events(300, 60), SAMPLES))
+    truth = TRUTH | {"background": 300.0, "mu": 60.0}
+    x = model.point(truth)
+    asimov = model.with_data(model.expected(x))
+    found = hepinfer.fit(asimov).parameters
+    assert {name: found[name].value for name in truth} == pytest.approx(truth, rel=1e-5)
+    assert in_bins(asimov, 10).observed.parts[0].sum() == pytest.approx(360)
+
+    toys = model.simulate(x, np.random.default_rng(1), 400).parts[0]
+    totals = toys[:, :, 1].sum(axis=1)
+    assert totals.mean() == pytest.approx(360, abs=4 * np.sqrt(360 / 400))
+    assert totals.var() == pytest.approx(360, rel=4 * np.sqrt(2 / 400))
+
+    def cumulative(at):
+        return (5 * stats.truncexpon.cdf(at, 2.5, 100, 40) + stats.norm.cdf(at, 140, 3)) / 6
+
+    assert stats.kstest(toys[toys[:, :, 1] > 0][:, 0], cumulative).pvalue > 0.001
+
+
+def test_a_density_that_is_negative_between_the_events_is_impossible(spectra):
+    model = hepinfer.load(spectra.unbinned(np.array([101.0, 105, 120]), SAMPLES))
+    x = model.point(TRUTH | {"background": 3, "mu": -2, "mean": 180})
+    assert model.log_likelihood(x)[0] == -np.inf
+
+
+def test_a_template_is_a_density_that_is_flat_in_each_bin(spectra):
+    samples = {
+        "b": {"source": {"counts": [6.0, 2.0]}},
+        "s": SAMPLES["s"] | {"mean": 140, "sigma": 3},
+    }
+    analysis = spectra.unbinned(np.array([110.0, 141.0, 190.0]), samples)
+    analysis["channels"]["c"] |= {"bins": [100, 160, 200], "mc_statistics": False}
+    model = hepinfer.load(analysis)
+    heights = np.array([0.1, 0.1, 0.05]) + 2 * stats.norm.pdf([110, 141, 190], 140, 3)
+    assert model.log_likelihood(model.point({"mu": 2}))[0] == pytest.approx(
+        np.log(heights).sum() - 10
+    )
+    assert in_bins(model, 4).expected(model.point({"mu": 0})).parts[0][0] == pytest.approx(
+        [2.5, 2.5, 1.75, 1.25]
+    )
