@@ -11,12 +11,14 @@ from hepinfer.arrays import Array
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting.minimise import minimise
 from hepinfer.fitting.profile import Profile, find_crossing
+from hepinfer.model.counting import as_counting
 from hepinfer.model.model import Model
 from hepinfer.normal import BAND_SIGMAS, log_tail, z_of_log_tail
 from hepinfer.plugin import Options
 from hepinfer.results.curve import ClsCurve
 from hepinfer.results.limit import Limit
 from hepinfer.results.significance import Significance
+from hepinfer_frequentist.exact import signed_root
 from hepinfer_frequentist.hypothesis import (
     beyond_range,
     no_asimov,
@@ -169,6 +171,8 @@ def significance(model: Model, options: SignificanceOptions) -> Significance:
     """Z = √q₀, which is 0 for a deficit; or the signed root."""
     profile = Profile(tested_range(model, signed=options.signed))
     z = discovery_root(profile)
+    if z < 0 and (e := as_counting(model)) and e.kind in ("known", "control"):
+        z = signed_root(e)  # without events, a fit only creeps up to the wall at s = −b
     error_of_z = math.sqrt(z * z + ERROR_OF_Q) - abs(z) if z else 0.0
     result = significance_of(
         model,

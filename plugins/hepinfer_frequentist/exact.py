@@ -133,21 +133,20 @@ def significance(model: Model, options: SignificanceOptions) -> Significance:
         observed,
         ROUNDING,
         signed=options.signed,
-        q0=_q0(e),
+        q0=max(signed_root(e), 0.0) ** 2,
         expected=max(0.0, z_of_log_tail(median)) if median > -math.inf else None,
         expected_from=f"the median count at {model.poi} = 1",
     )
 
 
-def _q0(e: Counting) -> float:
-    """−2 ln λ(0), or 0 for a deficit."""
-    if e.observed <= e.background:
-        return 0.0
+def signed_root(e: Counting) -> float:
+    """√(−2 ln λ(0)), negative for a deficit. With a control count it is Li and Ma's formula."""
     pairs = [(e.observed, e.background)]
     if e.kind == "control":
         shared = (e.observed + e.control) / (1 + e.tau)
         pairs = [(e.observed, shared), (e.control, e.tau * shared)]
-    return max(0.0, 2 * sum(tails.log_poisson(n, n) - tails.log_poisson(n, m) for n, m in pairs))
+    t = 2 * sum(tails.log_poisson(n, n) - tails.log_poisson(n, mean) for n, mean in pairs)
+    return math.copysign(math.sqrt(max(t, 0.0)), e.observed - e.background)
 
 
 def _counting(model: Model) -> Counting:

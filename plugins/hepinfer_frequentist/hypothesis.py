@@ -37,7 +37,7 @@ def no_asimov(model: Model) -> str | None:
     try:
         model.expected(model.start)
     except InputError:
-        return "the model defines no expected data. Give it an `expected` function."
+        return "the model defines no expected data. Give it `expected`, or use --method bayes."
     return None
 
 

@@ -71,7 +71,7 @@ class Inversion:
                 sample = self.draw(nodes, size)
             found, noise, bias, outside = self._interpolate(nodes, sample)
             wanted = self.tolerance(found) / found
-            errors = np.hypot(noise, bias)
+            errors = np.hypot(noise, bias + 1e-9)
             needed = min(self.most, math.ceil(1.1 * size * np.max(errors / wanted) ** 2))
             precise = bool(np.all(errors <= wanted))
             # Several crossings are each other's nodes, and need no narrowing.

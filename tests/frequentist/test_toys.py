@@ -1,0 +1,273 @@
+"""Toy constructions against sums over every outcome, and the choice of the defaults."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import optimize, special, stats
+from support import REAL, command
+from workspaces import MU, histosys, normsys, simple, workspace
+
+import hepinfer
+from hepinfer.fitting.minimise import Minima
+from hepinfer_frequentist import toys
+
+RATE = normsys("rate", 1.1, 0.9)
+
+
+class OnOff:
+    """The construction for n ~ Poisson(s + b), m ~ Poisson(τb), summed over all (n, m)."""
+
+    def __init__(self, n, m, tau):
+        self.n, self.m, self.tau = n, m, tau
+        self.grid = np.meshgrid(np.arange(130), np.arange(130), indexing="ij")
+        self.model = hepinfer.load(observed=n, control=m, tau=tau)
+
+    def background(self, n, m, s):
+        half = (n + m - (1 + self.tau) * s) / 2
+        return (half + np.sqrt(half**2 + (1 + self.tau) * m * s)) / (1 + self.tau)
+
+    def t(self, n, m, s):
+        def log_l(s):
+            b = self.background(n, m, s)
+            return special.xlogy(n, s + b) + special.xlogy(m, b) - s - (1 + self.tau) * b
+
+        best = np.maximum(n - m / self.tau, 0)
+        return 2 * (log_l(best) - log_l(s)) * np.sign(s - best)
+
+    def probability(self, true, inside):
+        b = self.background(self.n, self.m, true)
+        return (
+            stats.poisson.pmf(self.grid[0], true + b)
+            * stats.poisson.pmf(self.grid[1], self.tau * b)
+        )[inside].sum()
+
+    def cls(self, s):
+        tail = self.t(*self.grid, s) >= self.t(self.n, self.m, s) - 1e-9
+        return self.probability(s, tail) / self.probability(0, tail)
+
+    def p0(self):
+        return self.probability(0, self.t(*self.grid, 0) <= self.t(self.n, self.m, 0) + 1e-9)
+
+    def unified_p(self, s):
+        return self.probability(
+            s, abs(self.t(*self.grid, s)) >= abs(self.t(self.n, self.m, s)) - 1e-9
+        )
+
+
+@pytest.mark.parametrize(
+    ("n", "m", "tau"), [(0, 6, 2), (4, 5, 5), (3, 20, 1), (25, 12, 2), (1, 0, 2)]
+)
+def test_default_limit_equals_the_summed_construction(n, m, tau):
+    exact = OnOff(n, m, tau)
+    found = hepinfer.limit(exact.model, expected=False)
+    truth = optimize.brentq(lambda s: exact.cls(s) - 0.05, 1, 60)
+    assert found.method == "toys"
+    assert found.error <= 0.005 * found.limit
+    assert found.limit == pytest.approx(truth, abs=4 * found.error)
+
+
+@pytest.mark.parametrize(("n", "m", "tau"), [(4, 5, 5), (1, 0, 2), (40, 12, 3), (70, 10, 2)])
+def test_default_p_equals_the_summed_construction(n, m, tau):
+    exact = OnOff(n, m, tau)
+    found = hepinfer.significance(exact.model, method="toys")
+    assert found.p == pytest.approx(exact.p0(), abs=4 * found.error)
+    assert found.q0 == pytest.approx(-exact.t(n, m, 0))
+    assert hepinfer.significance(exact.model).z == pytest.approx(
+        stats.norm.isf(exact.p0()), abs=0.1
+    )
+
+
+@pytest.mark.parametrize("cl", [0.6827, 0.95])
+def test_unified_toys_equal_the_summed_construction(cl):
+    exact = OnOff(19, 21, 3)
+    found = hepinfer.interval(exact.model, cl=cl)
+    assert found.method == "feldman-cousins"
+    for end, side in ((found.low, -1), (found.high, 1)):
+        inner, outer = (exact.unified_p(end + k * side * found.error) for k in (-5, 5))
+        assert inner > 1 - cl > outer
+
+
+def test_errors_describe_the_scatter_between_seeds():
+    model = hepinfer.load(observed=6, background=4, background_error=1)
+    found = [hepinfer.limit(model, method="toys", expected=False, seed=k) for k in range(20)]
+    scatter = np.std([f.limit for f in found], ddof=1) / np.mean([f.error for f in found])
+    assert 0.5 < scatter < 1.55  # 3σ for 20 seeds
+
+
+@pytest.mark.parametrize(("n", "b"), [(0, 0.001), (3, 3), (2, 0), (0, 20), (5000, 1e4), (60, 20.5)])
+def test_toy_limits_and_bands_equal_exact_ones(n, b):
+    exact, found = (hepinfer.limit(observed=n, background=b, method=m) for m in ("exact", "toys"))
+    assert found.limit == pytest.approx(exact.limit, abs=4 * found.error)
+    for value, error, truth in zip(
+        found.expected, found.expected_errors, exact.expected, strict=True
+    ):
+        assert value == pytest.approx(truth, abs=4 * error)
+
+
+@pytest.mark.parametrize(("n", "b"), [(2, 0.4), (30, 3), (1000, 100)])
+def test_importance_sampling_reaches_far_tails_and_counts_ties(n, b):
+    exact, found = (
+        hepinfer.significance(observed=n, background=b, method=m) for m in ("exact", "toys")
+    )
+    assert found.log_p == pytest.approx(
+        exact.log_p, abs=4 * (found.error / found.p if found.p else 0.2)
+    )
+
+
+def test_an_empty_tail_gives_a_bound():
+    found = hepinfer.significance(
+        observed=30, background=3, method="toys", importance=False, toys=1000
+    )
+    assert found.bound
+    assert found.p == pytest.approx(1 - 0.05**0.001)
+
+
+@pytest.mark.parametrize(
+    ("observed", "others"), [([0, 0], lambda mu: 1), ([0, 1], lambda mu: 1 + 2 * mu / 31)]
+)
+def test_a_deficit_that_no_negative_signal_gives(observed, others):
+    found = hepinfer.limit(simple([1, 1], [20, 10], observed), expected=False)
+    truth = optimize.brentq(lambda mu: math.exp(-2 * mu) * others(mu) - 0.05, 1, 3)
+    assert found.limit == pytest.approx(truth, abs=4 * found.error)
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+@pytest.mark.parametrize(
+    ("signal", "background", "observed"),
+    [([1], [3], [0]), ([0.1], [100], [100]), ([1, 2], [3, 1], [2, 3])],
+)
+def test_scaling_the_signal_scales_the_limit(scale, signal, background, observed):
+    plain, scaled = (
+        hepinfer.limit(
+            simple(np.multiply(signal, k), background, observed, RATE),
+            expected=False,
+            precision=0.02,
+        )
+        for k in (1, scale)
+    )
+    assert scaled.limit * scale == pytest.approx(plain.limit, rel=1e-3)
+
+
+@pytest.mark.parametrize("ask", [hepinfer.limit, hepinfer.significance, hepinfer.interval])
+def test_no_sensitivity_is_said(ask):
+    with pytest.raises(hepinfer.NoAnswerError, match="signal is not zero"):
+        ask(simple([0, 0], [3, 1], [2, 3], RATE))
+
+
+def test_an_empty_bin_is_ignored():
+    found = hepinfer.limit(simple([1, 0], [5, 0], [5, 0]), expected=False)
+    assert found.limit == pytest.approx(
+        hepinfer.limit(observed=5, background=5).limit, abs=4 * found.error
+    )
+
+
+def test_a_limit_above_the_given_range_is_marked():
+    found = hepinfer.limit(observed=3, background=1, range={"s": (0, 2)})
+    assert found.limit == hepinfer.limit(observed=3, background=1).limit
+    assert "no allowed value is excluded" in found.notes[0]
+
+
+def test_a_wall_is_not_reported_as_a_limit():
+    model = workspace(
+        {
+            "sr": ([3], {"signal": ([0.01], [MU]), "background": ([3], [])}),
+            "cr": ([0], {"loss": ([-0.1], [MU]), "background": ([1], [])}),
+        }
+    )
+    with pytest.raises(hepinfer.NoAnswerError):
+        hepinfer.limit(model, method="asymptotic")
+
+
+@pytest.mark.parametrize(("cl", "limit"), [(0.9, 3.070), (0.95, 3.770)])
+def test_asymptotic_levels(cl, limit):
+    found = hepinfer.limit(simple([2], [10], [10]), method="asymptotic", cl=cl)
+    assert found.limit == pytest.approx(limit, abs=1e-3)
+
+
+def test_asymptotic_error_covers_the_closed_form():
+    found = hepinfer.limit(observed=10, background=10, method="asymptotic")
+    truth = optimize.brentq(
+        lambda s: 2 * (s - 10 * math.log1p(s / 10)) - stats.norm.isf(0.025) ** 2, 1, 20, xtol=1e-13
+    )
+    assert abs(found.limit - truth) <= found.error < 1e-5 * truth
+
+
+def test_large_counts_take_the_formulae():
+    model = hepinfer.load(simple([20, 60], [2000, 900], [2050, 990], normsys("rate", 1.02, 0.98)))
+    found = [ask(model) for ask in (hepinfer.limit, hepinfer.significance, hepinfer.interval)]
+    assert [f.method for f in found] == ["asymptotic", "asymptotic", "profile"]
+    assert all("effective events" in f.reason for f in found)
+    by_toys = hepinfer.limit(model, method="toys", expected=False)
+    assert found[0].limit == pytest.approx(by_toys.limit, abs=4 * by_toys.error)
+
+
+def test_one_sided_systematics_take_toys_at_any_count():
+    b = np.array([6000.0, 3000, 1000])
+    shifts = [
+        histosys(f"x{i}", b + np.array([5, 10, 20]), b + np.array([5, 10, 20])) for i in range(6)
+    ]
+    model = hepinfer.load(simple([1, 3, 6], b, [6030, 3060, 1110], *shifts))
+    found = hepinfer.significance(model)
+    assert found.method == "toys"
+    assert found.z - found.diagnostics["asymptotic_z"] > 0.1
+
+
+@pytest.mark.parametrize(
+    ("sigmas", "low", "high"), [(-1, 0, 0.81), (0, 0, 1.64), (1.5, 0.22, 3.14), (3, 1.37, 4.64)]
+)
+def test_large_counts_near_the_bound_give_the_gaussian_unified_interval(sigmas, low, high):
+    # Table X of Feldman and Cousins, at 90%.
+    found = hepinfer.interval(observed=1e8 + 1e4 * sigmas, background=1e8, cl=0.9)
+    assert (found.low / 1e4, found.high / 1e4) == pytest.approx((low, high), abs=0.02)
+
+
+def test_bootstrap_of_a_count_gives_its_quantiles():
+    found = hepinfer.interval(observed=400, background=100, method="bootstrap")
+    truth = stats.poisson.ppf([0.15865, 0.84135], 400) - 100
+    assert (found.low, found.high) == pytest.approx(tuple(truth), abs=1 + 4 * found.error)
+
+
+def test_workers_change_no_number():
+    model = hepinfer.load(observed=6, background=4, background_error=1)
+    one, two = (hepinfer.limit(model, method="toys", precision=0.03, workers=k) for k in (1, 2))
+    assert (one.limit, one.expected) == (two.limit, two.expected)
+
+
+def test_failed_fits_are_counted_and_kept(monkeypatch):
+    real = toys.minimise
+
+    def first_fails(*arguments, **options):
+        fits = real(*arguments, **options)
+        first = np.arange(len(fits.nll)) == 0
+        return Minima(fits.x, fits.nll, fits.converged & ~first, fits.retried | first)
+
+    options = {
+        "observed": 9,
+        "background": 4,
+        "background_error": 1,
+        "method": "toys",
+        "toys": 3000,
+    }
+    clean = hepinfer.significance(**options)
+    monkeypatch.setattr(toys, "minimise", first_fails)
+    found = hepinfer.significance(**options)
+    assert found.p == clean.p
+    assert 0 < found.diagnostics["failed_toys"] <= found.diagnostics["retried_toys"]
+    assert "failed even on retry" in found.notes[0]
+
+
+def test_the_command_gives_the_fixed_keys():
+    found = command("limit", "--observed", 3, "--control", 6, "--tau", 2, "--json").json
+    assert (found["method"], len(found["expected"])) == ("toys", 5)
+    assert 0 < found["error"] < 0.01 * found["limit"]
+
+
+@pytest.mark.real_data
+def test_weighted_toys_agree_with_plain_ones_on_a_real_workspace():
+    model = hepinfer.load(REAL / "workspaces" / "1Lbb.json.gz")
+    weighted, plain = (
+        hepinfer.significance(model, method="toys", toys=size, importance=importance)
+        for size, importance in ((500, True), (1500, False))
+    )
+    assert weighted.p == pytest.approx(plain.p, abs=4 * math.hypot(weighted.error, plain.error))
