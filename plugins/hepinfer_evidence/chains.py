@@ -16,10 +16,11 @@ from hepinfer.posterior import Posterior
 from hepinfer.results.sample import Sample
 from hepinfer_evidence import weights
 from hepinfer_evidence.estimate import Attempt, Cloud, Estimate, UnreliableError, checked_tail
-from hepinfer_evidence.importance import draw_weighted, log_ratio
+from hepinfer_evidence.importance import draw_weighted
 from hepinfer_evidence.mixture import Mixture
 
 _DRAWS, _DRAWS_PER_PARAMETER = 8_000, 60
+_PATIENCE = 20
 _CONDITIONALS = 4_000
 _HEAVY = 0.05
 _LEAST_OVERLAP = 100
@@ -148,10 +149,10 @@ class _Compared:
         mixture = Mixture.around(space.approximation, _HEAVY)
         for _ in range(1 if len(mixture.weights) == 1 else 3):
             mixture = mixture.refitted(training, np.zeros(len(training)))
-        at_posterior = log_ratio(posterior, mixture, test).reshape(chains, -1)
-        at_proposal = draw_weighted(posterior, (mixture,), len(test), attempt)[0].log_weights
-        pilot = log_ratio(posterior, mixture, training[:: max(1, len(training) // 1000)])
-        floor = float(np.quantile(pilot, 0.02))
+        at_posterior = (space.log_density(test) - mixture.log_density(test)).reshape(chains, -1)
+        at_proposal = draw_weighted(space, (mixture,), len(test), attempt)[0].log_weights
+        pilot = training[:: max(1, len(training) // 1000)]
+        floor = float(np.quantile(space.log_density(pilot) - mixture.log_density(pilot), 0.02))
         return cls(x, at_posterior, at_proposal, floor, dict(sample.diagnostics))
 
 
@@ -160,6 +161,8 @@ def _draw(posterior: Posterior, attempt: Attempt, sampler: str = "hmc") -> tuple
     model, options = posterior.model, attempt.options
     count = attempt.draws(_DRAWS + _DRAWS_PER_PARAMETER * len(posterior.names))
     own = {"prior": None, "priors": {}, "precision": None, "draws": count, "goal": _met}
+    if "max_draws" not in options.model_fields_set:  # another estimator may do what chains cannot
+        own["max_draws"] = min(_PATIENCE * max(count, _DRAWS), options.max_draws)
     try:
         sample = attempt.chains.pop((posterior, count), None)
         if sample is None:

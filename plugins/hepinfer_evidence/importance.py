@@ -11,6 +11,7 @@ import numpy as np
 from hepinfer.arrays import Array
 from hepinfer.parallel import Runner
 from hepinfer.posterior import Posterior
+from hepinfer.posterior.space import Space
 from hepinfer_evidence.estimate import Attempt, Cloud, Estimate, checked_tail, signal_names
 from hepinfer_evidence.mixture import Mixture
 from hepinfer_evidence.weights import controlled_log_mean, effective_size
@@ -28,10 +29,10 @@ def importance(posterior: Posterior, attempt: Attempt) -> Estimate:
     fit serves as a control variate. The estimate is valid if Pareto k̂ of the weights is below 0.7,
     which is usual up to some tens of parameters.
     """
-    fitted = _adapted(posterior, attempt)
+    space, fitted = _best_proposal(posterior, attempt)
     proposal = replace(fitted, roots=fitted.roots * widening(len(posterior.names)))
     control = replace(fitted, heavy=0.02)
-    cloud, ratios = draw_weighted(posterior, (proposal, control), attempt.draws(_DRAWS), attempt)
+    cloud, ratios = draw_weighted(space, (proposal, control), attempt.draws(_DRAWS), attempt)
     weights = cloud.log_weights
     diagnostics = {
         "pareto_k": checked_tail(weights, "Use --method bridge."),
@@ -54,52 +55,85 @@ def laplace(posterior: Posterior, attempt: Attempt) -> Estimate:
     return Estimate(space.approximation.log_mass, None, cloud, {"modes": modes})
 
 
+class Unwarped:
+    """A `Space` whose coordinates are the parameters themselves, with zero density out of range.
+
+    Warping suits a posterior that peaks on a bound, but bends a thin ridge that runs into one.
+    """
+
+    def __init__(self, posterior: Posterior) -> None:
+        self.posterior = posterior
+
+    def to_model(self, u: Array) -> Array:
+        """The full points, moved into range."""
+        model = self.posterior.model
+        x = np.tile(model.start, (len(u), 1))
+        x[:, self.posterior.free] = u
+        return np.clip(x, model.low, model.high)
+
+    def log_density(self, u: Array) -> Array:
+        """ln of prior × likelihood."""
+        x = self.to_model(u)
+        parts = np.array_split(x, 1 + len(x) // (self.posterior.space.batch + 1))
+        value = np.concatenate([self.posterior.log_density(part) for part in parts])
+        return np.where((x[:, self.posterior.free] == u).all(axis=1), value, -np.inf)
+
+
 def draw_weighted(
-    posterior: Posterior, mixtures: tuple[Mixture, ...], count: int, attempt: Attempt
+    space: Space | Unwarped, mixtures: tuple[Mixture, ...], count: int, attempt: Attempt
 ) -> tuple[Cloud, Array]:
     """Draws of the first mixture, weighted to the posterior; and ln weights to each other one."""
-    tasks = math.ceil(count / _TASK)
-    with Runner(attempt.options, (posterior, mixtures), "Importance sampling") as runner:
+    tasks, names = math.ceil(count / _TASK), signal_names(space.posterior)
+    with Runner(attempt.options, (space, mixtures), "Importance sampling") as runner:
         outputs = runner.map(_weighted, [math.ceil(count / tasks)] * tasks)
     values, ratios = (np.hstack([one[key] for one in outputs]) for key in ("values", "ratios"))
-    return Cloud(dict(zip(signal_names(posterior), values, strict=True)), ratios[0]), ratios[1:]
+    return Cloud(dict(zip(names, values, strict=True)), ratios[0]), ratios[1:]
 
 
-def _weighted(
-    shared: tuple[Posterior, tuple[Mixture, ...]], count: int, rng: np.random.Generator
-) -> dict[str, Any]:
-    posterior, (proposal, *others) = shared
+def _weighted(shared: Any, count: int, rng: np.random.Generator) -> dict[str, Any]:
+    space, (proposal, *others) = shared
     u = proposal.draw(rng, count)
-    densities = np.array([one.log_density(u) for one in (posterior.space, *others)])
-    columns = [posterior.model.index(name) for name in signal_names(posterior)]
+    densities = np.array([one.log_density(u) for one in (space, *others)])
+    columns = [space.posterior.model.index(name) for name in signal_names(space.posterior)]
     return {
         "ratios": densities - proposal.log_density(u),
-        "values": posterior.space.to_model(u)[:, columns].T,
+        "values": space.to_model(u)[:, columns].T,
     }
 
 
-def log_ratio(posterior: Posterior, proposal: Mixture, u: Array) -> Array:
-    """ln(posterior density / proposal density)."""
-    return posterior.space.log_density(u) - proposal.log_density(u)
+def _best_proposal(posterior: Posterior, attempt: Attempt) -> tuple[Space | Unwarped, Mixture]:
+    space, rng = posterior.space, attempt.rng()
+    count = round(_PILOT * min(max(attempt.effort, 0.2), 8))
+    start = Mixture.around(space.approximation, HEAVY)
+    proposal, efficiency = _adapted(space, start, count, rng)
+    if efficiency < 0.5:
+        x, slope, _, _ = space.warp(start.centres)
+        start = replace(start, centres=x[:, space.free], roots=slope[:, :, None] * start.roots)
+        other, rival = _adapted(Unwarped(posterior), start, count, rng)
+        if rival > efficiency:
+            return Unwarped(posterior), other
+    return space, proposal
 
 
-def _adapted(posterior: Posterior, attempt: Attempt) -> Mixture:
-    proposal, rng = Mixture.around(posterior.space.approximation, HEAVY), attempt.rng()
-    count, before = round(_PILOT * min(max(attempt.effort, 0.2), 8)), 0.0
+def _adapted(
+    space: Space | Unwarped, proposal: Mixture, count: int, rng: np.random.Generator
+) -> tuple[Mixture, float]:
+    """The proposal refitted to pilot draws, and the share of the last ones that were effective."""
+    before = 0.0
     for _ in range(_ADAPTATIONS):
         u = proposal.draw(rng, count)
-        weights = log_ratio(posterior, proposal, u)
-        size = effective_size(weights)
-        if not size:
+        weights = space.log_density(u) - proposal.log_density(u)
+        efficiency = effective_size(weights) / count
+        if not efficiency:
             break
         # Clipping keeps a few huge weights from collapsing the proposal onto their points.
         ordered = np.sort(weights[weights > -np.inf])
-        ceiling = ordered[-math.isqrt(len(ordered)) // 2] if size < count / 10 else math.inf
+        ceiling = ordered[-math.isqrt(len(ordered)) // 2] if efficiency < 0.1 else math.inf
         proposal = proposal.refitted(u, np.minimum(weights, ceiling))
-        if size > 0.4 * count or 0.1 * count < size < 1.2 * before:
+        if efficiency > 0.5 or 0.1 < efficiency < 1.2 * before:
             break
-        before = size
-    return proposal
+        before = efficiency
+    return proposal, efficiency
 
 
 def widening(size: int) -> float:
