@@ -3,13 +3,24 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterable
+
+_URL = re.compile(r"(\b[A-Za-z][\w+.-]{0,15}://)(?:[^\s?]*@)?([^\s?#]*)(?:[?#]\S*[^\s:,)'\"])?")
+
+
+def without_credentials(text: str) -> str:
+    """``text`` without the logins and queries of its URLs, where passwords and tokens travel."""
+    return _URL.sub(r"\1\2", text)
 
 
 class HepinferError(Exception):
     """Base of every deliberate error. The message names the cause and the remedy."""
 
     exit_status = 2
+
+    def __str__(self) -> str:
+        return without_credentials(super().__str__())
 
 
 class InputError(HepinferError):

@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import gzip
 import os
+import shutil
+import tempfile
 import uuid
 import zlib
 from collections.abc import Iterator
@@ -30,21 +32,31 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: not UTF-8 text. Save it as UTF-8.") from None
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, ValueError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"{path}: cannot be read ({reason}). Check the path and file.") from None
 
 
 @contextlib.contextmanager
 def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a temporary path to write; it replaces ``path`` only if the block succeeds."""
-    target = Path(path)
+    """Yield a temporary path to write; it replaces ``path`` only if the block succeeds.
+
+    A link is followed, permissions are kept, and a device or pipe is written to, not replaced.
+    """
+    target, real = Path(path), Path(os.path.realpath(path))
+    special = os.path.exists(target) and not target.is_file()  # noqa: PTH110 - Path may raise
+    folder = Path(tempfile.gettempdir()) if special else real.parent
     # The suffix stays last because writers choose their format from it.
-    temporary = target.parent / f".{target.stem}.{uuid.uuid4().hex[:8]}{target.suffix}"
+    temporary = folder / f".{target.stem[:64]}.{uuid.uuid4().hex[:8]}{target.suffix}"
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         yield temporary
-        temporary.replace(target)
+        if special:
+            target.write_bytes(temporary.read_bytes())
+            return
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copymode(real, temporary)
+        temporary.replace(real)
     except OSError as error:
         raise InputError(
             f"{target}: cannot be written ({error.strerror or error}). "

@@ -27,21 +27,21 @@ def limit_grid(
 ) -> LimitGrid | None:
     """One limit for each patch, or ``None`` if the last ``patch`` given is no patchset."""
     *earlier, last = validate(ModelOptions, reading, lambda at: f"Option {at[0]!r}").patch
-    patchset: Any = patches.read_json(last) if isinstance(last, Path) else last
-    entries = patches.patchset_entries(patchset)
-    if entries is None:
+    patchset = patches.read_patch(last)
+    if not isinstance(patchset, patches.Patchset):
         return None
     if not isinstance(source, Mapping) and not str(source).lower().endswith((".json", ".json.gz")):
         raise InputError("Option 'patch' is used only with a pyhf workspace. Leave it out.")
     workspace = source if isinstance(source, Mapping) else patches.read_json(Path(str(source)))
     workspace = patches.apply(workspace, earlier, None)
-    patches.verify(workspace, patchset, last)
+    patchset.verify(workspace, last)
+    points = {entry.metadata.name: entry.metadata.values for entry in patchset.patches}
     began = time.perf_counter()
     local = {key: value for key, value in asking.items() if key not in ("scheduler", "workers")}
     with Runner(options, (workspace, {**reading, **local}), "signals") as runner:
-        outputs = runner.map(_one_limit, [entry.get("patch") for entry in entries.values()])
+        outputs = runner.map(_one_limit, [entry.patch for entry in patchset.patches])
     limits, failures = {}, {}
-    for name, output in zip(entries, outputs, strict=True):
+    for name, output in zip(points, outputs, strict=True):
         if "failure" in output:
             failures[name] = str(output["failure"])
         else:
@@ -52,10 +52,8 @@ def limit_grid(
         raise NoAnswerError(f"No signal of {last} has a limit. {next(iter(failures.values()), '')}")
     return LimitGrid(
         limits=limits,
-        labels=tuple(patchset.get("metadata", {}).get("labels", ())),
-        points={
-            name: tuple(entry["metadata"].get("values", ())) for name, entry in entries.items()
-        },
+        labels=patchset.metadata.labels,
+        points=points,
         failures=failures,
         method=", ".join(sorted({limit.method for limit in limits.values()})),
         data=next(iter(limits.values())).data,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import TYPE_CHECKING, Any
 
 from hepinfer.plugin.descriptors import Backend
@@ -22,10 +23,13 @@ if TYPE_CHECKING:
     from hepinfer.model.model import Model
     from hepinfer.model.parameters import Constraint
 
+# Grid copies end in a number, and URLs may end in a query.
+_ROOT_FILE = re.compile(r"\.root(\.\d+)?(\?.*)?$", re.IGNORECASE)
+
 
 def inspect(source: Source = None, /, **options: Any) -> Result:
     """Describe a ROOT file, or a model with the options of `hepinfer.load`."""
-    if isinstance(source, str | os.PathLike) and ".root" in os.path.basename(source).lower():  # noqa: PTH119
+    if isinstance(source, str | os.PathLike) and _ROOT_FILE.search(os.fspath(source)):
         from hepinfer.inputs.contents import describe_root_file
 
         return describe_root_file(source)

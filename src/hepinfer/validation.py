@@ -9,6 +9,9 @@ import pydantic
 
 from hepinfer.errors import InputError, nearest
 
+LARGEST = 1e50
+"""The largest number in a model or histogram. Products and squares of such numbers stay finite."""
+
 Location = tuple[int | str, ...]
 
 

@@ -43,9 +43,8 @@ def ask(
             grid = limit_grid(model, reading, {"method": method, **data, **options}, parsed)
             if grid is not None:
                 return grid
-        return answer(
-            question, _with_data(question, load(model, **reading), which), method, **options
-        )
+        loaded = load(model, workers=parsed.workers, **reading)
+        return answer(question, _with_data(question, loaded, which), method, **options)
 
 
 def _with_data(question: str, model: Model, which: DataOptions) -> Model:

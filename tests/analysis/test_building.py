@@ -174,10 +174,10 @@ def test_weighted_data_is_never_silently_poisson():
     assert "Asimov" in read(analysis(channel={"data": [12.5, 3]})).notes[0]
 
 
-@pytest.mark.parametrize(("key", "argument"), [(True, ()), (False, ["s*"]), (False, True)])
+@pytest.mark.parametrize(("key", "argument"), [(True, ()), (False, ["s*"]), (False, "s?")])
 def test_blinded_data_is_never_opened(key, argument):
     data = {"file": "absent.root", "histogram": "h"}
-    spec = read(analysis(channel={"data": data, "blind": key}), blind=argument)
+    spec = hepinfer.load(analysis(channel={"data": data, "blind": key}), blind=argument).spec
     assert spec.channels[0].blinded
     assert not spec.channels[0].observed.any()
     assert spec.inputs == ()
@@ -185,7 +185,7 @@ def test_blinded_data_is_never_opened(key, argument):
 
 def test_a_misspelt_channel_is_not_left_unblinded():
     with pytest.raises(InputError, match="Did you mean 'sr'"):
-        read(analysis(), blind=["SR"])
+        hepinfer.load(analysis(), blind=["SR"])
 
 
 def test_parameter_settings():

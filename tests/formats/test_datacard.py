@@ -163,7 +163,76 @@ def test_groups_and_frozen_parameters(card):
         "x lnN 1.1 -\ny[nofloat] lnN - 1.2\nz lnU - 2\nall group = x z\nnuisance edit freeze z\n"
     )
     found = {p.name: (p.group, p.fixed) for p in hepinfer.load(card(COUNTING + lines)).parameters}
-    assert found == {"r": (None, False), "x": ("all", False), "y": (None, True), "z": ("all", True)}
+    assert found == {
+        "r": (None, False),
+        "x": ("all", False),
+        "y": (None, False),
+        "z": ("all", True),
+    }
+    assert hepinfer.load(card(COUNTING + lines), free="z").free.all()
+
+
+@pytest.mark.parametrize(
+    ("edits", "values", "total"),
+    [
+        ("drop b.* * x|y", {"x": 1, "y": 1}, 2 * 1.1 + 10),
+        ("drop bkg a absent ifexists", {"x": 1}, 2 * 1.1 + 12),
+        ("rename bkg a x z", {"x": 1}, 2 * 1.1 + 10),
+        ("rename bkg a x z", {"z": 1}, 2 + 12),
+        ("rename x z", {"z": 1}, 2 * 1.1 + 12),
+        ("rename sig * x y", {"y": 1}, 2 * 1.1 + 13),
+        ("add sig a y lnN 0.8/1.4", {"y": -1}, 2 * 0.8 + 10 / 1.3),
+        ("add * * x lnN 1.5 overwrite", {"x": 1}, 18),
+        ("rename x z\nnuisance edit drop sig * z", {"z": 1}, 2 + 12),
+    ],
+)
+def test_edits(card, edits, values, total):
+    model = hepinfer.load(card(f"{COUNTING}x lnN 1.1 1.2\ny lnN - 1.3\nnuisance edit {edits}\n"))
+    values = {name: value for name, value in values.items() if name in model.names}
+    assert rates(model, **values) == pytest.approx(total)
+
+
+def test_a_renamed_shape_keeps_its_histograms(card):
+    model = hepinfer.load(card(SHAPES + "jes shape - 1\nnuisance edit rename jes scale\n"))
+    assert rates(model, r=0, scale=1) == pytest.approx(UP)
+
+
+def test_repeated_lines_each_act_and_are_pointed_out(card):
+    model = hepinfer.load(card(COUNTING + "x lnN - 1.2\nk rateParam * bkg 3\n" * 2))
+    assert rates(model, r=0, x=1) == pytest.approx(10 * 1.2**2 * 3**2)
+    assert ["several" in note for note in model.spec.notes] == [True, True]
+
+
+@pytest.mark.parametrize(("statistics", "weight"), [("", 5.1), ("* autoMCStats -1\n", 5.0)])
+def test_a_sideband_scales_a_template(card, statistics, weight):
+    model = hepinfer.load(card(SHAPES + "side gmN 10 - 5.1\n" + statistics))
+    assert rates(model, r=0, side=8) == pytest.approx(8 * weight * NOMINAL / 50)
+
+
+def test_histogram_mode_two_morphs_raw_templates(card):
+    model = hepinfer.load(card(SHAPES + "jes shape - 1\n* autoMCStats -1 0 2\n"))
+    assert rates(model, r=0, jes=0.4) == pytest.approx(morph(NOMINAL, UP, DOWN, 0.4))
+
+
+def test_a_constraint_reaches_a_factor_of_another_card(card, tmp_path):
+    other = tmp_path / "other.txt"
+    other.write_text(COUNTING.replace(" a", " b") + "k rateParam b bkg 1\n")
+    first = card(COUNTING + "k param 1 0.1\n")
+    assert "'k' acts on no process" in hepinfer.load(first).spec.notes[0]
+    with pytest.raises(hepinfer.InputError, match="share parameter 'k'"):
+        hepinfer.load([first, other])
+
+
+def test_hidden_channels_are_not_read(card):
+    blind = hepinfer.load(card(SHAPES + "* autoMCStats 5\n"), blind="a")
+    with uproot.update(blind.spec.inputs[1]) as file:
+        del file["data_obs"]
+    limit = hepinfer.limit(blind.spec.inputs[0], blind="a", method="asymptotic")
+    assert limit.limit == hepinfer.limit(blind, method="asymptotic").limit
+    two = "shapes * a FAKE\nshapes * b absent.root w:$PROCESS\nbin a b\nobservation 7 -1\n"
+    two += "bin a b\nprocess sig bkg\nprocess 0 1\nrate 2 1\n"
+    two += "j rateParam b bkg 1\nk rateParam b bkg (2 * @0) j\n"
+    assert hepinfer.load(card(two), mask="b").names == ("r",)
 
 
 def test_untidy_cards_give_the_same_model(card):
@@ -183,7 +252,13 @@ def test_untidy_cards_give_the_same_model(card):
     [
         (COUNTING + "x trG 0.1 -\n", "line 10: 'trG' lines are not supported"),
         (COUNTING + "pdf discrete\n", "'discrete' lines"),
-        (COUNTING + "nuisance edit rename * * a b\n", "edit rename"),
+        (COUNTING + "nuisance edit flip * * a\n", "edit flip"),
+        (COUNTING + "x lnN 1.1 -\nnuisance edit drop * * y\n", "no systematic to drop"),
+        (COUNTING + "x lnN 1.1 -\nnuisance edit add * * x lnN 2 addq\n", "already acts"),
+        (COUNTING + "x lnN 1.1 -\nnuisance edit freeze (x+)+y\n", "too intricate"),
+        (COUNTING + "x lnN - 1.1 1.2\n", "3 entries for 2 columns"),
+        (COUNTING + "k rateParam a bkg 1 0,5\n", "no formula"),
+        (COUNTING + "k rateParam a bkg @0 r\nk rateParam a sig @0^2 r\n", "defined otherwise"),
         (COUNTING + "x lnN 1.1\n", "1 entries for 2 columns"),
         (COUNTING + "x lnN 1,1 -\n", "'1,1' is not a number"),
         (COUNTING + "x gmN 4 - 0.5\n", "is not the rate"),

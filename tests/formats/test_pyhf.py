@@ -205,3 +205,63 @@ def test_counting_experiments_export(options):
 def test_an_export_that_would_change_the_model_is_refused():
     with pytest.raises(hepinfer.InputError, match="Combine's interpolation"):
         hepinfer.export(None, observed=3, background=3, background_error=1, constraint="lognormal")
+
+
+def configured(*settings):
+    errors = [modifier("staterror", "stat", [2, 3]), modifier("shapesys", "side", [4, 1])]
+    factors = [normsys("a", 1.1, 0.85), modifier("normfactor", "k")]
+    spec = simple([3, 9], [25, 18], [30, 29], *errors, *factors)
+    spec["measurements"][0]["config"]["parameters"] = list(settings)
+    return spec
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"name": "a", "auxdata": [0.7], "inits": [0.2], "bounds": [[-0.1, 0.3]]},
+        {"name": "a", "fixed": True, "inits": [1.3]},
+        {"name": "side", "auxdata": [50, 300], "factors": [45, 320]},
+        {"name": "side", "fixed": True, "inits": [1.1, 0.9]},
+        {"name": "stat", "sigmas": [0.1, 0.2], "auxdata": [1.1, 0.9]},
+        {"name": "k", "bounds": [[0, 0.9]], "inits": [0.5]},
+    ],
+)
+def test_settings_give_pyhfs_fit_and_survive_export(setting):
+    spec = configured(setting)
+    ours = hepinfer.fit(spec)
+    assert ours.valid
+    for form in map(pyhf.Workspace, (spec, hepinfer.export(spec))):
+        model = form.model()
+        best, value = pyhf.infer.mle.fit(form.data(model), model, return_fitted_val=True)
+        assert ours.twice_nll == pytest.approx(value, abs=1e-4)
+        assert ours.parameters["mu"].value == pytest.approx(best[model.config.poi_index], abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"name": "stat", "sigmas": [0, 0.2]},
+        {"name": "side", "factors": [-1, 3]},
+        {"name": "side", "auxdata": [-1, 3]},
+        {"name": "a", "auxdata": [float("nan")]},
+        {"name": "k", "fixed": "false"},
+    ],
+)
+def test_impossible_settings_are_refused(setting):
+    with pytest.raises(hepinfer.InputError, match=f"Parameter '{setting['name']}'"):
+        hepinfer.load(configured(setting))
+
+
+def test_a_parameter_without_room_is_fixed():
+    fits = [configured({"name": "k"} | how) for how in ({"bounds": [[1, 1]]}, {"fixed": True})]
+    assert hepinfer.fit(fits[0]).twice_nll == hepinfer.fit(fits[1]).twice_nll
+
+
+def test_a_patch_cannot_fill_the_memory():
+    spec = simple([1], [5], [5]) | {"version": ["x" * 2**20]}
+    with pytest.raises(hepinfer.InputError, match="copies more than"):
+        hepinfer.load(spec, patch=[[{"op": "copy", "from": "/version", "path": "/version/-"}] * 60])
+
+
+def test_a_setting_that_reaches_nothing_is_pointed_out():
+    assert "'kk'" in hepinfer.load(configured({"name": "kk", "fixed": True})).spec.notes[0]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 
@@ -59,6 +61,8 @@ def _hepinfer() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal's encoding has σ and ±
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return _hepinfer.main(arguments, prog_name="hepinfer", standalone_mode=False) or 0
     except HepinferError as error:
@@ -72,5 +76,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         message, status = "Interrupted. The same command resumes a long run.", 130
     except MemoryError:
         message, status = "Out of memory. Reduce the model, or use a larger machine.", 3
+    except OSError as error:
+        message, status = f"{error}. Check the disk's space and permissions.", 2
+        _drop_unwritable_output()
     print(f"hepinfer: {message}", file=sys.stderr)
     return status
+
+
+def _drop_unwritable_output() -> None:
+    """Keep Python from failing on the same output again when it exits."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        with contextlib.suppress(OSError):
+            sys.stdout.close()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -50,11 +52,15 @@ def source(models: tuple[str, ...]) -> Any:
 
 
 def protect_inputs(output: str | None, models: tuple[str, ...], options: Mapping[str, Any]) -> None:
-    """Refuse to write over a file that the command reads."""
-    patches = options.get("patch", [])
-    for name in (*models, *([patches] if isinstance(patches, str) else patches)):
-        if output and Path(output).resolve() == Path(name).resolve():
+    """Refuse to write over a file that the command reads, or may read through a model."""
+    if not output or not os.path.isfile(output):  # noqa: PTH113 - Path may raise
+        return
+    listed = (value if isinstance(value, list) else [value] for value in options.values())
+    for name in (*models, *itertools.chain.from_iterable(listed)):
+        if isinstance(name, str) and os.path.realpath(output) == os.path.realpath(name):
             raise InputError(f"{output}: is an input of this command. Write to another file.")
+    if Path(output).suffix.lower() not in (".json", ".html") and Path(output).stat().st_size:
+        raise InputError(f"{output}: exists, and may be an input. Write to a .json file.")
 
 
 def given(values: Mapping[str, Any]) -> dict[str, Any]:

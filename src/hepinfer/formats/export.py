@@ -42,6 +42,8 @@ def export(
     A ``path`` ending in ``.root`` gets the model's histograms instead, and nothing is returned.
     ``options`` are those of `hepinfer.load`.
     """
+    if path is not None and not os.fspath(path).endswith((".json", ".json.gz", ".root")):
+        raise InputError(f"{path}: end the name in .json, .json.gz or, for histograms, .root.")
     loaded = load(model, **options)
     if path is not None and any(
         Path(path).resolve() == Path(p).resolve() for p in loaded.spec.inputs

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import fnmatch
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from hepinfer.errors import InputError, nearest
+from hepinfer.errors import InputError
 from hepinfer.formats import patches, pyhf
 from hepinfer.formats.options import ModelOptions
+from hepinfer.formats.selection import Patterns, Selection
 from hepinfer.model.combination import combine
 from hepinfer.model.counting import Counting, counting_model
 from hepinfer.model.model import Model
@@ -33,7 +31,7 @@ _APPLIES_TO = {
 }
 
 
-def load(source: Source = None, /, **options: Any) -> Model:
+def load(source: Source = None, /, *, workers: int | None = None, **options: Any) -> Model:
     """Build a model.
 
     Parameters
@@ -43,42 +41,58 @@ def load(source: Source = None, /, **options: Any) -> Model:
         XML file or a Combine datacard; a mapping with the content of either of the first two; or
         a model to override; or a list of these, which are combined. Leave it out for a counting
         experiment.
+    workers
+        The number of threads that fill histograms from ntuples.
     **options
-        ``patch``, ``patch_name``, ``measurement``, ``mass``, ``mask``, ``blind``, ``poi``, ``fix``
-        and ``range``; or ``observed`` with ``background`` (and ``background_error``,
+        ``patch``, ``patch_name``, ``measurement``, ``mass``, ``mask``, ``blind``, ``poi``, ``fix``,
+        ``free`` and ``range``; or ``observed`` with ``background`` (and ``background_error``,
         ``constraint``) or with ``control`` and ``tau``.
     """
     given = validate(ModelOptions, options, lambda at: f"Option {at[0]!r}")
-    if isinstance(source, list):
-        return _combination(source, options)
-    kind = _kind(source)
-    for name, kinds in _APPLIES_TO.items():
-        if getattr(given, name) not in (None, ()) and kind not in kinds:
-            where = "in place of a model" if kinds == ("counting",) else "with a pyhf workspace"
+    sources = source if isinstance(source, list) else [source]
+    kinds = [_kind(each) for each in sources]
+    for name, accepted in _APPLIES_TO.items():
+        if getattr(given, name) not in (None, ()) and (len(kinds) != 1 or kinds[0] not in accepted):
+            where = "in place of a model" if "counting" in accepted else "with one pyhf workspace"
             raise InputError(f"Option {name!r} is used only {where}. Leave it out.")
+    selection = Selection(Patterns(given.mask), Patterns(given.blind))
+    parts = [_part(each, given, selection, workers) for each in sources]
+    selection.masked.check()
+    selection.blind.check()
+    return _override(_combination([*filter(None, parts)]), given, mass_used="datacard" in kinds)
+
+
+def _part(
+    source: Any, given: ModelOptions, selection: Selection, workers: int | None
+) -> Model | None:
+    """The model of one source, or ``None`` if all of it is masked."""
+    source = counting_model(_experiment(given)) if source is None else source
     if isinstance(source, Model):
-        model = source
-    elif source is None:
-        model = counting_model(_experiment(given))
-    elif isinstance(source, Specification):
-        model = Model(source)
-    else:
-        origin = source if isinstance(source, Mapping) else Path(source)
-        spec = _read(origin, kind, given)
-        with _blaming(origin):
-            model = Model(_select(spec, given, already_blind=kind == "analysis"))
-        given = given.model_copy(update={"mask": (), "blind": ()})
-    if given.mask or given.blind:
-        model = Model(_select(model.spec, given, already_blind=False))
-    return _override(model, given, mass_used=kind == "datacard")
+        if not given.mask and not given.blind:
+            return source
+        if source.data_label != "observed":
+            raise InputError("Mask or blind the model first, and replace its data afterwards.")
+        source = source.spec
+    if isinstance(source, str | os.PathLike):
+        source = Path(source)
+    spec = source if isinstance(source, Specification) else _read(source, given, selection, workers)
+    spec = selection.apply(spec)
+    with _blaming(source):
+        return Model(spec) if spec.channels or spec.terms or not given.mask else None
 
 
-def _combination(sources: list[Source], options: dict[str, Any]) -> Model:
-    # A datacard needs its $MASS to be read; every other option concerns the whole.
-    cards = [_kind(source) == "datacard" for source in sources]
-    mass = options.pop("mass", None) if any(cards) else None
-    parts = [load(s, mass=mass if card else None) for s, card in zip(sources, cards, strict=True)]
-    return load(combine(*parts), **options)
+def _combination(parts: list[Model]) -> Model:
+    if len(parts) == 1:
+        return parts[0]
+    model = combine(*parts)
+    firsts = list(dict.fromkeys(part.poi for part in parts if part.spec.pois))
+    if len(firsts) < 2:
+        return model
+    note = (
+        f"The models' parameters of interest, {', '.join(firsts)}, are independent of each other. "
+        "For one common signal strength, give them the same name."
+    )
+    return model.with_spec(notes=(*model.spec.notes, note))
 
 
 def _kind(source: Source) -> str:
@@ -106,11 +120,14 @@ def _kind(source: Source) -> str:
     )
 
 
-def _read(origin: Path | Mapping[str, Any], kind: str, given: ModelOptions) -> Specification:
+def _read(
+    origin: Path | Mapping[str, Any], given: ModelOptions, selection: Selection, workers: int | None
+) -> Specification:
+    kind = _kind(origin)
     if kind == "analysis":
         from hepinfer.formats import analysis
 
-        return analysis.read(origin, blind=given.blind)
+        return analysis.read(origin, blind=selection.blind, workers=workers)
     if kind == "workspace":
         content = patches.read_json(origin) if isinstance(origin, Path) else origin
         if given.patch or given.patch_name:
@@ -124,11 +141,11 @@ def _read(origin: Path | Mapping[str, Any], kind: str, given: ModelOptions) -> S
     if kind == "xml":
         from hepinfer.formats import histfactory
 
-        return histfactory.read(origin, given.measurement)
+        return histfactory.read(origin, given.measurement, selection)
     if kind == "datacard":
         from hepinfer.formats.datacard import read
 
-        return read(origin, given.mass)
+        return read(origin, given.mass, selection)
     return extensions("format")[kind].load()(origin)
 
 
@@ -140,38 +157,6 @@ def _blaming(origin: object) -> Iterator[None]:
         raise InputError(f"{origin}: {error}" if isinstance(origin, Path) else str(error)) from None
 
 
-def _matching(patterns: Sequence[str], names: Sequence[str]) -> set[str]:
-    found = set()
-    for pattern in patterns:
-        matches = [pattern] if pattern in names else fnmatch.filter(names, pattern)
-        if not matches:
-            raise InputError(f"No template channel matches {pattern!r}. {nearest(pattern, names)}")
-        found.update(matches)
-    return found
-
-
-def _select(spec: Specification, given: ModelOptions, *, already_blind: bool) -> Specification:
-    """Drop the masked channels, and the data of the blinded ones."""
-    names = [channel.name for channel in spec.channels]
-    masked, blind = (
-        _matching(given.mask, names),
-        _matching(() if already_blind else given.blind, names),
-    )
-    channels = tuple(
-        replace(c, observed=np.zeros_like(c.observed), blinded=True) if c.name in blind else c
-        for c in spec.channels
-        if c.name not in masked
-    )
-    spec = replace(spec, channels=channels)
-    if masked:  # what only the masked channels used could no longer be fitted
-        used = spec.used_names() | {
-            *spec.pois,
-            *(name for prior in spec.priors for name in prior.names),
-        }
-        spec = replace(spec, parameters=tuple(p for p in spec.parameters if p.name in used))
-    return spec
-
-
 def _override(model: Model, given: ModelOptions, *, mass_used: bool) -> Model:
     fix = dict(given.fix)
     if given.mass is not None and not mass_used:
@@ -180,6 +165,14 @@ def _override(model: Model, given: ModelOptions, *, mass_used: bool) -> Model:
         fix[model.spec.search_over[0]] = given.mass
     if given.poi is not None:
         model = model.with_poi(given.poi)
+    if given.free:
+        parameters = list(model.spec.parameters)
+        for index in map(model.index, given.free):
+            parameters[index] = replace(parameters[index], fixed=False)
+            name = parameters[index].name
+            if parameters[index].low == parameters[index].high and name not in given.range:
+                raise InputError(f"{name!r} has no room to move. Give it a --range too.")
+        model = model.with_spec(parameters=tuple(parameters))
     return model.with_parameters(fix, given.range) if fix or given.range else model
 
 

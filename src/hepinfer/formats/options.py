@@ -33,6 +33,8 @@ class ModelOptions(Strict):
     """The parameter of interest."""
     fix: Assignments[Finite] = Field(default_factory=dict)
     """NAME=VALUE: hold a parameter."""
+    free: Many[str] = ()
+    """A parameter to fit although the file fixes it."""
     range: Assignments[Span] = Field(default_factory=dict)
     """NAME=LOW:HIGH: bound a parameter."""
     observed: Count | None = None

@@ -28,6 +28,7 @@ from hepinfer.model.specification import (
     Specification,
     Variation,
 )
+from hepinfer.validation import LARGEST
 
 # Start value, bounds, and the settings that a measurement may give besides those.
 _KINDS: dict[str, tuple[float | None, tuple[float, float] | None, set[str]]] = {
@@ -58,7 +59,7 @@ def read(workspace: Mapping[str, Any], measurement: str | None = None) -> Specif
         return reader.read(workspace, measurement)
     except KeyError as error:
         problem = f"{error} is missing"
-    except (TypeError, ValueError, AttributeError, IndexError) as error:
+    except (TypeError, ValueError, AttributeError, IndexError, OverflowError) as error:
         problem = f"a value has the wrong form ({error})"
     raise InputError(f"In {reader.place}, {problem}. Check it against pyhf's workspace schema.")
 
@@ -79,7 +80,7 @@ class _Reader:
             samples = tuple(self._sample(channel["name"], entry) for entry in channel["samples"])
             self.place = f"the observations of channel {channel['name']!r}"
             data = _numbers(observed[channel["name"]]["data"])
-            channels.append(Channel(channel["name"], data, samples))
+            channels.append(Channel(_name(channel), data, samples))
         self.place = f"measurement {name!r}"
         config = measurements[name]
         settings = {entry["name"]: entry for entry in config["parameters"]}
@@ -91,6 +92,10 @@ class _Reader:
             for parameter in _parameters(family_name, family, settings.get(family_name, {}))
         ]
         poi, notes = config["poi"], []
+        if idle := sorted(settings.keys() - self.families.keys() - {poi}):
+            notes.append(
+                f"No sample uses {len(idle)} of the measurement's parameters, such as {idle[0]!r}."
+            )
         if poi in self.families and self.families[poi].size == 1:
             poi += "[0]"
         if poi and all(parameter.name != poi for parameter in parameters):
@@ -108,10 +113,10 @@ class _Reader:
         # As in pyhf, of two modifiers with one type and name the last holds.
         distinct = {(entry["type"], entry["name"]): entry for entry in sample["modifiers"]}
         modifiers = [self._modifier(channel, nominal, entry) for entry in distinct.values()]
-        return Sample(sample["name"], nominal, tuple(modifiers))
+        return Sample(_name(sample), nominal, tuple(modifiers))
 
     def _modifier(self, channel: str, nominal: Array, entry: Mapping[str, Any]) -> Modifier:
-        kind, name = entry["type"], entry["name"]
+        kind, name = entry["type"], _name(entry)
         if kind not in _TYPES:
             raise InputError(f"In {self.place}: no modifier type {kind!r}. {nearest(kind, _TYPES)}")
         shared_as = "alpha" if kind in ("normsys", "histosys") else kind
@@ -123,7 +128,7 @@ class _Reader:
                 "modifier. Rename one."
             )
         if kind == "normsys":
-            return Normalisation(name, float(entry["data"]["hi"]), float(entry["data"]["lo"]))
+            return Normalisation(name, *_numbers([entry["data"][k] for k in ("hi", "lo")]).tolist())
         if kind == "histosys":
             data = entry["data"]
             return Variation(name, _numbers(data["hi_data"]), _numbers(data["lo_data"]))
@@ -142,10 +147,18 @@ class _Reader:
         return BinFactors(tuple(f"{name}[{first + b}]" for b in range(len(nominal))))
 
 
+def _name(entry: Mapping[str, Any]) -> str:
+    if not isinstance(entry["name"], str) or not entry["name"]:
+        raise TypeError("a name is text")
+    return entry["name"]
+
+
 def _numbers(values: Any) -> Array:
     array = np.array(values, dtype=float)
     if array.ndim != 1:
         raise ValueError("expected a list of numbers")
+    if (np.abs(array) > LARGEST).any():
+        raise ValueError("a number is too large")
     return array
 
 
@@ -160,8 +173,20 @@ def _parameters(name: str, family: _Family, settings: Mapping[str, Any]) -> list
         values = settings.get(key, default)
         if values is None or len(values) != size:
             raise InputError(f"Parameter {name!r} needs {key!r} with {size} entries. Give them.")
-        return values
+        numbers = np.array(values, dtype=float)
+        valid = ~np.isnan(numbers) if key == "bounds" else np.abs(numbers) < LARGEST
+        if key in ("sigmas", "factors"):
+            valid &= numbers > 1 / LARGEST
+        elif key == "auxdata" and family.kind == "shapesys":
+            valid &= numbers >= 0
+        if not valid.all():
+            raise InputError(
+                f"Parameter {name!r} cannot have {numbers[~valid][0]:g} in {key!r}. Correct it."
+            )
+        return numbers
 
+    if not isinstance(fixed := settings.get("fixed", False), bool):
+        raise InputError(f"Parameter {name!r} has 'fixed': {fixed!r}. Write true or false.")
     usable, relative = np.ones(size, dtype=bool), np.ones(size)
     if family.sums:  # a bin without yield or error keeps a fixed placeholder, as in pyhf
         total, variance = np.hstack(list(family.sums.values()))
@@ -183,7 +208,7 @@ def _parameters(name: str, family: _Family, settings: Mapping[str, Any]) -> list
             f"{name}[{b}]" if family.size else name,
             float(starts[b]),
             *map(float, (ranges[b][0], ranges[b][1])),
-            fixed=bool(settings.get("fixed")) or not usable[b],
+            fixed=fixed or bool(ranges[b][0] == ranges[b][1] or not usable[b]),
             constraint=constraints[b],
             group=MC_STATISTICS if family.kind == "staterror" else None,
             high_is_hint=family.kind == "normfactor",

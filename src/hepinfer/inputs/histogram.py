@@ -12,12 +12,11 @@ import numpy as np
 
 from hepinfer.arrays import Array
 from hepinfer.errors import InputError
+from hepinfer.validation import LARGEST
 
 # Edges agree if they differ by less than this share of the narrowest bin. Edges that passed
 # through single precision do, and no deliberate binning does.
 EDGE_TOLERANCE = 1e-3
-# Far above any yield or edge, and low enough that sums and squares stay finite.
-LARGEST = 1e100
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
-from hepinfer.errors import InputError, nearest
+from hepinfer.errors import InputError, nearest, without_credentials
 from hepinfer.inputs.rootfile import RootFile, is_url, reading
 from hepinfer.inputs.tables.base import Table
 
@@ -62,7 +62,7 @@ class Ntuple:
         if not self.files:
             return "the events in memory"
         others = f" and {len(self.files) - 1} more" if len(self.files) > 1 else ""
-        return self.files[0] + (f":{self.tree}" if self.tree else "") + others
+        return without_credentials(self.files[0]) + (f":{self.tree}" if self.tree else "") + others
 
     def parts(self) -> Sequence[Ntuple]:
         """One ntuple for each file."""
@@ -77,16 +77,17 @@ class Ntuple:
             yield MemoryTable(self.events, self.name)
             return
         location = self.files[0]
-        if location.lower().endswith(_DELIMITED):
+        shown = without_credentials(location)
+        if shown.lower().endswith(_DELIMITED):
             from hepinfer.inputs.tables.delimited import DelimitedTable
 
             with _stream(location) as stream:
-                yield DelimitedTable(stream, location)
-        elif location.lower().endswith(_PARQUET):
+                yield DelimitedTable(stream, shown)
+        elif shown.lower().endswith(_PARQUET):
             from hepinfer.inputs.tables.parquet import ParquetTable
 
             with _stream(location) as stream:
-                yield ParquetTable(stream, location)
+                yield ParquetTable(stream, shown)
         else:
             from hepinfer.inputs.tables.root import open_tree, quick_zlib
 
@@ -155,6 +156,6 @@ def _stream(location: str) -> Iterator[IO[bytes]]:
                 stream = stack.enter_context(fsspec.open(location))
             else:
                 stream = stack.enter_context(Path(location).open("rb"))
-        if location.lower().endswith(".gz"):
+        if without_credentials(location).lower().endswith(".gz"):
             stream = stack.enter_context(gzip.open(stream))
         yield stream

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from hepinfer.errors import HepinferError, InputError, nearest
+from hepinfer.errors import HepinferError, InputError, nearest, without_credentials
 from hepinfer.inputs.histogram import Histogram
 
 Kind = Literal["histogram", "tree"]
@@ -41,7 +41,7 @@ def reading(what: str) -> Iterator[None]:
         raise InputError(f"{what}: no such file. Check the path.") from None
     except Exception as error:
         # Damage surfaces as any exception of uproot, struct, a decompressor or a transport.
-        reason = " ".join(str(error).split())[:200] or type(error).__name__
+        reason = " ".join(without_credentials(str(error)).split())[:200] or type(error).__name__
         remedy = "Check that the file is complete and reachable."
         if isinstance(error, ImportError):
             remedy = "Install the package that this kind of URL needs."
@@ -54,14 +54,15 @@ class RootFile:
     def __init__(self, location: str | os.PathLike[str], **options: Any) -> None:
         import uproot
 
-        self.location = os.fspath(location)
+        location = os.fspath(location)
+        self.location = without_credentials(location)  # for messages and notes
         with reading(self.location):
-            if not is_url(self.location):
-                _check_local(Path(self.location))
+            if not is_url(location):
+                _check_local(Path(location))
                 options = {"handler": uproot.MultithreadedFileSource} | options
                 options.setdefault("use_threads", False)
             # The dictionary form keeps a colon in a file's name from being read as a separator.
-            self.directory = uproot.open({self.location: None}, array_cache=None, **options)
+            self.directory = uproot.open({location: None}, array_cache=None, **options)
 
     def __enter__(self) -> Self:
         return self

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,7 +25,10 @@ if TYPE_CHECKING:
 
 
 def read(
-    source: str | os.PathLike[str] | Mapping[str, Any], *, blind: bool | str | Collection[str] = ()
+    source: str | os.PathLike[str] | Mapping[str, Any],
+    *,
+    blind: Callable[[str], bool] = lambda channel: False,
+    workers: int | None = None,
 ) -> Specification:
     """Read an analysis.
 
@@ -35,18 +38,20 @@ def read(
         A YAML file, whose paths are relative to it, or a mapping with the same keys, whose
         sources may also be histograms, arrays and tables.
     blind
-        Channels whose data is never opened, by name or glob; ``True`` for all.
+        Says of a channel's name whether its data must stay unopened.
+    workers
+        The number of threads that fill histograms from ntuples.
     """
     if isinstance(source, Mapping):
         document, context = Document(source), Context(Path())
     else:
         path = Path(source)
         document, context = read_document(path), Context(path.parent, inputs={str(path): None})
-    analysis = _blinded(_validated(document), blind, document)
+    analysis = _blinded(_validated(document), blind)
     context.pois, context.parameters = _pois(analysis), analysis.parameters
     context.search_over = tuple(analysis.search_over)
     parameters = Parameters(document, context)
-    parts = _channels(analysis, document, context, parameters)
+    parts = _channels(analysis, document, parameters, workers)
     parameters.close_formulas()
     parameters.floor(context.pois)
     if analysis.regression:
@@ -86,17 +91,11 @@ def _validated(document: Document) -> Analysis:
         raise InputError(message if message.endswith((".", "?")) else f"{message}.") from None
 
 
-def _blinded(
-    analysis: Analysis, blind: bool | str | Collection[str], document: Document
-) -> Analysis:
-    if not blind:
-        return analysis
-    patterns = ["*"] if blind is True else [blind] if isinstance(blind, str) else blind
-    channels = dict(analysis.channels)
-    with document.at():
-        for pattern in patterns:
-            for name in select(pattern, channels, "channel to blind called"):
-                channels[name] = channels[name].model_copy(update={"blind": True})
+def _blinded(analysis: Analysis, blind: Callable[[str], bool]) -> Analysis:
+    channels = {
+        name: channel.model_copy(update={"blind": True}) if blind(name) else channel
+        for name, channel in analysis.channels.items()
+    }
     return analysis.model_copy(update={"channels": channels})
 
 
@@ -127,18 +126,18 @@ def _check_names(
 
 
 def _channels(
-    analysis: Analysis, document: Document, context: Context, parameters: Parameters
+    analysis: Analysis, document: Document, parameters: Parameters, workers: int | None
 ) -> list[Channel | Term]:
     systematics = _systematics(analysis, document)
     builders, parts = [], []
     with RootFiles() as files:
-        loader = Loader(document, context, files)
+        loader = Loader(document, parameters.context, files)
         for name, section in analysis.channels.items():
             with document.at("channels", name):
                 builders.append(
                     ChannelBuilder(name, section, systematics[name], loader, parameters)
                 )
-    loader.fill()
+    loader.fill(workers)
     for builder in builders:
         with document.at(*builder.place):
             parts.append(builder.build())

@@ -11,8 +11,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
-from hepinfer.inputs.histogram import LARGEST
-from hepinfer.validation import Strict
+from hepinfer.validation import LARGEST, Strict
 
 PERCENTAGE = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)) ?%")
 

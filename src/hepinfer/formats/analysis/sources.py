@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hepinfer.arrays import Array
-from hepinfer.errors import InputError
+from hepinfer.errors import InputError, without_credentials
 from hepinfer.formats.analysis.context import Context
 from hepinfer.formats.analysis.document import Document, Place
 from hepinfer.formats.analysis.schema import ChannelSection
@@ -137,14 +137,14 @@ class Loader:
 
         return finish
 
-    def fill(self) -> None:
+    def fill(self, workers: int | None) -> None:
         """Fill everything that was asked of ntuples."""
         if not self._requests:
             return
         from hepinfer.inputs.filling import fill
 
         try:
-            self._filled = fill(self._requests)
+            self._filled = fill(self._requests, workers=workers)
         except InputError as error:
             raise self.document.error(self._culprit(str(error)), str(error)) from None
 
@@ -153,7 +153,7 @@ class Loader:
 
         def mentions(request: Request) -> int:
             texts = [request.variable, request.cut, request.weight]
-            in_file = any(file in message for file in request.ntuple.files)
+            in_file = any(without_credentials(file) in message for file in request.ntuple.files)
             return in_file + sum(isinstance(text, str) and repr(text) in message for text in texts)
 
         scores = [mentions(request) for request in self._requests]

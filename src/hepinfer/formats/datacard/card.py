@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import difflib
-import math
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from hepinfer.errors import InputError, nearest
 from hepinfer.files import read_text
+from hepinfer.validation import LARGEST
 
 _HEADER = ("imax", "jmax", "kmax", "shapes", "bin", "observation", "process", "rate")
 
@@ -28,7 +28,7 @@ class Line:
     def number(self, text: str) -> float:
         """``text`` as a finite number."""
         try:
-            if math.isfinite(value := float(text)):
+            if abs(value := float(text)) <= LARGEST and "_" not in text:
                 return value
         except ValueError:
             pass
@@ -48,6 +48,9 @@ class Column:
     process: str
     signal: bool
     rate: float
+
+    def __str__(self) -> str:
+        return f"process {self.process!r} in bin {self.channel!r}"
 
 
 @dataclass
@@ -120,14 +123,16 @@ def _read_columns(card: Card, bins: Line, names: Line, ids: Line, rates: Line) -
                 f"{len(bins.words) - 1}. Give one for each column."
             )
     seen = set()
+    signals: dict[str, bool] = {}
     rows = (line.words[1:] for line in (bins, names, ids, rates))
     for channel, process, identifier, rate in zip(*rows, strict=True):
         if (channel, process) in seen:
             raise names.error(f"process {process!r} is twice in bin {channel!r}. Rename one.")
         seen.add((channel, process))
-        card.columns.append(
-            Column(channel, process, ids.number(identifier) <= 0, rates.number(rate))
-        )
+        signal = ids.number(identifier) <= 0
+        if signals.setdefault(process, signal) != signal:
+            raise ids.error(f"{process!r} is both a signal and a background. Give it one number.")
+        card.columns.append(Column(channel, process, signal, rates.number(rate)))
     card.check_count(
         "jmax", len({c.process for c in card.columns}) - 1, "processes after the first"
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -11,10 +12,12 @@ import numpy as np
 
 from hepinfer.errors import InputError
 from hepinfer.formats.datacard.card import Column, parse
-from hepinfer.formats.datacard.nuisances import Effects, Nuisances, log_normal
+from hepinfer.formats.datacard.effects import Effect, Effects
+from hepinfer.formats.datacard.nuisances import Nuisances
 from hepinfer.formats.datacard.shapes import Shapes
 from hepinfer.formats.datacard.statistics import add_statistics
 from hepinfer.formats.observed import weighted_data_notes
+from hepinfer.formats.selection import Selection, pruned
 from hepinfer.inputs.histogram import Histogram
 from hepinfer.inputs.rootfile import RootFiles
 from hepinfer.model.parameters import Parameter
@@ -28,30 +31,33 @@ from hepinfer.model.specification import (
     Variation,
     formula_order,
 )
+from hepinfer.validation import LARGEST
 
 _FLOOR = 1e-9
 
 
-def read(path: Path, mass: float | None = None) -> Specification:
+def read(path: Path, mass: float | None, selection: Selection) -> Specification:
     """The model of a datacard, with the signal strength ``r``. ``mass`` replaces ``$MASS``."""
     with RootFiles() as files:
         builder = _Builder(path, mass, files)
-        channels = tuple(builder.channel(name) for name in builder.card.observed)
+        blind = {name: selection.blind(name) for name in builder.card.observed}
+        channels = tuple(builder.channel(n, blind[n]) for n in blind if not selection.masked(n))
         inputs = (str(path), *files.locations)
     spec = Specification(
         tuple(builder.parameters.values()),
         channels,
+        pois=("r",),
         formulas=builder.nuisances.formulas,
         inputs=inputs,
-        notes=tuple(dict.fromkeys(builder.notes)),
     )
-    used = spec.used_names()
-    return replace(
-        spec,
-        parameters=tuple(parameter for parameter in spec.parameters if parameter.name in used),
-        formulas={name: formula for name, formula in spec.formulas.items() if name in used},
-        pois=("r",) if "r" in used else (),
-    )
+    # An idle `param` may constrain a factor of another card, with which this one is combined.
+    measured, used = builder.nuisances.measured, spec.used_names()
+    idle = [
+        f"{line.place}: {name!r} acts on no process of this card."
+        for name, line in measured.items()
+        if name not in used and len(channels) == len(blind)
+    ]
+    return replace(pruned(spec, measured), notes=tuple(dict.fromkeys([*builder.notes, *idle])))
 
 
 class _Builder:
@@ -62,17 +68,15 @@ class _Builder:
         strength = Parameter("r", 1.0, 0.0, 20.0, high_is_hint=True)
         self.parameters = {"r": strength, **self.nuisances.parameters}
         self.notes: list[str] = []
-        self.columns: dict[str, list[tuple[Column, Effects]]] = {}
-        for column, effects in zip(self.card.columns, self.nuisances.effects, strict=True):
-            self.columns.setdefault(column.channel, []).append((column, effects))
 
-    def channel(self, name: str) -> Channel:
-        data = self._data(name)
-        built = [
-            (column, self._sample(column, effects, data)) for column, effects in self.columns[name]
-        ]
+    def channel(self, name: str, blind: bool) -> Channel:
+        columns = self.nuisances.by_channel[name]
+        data = self._placeholder(columns) if blind else self._data(name)
+        built = [(effects.column, self._sample(effects, data)) for effects in columns]
         samples = {column: sample for column, sample in built if sample is not None}
-        channel = Channel(name, data.values, tuple(samples.values()), data.edges, data.label)
+        channel = Channel(
+            name, data.values, tuple(samples.values()), data.edges, data.label, blinded=blind
+        )
         statistics = self.nuisances.statistics.get(name)
         if statistics is None or statistics.threshold < 0 or not samples:
             return channel
@@ -82,15 +86,28 @@ class _Builder:
             else 0.0
             for column, sample in samples.items()
         ]
+        if not all(abs(weight) <= LARGEST for weight in weights):
+            raise InputError(
+                f"{self.card.path}: a factor in bin {name!r} starts at no usable number. "
+                "Check the start values of its rateParam lines."
+            )
         channel, parameters = add_statistics(channel, weights, statistics.threshold)
         self.parameters |= {parameter.name: parameter for parameter in parameters}
         return channel
+
+    def _placeholder(self, columns: list[Effects]) -> Histogram:
+        """No events, in the bins of the first template."""
+        column = next((c.column for c in columns if c.column.rate), columns[0].column)
+        template = self.shapes.nominal(column.channel, column.process)
+        return template.scaled(0.0) if template else Histogram.from_arrays([0.0])
 
     def _data(self, channel: str) -> Histogram:
         stated, data = self.card.observed[channel], self.shapes.nominal(channel, "data_obs")
         if data is None:
             if stated < 0:
-                raise InputError(f"{self.card.path}: bin {channel!r} has no observation. Give one.")
+                raise InputError(
+                    f"{self.card.path}: bin {channel!r} has no observation. Give one or blind it."
+                )
             return Histogram.from_arrays([stated])
         if stated != -1 and abs(data.values.sum() - stated) > 0.005 * stated:
             raise InputError(
@@ -100,10 +117,12 @@ class _Builder:
         self.notes += weighted_data_notes(data)
         return data
 
-    def _sample(self, column: Column, effects: Effects, data: Histogram) -> Sample | None:
-        if column.rate == 0 and effects.sideband is None:
+    def _sample(self, effects: Effects, data: Histogram) -> Sample | None:
+        column = effects.column
+        sidebands = [effect for effect in effects.entries if effect.kind == "gmN"]
+        if column.rate == 0 and not sidebands:
             return None
-        place = f"{self.card.path}: process {column.process!r} in bin {column.channel!r}"
+        place = f"{self.card.path}: {column}"
         histogram = self.shapes.nominal(column.channel, column.process)
         counting = histogram is None
         if histogram is None:
@@ -123,18 +142,15 @@ class _Builder:
         statistics = None if counting else self.nuisances.statistics.get(column.channel)
         # With autoMCStats a template keeps its own sum; otherwise it is a density times the rate.
         wanted = total if statistics else rate
-        if effects.sideband is not None:
-            line, count, wanted = effects.sideband
-            if abs(wanted * count - rate) > max(0.05 * max(rate, 1), wanted):
-                raise line.error(
-                    f"{count:g} × {wanted:g} is not the rate {rate:g} of {column.process!r} in "
-                    f"{column.channel!r}. Make them agree."
-                )
+        if sidebands:
+            weight, count = self._sideband(sidebands, column, rate)
+            wanted = total / count if statistics and count else weight
         raw = statistics is not None and statistics.histogram_mode == 2
-        modifiers, logarithmic = self._shape_modifiers(
-            column, effects, histogram, wanted / total, raw
-        )
-        modifiers += [*effects.factors, *([Factor("r")] if column.signal else [])]
+        modifiers, logarithmic = self._shape_modifiers(effects, histogram, wanted / total, raw)
+        modifiers += [e.log_normal for e in effects.entries if e.kind.startswith("ln")]
+        modifiers += [*effects.factors, *(Factor(effect.name) for effect in sidebands)]
+        modifiers += [Factor("r")] * column.signal
+        self._note_repeats(effects)
         if statistics:
             self.notes += histogram.notes
         return Sample(
@@ -147,25 +163,47 @@ class _Builder:
             renormalise=not counting and not raw and (logarithmic or statistics is None),
         )
 
+    def _sideband(self, entries: list[Effect], column: Column, rate: float) -> tuple[float, float]:
+        """The weight and the count of a column's gmN line."""
+        line = entries[-1].line
+        weight, count = line.number(entries[-1].entry), line.number(line.words[2])
+        if len(entries) > 1 or weight < 0:
+            raise line.error("a process takes one gmN line, with a positive weight. Keep one.")
+        if abs(weight * count - rate) > max(0.05 * max(rate, 1), weight):
+            raise line.error(
+                f"{count:g} × {weight:g} is not the rate {rate:g} of {column}. Make them agree."
+            )
+        return weight, count
+
+    def _note_repeats(self, effects: Effects) -> None:
+        uses = Counter([(effect.name, effect.kind) for effect in effects.entries])
+        uses.update((factor.parameter, "rateParam") for factor in effects.factors)
+        self.notes += [
+            f"{self.card.path}: several {kind} lines give {name!r} to one process. "
+            "As in Combine, each of them acts."
+            for (name, kind), count in uses.items()
+            if count > 1
+        ]
+
     def _shape_modifiers(
-        self, column: Column, effects: Effects, nominal: Histogram, scale: float, raw: bool
+        self, effects: Effects, nominal: Histogram, scale: float, raw: bool
     ) -> tuple[list[Modifier], bool]:
         """Each shape line is a morph of normalised templates and a lnN of their sums."""
         modifiers: list[Modifier] = []
-        variations, algorithms = [], set()
-        for effect in effects.shapes:
+        column, variations, algorithms = effects.column, [], set()
+        for effect in (entry for entry in effects.entries if entry.kind.startswith("shape")):
             name, line, optional = effect.name, effect.line, effect.kind.endswith("?")
             up, down = (
-                self.shapes.varied(column.channel, column.process, name + side, optional=optional)
+                self.shapes.varied(column, effect.stored_as + side, optional=optional)
                 for side in ("Up", "Down")
             )
-            who = f"{name!r} for {column.process!r} in {column.channel!r}"
+            who = f"{name!r} for {column}"
             if up is None or down is None:
                 if not optional or up is not down:
                     raise line.error(
                         f"{who} needs an Up and a Down histogram. Name them in `shapes`."
                     )
-                modifiers.append(log_normal(name, effect.entry, line))
+                modifiers.append(effect.log_normal)
                 continue
             nominal.check_bins(up)
             nominal.check_bins(down)

@@ -5,35 +5,25 @@ from __future__ import annotations
 import fnmatch
 import math
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from hepinfer.errors import InputError, nearest
+from hepinfer.formats.datacard import effects as table
 from hepinfer.formats.datacard.card import Card, Line
 from hepinfer.model.formula import Formula
 from hepinfer.model.parameters import GaussianConstraint, Parameter, PoissonConstraint
-from hepinfer.model.specification import Factor, Normalisation, formula_order
+from hepinfer.model.specification import Factor, formula_order
 
 _BOUNDS = {"lnN": 7.0, "lnU": 1.0, "shape": 4.0, "shapeN": 7.0, "shapeU": 1.0}
 _BOUNDS |= {"shape?": 7.0, "shapeN?": 7.0}
-
-
-@dataclass(frozen=True)
-class ShapeEffect:
-    """A column's entry on a shape line, which needs histograms to be understood."""
-
-    name: str
-    kind: str
-    entry: str
-    line: Line
-
-
-@dataclass
-class Effects:
-    """All that acts on one column. ``sideband`` is a gmN line, with its count and weight."""
-
-    factors: list[Factor | Normalisation] = field(default_factory=list)
-    shapes: list[ShapeEffect] = field(default_factory=list)
-    sideband: tuple[Line, float, float] | None = None
+_ENTRY = re.compile(r"-+|[\d.][-+\d./eE]*")
+# Each kind of line finds the parameters that it refers to. Edits keep their place in the table.
+_STAGES = (
+    ("rateParam", "extArg"),
+    (*_BOUNDS, "gmN", "edit"),
+    ("param",),
+    ("flatParam", "autoMCStats", "group", "freeze"),
+)
 
 
 @dataclass(frozen=True)
@@ -45,14 +35,6 @@ class AutoStatistics:
     histogram_mode: float = 1
 
 
-def log_normal(name: str, entry: str, line: Line) -> Normalisation:
-    """The modifier of an entry ``κ`` or ``κ_down/κ_up``."""
-    kappas = [line.number(part) for part in entry.split("/", 1)]
-    if min(kappas) <= 0:
-        raise line.error(f"{name!r} scales a process by {entry}. Use positive factors.")
-    return Normalisation(name, kappas[-1], kappas[0] if "/" in entry else 1 / kappas[0], "exponent")
-
-
 class Nuisances:
     """Reads a card's lines into parameters, formulas and each column's `Effects`."""
 
@@ -60,9 +42,12 @@ class Nuisances:
         self.card = card
         self.parameters: dict[str, Parameter] = {}
         self.formulas: dict[str, Formula] = {}
-        self.effects = [Effects() for _ in card.columns]
+        self.effects = [table.Effects(column) for column in card.columns]
         self.statistics: dict[str, AutoStatistics] = {}
-        # In this order, each kind of line finds the parameters that it refers to.
+        self.measured: dict[str, Line] = {}  # the `param` lines
+        self.by_channel: dict[str, list[table.Effects]] = {name: [] for name in card.observed}
+        for effects in self.effects:
+            self.by_channel[effects.column.channel].append(effects)
         readers = {
             "rateParam": self._rate_parameter,
             "extArg": self._external,
@@ -75,7 +60,7 @@ class Nuisances:
             "edit": self._edit,
         }
         spelling = {kind.lower(): kind for kind in readers}
-        by_kind: dict[str, list[Line]] = {kind: [] for kind in readers}
+        lines = []
         for line in card.lines:
             line.need(2, "NAME TYPE VALUES...")
             if (kind := spelling.get(line.words[1].lower())) is None:
@@ -83,12 +68,17 @@ class Nuisances:
                     f"{line.words[1][:40]!r} lines are not supported. "
                     + nearest(line.words[1], readers)
                 )
-            by_kind[kind].append(replace(line, words=(line.words[0], kind, *line.words[2:])))
-        for kind, lines in by_kind.items():
-            for line in lines:
-                readers[kind](line)
-        if not by_kind["edit"]:
-            counted = sum(len(by_kind[kind]) for kind in (*_BOUNDS, "gmN", "param"))
+            # Combine floats such a parameter in every method but its toys.
+            words = (line.words[0].removesuffix("[nofloat]"), kind, *line.words[2:])
+            stage = "freeze" if words[1:3] == ("edit", "freeze") else kind
+            lines.append((stage, replace(line, words=words)))
+        for stage_kinds in _STAGES:
+            for stage, line in lines:
+                if stage in stage_kinds:
+                    readers[line.words[1]](line)
+        kinds = [line.words[1] for _, line in lines]
+        if "edit" not in kinds:
+            counted = sum(kind in (*_BOUNDS, "gmN", "param") for kind in kinds)
             card.check_count("kmax", counted, "systematics")
         try:
             formula_order(self.formulas)
@@ -97,28 +87,27 @@ class Nuisances:
         if mass is not None and any("MH" in formula.names for formula in self.formulas.values()):
             self.parameters.setdefault("MH", Parameter("MH", mass, fixed=True))
 
-    def _entries(self, line: Line, first: int) -> list[tuple[Effects, str]]:
-        """The columns that a line affects. Words after the last column are a comment."""
-        entries = line.words[first : first + len(self.effects)]
-        if len(entries) < len(self.effects):
+    def _enter(self, line: Line, first: int) -> None:
+        """Give the columns their entries. Words after the last column are a comment."""
+        name, kind = line.words[:2]
+        entries, rest = line.words[first:], line.words[first + len(self.effects) :]
+        if len(entries) < len(self.effects) or (rest and all(map(_ENTRY.fullmatch, rest))):
             raise line.error(
                 f"it has {len(entries)} entries for {len(self.effects)} columns. "
-                "Write - where it has no effect."
+                "Give one for each, with - where it has no effect."
             )
-        return [
-            (effects, entry)
-            for effects, entry in zip(self.effects, entries, strict=True)
-            if entry.strip("-") and ("/" in entry or line.number(entry) != 0)
-        ]
+        entries = entries[: len(self.effects)]
+        found = {entry: table.effect(name, kind, entry, line) for entry in dict.fromkeys(entries)}
+        for effects, entry in zip(self.effects, entries, strict=True):
+            if effect := found[entry]:
+                effects.entries.append(effect)
 
-    def _declare(self, line: Line, parameter: Parameter) -> str:
-        name = parameter.name.removesuffix("[nofloat]")
-        parameter = replace(parameter, name=name, fixed=parameter.fixed or name != parameter.name)
+    def _declare(self, line: Line, parameter: Parameter) -> None:
+        name = parameter.name
         if name == "r" or name in self.formulas:
             raise line.error(f"the name {name!r} is taken. Choose another.")
         if self.parameters.setdefault(name, parameter).constraint != parameter.constraint:
-            raise line.error(f"{name!r} is already a parameter of another type. Rename one.")
-        return name
+            raise line.error(f"{name!r} already has another type or constraint. Rename one.")
 
     def _known(self, line: Line, name: str) -> None:
         if name not in self.parameters and name not in self.formulas:
@@ -128,26 +117,16 @@ class Nuisances:
             )
 
     def _systematic(self, line: Line) -> None:
-        kind, bound = line.words[1], _BOUNDS[line.words[1]]
-        constraint = None if kind.endswith("U") else GaussianConstraint()
-        name = self._declare(line, Parameter(line.words[0], 0.0, -bound, bound, False, constraint))
-        for effects, entry in self._entries(line, 2):
-            if kind.startswith("shape"):
-                effects.shapes.append(ShapeEffect(name, kind, entry, line))
-            elif (modifier := log_normal(name, entry, line)).up != 1 or modifier.down != 1:
-                effects.factors.append(modifier)
+        self._declare(line, _nuisance(*line.words[:2]))
+        self._enter(line, 2)
 
     def _sideband(self, line: Line) -> None:
         line.need(4, "NAME gmN COUNT WEIGHTS...")
         if (count := line.number(line.words[2])) < 0:
             raise line.error("the gmN count is negative. Give the events in the sideband.")
         parameter = Parameter(line.words[0], count + 1, 0.0, constraint=PoissonConstraint(count))
-        name = self._declare(line, parameter)
-        for effects, entry in self._entries(line, 3):
-            if effects.sideband is not None or line.number(entry) < 0:
-                raise line.error("a process takes one gmN line, with a positive weight. Keep one.")
-            effects.sideband = (line, count, line.number(entry))
-            effects.factors.append(Factor(name))
+        self._declare(line, parameter)
+        self._enter(line, 3)
 
     def _variable(self, line: Line, words: tuple[str, ...], *, fixed: bool) -> Parameter:
         """A parameter from ``VALUE``, ``VALUE [LOW,HIGH]`` or ``VALUE[LOW,HIGH]``."""
@@ -169,21 +148,18 @@ class Nuisances:
     def _rate_parameter(self, line: Line) -> None:
         line.need(5, "NAME rateParam CHANNEL PROCESS VALUE [LOW,HIGH]")
         name, _, channel, process, *rest = line.words
-        if len(rest) == 2 and "[" not in rest[1]:
-            try:
-                self.formulas.setdefault(name, Formula(rest[0], rest[1].split(",")))
-            except InputError as error:
-                raise line.error(str(error)) from None
+        if len(rest) > 1 and not re.search(r"[\[\]]", "".join(rest)):
+            self._formula(line, " ".join(rest[:-1]), rest[-1].split(","))
         elif name not in self.formulas:
-            name = self._declare(line, self._variable(line, tuple(rest), fixed=False))
+            self._declare(line, self._variable(line, tuple(rest), fixed=False))
+        channels = fnmatch.filter(self.by_channel, channel)
         matched = [
             effects
-            for effects, column in zip(self.effects, self.card.columns, strict=True)
-            if fnmatch.fnmatchcase(column.channel, channel)
-            and fnmatch.fnmatchcase(column.process, process)
+            for match in channels
+            for effects in self.by_channel[match]
+            if fnmatch.fnmatchcase(effects.column.process, process)
         ]
         # Like Combine, accept a real channel and a real process that never meet.
-        channels = fnmatch.filter(self.card.observed, channel)
         if not matched and not (
             channels and fnmatch.filter([c.process for c in self.card.columns], process)
         ):
@@ -191,11 +167,23 @@ class Nuisances:
         for effects in matched:
             effects.factors.append(Factor(name))
 
+    def _formula(self, line: Line, text: str, arguments: list[str]) -> None:
+        name = line.words[0]
+        try:
+            formula = Formula(text, arguments)
+        except InputError as error:
+            raise line.error(str(error)) from None
+        if not formula.names:
+            raise line.error(f"{text!r} is no formula. Write a start and range as: 1 [0,5]")
+        known = self.formulas.setdefault(name, formula)
+        if name in self.parameters or (known.text, known.names) != (text, formula.names):
+            raise line.error(f"{name!r} is already defined otherwise. Rename one.")
+
     def _gaussian(self, line: Line) -> None:
         line.need(4, "NAME param MEAN SIGMA [LOW,HIGH]")
         name, mean = line.words[0], line.number(line.words[2])
         widths = [abs(line.number(part)) for part in line.words[3].split("/", 1)]
-        if min(widths) == 0:
+        if mean + min(widths) == mean:
             raise line.error(f"{name!r} has no width. Give one, or make it an extArg.")
         low, high = mean - 4 * widths[0], mean + 4 * widths[-1]
         if len(line.words) > 4:
@@ -203,6 +191,7 @@ class Nuisances:
         constraint = GaussianConstraint(mean, widths[0], widths[1] if len(widths) > 1 else None)
         if name in self.parameters and self.parameters[name].constraint is None:
             del self.parameters[name]  # a rateParam, which this line constrains
+        self.measured[name] = line
         self._declare(
             line, Parameter(name, min(max(mean, low), high), low, high, False, constraint)
         )
@@ -229,18 +218,49 @@ class Nuisances:
                 self.parameters[name] = replace(self.parameters[name], group=line.words[0])
 
     def _edit(self, line: Line) -> None:
-        line.need(4, "nuisance edit freeze NAME [ifexists]")
-        if line.words[2] != "freeze":
+        line.need(4, "nuisance edit ACTION ARGUMENTS...")
+        action = line.words[2]
+        if action == "freeze":
+            names = table.matching(line, line.words[3], self.parameters)
+            if not names and line.words[4:] != ("ifexists",):
+                raise line.error(f"nothing to freeze. {nearest(line.words[3], self.parameters)}")
+            self.parameters |= {name: replace(self.parameters[name], fixed=True) for name in names}
+        elif action == "drop":
+            line.need(6, "nuisance edit drop PROCESS CHANNEL NAME [ifexists]")
+            table.drop(line, self.effects, self.parameters)
+        elif action == "rename":
+            self._rename(line)
+        elif action == "add":
+            line.need(8, "nuisance edit add PROCESS CHANNEL NAME TYPE VALUE [overwrite]")
+            if line.words[6] not in ("lnN", "lnU"):
+                raise line.error("only lnN and lnU can be added. Write a line of the table.")
+            self._declare(line, _nuisance(*line.words[5:7]))
+            table.add(line, self.effects)
+        else:
             raise line.error(
-                f"`nuisance edit {line.words[2]}` is not supported. "
+                f"`nuisance edit {action[:40]}` is not supported. "
                 "Make the change in the card's table, as combineCards.py does."
             )
-        # Regular expressions in cards are all but always names with `.*`, which cannot run away.
-        pattern = re.sub(r"\.\*", "*", line.words[3].strip("^$"))
-        names = fnmatch.filter(self.parameters, pattern)
-        if not names and (line.words[4:] != ("ifexists",) or re.search(r"[|(+\\]", pattern)):
-            raise line.error(f"no parameter to freeze. {nearest(pattern, self.parameters)}")
-        self.parameters |= {name: replace(self.parameters[name], fixed=True) for name in names}
+
+    def _rename(self, line: Line) -> None:
+        everywhere = len(line.words) == 5
+        line.need(5 if everywhere else 7, "nuisance edit rename [PROCESS CHANNEL] OLD NEW")
+        old, new = line.words[3:5] if everywhere else line.words[5:7]
+        if old not in self.parameters and "ifexists" in line.words[7:]:
+            return
+        kinds = {other.words[1].lower() for other in self.card.lines if other.words[0] == old}
+        if kinds - {kind.lower() for kind in _BOUNDS}:
+            raise line.error(f"{old!r} is no lnN or shape systematic. Rename it in its own lines.")
+        self._known(line, old)
+        self._declare(line, replace(self.parameters[old], name=new))
+        table.rename(
+            line, self.effects if everywhere else table.chosen(line, self.effects), old, new
+        )
+
+
+def _nuisance(name: str, kind: str) -> Parameter:
+    constraint = None if kind.endswith("U") else GaussianConstraint()
+    return Parameter(name, 0.0, -_BOUNDS[kind], _BOUNDS[kind], False, constraint)
 
 
 def _range(line: Line, text: str) -> tuple[float, float]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from hepinfer.errors import InputError
-from hepinfer.formats.datacard.card import Card, Line
+from hepinfer.formats.datacard.card import Card, Column, Line
 from hepinfer.inputs.histogram import Histogram
 from hepinfer.inputs.rootfile import RootFiles, is_url
 
@@ -22,8 +22,9 @@ class Shapes:
         line.need(5, "shapes PROCESS CHANNEL FILE HISTOGRAM [VARIED_HISTOGRAM]")
         return self._read(line, line.words[4], channel, process, "", optional=False)
 
-    def varied(self, channel: str, process: str, name: str, *, optional: bool) -> Histogram | None:
+    def varied(self, column: Column, name: str, *, optional: bool) -> Histogram | None:
         """The histogram of a systematic such as ``jesUp``; ``None`` if no line names one."""
+        channel, process = column.channel, column.process
         line = self._line(channel, process)
         if line is None or len(line.words) < 6:
             return None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError
@@ -11,6 +10,7 @@ from defusedxml import DefusedXmlException, ElementTree
 
 from hepinfer.errors import InputError, nearest
 from hepinfer.files import read_text
+from hepinfer.validation import LARGEST
 
 _SOURCE = "InputFile HistoPath HistoName"
 _VARIED = " ".join(
@@ -74,7 +74,7 @@ class Node:
     def number(self, name: str, default: str | None = None) -> float:
         """A numerical attribute."""
         try:
-            if math.isfinite(value := float(self.text(name, default))):
+            if abs(value := float(self.text(name, default))) <= LARGEST:
                 return value
         except ValueError:
             pass

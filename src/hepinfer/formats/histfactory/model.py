@@ -12,6 +12,7 @@ from hepinfer.arrays import Array
 from hepinfer.errors import InputError, nearest
 from hepinfer.formats.histfactory.document import Node, parse
 from hepinfer.formats.observed import weighted_data_notes
+from hepinfer.formats.selection import Selection
 from hepinfer.inputs.histogram import Histogram
 from hepinfer.inputs.rootfile import RootFiles, is_url
 from hepinfer.model.formula import Formula
@@ -32,12 +33,13 @@ from hepinfer.model.specification import (
     Specification,
     Variation,
 )
+from hepinfer.validation import LARGEST
 
 _Source = tuple[str, str, str]  # file, directory and histogram
 _CONSTRAINTS = ("Gaussian", "Poisson")
 
 
-def read(path: Path, measurement: str | None = None) -> Specification:
+def read(path: Path, measurement: str | None, selection: Selection) -> Specification:
     """The model of one measurement of a top-level XML file; by default its first."""
     top = parse(path, "Combination")
     measurements = {node.text("Name"): node for node in top.children("Measurement")}
@@ -50,7 +52,8 @@ def read(path: Path, measurement: str | None = None) -> Specification:
         builder = _Builder(measurements[name], base, files)
         for function in top.children("Function"):
             builder.add_function(function)
-        channels = tuple(builder.channel(parse(base / file, "Channel")) for file in listed)
+        nodes = [parse(base / file, "Channel") for file in listed]
+        channels = tuple(builder.channel(n, selection.hides(n.text("Name"))) for n in nodes)
         inputs = (str(path), *(str(base / file) for file in listed), *files.locations)
     builder.apply_settings()
     if measurement is None and len(measurements) > 1:
@@ -96,16 +99,18 @@ class _Builder:
                 values = [float(part) for part in numbers.split(",")]
                 start = (values[0] + values[1]) / 2 if len(values) == 2 else values[0]
                 low, high = values[-2:] if len(values) > 1 else (start, start)
-            except ValueError:
-                raise node.error(f"cannot read {name}[{numbers}]. Write NAME[LOW,HIGH].") from None
-            self._declare(Parameter(name, start, low, high, len(values) == 1, high_is_hint=True))
+                self._declare(Parameter(name, start, low, high, low == high, high_is_hint=True))
+            except (ValueError, InputError):
+                raise node.error(
+                    f"cannot read {name}[{numbers}]. Write NAME[START,LOW,HIGH]."
+                ) from None
         arguments = re.sub(r"\[[^\[\]]*\]|\s", "", node.text("Dependents")).split(",")
         try:
             self.formulas[node.text("Name")] = Formula(node.text("Expression"), arguments)
         except InputError as error:
             raise node.error(str(error)) from None
 
-    def channel(self, node: Node) -> Channel:
+    def channel(self, node: Node, blind: bool) -> Channel:
         name, source = node.text("Name"), _source(node, ("", "", ""))
         samples, counted, nominals = [], {}, []
         for child in node.children("Sample"):
@@ -133,8 +138,9 @@ class _Builder:
             for i in counted:
                 samples[i] = replace(samples[i], modifiers=(*samples[i].modifiers, gammas))
         main = [data for data in node.children("Data") if not data.text("Name", "")]
-        if not main or not _source(main[0], source)[2]:
-            return Channel(name, np.zeros(len(samples[0].nominal)), tuple(samples), blinded=True)
+        if blind or not main or not _source(main[0], source)[2]:
+            empty = nominals[0].scaled(0.0)
+            return Channel(name, empty.values, tuple(samples), empty.edges, blinded=True)
         data = self._histogram(main[0], _source(main[0], source))
         data.check_bins(nominals[0])
         self.notes += weighted_data_notes(data)
@@ -205,7 +211,8 @@ class _Builder:
         if low > high:
             raise node.error("Low is above High. Swap them.")
         if name not in self.formulas:
-            start, fixed = min(max(node.number("Val"), low), high), node.flag("Const", "False")
+            start = min(max(node.number("Val"), low), high)
+            fixed = node.flag("Const", "False") or low == high
             self._declare(Parameter(name, start, low, high, fixed, high_is_hint=True))
         return Factor(name)
 
@@ -219,7 +226,7 @@ class _Builder:
         if term is None or kind not in ("Gamma", "LogNormal"):
             return self._declare(alpha)
         width = term.number("RelativeUncertainty")
-        if shape or width <= 0:
+        if shape or width < 1 / LARGEST:
             raise term.error(
                 f"{kind} needs a positive width, and no HistoSys {name!r}. Use Gaussian."
             )

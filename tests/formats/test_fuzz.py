@@ -1,0 +1,155 @@
+"""Damaged files of every format give a model that can be evaluated, or one clear error."""
+
+import copy
+import json
+import random
+import re
+
+import numpy as np
+import pytest
+import uproot
+
+import hepinfer
+from workspaces import random_workspace
+
+CARD = """\
+imax 2
+jmax *
+kmax *
+shapes * a in.root $PROCESS $PROCESS_$SYSTEMATIC
+shapes * b FAKE
+bin a b
+observation -1 20
+bin a a b
+process sig bkg bkg
+process 0 1 1
+rate -1 -1 18
+x lnN 1.1 0.9/1.2 -
+u lnU - - 1.5
+jes shape? 1.1 1 -
+side gmN 9 - - 2
+k rateParam * bkg 1 [0,5]
+f rateParam a bkg sqrt(@0)*@1 k,e
+e extArg 1
+k param 1 -0.2/+0.3
+a autoMCStats 10 0 1
+all group = x u
+nuisance edit rename bkg a x y
+nuisance edit add sig * z lnN 1.05
+nuisance edit drop .* b u ifexists
+nuisance edit freeze z
+"""
+TOP = """<Combination><Function Name="f" Expression="sqrt(k)" Dependents="k[1,0,3]"/>
+<Input>channel.xml</Input>
+<Measurement Name="m" Lumi="1" LumiRelErr="0.1"><POI>mu</POI>
+<ParamSetting Val="0.5" Const="True">alpha_jes</ParamSetting>
+<ConstraintTerm Type="Gamma" RelativeUncertainty="0.2">x</ConstraintTerm>
+<ConstraintTerm Type="LogNormal" RelativeUncertainty="0.2">y</ConstraintTerm>
+</Measurement></Combination>"""
+CHANNEL = """<Channel Name="a" InputFile="in.root"><Data HistoName="data_obs"/>
+<StatErrorConfig RelErrorThreshold="0.05" ConstraintType="Poisson"/>
+<Sample Name="sig" HistoName="sig"><NormFactor Name="mu" Val="1" Low="0" High="3"/>
+<OverallSys Name="y" Low="0.9" High="1.1"/><ShapeFactor Name="free"/></Sample>
+<Sample Name="bkg" HistoName="bkg" NormalizeByTheory="False"><StatError Activate="True"/>
+<NormFactor Name="f" Val="1" Low="0" High="3"/><OverallSys Name="x" Low="0.9" High="1.1"/>
+<HistoSys Name="jes" HistoNameHigh="bkg_jesUp" HistoNameLow="bkg_jesDown"/>
+<ShapeSys Name="s" HistoName="relative" ConstraintType="Poisson"/></Sample></Channel>"""
+HISTOGRAMS = {
+    "data_obs": [45, 3],
+    "sig": [1, 3],
+    "bkg": [40, 2],
+    "bkg_jesUp": [39, 4],
+    "bkg_jesDown": [42, 1],
+    "relative": [0.1, 0.2],
+}
+NUMBERS = ["0", "-1", "1e-320", "1e-29", "1e29", "1e308", "nan", "inf", "1/0", "[1,1]"]
+WORDS = [*NUMBERS, *"*-/[],(ré\0\n", "", "@7", "$MASS", "..", "x" * 300]
+VALUES = [None, True, 0, -1, 1e-320, 1e29, 1e308, 10**400, float("nan"), "", "mu", [], {}, [[]]]
+
+
+def damaged_text(text, rng):
+    for _ in range(rng.choice([1, 1, 2, 3])):
+        parts = re.split(r"([\w.$@*-]+)" if rng.random() < 0.8 else r"(.+)", text)
+        if words := parts[1::2]:
+            parts[2 * rng.randrange(len(words)) + 1] = rng.choice(rng.choice([WORDS, words]))
+        text = "".join(parts)
+    return text
+
+
+def damaged_json(content, rng):
+    content, places = copy.deepcopy(content), []
+
+    def visit(parent):
+        for key in parent if isinstance(parent, dict) else range(len(parent)):
+            places.append((parent, key))
+            if isinstance(parent[key], dict | list):
+                visit(parent[key])
+
+    visit(content)
+    # Each key is as likely as any other, or the long lists of numbers would take every hit.
+    key = rng.choice(list(dict.fromkeys(key for _, key in places)))
+    parent = rng.choice([parent for parent, other in places if other == key])
+    donor, given = rng.choice(places)
+    if rng.random() < 0.15:
+        del parent[key]
+    else:
+        parent[key] = copy.deepcopy(rng.choice([*VALUES, *[donor[given]] * 4]))
+    return json.dumps(content)
+
+
+def datacard(rng):
+    return {"card.txt": damaged_text(CARD, rng)}
+
+
+def xml(rng):
+    files = {"top.xml": TOP, "channel.xml": CHANNEL}
+    name = rng.choice(list(files))
+    values = [*re.finditer(r'"([^"]*)"', files[name])]
+    start, end = rng.choice(values).span(1) if rng.random() < 0.7 else (0, len(files[name]))
+    text = files[name]
+    return files | {name: text[:start] + damaged_text(text[start:end], rng) + text[end:]}
+
+
+def workspace(rng):
+    return {"workspace.json": damaged_json(random_workspace(rng.randrange(5)), rng)}
+
+
+def patchset(rng):
+    operations = [
+        {"op": "replace", "path": "/channels/0/samples/0/data/0", "value": 3},
+        {"op": "copy", "from": "/measurements/0", "path": "/measurements/-"},
+        {"op": "move", "from": "/channels/0/samples/0", "path": "/channels/0/samples/1"},
+        {"op": "remove", "path": "/channels/0/samples/0/modifiers/0"},
+    ]
+    content = {
+        "metadata": {"labels": ["mass"], "digests": {"other": "0"}},
+        "patches": [{"metadata": {"name": "one", "values": [1]}, "patch": operations}],
+    }
+    return {"base.json": json.dumps(random_workspace(1)), "patch.json": damaged_json(content, rng)}
+
+
+def attempt(files, folder):
+    """The message that refuses the files, or ``None``."""
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    patch = {"patch": folder / "patch.json", "patch_name": "one"} if "patch.json" in files else {}
+    try:
+        model = hepinfer.load(folder / next(iter(files)), **patch)
+        model.gradient(model.start, model.expected(model.start))
+    except hepinfer.InputError as error:
+        return str(error)
+    return None
+
+
+def write_histograms(folder):
+    with uproot.recreate(folder / "in.root") as file:
+        for name, values in HISTOGRAMS.items():
+            file[name] = np.array(values, dtype=float), np.arange(3.0)
+
+
+@pytest.mark.parametrize("damage", [datacard, xml, workspace, patchset])
+def test_damaged_files_load_or_are_refused_by_name(damage, tmp_path):
+    write_histograms(tmp_path)
+    messages = [attempt(damage(random.Random(seed)), tmp_path) for seed in range(150)]
+    assert 5 < messages.count(None) < 145
+    assert all(str(tmp_path) in message for message in filter(None, messages))
