@@ -3,9 +3,7 @@
 from hepinfer.plugin import Backend, hookimpl
 from hepinfer_lee import options
 
-_GROSS_VITELLS = (
-    "E. Gross and O. Vitells, Eur. Phys. J. C 70 (2010) 525; Astropart. Phys. 35 (2011) 230"
-)
+_GROSS_VITELLS = "E. Gross and O. Vitells, arXiv:1005.1891 and arXiv:1105.4355"
 _METHODS = (
     ("auto", options.AutoOptions, "Toys, importance-sampled where that pays, with checks."),
     ("toys", options.ToyOptions, "Plain toys without signal."),

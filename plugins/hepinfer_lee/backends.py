@@ -121,7 +121,7 @@ def _result(
     checked = hunt.cells and (checks or options.alternative)
     found = Search(
         poi=model.poi,
-        mass=next(iter(position.values())),
+        mass=position[model.spec.search_over[0]],
         position=position,
         strength=float(best[model.index(model.poi)]),
         q0=hunt.z**2,

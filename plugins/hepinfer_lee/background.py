@@ -75,7 +75,7 @@ def _alternatives(hunt: Hunt, asked: str | None) -> Iterator[tuple[str, Model]]:
     model = hunt.cells.model
     floating = {name for name in model.names if model.free[model.index(name)]}
     signal = {model.poi, *model.spec.search_over}
-    chosen = {}
+    chosen: dict[int, Component] = {}
     for i, term in enumerate(model.spec.terms):
         for component in term.spectrum.components if isinstance(term, BinnedShapes) else ():
             names = {*component.shape_names, *names_in(component.size)}

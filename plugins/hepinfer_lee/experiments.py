@@ -129,7 +129,7 @@ class Injection:
         signals = experiments.signals * (mean > EMPTY)
         nearness = np.exp(-(grid.pulls**2) / 4).repeat(grid.points.shape[1])
         visible = cells.unit(signals).any(axis=1)
-        signals, nearness = signals[visible], np.resize(nearness, len(visible))[visible]
+        signals, nearness = signals[visible], np.resize(nearness, len(signals))[visible]
         rates, shares = [mean[None]], [np.array([_PLAIN_SHARE])]
         for share, rows, directions in (
             (1 - _PLAIN_SHARE - _UNSHIFTED_SHARE, slice(None), cells.directions),

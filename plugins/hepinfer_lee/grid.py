@@ -171,7 +171,7 @@ def _beyond(cells: Cells, edge: Array, side: int) -> tuple[Array, Array]:
     basis = np.column_stack([signal, moved])
     shifts = np.linalg.lstsq(basis, jacobian[:, columns])[0][1] * sigma
     reach = np.linalg.norm(shifts)
-    turn = reach * np.linalg.norm(moved) / max(np.linalg.norm(signal), 1e-300)
+    turn = reach * np.linalg.norm(moved) / (np.linalg.norm(signal) + 1e-300)
     count = min(int(_MAX_PULL * turn / _STEP[1]), 200)
     if not count:
         return nothing

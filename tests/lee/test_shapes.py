@@ -1,4 +1,5 @@
 import runpy
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -91,9 +92,7 @@ def alone(name, unbinned):
     model = hepinfer.load(
         {"channels": {"c": channel}, "parameters": settings | {"size": {"fixed": 1000}}}
     )
-    areas = np.array(
-        [integrate.quad(density, *p, epsabs=0)[0] for p in zip(EDGES, EDGES[1:], strict=False)]
-    )
+    areas = np.array([integrate.quad(density, *p, epsabs=0)[0] for p in pairwise(EDGES)])
     scale = 1000 / (1 if name in PEAKS else areas.sum())
     x = model.start[model.columns[0]][None]
     return model.terms[0], x, scale * areas, lambda at: scale * np.vectorize(density)(at)
@@ -175,6 +174,15 @@ def test_a_formula_needs_no_start_values_and_may_carry_a_scale(spectra, formula)
     assert written.parameters["mu"].error == pytest.approx(
         built_in.parameters["mu"].error, rel=1e-3
     )
+
+
+def test_a_peak_is_found_over_a_template_that_starts_far_too_low(spectra):
+    template = {"source": {"counts": 500 * spectra.background}, "factor": "k"}
+    peak = {"shape": "gaussian", "mean": "mean", "sigma": "sigma", "yield": "mu"}
+    analysis = spectra.analysis(1e4 * spectra.background + 200 * spectra.signal, template, peak)
+    fit = hepinfer.fit({"channels": analysis["channels"]})
+    found = [fit.parameters[name].value for name in ("k", "mean", "sigma", "mu")]
+    assert found == pytest.approx([20, 150, 3, 200], rel=1e-4)
 
 
 def test_a_plugin_adds_a_shape(spectra, monkeypatch):

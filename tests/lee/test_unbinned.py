@@ -96,3 +96,22 @@ def test_a_template_is_a_density_that_is_flat_in_each_bin(spectra):
     assert in_bins(model, 4).expected(model.point({"mu": 0})).parts[0][0] == pytest.approx(
         [2.5, 2.5, 1.75, 1.25]
     )
+
+
+@pytest.mark.parametrize("kind", ["templates", "voigt"])
+def test_unbinned_searches_with_other_signals_match_the_gaussian(spectra, kind):
+    edges = np.linspace(100, 200, 101)
+    templates = {m: {"counts": np.diff(stats.norm.cdf(edges, m, 3))} for m in (115, 150, 185)}
+    gaussian = {"shape": "gaussian", "mean": "mass", "sigma": 3, "yield": "mu"}
+    other = {"templates": templates, "factor": "mu"}
+    other = other if kind == "templates" else gaussian | {"shape": "voigt", "width": 1e-3}
+
+    def search(signal):
+        samples, ranges = SAMPLES | {"s": signal}, {"mass": {"range": [115, 185]}}
+        analysis = spectra.unbinned(events(200, 22), samples, parameters=ranges, search_over="mass")
+        analysis["channels"]["c"]["bins"] = edges
+        return hepinfer.search(analysis, method="upcrossings", rice=True)
+
+    found, wanted = search(other), search(gaussian)
+    assert found.local.z == pytest.approx(wanted.local.z, abs=0.02)
+    assert found.trials_factor == pytest.approx(wanted.trials_factor, rel=0.02)

@@ -90,7 +90,8 @@ class Search(Result):
     Attributes
     ----------
     position
-        The best value of each parameter searched over; ``mass`` is the first.
+        The best value of each parameter under ``search_over``, of which ``mass`` is the first.
+        Those that float come first here, and curves run along the first of them.
     sides
         1 if only excesses count, and z = Φ⁻¹(1 − p); 2 if deficits do too, and z = Φ⁻¹(1 − p/2).
     local, local_toys
@@ -156,7 +157,7 @@ class Search(Result):
         rows = [("goodness of fit with signal, p", p)]
         if check.spurious:
             masses, places = self.curve.masses, range(len(check.spurious))
-            at_peak = min(places, key=lambda i: abs(masses[i] - self.mass))
+            at_peak = min(places, key=lambda i: abs(masses[i] - next(iter(self.position.values()))))
             worst = max(places, key=lambda i: abs(check.spurious_z[i]))
             rows.append(("alternative function", check.alternative))
             for name, i in (("at the peak", at_peak), (f"at worst ({masses[worst]:.5g})", worst)):

@@ -203,11 +203,8 @@ def _parsed(key: str, given: Any) -> Quantity:
         if formula.names:
             return formula
         quantity = float(formula({}))
-    if (
-        isinstance(quantity, numbers.Real)
-        and not isinstance(quantity, bool)
-        and abs(quantity) < 1e300
-    ):
+    number = isinstance(quantity, numbers.Real) and not isinstance(quantity, bool)
+    if number and abs(quantity) < 1e300:
         return float(quantity)
     raise InputError(
         f"{key!r} should be a finite number, a parameter's name or a formula, not {given!r:.60}. "

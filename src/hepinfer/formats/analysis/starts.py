@@ -19,7 +19,7 @@ from hepinfer.model.shapes.base import CallableShape, FormulaShape
 from hepinfer.model.shapes.binned import BinnedShapes
 from hepinfer.model.shapes.mixture import Component, Mixture, Quantity, Spectrum, evaluate, names_in
 from hepinfer.model.shapes.unbinned import UnbinnedShapes
-from hepinfer.model.specification import Normalisation, Specification, Variation
+from hepinfer.model.specification import Factor, Normalisation, Specification, Variation
 from hepinfer.model.term import Term
 
 _PROBES, _NEWTON_STEPS = 9, 30
@@ -52,9 +52,9 @@ class _Guess:
     Attributes
     ----------
     free
-        The shape parameters that are neither fixed nor constrained.
+        The shape parameters and factors that are neither fixed nor constrained.
     given
-        Those of them that have a start value in the file; the others are ``open``.
+        Those of them whose start value is not set here; the others are ``open``.
     """
 
     def __init__(
@@ -75,16 +75,20 @@ class _Guess:
         self.free: list[str] = []
         self.given: list[str] = []
         self.redundant: list[str] = []
-        modifiers = [m for sample in (*channel.templates, *components) for m in sample.modifiers]
+        modifiers = [m for sample in channel.templates for m in sample.modifiers]
+        modifiers += [m for component in components for m in component.modifiers]
+        factors = {m.parameter for m in modifiers if isinstance(m, Factor)}
         pulls = {m.parameter for m in modifiers if isinstance(m, Normalisation | Variation)}
         for name in Mixture(self.spectrum(components)).names:
             settings = context.parameters.get(name, ParameterSection())
             default = parameters.get(name, Parameter(name, float(name not in pulls)))
+            default = replace(default, low=0.0) if name in factors else default
             self.values[name] = settings.start_or(default.start)
             self.bounds[name] = settings.range or (default.low, default.high)
-            if name in parameters and not (settings.fixed or settings.gaussian or settings.poisson):
+            held = settings.fixed or settings.gaussian or settings.poisson
+            if not held and (name in parameters or name in factors):
                 self.free.append(name)
-                self.given += [name] * (settings.start is not None)
+                self.given += [name] * (settings.start is not None or name in factors)
 
     @property
     def open(self) -> list[str]:

@@ -31,7 +31,7 @@ class BinnedShapes(BinnedTerm):
         self.mixture = Mixture(spectrum)
         self.names = self.mixture.names
         self.blinded = (spectrum.name,) if blinded else ()
-        samples = tuple(sample.name for sample in (*spectrum.components, *spectrum.templates))
+        samples = (*(c.name for c in spectrum.components), *(t.name for t in spectrum.templates))
         bins = slice(0, len(counts))
         self.regions = (Region(spectrum.name, bins, samples, self.edges, spectrum.label),)
         self._rules = [spectrum.rule(c, self.edges, _TOLERANCE) for c in spectrum.components]

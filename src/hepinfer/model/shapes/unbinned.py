@@ -203,7 +203,9 @@ class UnbinnedShapes(Term):
     def _panels_needed(self) -> int | None:
         """The fewest panels for `condense` at which four times as many leave ln L unchanged."""
         panels = max(_FEWEST_PANELS, 2 * (len(self.fine_edges) - 1))
-        probes = np.column_stack([self.spectrum.probes[name] for name in self.names] or [[0.0]])
+        probes = np.column_stack(
+            [self.spectrum.probes[name] for name in self.names] or [np.zeros(1)]
+        )
         last = None
         while 2 * panels < len(self.events):
             nodes = condense(self.events, self.spectrum.span, panels)
