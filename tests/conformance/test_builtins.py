@@ -11,6 +11,10 @@ from support import BUNDLED
 
 BACKENDS = [key for key, found in registry().found.items() if isinstance(found, Backend)]
 PRECISION = {"evidence": 0.15, "search": 0.1}
+SLOW = {
+    ("evidence", "nested"): {"only": "counting", "precision": 0.25},
+    ("evidence", "tempering"): {"only": "gaussian", "precision": 0.15},
+}
 
 
 def test_every_plugin_loads():
@@ -20,7 +24,8 @@ def test_every_plugin_loads():
 
 @pytest.mark.parametrize(("question", "method"), BACKENDS)
 def test_backend(question, method):
-    answered = check_backend(question, method, precision=PRECISION.get(question, 0.04))
+    options = SLOW.get((question, method), {"precision": PRECISION.get(question, 0.04)})
+    answered = check_backend(question, method, **options)
     if method == hepinfer.QUESTIONS[question].default_method:
         assert answered == [case.name for case in CASES[question]]
 

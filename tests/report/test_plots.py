@@ -52,6 +52,7 @@ RESULTS = {
         ],
         **COUNTING,
     ),
+    "extreme": lambda: hepinfer.limit(observed=3, background=2, signal=1e6, method="bayes"),
     "regression": lambda: hepinfer.predict(BUNDLED / "turn_on" / "analysis.yaml"),
     "search": lambda: hepinfer.search(examples.spectrum(), method="upcrossings", rice=True),
 }
@@ -60,7 +61,7 @@ RESULTS = {
 def visible_text(figure):
     yield from figure.texts
     for axes in figure.axes:
-        yield from (*axes.texts, axes.xaxis.label, axes.yaxis.label)
+        yield from (*axes.texts, axes.xaxis.label, axes.yaxis.label, axes.xaxis.offsetText)
         for axis in (axes.xaxis, axes.yaxis):
             low, high = sorted(axis.get_view_interval())
             ticks = axis.get_major_ticks(len(axis.get_majorticklocs()))

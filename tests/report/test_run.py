@@ -204,6 +204,17 @@ def test_huge_inputs_get_a_checksum_of_their_ends(tmp_path, monkeypatch):
     assert (found.size, found.checksum) == (2**21 + 6, f"sha256-of-ends:{ends}")
 
 
+def test_paths_in_questions_are_relative_to_the_file(tmp_path):
+    (tmp_path / "other").mkdir()
+    analysis(tmp_path / "other", [])
+    asked = {"against": "other/analysis.yaml", "prior": "uniform:0:5"}
+    found = hepinfer.run(analysis(tmp_path, [{"evidence": asked}]), tmp_path / "out")
+    assert found["evidence"].log_bayes_factor == pytest.approx(0, abs=0.05)
+    assert found.options["evidence"] == asked
+    for name in ("report.html", "tables/answers.tex", "hepdata/submission.yaml"):
+        assert str(tmp_path.parent) not in (tmp_path / "out" / name).read_text()
+
+
 def test_a_prior_serves_the_bayesian_questions():
     questions = ["evidence", {"limit": {"method": "bayes", "prior": "flat"}}, "fit"]
     found = hepinfer.run(observed=10, background=3, prior="uniform:0:20", questions=questions)

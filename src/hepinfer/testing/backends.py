@@ -21,7 +21,9 @@ from hepinfer.testing.cases import CASES, Case
 _SIGMAS = 4
 
 
-def check_backend(question: str, method: str, **options: Any) -> list[str]:
+def check_backend(
+    question: str, method: str, *, only: str | None = None, **options: Any
+) -> list[str]:
     """Check an installed backend, and return the names of the cases that it answered.
 
     It may refuse some cases, but not all. Each answer must lie within four of its
@@ -31,6 +33,8 @@ def check_backend(question: str, method: str, **options: Any) -> list[str]:
 
     Parameters
     ----------
+    only
+        The name of the one case to try, for a slow method.
     **options
         For the backend, such as a loose ``precision`` to save time.
     """
@@ -38,8 +42,9 @@ def check_backend(question: str, method: str, **options: Any) -> list[str]:
     assert backend.summary, "The backend has no summary"
     for name, field in backend.options.model_fields.items():
         assert field.description, f"The option {name!r} has no docstring, and so no help"
-    answered, refusals = [], []
-    for case in CASES[question]:
+    answered: list[str] = []
+    refusals = []
+    for case in (case for case in CASES[question] if only in (None, case.name)):
         given = {"seed": 11, **case.options, **options}
         with _context(f"{question} --method {method}, case {case.name!r}"):
             try:

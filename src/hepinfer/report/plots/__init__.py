@@ -31,6 +31,10 @@ def render(result: Result, drawing: Drawing) -> Figure:
     """Draw one of a result's plots, marked if its data was not the observed one."""
     with styled():
         figure = drawing.draw()
+        for axes in figure.axes:
+            # A power of ten stands at the end of an axis of extreme values, where its label is.
+            if not 1e-3 <= max(map(abs, axes.get_xlim())) < 1e6:
+                axes.set_xlabel(axes.get_xlabel(), loc="center")
         if result.data != "observed":
             figure.text(0.01, 0.01, literal(result.data, 60), fontsize=9, color=RED)
     return figure

@@ -22,7 +22,7 @@ from matplotlib.figure import Figure
 
 from hepinfer.results.base import Result
 
-# M. Petroff's sequence, which readers with any colour vision can tell apart (arXiv:2107.02270).
+# matplotlib's petroff10, a sequence made for readers with any colour vision.
 COLOURS = BLUE, AMBER, RED, GREY, *_ = (
     "#3f90da", "#ffa90e", "#bd1f01", "#94a4a2", "#832db6",
     "#a96b59", "#e76300", "#b9ac70", "#717581", "#92dadd",
@@ -40,7 +40,7 @@ _STYLE = {
     # Minor ticks, and titles that find their own place, would take most of the drawing time.
     **dict.fromkeys(["xtick.minor.visible", "ytick.minor.visible"], False),
     "axes.titley": 1.0,
-    "axes.titlelocation": "left",
+    "axes.titlelocation": "right",
     "axes.labelpad": 4,
     "xtick.major.pad": 5,
     "axes.autolimit_mode": "data",
@@ -48,7 +48,7 @@ _STYLE = {
     "axes.formatter.use_mathtext": False,
     "axes.formatter.useoffset": False,
     "axes.unicode_minus": True,
-    "axes.prop_cycle": mpl.cycler(color=COLOURS),
+    "axes.prop_cycle": f"cycler(color={list(COLOURS)})",
     "figure.autolayout": False,
     "figure.constrained_layout.use": False,
     "hatch.linewidth": 0.5,
@@ -89,7 +89,7 @@ def styled() -> Iterator[None]:
     level = fonts.level
     fonts.setLevel(logging.ERROR)
     try:
-        with mpl.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        with mpl.rc_context(_STYLE), warnings.catch_warnings():
             # A name in a script that the fonts lack shows as boxes; its caption has it in full.
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
             yield
@@ -204,4 +204,4 @@ def headroom(axes: Axes, share: float) -> None:
     """Leave this share of the height empty at the top, for a legend."""
     scale = axes.yaxis.get_transform()
     low, high = scale.transform(axes.get_ylim())
-    axes.set_ylim(scale.inverted().transform([low, low + (high - low) / (1 - share)]))
+    axes.set_ylim(*scale.inverted().transform([low, low + (high - low) / (1 - share)]))

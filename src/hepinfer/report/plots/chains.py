@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from functools import partial
 
@@ -34,7 +35,7 @@ def _corner(shown: dict[str, Preview]) -> Figure:
     draws = [np.ravel(preview.traces) for preview in shown.values()]
     figure = blank((WIDTH, WIDTH - 0.4), top=0.15, right=0.15)
     grid = figure.add_gridspec(count, count)
-    for row, column in zip(*np.tril_indices(count), strict=True):
+    for column, row in itertools.combinations_with_replacement(range(count), 2):
         axes = figure.add_subplot(grid[row, column])
         x, y = draws[column], draws[row]
         if row == column:

@@ -56,7 +56,7 @@ def _total(predicted: PredictedCounts) -> Figure:
     counts = np.array(predicted.counts)
     inside = (predicted.low <= counts) & (counts <= predicted.high)
     width = min(10.0, 280 / len(counts))
-    for chosen, alpha, label in ((inside, 1.0, percent(predicted.cl)), (~inside, 0.35, None)):
+    for chosen, alpha, label in ((inside, 1.0, percent(predicted.cl)), (~inside, 0.35, "")):
         heights = np.array(predicted.probabilities)[chosen]
         axes.vlines(counts[chosen], 0, heights, color=BLUE, alpha=alpha, lw=width, label=label)
     if predicted.count is not None:

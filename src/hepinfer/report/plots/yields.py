@@ -32,7 +32,7 @@ from hepinfer.report.plots.canvas import (
 )
 from hepinfer.results.yields import ChannelYields, Stack, Yields
 
-_CHANNELS_IN_REPORT, _CHANNELS_ON_AXIS, _MOST_BINS = 8, 36, 1000
+_CHANNELS_IN_REPORT, _CHANNELS_ON_AXIS, _MOST_BINS = 8, 36, 250
 _BACKGROUNDS = [colour for colour in COLOURS if colour != RED]
 _BAND: dict[str, Any] = {
     "facecolor": "none",
@@ -95,11 +95,12 @@ def _channel(name: str, channel: ChannelYields, stage: str) -> _Bins:
     stack: Stack = getattr(channel, stage)
     count = len(stack.total.values)
     # More bins than a page can resolve are merged, with errors taken as fully correlated.
-    starts = np.arange(0, count, math.ceil(count / _MOST_BINS))
+    step = math.ceil(count / _MOST_BINS)
+    starts = np.arange(0, count, step)
     merged = partial(np.add.reduceat, indices=starts)
     edges = np.array(channel.edges or np.arange(count + 1) + 0.5)
     return _Bins(
-        f"{literal(name, 36)}, {_STAGES[stage].lower()}",
+        f"{literal(name, 36)}, {_STAGES[stage].lower()}" + f", bins merged by {step}" * (step > 1),
         edges[[*starts, count]],
         {sample: merged(counts.values) for sample, counts in stack.samples.items()},
         merged(stack.total.errors),
@@ -186,8 +187,8 @@ def _draw(result: Yields, gather: partial[_Bins]) -> Figure:
     axes.set(title=bins.title, ylabel="Events" if even else "Events / bin width")
     _ratio(ratio, bins, total, errors, layers[-1][2] * (layers[-1][1] == RED))
     if bins.names:
-        slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-        ratio.set_xticks(range(len(bins.names)), bins.names, size=10, **slant)
+        slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+        ratio.set_xticks(range(len(bins.names)), bins.names, size=10, **(slant if slanted else {}))
     elif bins.label == "Bin":
         ratio.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
     return figure
