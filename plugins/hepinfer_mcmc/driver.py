@@ -37,8 +37,8 @@ def drive(
 ) -> Generator[Block, None, None]:
     """Adapt all chains together, then advance groups of them for as long as draws are wanted.
 
-    ``advance`` takes a state and a length. It returns the new ``u``, the ``draws``, the
-    ``acceptance``, and perhaps ``divergences`` and ``log_ratios``.
+    ``advance`` takes a state and a length. It returns the new ``u``, the ``draws``, and
+    perhaps ``acceptance``, ``divergences`` and ``log_ratios``.
     """
     space, chains = posterior.space, options.chains or chains
     size = len(space.approximation.centre)  # found here, so that all workers get the same one
@@ -55,11 +55,13 @@ def drive(
             found = runner.map(advance, [({**state, "u": u}, length) for u in parts])
             parts, done = [one["u"] for one in found], done + length
             ratios = [one["log_ratios"] for one in found if "log_ratios" in one]
+            draws = np.concatenate([one["draws"] for one in found])
+            moved = np.mean(draws[:, 1:, 0] != draws[:, :-1, 0])
             yield Block(
-                np.concatenate([one["draws"] for one in found]),
+                draws,
                 divergences=sum(int(one.get("divergences", 0)) for one in found),
                 diagnostics={
-                    "acceptance": float(np.mean([one["acceptance"] for one in found])),
+                    "acceptance": float(np.mean([one.get("acceptance", moved) for one in found])),
                     "step_size": float(state["step"][-1]),
                     **figures,
                 },

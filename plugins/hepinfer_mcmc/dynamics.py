@@ -17,6 +17,9 @@ from hepinfer_mcmc.driver import accepted
 
 # Errors of the energy at which a trajectory is tried again, and at which it has diverged.
 _FAILED, _DIVERGENT = 6.0, 1000.0
+_RETRY_UP_TO = 30
+# What ending beyond a wall counts for in tuning. As a plain rejection it would collapse the step.
+_WALLED = 0.55
 
 
 class Point(NamedTuple):
@@ -45,11 +48,15 @@ class Metric:
         the gradients alone, since the draws' covariance would span several modes.
         """
         pulls = _covariance(_tamed(gradient @ self.root))
-        half, inverse_half = _power(pulls, 0.5), _power(pulls, -0.5)
+        values, vectors = np.linalg.eigh(pulls)
+        half, inverse_half = (vectors * values[:, None] ** power for power in (0.5, -0.5))
         if local:
             return Metric(self.root @ inverse_half)
         spread = _covariance(u @ self.inverse.swapaxes(1, 2))
-        return Metric(self.root @ inverse_half @ _power(half @ spread @ half, 0.25))
+        excess, axes = np.linalg.eigh(half.swapaxes(1, 2) @ spread @ half)
+        # Draws are narrower than gradients suggest only at walls, which no gradient shows.
+        excess = np.maximum(excess, 1e-12)[:, None]
+        return Metric(self.root @ inverse_half @ (axes * np.minimum(excess**0.25, excess**0.5)))
 
 
 def _tamed(pulls: Array) -> Array:
@@ -64,11 +71,6 @@ def _covariance(rows: Array) -> Array:
     centred = rows - rows.mean(axis=1, keepdims=True)
     weight = 0.01 + size / (count + size) / 2
     return (1 - weight) * centred.swapaxes(1, 2) @ centred / count + weight * np.eye(size)
-
-
-def _power(matrices: Array, exponent: float) -> Array:
-    values, vectors = np.linalg.eigh(matrices)
-    return vectors * np.maximum(values, 1e-12)[:, None] ** exponent @ vectors.swapaxes(1, 2)
 
 
 class _Path(NamedTuple):
@@ -93,7 +95,7 @@ class Dynamics(NamedTuple):
     ) -> tuple[Point, Array, Array]:
         """One trajectory of about ``steps`` leapfrog steps for each chain.
 
-        Returns the new points, each chain's chance of acceptance, and which diverged. Lengths
+        Returns the new points, the chances of acceptance to tune by, and which diverged. Lengths
         and step sizes are random: that breaks resonances, and the rare tiny step frees a chain
         from a narrow place. ``retry`` needs a single rung.
         """
@@ -106,14 +108,19 @@ class Dynamics(NamedTuple):
         take = accepted(path.gain, rng)
         moved = _either(take, path.end, start)
         failed, error = np.flatnonzero(~take[-1] & (path.error[-1] > _FAILED)), path.error
-        if retry and len(failed):
+        if retry and len(failed) and count <= _RETRY_UP_TO:
             again = Point(*(part[:, failed] for part in start))
             found, error[:, failed] = self._retried(
                 again, momentum[:, failed], size[:, failed], count, path.gain[:, failed], rng
             )
             for whole, part in zip(moved, found, strict=True):
                 whole[:, failed] = part
-        return moved, np.exp(np.minimum(path.gain, 0)), error > _DIVERGENT
+        walled = np.isinf(path.gain) & (path.error == 0)
+        return (
+            moved,
+            np.where(walled, _WALLED, np.exp(np.minimum(path.gain, 0))),
+            error > _DIVERGENT,
+        )
 
     def _retried(
         self,

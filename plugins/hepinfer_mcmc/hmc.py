@@ -76,14 +76,13 @@ def _advance(job: Job, task: tuple[State, int], rng: np.random.Generator) -> Sta
     point, metric = _evaluate(job.space, state["u"]), Metric(state["root"])
     history = []
     for _ in range(length):
-        point, chance, diverged = _iterate(
+        point, _, diverged = _iterate(
             job.space, point, metric, state["step"], float(state["steps"]), rng
         )
-        history.append((point.u[0], chance, diverged))
-    draws, chances, divergences = zip(*history, strict=True)
+        history.append((point.u[0], diverged))
+    draws, divergences = zip(*history, strict=True)
     return {
         "u": point.u,
         "draws": np.stack(draws, axis=1),
-        "acceptance": np.mean(chances),
         "divergences": np.sum(divergences),
     }

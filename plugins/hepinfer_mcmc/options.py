@@ -16,7 +16,7 @@ class WarmupOptions(Options):
 
 
 class HamiltonianOptions(WarmupOptions):
-    target_acceptance: float = Field(0.8, ge=0.3, le=0.995)
+    target_acceptance: float = Field(0.8, ge=0.6, le=0.995)
     """The share of trajectories to accept. A higher one means smaller steps."""
 
 

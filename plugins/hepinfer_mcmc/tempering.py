@@ -159,12 +159,11 @@ def _advance(job: Job, task: tuple[State, int], rng: np.random.Generator) -> Sta
     ladder, history = _Ladder(job, state), []
     for _ in range(length):
         one = ladder.iterate(rng)
-        history.append((one["u"][-1].copy(), one["chance"][-1], one["diverged"], one["ratios"]))
-    draws, chances, divergences, ratios = zip(*history, strict=True)
+        history.append((one["u"][-1].copy(), one["diverged"], one["ratios"]))
+    draws, divergences, ratios = zip(*history, strict=True)
     return {
         "u": ladder.u,
         "draws": np.stack(draws, axis=1),
-        "acceptance": np.mean(chances),
         "divergences": np.sum(divergences),
         "log_ratios": np.stack(ratios, axis=2),
     }

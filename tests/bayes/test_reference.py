@@ -3,9 +3,9 @@
 import math
 
 import pytest
-from support import REAL, command, reference_cases
 
 import hepinfer
+from support import REAL, command, reference_cases
 
 
 def kinds(*wanted):

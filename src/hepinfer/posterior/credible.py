@@ -90,7 +90,10 @@ def _sampled_limit(
         prior=sample.prior,
         density=sample.previews[model.poi].density,
         notes=sample.notes,
-        diagnostics=sample.diagnostics,
+        diagnostics={
+            **sample.diagnostics,
+            "tail_ess": float(diagnostics.effective_size(sample.poi_draws <= value)),
+        },
     )
 
 

@@ -173,7 +173,10 @@ class Space:
             u[moved] = trial[better]
             value[moved], gradient[moved], matrix[moved] = (part[better] for part in found)
             length[rows] = np.minimum(1, length[rows] * np.where(better, 3, 0.25))
-        return matrix
+        # A slope that is left over leans on a wall, and confines as a curvature would.
+        leaning = np.zeros(u.shape)
+        leaning[:, moves] = gradient[:, moves]
+        return matrix + leaning[:, None] * leaning[:, :, None]
 
     @cached_property
     def approximation(self) -> Approximation:

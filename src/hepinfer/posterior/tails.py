@@ -61,14 +61,21 @@ def _far_share(posterior: Posterior, name: str, side: int, bound: float) -> floa
     """The posterior probability in one factor e of distance, at the far end of a walk."""
     space = posterior.space
     i, moves, u = space.names.index(name), space.moving([name]), space.approximation.centre
-    width = math.sqrt(space.approximation.covariance[i, i])
+    covariance = space.approximation.covariance
+    alone = np.linalg.norm(np.linalg.inv(space.approximation.root)[:, i]) ** -1
+    # Along an exactly flat ridge the standard deviation is only rounding.
+    width, ridge = min(math.sqrt(covariance[i, i]), 30 * alone), covariance[i] / covariance[i, i]
     if math.isfinite(bound):  # u is logarithmic there, and these steps reach 1e-12 of its scale
         origin, distances = bound, space.scale[i] * np.array([1.0, 3.0, 9.0, 27.0])
     else:
         origin, distances = u[i], width * 2.5 ** np.arange(1, 19)
     total, share = space.approximation.log_mass, 0.0
     for distance in distances:
-        u, value, precision = space.modes({name: origin + side * distance}, u, tolerance=1e-2)
+        step = origin + side * distance - u[i]
+        starts = u + step * np.array([ridge, np.eye(1, len(u), i)[0]])
+        start = starts[np.argmax(space.log_density(starts))]
+        found, value, precision = space.modes({name: start[i]}, start, tolerance=1e-2)
+        u, ridge = found[0], (found[0] - u) / (step or 1.0)
         roots = root_of_inverse(precision[:, moves[:, None], moves])
         mass = float(value[0] + log_volume(roots)[0]) + math.log(distance)
         total = float(np.logaddexp(total, mass))
