@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,7 @@ class Morphing(Shape):
             shares = running / running[-1]
             low, median, high = np.interp([0.16, 0.5, 0.84], np.maximum.accumulate(shares), edges)
             features.append((median, high - low, running[-1]))
-            self.cumulative.append(PchipInterpolator(edges, shares))
+            self.cumulative.append(_rising_spline(edges, shares))
         self.features = np.array(features)
         self.trend = PchipInterpolator(self.masses, self.features)
 
@@ -70,3 +71,13 @@ class Morphing(Shape):
                 moved = part(i, own_median + own_width * standard[rows], own_width / width[rows])
                 found[rows] += near**2 * (3 - 2 * near) * moved
         return found * total
+
+
+def _rising_spline(edges: Array, shares: Array) -> Any:
+    """A cubic spline, with slopes cut to three times the secants so that it never dips."""
+    from scipy.interpolate import CubicHermiteSpline, CubicSpline
+
+    secants = np.pad(np.maximum(np.diff(shares) / np.diff(edges), 0), 1, "edge")
+    steepest = 3 * np.minimum(secants[1:], secants[:-1])
+    slopes = np.clip(CubicSpline(edges, shares)(edges, 1), 0, steepest)
+    return CubicHermiteSpline(edges, shares, slopes)
