@@ -196,6 +196,11 @@ def test_private_text(text, shown):
     assert provenance.private(text) == shown
 
 
+def test_a_url_loses_its_login_and_query():
+    (found,) = provenance.describe(["https://me:secret@example.org/a b.root?token=secret"])
+    assert (found.name, found.checksum) == ("https://example.org/a%20b.root", None)
+
+
 def test_huge_inputs_get_a_checksum_of_their_ends(tmp_path, monkeypatch):
     monkeypatch.setattr(provenance, "FULL_CHECKSUM_BYTES", 0)
     (tmp_path / "big").write_bytes(b"a" * 2**20 + b"middle" + b"z" * 2**20)

@@ -18,8 +18,8 @@ from hepinfer.questions import QUESTIONS
 from hepinfer.validation import validate
 
 MAX_QUESTIONS = 200
-# These apply to every model that they are usual for, so a refusal is a fault in the input.
-_ESSENTIAL = ("fit", "significance", "limit", "search")
+# These usual questions may not apply. The refusal of any other is a fault in the input.
+_OPTIONAL = ("evidence", "gof", "predict", "yields_masked")
 
 Asked = tuple[str, Mapping[str, Any]]
 
@@ -62,7 +62,7 @@ def agenda(
             options.setdefault("prior", prior)
         variant = method or options.get("asimov") or ("masked" if "mask" in options else None)
         key = next(key for key in _keys(verb, variant) if key not in items)
-        optional = not listed and key not in _ESSENTIAL and backend is not None
+        optional = not listed and key in _OPTIONAL and backend is not None
         items[key] = Item(key, verb, options, optional)
     return list(items.values())
 
@@ -99,7 +99,7 @@ def _by_kind(model: Model) -> list[Asked]:
         checks.append("impacts")
     poi = model.parameters[model.index(model.poi)]
     # Only a signal strength can be absent. A mass or a slope is measured.
-    if not (poi.low == 0 or (events and poi.low < 0 < poi.high)):
+    if not (events and poi.low <= 0 < poi.high):
         return _plainly("fit", "interval", "scan", *checks)
     return [
         *_plainly("fit", "significance", "limit"),

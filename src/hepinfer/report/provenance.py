@@ -9,14 +9,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from hepinfer.errors import without_credentials
 from hepinfer.results.run import Input
 
 # Past this many bytes in all, hashing would take longer than reading the few branches needed.
 FULL_CHECKSUM_BYTES = 2**30
 _END_BYTES = 2**20
 
-_SCHEME = r"\b[A-Za-z][\w+.-]{0,15}://"
-_URL = re.compile(rf"({_SCHEME})(?:[^\s?]*@)?([^\s?#]*)(?:[?#]\S*)?")
 _FOLDERS = re.compile(r"(?<![^\s'\"(\[=,`])(?:file://|[A-Za-z]:|~)?[/\\](?:[^\s/\\]+[/\\])+")
 
 
@@ -55,12 +54,12 @@ def private(value: Any, inputs: Sequence[str] = ()) -> Any:
             value = value.replace(location, _shown(location, base))
     if base.parent != base:
         value = re.sub(rf"(?<![\w./]){re.escape(f'{base}{os.sep}')}", "", value)
-    return _FOLDERS.sub("…/", _URL.sub(r"\1\2", value))
+    return _FOLDERS.sub("…/", without_credentials(value))
 
 
 def _shown(location: str, base: Path) -> str:
     if "://" in location and not location.startswith("file://"):
-        return _URL.sub(r"\1\2", location.replace(" ", "%20"))
+        return without_credentials(location.replace(" ", "%20"))
     path = _absolute(location.removeprefix("file://"))
     return path.relative_to(base).as_posix() if path.is_relative_to(base) else f"…/{path.name}"
 

@@ -77,7 +77,7 @@ def run(
     # With one core, or with the plots' code already loaded, another process would gain little.
     spare = (parsed.workers or cores()) > 1 and "hepinfer.report.plots" not in sys.modules
     with contextlib.closing(Painter(ahead=drawn and spare)) as painter:
-        model = load(model, **reading)
+        model = load(model, workers=parsed.workers, **reading)
         shared = {key: getattr(parsed, key) for key in options if key not in (*reading, "prior")}
         items = agenda(model, _listed(model, questions), shared, parsed.prior)
         directory = None if output is None else Directory(output)
