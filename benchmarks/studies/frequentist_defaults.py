@@ -1,9 +1,10 @@
 """Calibrates the choice between asymptotic formulae and toys.
 
-On a grid of models, the default limit and Z and the asymptotic ones are set against toys of high
-precision. It takes about four minutes of one core; give family names to run only those.
+On a grid of models, the asymptotic limit and Z are set against toys, and grouped by what the
+default chose. It takes a few minutes of one core; give family names to run only those.
 """
 
+import itertools
 import math
 import sys
 
@@ -11,7 +12,7 @@ import numpy as np
 
 import hepinfer
 
-BACKGROUNDS = (0.01, 3, 10, 30, 60, 100, 1000)
+BACKGROUNDS = (0.01, 3, 30, 60, 200, 1000)
 SHAPES = {"signal": np.array([0.1, 0.3, 0.6]), "background": np.array([0.6, 0.3, 0.1])}
 
 
@@ -40,7 +41,6 @@ def shape_and_rate(b):
 
 # Number of bins, the signal's modifiers, and the background's as a function of its counts.
 FAMILIES = {
-    "one bin": (1, [], lambda b: []),
     "three bins": (3, [], lambda b: []),
     "gaussian 10%": (1, [], lambda b: [histosys("x", 1.1 * b, 0.9 * b)]),
     "gaussian 30%": (1, [], lambda b: [histosys("x", 1.3 * b, 0.7 * b)]),
@@ -63,11 +63,10 @@ def model(family, total, sigmas, rng):
         {
             "name": "s",
             "data": [*s],
-            "modifiers": [{"name": "mu", "type": "normfactor"}, *on_signal],
+            "modifiers": [{"name": "mu", "type": "normfactor", "data": None}, *on_signal],
         },
         {"name": "b", "data": [*b], "modifiers": on_background(b)},
     ]
-    samples[0]["modifiers"][0]["data"] = None
     workspace = {
         "channels": [{"name": "c", "samples": samples}],
         "observations": [{"name": "c", "data": [*b]}],
@@ -80,48 +79,44 @@ def model(family, total, sigmas, rng):
     return hepinfer.load(workspace)
 
 
-def cases(families):
-    """Per case: the question, the default's method and events, and two departures from toys."""
-    for family in families:
-        rng = np.random.default_rng(1)
-        for total in BACKGROUNDS:
-            for sigmas in (-1.5, 0, 2):
-                m = model(family, total, sigmas, rng)
-                default, formula, truth = (
-                    hepinfer.limit(m, expected=False, **options)
-                    for options in (
-                        {},
-                        {"method": "asymptotic"},
-                        {"method": "toys", "precision": 0.005, "seed": 1},
-                    )
-                )
-                off = [100 * (found.limit / truth.limit - 1) for found in (default, formula)]
-                yield family, total, sigmas, "limit", default, off
-            for sigmas in (2, 5):
-                m = model(family, total, sigmas, rng)
-                default, formula = (
-                    hepinfer.significance(m, method=k) for k in (None, "asymptotic")
-                )
-                if formula.z > 0.1:
-                    truth = hepinfer.significance(m, method="toys", precision=0.02, seed=1)
-                    off = [found.z - truth.z for found in (default, formula)]
-                    yield family, total, sigmas, "Z", default, off
+def limit_case(m):
+    """The default, and the formula's departure from toys in percent."""
+    default = hepinfer.limit(m, expected=False, precision=0.01)
+    if default.method == "toys":
+        return default, 100 * (default.diagnostics["asymptotic_limit"] / default.limit - 1)
+    by_toys = hepinfer.limit(m, method="toys", expected=False, precision=0.005)
+    return default, 100 * (default.limit / by_toys.limit - 1)
+
+
+def significance_case(m):
+    """The same for Z, as a difference."""
+    default = hepinfer.significance(m, precision=0.05)
+    if default.method == "toys":
+        return default, default.diagnostics["asymptotic_z"] - default.z
+    return default, default.z - hepinfer.significance(m, method="toys", precision=0.03).z
+
+
+CASES = [(limit_case, z) for z in (-1.5, 0, 2)] + [(significance_case, z) for z in (2, 5)]
 
 
 def main():
     groups = {}
-    for family, total, sigmas, question, default, off in cases(sys.argv[1:] or FAMILIES):
-        events = default.diagnostics.get("effective_events", math.nan)
-        print(
-            f"{family:16} b={total:<5} {sigmas:+4}σ {question:5} {default.method:10} "
-            f"events {events:8.3g}  default {off[0]:+7.3f}  asymptotic {off[1]:+7.3f}",
-            flush=True,
-        )
-        why = "few events" if events < 50 else "nonlinear" if default.method == "toys" else ""
-        groups.setdefault((question, default.method, why), []).append(off)
-    print("\nLargest departure from toys (limits in %): default, and the asymptotic formula")
+    for family in sys.argv[1:] or FAMILIES:
+        rng = np.random.default_rng(1)
+        for total, (case, sigmas) in itertools.product(BACKGROUNDS, CASES):
+            default, off = case(model(family, total, sigmas, rng))
+            events = default.diagnostics.get("effective_events")
+            if events is None:  # no excess, so no choice
+                continue
+            why = "passed" if default.method != "toys" else "few" if events < 50 else "nonlinear"
+            print(
+                f"{family:16} b={total:<5} {sigmas:+4}σ {default.kind:12} {why:9} {off:+.3f}",
+                flush=True,
+            )
+            groups.setdefault((default.kind, why), []).append(abs(off))
+    print("\nDeparture of the formula from toys (limits in %): cases, median, largest")
     for key, offs in sorted(groups.items()):
-        print(*key, f"({len(offs)} cases):", np.round(np.abs(offs).max(axis=0), 3))
+        print(*key, len(offs), f"{np.median(offs):.3f} {max(offs):.3f}")
 
 
 if __name__ == "__main__":

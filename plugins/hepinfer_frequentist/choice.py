@@ -43,14 +43,19 @@ class Verdict:
     measures: dict[str, float]
 
 
-def judge(
-    asimov: Profile, value: float, points: Sequence[Array], z: float, options: Options
-) -> Verdict:
-    """Judge a test at ``z`` standard deviations, for toys drawn at each of ``points``.
+def judge(asimov: Profile, points: Sequence[Array], z: float, options: Options) -> Verdict:
+    """Judge a test at ``z`` standard deviations, for toys drawn at each of ``points``."""
+    try:
+        return _measure(asimov, points, z, options)
+    except NoAnswerError:
+        return Verdict(False, "the likelihood is too far from a parabola to check a formula", {})
 
-    ``value`` is a hypothesis that the ``asimov`` data tells from its own by about 2σ.
-    """
-    model = asimov.model
+
+def _measure(asimov: Profile, points: Sequence[Array], z: float, options: Options) -> Verdict:
+    model, start = asimov.model, asimov.estimate
+    # The hypothesis 2σ away, on the side that has more room.
+    upwards = model.high[asimov.index] - start >= start - model.low[asimov.index]
+    value = asimov.crossing(4.0, 1 if upwards else -1)
     events = criterion.effective_events(model, asimov.best.x[0], asimov.fit(value).x[0])
     measures = {"effective_events": events}
     count = f"{events:.3g} effective events" if events < 1e6 else "over a million effective events"
@@ -66,6 +71,8 @@ def judge(
         for x in points:
             worst = max(worst, criterion.departure(generator, x, z, _ALLOWED).at(z))
             measures["departure"] = worst
+            if math.isinf(worst):
+                return Verdict(False, "the best fit is at the edge of the possible", measures)
             if worst > _ALLOWED:
                 reason = f"trial toys depart from the formula by {worst:.2g}σ, over {_ALLOWED}σ"
                 return Verdict(False, reason, measures)
@@ -92,7 +99,7 @@ def limit(model: Model, options: BandOptions) -> Choice:
     formula = AsymptoticCls(profile)
     observed = formula.limit(options.cl, formula.expected_limit(options.cl, 0))
     points = [toys.point_at(profile, observed), formula.null]
-    verdict = judge(formula.asimov, formula.asimov.crossing(4.0, +1), points, 1.5, options)
+    verdict = judge(formula.asimov, points, 1.5, options)
     if verdict.holds:
         return Choice("asymptotic", verdict.reason, verdict.measures)
     measures = {**verdict.measures, "asymptotic_limit": observed}
@@ -112,11 +119,7 @@ def significance(model: Model, options: SignificanceOptions) -> Choice:
     if no_asimov(model):
         return Choice("toys", _NO_ASIMOV, precision=precision)
     null = profile.fit(0.0).x[0]
-    asimov = asimov_profile(profile.model, null)
-    try:
-        verdict = judge(asimov, asimov.crossing(4.0, +1), [null], z, options)
-    except NoAnswerError:
-        return Choice("toys", "the likelihood is far from a parabola", precision=precision)
+    verdict = judge(asimov_profile(profile.model, null), [null], z, options)
     if verdict.holds:
         return Choice("asymptotic", verdict.reason, verdict.measures)
     return Choice("toys", verdict.reason, verdict.measures, precision)
@@ -130,9 +133,7 @@ def interval(model: Model, options: IntervalOptions) -> Choice:
         return Choice("profile", "a mass floats, and toys would each need a search over it")
     profile, z = Profile(model), sigmas(options.cl)
     low, high = model.low[profile.index], model.high[profile.index]
-    asimov = asimov_profile(model, profile.best.x[0])
-    side = 1 if high - profile.estimate >= profile.estimate - low else -1
-    verdict = judge(asimov, asimov.crossing(4.0, side), [profile.best.x[0]], z, options)
+    verdict = judge(asimov_profile(model, profile.best.x[0]), [profile.best.x[0]], z, options)
     if not verdict.holds:
         precision = _by_size(model, 0.015, 0.025, 0.04)
         return Choice("feldman-cousins", verdict.reason, verdict.measures, precision)

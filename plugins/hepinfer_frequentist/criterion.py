@@ -94,14 +94,16 @@ def departure(generator: toys.Generator, x: Array, z: float, allowed: float) -> 
     asimov = asimov_profile(model, x)
     step = _SMALL_STEP * (asimov.crossing(1.0, +1) - asimov.estimate)
     pair = np.array([asimov.fit(asimov.estimate + side * step).x[0] for side in (-1, 1)])
-    forward, backward = _divergences(model, *pair)
     logs = model.log_likelihood(pair, asimov.data)
+    if not np.isfinite(logs).all():
+        return Departure(math.inf, math.inf)
+    forward, backward = _divergences(model, *pair)
     mean, width = logs[0] - logs[1], math.sqrt(np.sum(forward + backward))
     moments = np.empty((2, 0))
     for size in (32, 96, toys.affordable(model, 0.1, 128, 4000)):
         sample = generator.gather(_roots, (x, pair), size)
         root, score = sample["root"], (sample["log_ratio"] - mean) / width
-        if not np.isfinite(root - score).all():
+        if not np.isfinite([root, score]).all():
             return Departure(math.inf, math.inf)
         moments = np.hstack([moments, [root - score, (root**2 - score**2) / 2]])
         means = np.abs(moments.mean(axis=1))

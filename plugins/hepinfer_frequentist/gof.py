@@ -153,8 +153,10 @@ def _deviances(model: Model, task: tuple[Array, int], rng: np.random.Generator) 
 
 def choose(model: Model, options: Options) -> GoodnessOfFit:
     """χ² where counts are large and no bound is near; else toys."""
+    if no_toys(model):
+        return delegate("gof", "asymptotic", model, options, "the model gives no toys")
     fit = Deviance.of(model)
-    doubt = None if no_toys(model) else _doubt(fit)
+    doubt = _doubt(fit)
     if doubt is None:
         reason = "the counts are large, and no bound is near enough to matter"
         return delegate("gof", "asymptotic", model, options, reason)

@@ -45,7 +45,7 @@ class Construction:
     @property
     def pilot(self) -> int:
         """The size of a first round."""
-        return toys.affordable(self.profile.model, 0.02, 200, 5000)
+        return toys.pilot_size(self.profile.model, self.options.precision or PRECISION)
 
     def draw(self, values: Array, size: int) -> Sample:
         """Toys around ``values``; at a high level, also in the tails on both sides."""

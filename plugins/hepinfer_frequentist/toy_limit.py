@@ -49,7 +49,7 @@ class ToyCls:
         self.cl, self.precision = options.cl, options.precision or PRECISION
         self.profile = Profile(self.model)
         self.null = toys.point_at(self.profile, 0.0)
-        self.pilot = toys.affordable(self.model, 0.02, 150, 6000)
+        self.pilot = toys.pilot_size(self.model, self.precision)
 
     def observed(self, guess: float) -> tuple[float, Crossings]:
         """The best fit from which the limit's distance is measured, and that distance."""
@@ -92,7 +92,7 @@ class ToyCls:
             _expected_log_cls,
             1 - self.cl,
             lambda limits: self.precision * _BAND_TOLERANCE * limits,
-            most=int(np.clip(2 / self.precision**2, self.pilot, _MAX_BAND_TOYS)),
+            most=int(np.clip(2 / self.precision**2, 2 * self.pilot, _MAX_BAND_TOYS)),
         )
         return inversion.solve(guesses, max(self.pilot, 300))
 

@@ -90,8 +90,8 @@ def significance(model: Model, options: ToySignificanceOptions) -> Significance:
     statistic, null = math.copysign(root**2, root), profile.fit(0.0).x[0]
     # Far out, a rough p still fixes Z to 0.005.
     precision, tail = options.precision or min(0.2, max(PRECISION, 0.005 * root)), Tail()
-    first = options.toys or toys.affordable(model, 0.02, 200, 10_000)
-    most = options.toys or toys.affordable(model, 120, 20_000, 100_000_000)
+    first = options.toys or toys.pilot_size(model, precision / 2)
+    most = options.toys or toys.affordable(model, 60, 20_000, 100_000_000)
     with Runner(options, profile.model, "Toys for the significance") as runner:
         generator = toys.Generator(runner)
 
@@ -107,8 +107,9 @@ def significance(model: Model, options: ToySignificanceOptions) -> Significance:
             return found
 
         if options.importance and root > 0.5:
-            halfway = toys.point_at(profile, profile.estimate / 2)
-            tail = measure([null, halfway, *[profile.best.x[0]] * 4])
+            # Nonlinear systematics can move the tail to either side of the best fit.
+            sides = [toys.point_at(profile, profile.estimate * k) for k in (0.5, 1 + 2 / root)]
+            tail = measure([null, *sides, *[profile.best.x[0]] * 4])
         if tail.empty:  # only plain toys give a bound
             tail = measure([null])
     return significance_of(

@@ -40,6 +40,11 @@ def affordable(model: Model, seconds: float, least: int, most: int) -> int:
     return int(np.clip(1e6 * seconds / effort(model), least, most))
 
 
+def pilot_size(model: Model, precision: float) -> int:
+    """The toys of a first round: more where they are cheap, unless little is asked."""
+    return int(np.clip(0.5 / precision**2, 200, affordable(model, 0.02, 200, 6000)))
+
+
 def tie_floor(statistic: Any) -> Array:
     """The least value that equals ``statistic`` to within the accuracy of the fits."""
     statistic = np.minimum(statistic, 1e300)

@@ -6,10 +6,10 @@ import warnings
 import numpy as np
 import pytest
 from scipy import stats
-from support import BUNDLED, command
-from workspaces import MU, histosys, modifier, normsys, simple, workspace
 
 import hepinfer
+from support import BUNDLED, command
+from workspaces import MU, histosys, modifier, normsys, simple, workspace
 
 SMALL = workspace(
     {

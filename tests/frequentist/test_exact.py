@@ -7,11 +7,11 @@ import sys
 import numpy as np
 import pytest
 from scipy import stats
-from support import command, reference_cases
-from workspaces import simple
 
 import hepinfer
 from hepinfer_frequentist import belts, tails
+from support import command, reference_cases
+from workspaces import simple
 
 
 def cases(*kinds):

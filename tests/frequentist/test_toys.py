@@ -5,12 +5,12 @@ import math
 import numpy as np
 import pytest
 from scipy import optimize, special, stats
-from support import REAL, command
-from workspaces import MU, histosys, normsys, simple, workspace
 
 import hepinfer
 from hepinfer.fitting.minimise import Minima
 from hepinfer_frequentist import toys
+from support import REAL, command
+from workspaces import MU, histosys, normsys, simple, workspace
 
 RATE = normsys("rate", 1.1, 0.9)
 
@@ -208,7 +208,7 @@ def test_one_sided_systematics_take_toys_at_any_count():
         histosys(f"x{i}", b + np.array([5, 10, 20]), b + np.array([5, 10, 20])) for i in range(6)
     ]
     model = hepinfer.load(simple([1, 3, 6], b, [6030, 3060, 1110], *shifts))
-    found = hepinfer.significance(model)
+    found = hepinfer.significance(model, precision=0.2)
     assert found.method == "toys"
     assert found.z - found.diagnostics["asymptotic_z"] > 0.1
 
