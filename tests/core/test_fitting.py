@@ -158,6 +158,13 @@ def test_parameters_that_the_data_cannot_tell_apart_are_named():
     assert "mu, k" in fit.notes[0]
 
 
+def test_a_flat_direction_that_ends_on_a_bound_is_not_valid():
+    spec = simple([2], [5], [12], modifier("normfactor", "k"))
+    model = hepinfer.load(spec, range={"k": (2, 3)})
+    assert not hepinfer.fit(model).valid
+    assert hepinfer.fit(observed=3, background=3).valid
+
+
 def test_the_error_on_a_bound_is_where_the_likelihood_has_fallen_by_a_half():
     best = hepinfer.fit(observed=0, background=3).parameters["s"]
     assert (best.value, best.at_bound) == (0, True)

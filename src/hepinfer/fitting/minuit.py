@@ -118,9 +118,14 @@ def confirm(model: Model, x: Array) -> Confirmation:
     inside = np.flatnonzero(model.free & ~on_bound)
     gradient = model.gradient(x)[1][0]
     # At a kink or a wall the slope does not vanish, and second derivatives mean nothing.
-    smooth = np.all(np.abs(gradient * widths)[inside] < 1e-3)
+    level = np.abs(gradient * widths) < 1e-3
+    smooth = np.all(level[inside])
     block = np.ix_(inside, inside)
     axes, flat = _whiten((model.hessian(x) if smooth else model.curvature(x)[2])[0][block])
+    loose = inside[flat]
+    if (on_bound & level).any():  # a flat direction may just have drifted into a bound
+        both = np.flatnonzero(model.free & (level | ~on_bound))
+        loose = np.union1d(loose, both[_whiten(model.curvature(x)[2][0][np.ix_(both, both)])[1]])
     covariance = np.zeros((len(x), len(x)))
     covariance[block] = axes @ axes.T
     for p in np.flatnonzero(on_bound):
@@ -133,7 +138,7 @@ def confirm(model: Model, x: Array) -> Confirmation:
     unbounded = np.flatnonzero(np.isinf(np.diag(covariance)))
     covariance[unbounded, unbounded] = 0
     at_bound = tuple(names[on_bound].tolist())
-    undetermined = tuple(names[np.union1d(inside[flat], unbounded)].tolist())
+    undetermined = tuple(names[np.union1d(loose, unbounded)].tolist())
     return Confirmation(x, nll, covariance, valid, distance, at_bound, undetermined)
 
 

@@ -19,6 +19,12 @@ class GaussianConstraint:
     sigma: float = 1.0
     sigma_above: float | None = None
 
+    @property
+    def usable(self) -> bool:
+        """Whether the numbers define a density."""
+        widths = (self.sigma, self.sigma_above or self.sigma)
+        return math.isfinite(self.observed) and all(0 < width < math.inf for width in widths)
+
 
 @dataclass(frozen=True)
 class PoissonConstraint:
@@ -26,6 +32,11 @@ class PoissonConstraint:
 
     observed: float
     tau: float = 1.0
+
+    @property
+    def usable(self) -> bool:
+        """Whether the numbers define a density."""
+        return 0 <= self.observed < math.inf and 0 < self.tau < math.inf
 
 
 Constraint = GaussianConstraint | PoissonConstraint
@@ -53,4 +64,11 @@ class Parameter:
             raise InputError(
                 f"Parameter {self.name!r} starts at {self.start:g}, outside its range "
                 f"[{self.low:g}, {self.high:g}]. Change the start value or the range."
+            )
+        if self.low == self.high and not self.fixed:
+            raise InputError(f"Parameter {self.name!r} has no room to move. Fix it instead.")
+        if self.constraint is not None and not self.constraint.usable:
+            raise InputError(
+                f"Parameter {self.name!r} has the impossible constraint {self.constraint}. "
+                "Give finite numbers, a positive width or τ, and a count of at least 0."
             )
