@@ -13,6 +13,7 @@ from hepinfer.fitting.summary import fit_result
 from hepinfer.model.model import Model
 from hepinfer.normal import sigmas
 from hepinfer.results.fit import Contour, Fit
+from hepinfer_frequentist.hypothesis import no_asimov
 from hepinfer_frequentist.options import FitOptions
 
 
@@ -65,7 +66,7 @@ def valid_fit(model: Model) -> Confirmation:
 def ignoring_bounds(model: Model, x: Array) -> Array:
     """The covariance from the expected information, which a bound does not cut short."""
     free = np.ix_(model.free, model.free)
-    information = model.curvature(x)[2][0][free]
+    information = (model.curvature(x)[2] if no_asimov(model) else model.fisher(x))[0][free]
     scale = np.sqrt(np.where(np.diag(information) > 0, np.diag(information), 1.0))
     covariance = np.zeros((len(x), len(x)))
     units = np.outer(scale, scale)

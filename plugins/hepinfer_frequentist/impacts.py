@@ -52,7 +52,9 @@ def impacts(model: Model, options: ImpactOptions) -> Impacts:
         )
     covariance, notes = found.covariance, []
     if model.poi in found.at_bound:
+        # The fit's error is kept, and shared out as the expected information would share it.
         covariance = ignoring_bounds(model, found.x)
+        covariance *= found.covariance[poi, poi] / (covariance[poi, poi] or 1.0)
         notes.append(
             f"{model.poi} is at its bound, which hides impacts. See them on expected data "
             f"(--asimov prefit), or with --range {model.poi}=-inf:inf."

@@ -101,6 +101,13 @@ def test_an_impact_stops_at_the_bound():
     assert (impact.prefit_up, impact.prefit_down) == pytest.approx((-3, 2), abs=1e-3)
 
 
+def test_the_total_at_a_bound_is_the_error_of_the_fit():
+    model = hepinfer.load(observed=0, background=2, background_error=0.5)
+    found = hepinfer.impacts(model)
+    assert found.total == pytest.approx(hepinfer.fit(model).parameters["s"].error)
+    assert "hides impacts" in found.notes[0]
+
+
 def test_a_misspelt_group_is_refused():
     with pytest.raises(hepinfer.InputError, match="tilt"):
         hepinfer.impacts(SMALL, group={"shape": "tlit"})
