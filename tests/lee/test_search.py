@@ -210,7 +210,7 @@ def test_no_toy_beyond_the_data_gives_a_bound(spectra):
     found = hepinfer.search(spectra.analysis(spectra.counts(5000, 200)), method="toys", toys=2000)
     assert found.global_.bound
     assert found.global_.p == pytest.approx(3 / 2000, rel=0.01)
-    assert "p <" in found.summary()
+    assert "(p < 0.001497); trials factor <" in found.summary()
 
 
 def test_ties_count_as_in_the_tail():

@@ -22,7 +22,8 @@ class Tail:
     bound: bool = False
 
     def __str__(self) -> str:
-        value = with_numerical_error(self.p, self.error) if self.p else show(self.log_p)
+        error = 0.0 if self.bound else self.error
+        value = with_numerical_error(self.p, error) if self.p else show(self.log_p)
         z, p = ("> ", "<") if self.bound else ("", "=")
         return f"{z}{self.z:.2f}σ ({'p' if self.p else 'ln p'} {p} {value})"
 
@@ -131,7 +132,7 @@ class Search(Result):
         found = f"Largest {what} at {where}" if self.q0 else "No excess anywhere"
         return (
             f"{found}: local {self.local}{toys}, global {self.global_}; "
-            f"trials factor {self.trials_factor:.3g}."
+            f"trials factor {'< ' * self.global_.bound}{show(self.trials_factor)}."
         )
 
     def tables(self) -> list[Table]:
