@@ -52,7 +52,7 @@ def bump_hunt():
 def cell(problem, method, counter):
     counter.points = 0
     try:
-        result = problem.solve(method, workers=1)
+        result = problem.solve(method, workers=1, live_points=100 if method == "nested" else None)
     except hepinfer.HepinferError:
         return "refuses"
     error = "" if result.error is None else f" ± {result.error:.1g}"

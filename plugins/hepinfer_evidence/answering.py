@@ -35,7 +35,7 @@ _REMARKS = {
     chains.PLAIN: "for comparison only: its variance is usually infinite",
     chains.THERMODYNAMIC: "same draws; biased by the steps of the ladder",
 }
-_FEW_PARAMETERS = 30
+_FEW_PARAMETERS, _MUCH_DATA = 30, 3000
 _ATTEMPTS, _MAX_EFFORT = 6, 400
 # The errors are estimated themselves, so three of them would raise false alarms.
 _SIGMAS = 4.0
@@ -118,6 +118,9 @@ class _Task:
     def __init__(self, hypotheses: Hypotheses, options: Any) -> None:
         self.hypotheses, self.options, self._runs = hypotheses, options, 0
         self._chains: dict[Any, Any] = {}
+        # Much data makes each draw costly, and the posterior so Gaussian that few are needed.
+        size = sum(part.size for part in hypotheses.posteriors[0].model.observed.parts)
+        self._thrift = min(max(_MUCH_DATA / (size or 1), 0.15), 1.0)
 
     def run(self, method: str, posterior: Posterior, effort: float = 1.0) -> Estimate:
         """ln Z from one run."""
@@ -128,6 +131,7 @@ class _Task:
         seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
         # The ratio and the bridge ask different things of a chain, and the chain is the cost.
         kept = self._chains if method in ("savage-dickey", "bridge") else {}
+        effort *= 1 if method == "nested" else self._thrift
         attempt = Attempt(self.options.model_copy(update={"seed": seed}), effort, kept)
         more = (self.hypotheses.null,) if method == "savage-dickey" else ()
         return ESTIMATORS[method](posterior, attempt, *more)
@@ -194,6 +198,8 @@ class _Task:
                 f"{check}. The posterior may have modes or tails that one of them misses. Look at "
                 "it with `hepinfer sample --method tempering`, and narrow the priors if so."
             )
+        if check.estimates[0].cloud and (check.point[1] or 0) < (best.point[1] or 0) / 2:
+            best, check = check, best
         reason += f"; {check.method} confirms it"
         notes = [f"Passed over {failure}" for failure in failures]
         return replace(self.result(best, check, notes), method=best.method, reason=reason)
@@ -206,8 +212,9 @@ class _Task:
             return ["quadrature", "importance", "bridge", "tempering"], f"only {count}"
         if size > _FEW_PARAMETERS:
             return ["savage-dickey", "bridge", "harmonic", "tempering"], count
-        scanned = max(len(one.model.floating) for one in posteriors) == 1
-        return ["importance", *["quadrature"] * scanned, "bridge", "tempering", "harmonic"], count
+        floating = max(len(one.model.floating) for one in posteriors)
+        cheaper = floating == 1 or (not floating and self._thrift < 1)
+        return ["importance", *["quadrature"] * cheaper, "bridge", "tempering", "harmonic"], count
 
     def result(
         self, best: _Comparison, check: _Comparison | None = None, notes: Sequence[str] = ()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 
 from hepinfer.arrays import Array
@@ -24,9 +25,10 @@ def nested(posterior: Posterior, attempt: Attempt) -> Estimate:
 
     def log_ratio(cube: Array) -> float:
         x = base.from_unit(cube)
-        prior = float(base.log_density(x)[0])
+        if base is posterior.prior:
+            return float(posterior.log_likelihood(x)[0])
         value = float(posterior.log_density(x)[0])
-        return value - prior if value > -float("inf") else value
+        return value - float(base.log_density(x)[0]) if value > -math.inf else value
 
     live = max(round(attempt.options.live_points * attempt.effort), 5 * size)
     with warnings.catch_warnings():

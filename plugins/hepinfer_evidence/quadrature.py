@@ -41,7 +41,7 @@ def quadrature(posterior: Posterior, attempt: Attempt) -> Estimate:
             "only one. Use --method importance."
         )
     axes = list(dict.fromkeys([*signal, *posterior.names])) if exact else signal
-    grid = _Grid(posterior, axes, exact, attempt.options.precision)
+    grid = _Grid(posterior, axes, exact, attempt)
     value, error, nodes = grid.integrate(np.empty((1, 0)))
     diagnostics = {"axes": axes, "nodes": len(nodes.points), "quadrature_error": float(error[0])}
     estimate = Estimate(float(value[0]), float(error[0]), None, diagnostics)
@@ -69,12 +69,13 @@ class _Grid:
     """The posterior on some axes, with any other parameters integrated by Laplace's method."""
 
     def __init__(
-        self, posterior: Posterior, axes: list[str], exact: bool, precision: float | None
+        self, posterior: Posterior, axes: list[str], exact: bool, attempt: Attempt
     ) -> None:
         self.posterior, self.axes, self.exact = posterior, axes, exact
         self.space = space = posterior.space
         self.held, self.moves = [space.names.index(name) for name in axes], space.moving(axes)
-        self.order, self.tolerance = (17, 1e-9) if exact else (7, min(2e-3, (precision or 1) / 10))
+        rough = 7, min(2e-3, (attempt.options.precision or 1) / 10)
+        self.order, self.tolerance = (17, 1e-9) if exact and attempt.effort >= 1 else rough
 
     def integrate(self, outer: Array) -> tuple[Array, Array, _Nodes]:
         """For each row of values on the first axes: ln of the integral over the others, its

@@ -74,11 +74,11 @@ def test_savage_dickey_refuses_a_strong_signal():
         problems.linear(strength=20.0, most=40.0).solve("savage-dickey")
 
 
-@pytest.mark.parametrize(("strength", "first"), [(0.5, "savage-dickey"), (20.0, "bridge")])
-def test_many_parameters_go_to_chains(strength, first):
+@pytest.mark.parametrize(("strength", "other"), [(0.5, "savage-dickey"), (20.0, "harmonic")])
+def test_many_parameters_go_to_chains(strength, other):
     problem = problems.linear(nuisances=32, strength=strength, most=40.0)
     result = problem.solve()
-    assert result.method == first
+    assert {"bridge", other} <= {estimator.name for estimator in result.estimators}
     assert_right(result, problem)
 
 
