@@ -15,11 +15,21 @@ from hepinfer.validation import validate
 if TYPE_CHECKING:
     from hepinfer.model.model import Model
     from hepinfer.results.base import Result
+    from hepinfer.results.comparison import Comparison
+    from hepinfer.results.coverage import Coverage
+    from hepinfer.results.evidence import Evidence
     from hepinfer.results.fit import Fit
+    from hepinfer.results.gof import GoodnessOfFit
+    from hepinfer.results.impacts import Impacts
     from hepinfer.results.interval import Interval
     from hepinfer.results.limit import Limit
+    from hepinfer.results.prediction import Prediction
+    from hepinfer.results.predictive import PredictedCounts
+    from hepinfer.results.sample import Sample
     from hepinfer.results.scan import Scan
+    from hepinfer.results.search import Search
     from hepinfer.results.significance import Significance
+    from hepinfer.results.yields import Yields
 
 Answer = TypeVar("Answer", bound="Result", covariant=True)
 
@@ -91,12 +101,12 @@ limit: Verb[Limit] = _verb("limit")
 significance: Verb[Significance] = _verb("significance")
 interval: Verb[Interval] = _verb("interval")
 scan: Verb[Scan] = _verb("scan")
-search = _verb("search")
-evidence = _verb("evidence")
-sample = _verb("sample")
-predict = _verb("predict")
-impacts = _verb("impacts")
-yields = _verb("yields")
-gof = _verb("gof")
-coverage = _verb("coverage")
-compare = _verb("compare")
+search: Verb[Search] = _verb("search")
+evidence: Verb[Evidence] = _verb("evidence")
+sample: Verb[Sample] = _verb("sample")
+predict: Verb[Prediction | PredictedCounts] = _verb("predict")
+impacts: Verb[Impacts] = _verb("impacts")
+yields: Verb[Yields] = _verb("yields")
+gof: Verb[GoodnessOfFit] = _verb("gof")
+coverage: Verb[Coverage] = _verb("coverage")
+compare: Verb[Comparison] = _verb("compare")

@@ -150,9 +150,12 @@ class _Problem(NamedTuple):
 
     def _in_lockstep(self, search: newton.Search, data: Data, evaluations: int) -> None:
         objective, rows = self.objective or self.model.curvature, np.arange(len(search.x))
+        constraints = (self.model.auxiliary.arrays, doubles(data.auxiliary))
         for _ in range(evaluations):
             value, gradient, matrix = objective(search.trial[rows], data.take(rows))
-            newton.advance_dense(search, rows, -value, doubles(-gradient), doubles(matrix))
+            newton.advance_dense(
+                search, rows, -value, doubles(-gradient), doubles(matrix), *constraints
+            )
             rows = rows[search.status[rows] == newton.RUNNING]
             if not len(rows):
                 break

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from iminuit import Minuit
@@ -30,6 +30,15 @@ _MAX_DIRECTIONS = 150
 # The curvature, as a share of its parameters' own, below which a direction counts as flat.
 _FLAT = 1e-11
 MAX_HESSIAN = 6000
+
+
+def migrad(minuit: Minuit, **options: Any) -> Minuit:
+    """MIGRAD without Minuit's own messages, which would land among the results."""
+    level, minuit.print_level = minuit.print_level, -1
+    try:
+        return minuit.migrad(**options)
+    finally:
+        minuit.print_level = max(level, 0)
 
 
 class _Cost:
@@ -79,7 +88,7 @@ def rescue(
     minuit = bounded_minuit(model, x, free, density, model.widths(x, data))
     minuit.strategy, minuit.tol = 0, 0.01
     before = -float(density(x)[0][0])
-    minuit.migrad(ncall=500 + 10 * int(free.sum()), iterate=2, use_simplex=False)
+    migrad(minuit, ncall=500 + 10 * int(free.sum()), iterate=2, use_simplex=False)
     # On a kink no gradient vanishes. Two methods that cannot improve on a point settle it.
     settled = minuit.valid or (
         before - minuit.fval < 1e-4 and not minuit.fmin.has_reached_call_limit
@@ -133,7 +142,7 @@ def confirm(model: Model, x: Array) -> Confirmation:
     nll = -float(model.log_likelihood(x)[0])
     valid, distance = True, 0.0
     if axes.shape[1]:
-        x, nll, valid, distance = _migrad(model, x, nll, inside, axes)
+        x, nll, valid, distance = _polish(model, x, nll, inside, axes)
     names = np.array(model.names)
     unbounded = np.flatnonzero(np.isinf(np.diag(covariance)))
     covariance[unbounded, unbounded] = 0
@@ -171,7 +180,7 @@ def _whiten(hessian: Array) -> tuple[Array, Array]:
     return scale[:, None] * vectors[:, curved] / np.sqrt(values[curved]), flat
 
 
-def _migrad(
+def _polish(
     model: Model, x: Array, nll: float, inside: Array, axes: Array
 ) -> tuple[Array, float, bool, float]:
     if axes.shape[1] > _MAX_DIRECTIONS:
@@ -199,7 +208,7 @@ def _migrad(
         hessian=lambda _: np.eye(size),
     )
     minuit.errors, minuit.strategy = 1.0, 0
-    minuit.migrad(ncall=200, iterate=1, use_simplex=False)
+    migrad(minuit, ncall=200, iterate=1, use_simplex=False)
     if minuit.fval < -1e-6:
         valid = minuit.valid or minuit.fval > -1e-3
         return place(np.array(minuit.values)), nll + minuit.fval, valid, minuit.fmin.edm

@@ -217,16 +217,35 @@ def _leave_saddle(search: Search, x: Array, gradient: Array, h: Curvature, step:
     return found
 
 
+@inner
+def _steady(
+    constraints: Constraints, x: Array, measured: Array, gradient: Array, diagonal: Array
+) -> None:
+    """Add the curvature with which a falling Poisson factor lands on its minimum, not beyond 0."""
+    for c in range(len(measured)):
+        p = constraints.parameter[c]
+        if constraints.tau[c] > 0.0 and x[p] > 0.0 and measured[c] < 10.0:
+            diagonal[p] += max(gradient[p], 0.0) / x[p]
+
+
 @kernel
 def advance_dense(
-    search: Search, rows: Array, values: Array, gradients: Array, matrices: Array
+    search: Search,
+    rows: Array,
+    values: Array,
+    gradients: Array,
+    matrices: Array,
+    constraints: Constraints,
+    auxiliary: Array,
 ) -> None:
     """`advance` the searches in ``rows``, given dense curvature matrices."""
-    zeros, none = np.zeros(gradients.shape[1]), np.zeros(0)
+    diagonal, bend, none = np.zeros(gradients.shape[1]), np.zeros(gradients.shape[1]), np.zeros(0)
     row_start, column = np.zeros(1, np.int64), np.zeros(0, np.uint32)
-    for i in range(len(rows)):
-        h = Curvature(zeros, zeros, matrices[i], row_start, column, none, none)
-        advance(search, rows[i], values[i], gradients[i], h)
+    for i, k in enumerate(rows):
+        diagonal.fill(0.0)
+        _steady(constraints, search.trial[k], auxiliary[k % len(auxiliary)], gradients[i], diagonal)
+        h = Curvature(diagonal, bend, matrices[i], row_start, column, none, none)
+        advance(search, k, values[i], gradients[i], h)
 
 
 @kernel
@@ -257,11 +276,7 @@ def minimise_templates(
             if not far:
                 pull_back(layout, out.second, out.residual, bend)
             value += constraints_deviance(constraints, x, measured, gradient, diagonal)
-            for c in range(len(measured)):
-                # With this, a falling Poisson factor lands on its own minimum, not beyond 0.
-                p = constraints.parameter[c]
-                if constraints.tau[c] > 0.0 and x[p] > 0.0 and measured[c] < 10.0:
-                    diagonal[p] += max(gradient[p], 0.0) / x[p]
+            _steady(constraints, x, measured, gradient, diagonal)
             advance(search, k, value, gradient, h)
             if far and search.status[k] == CONVERGED:  # only second derivatives show a saddle
                 search.status[k] = RUNNING
