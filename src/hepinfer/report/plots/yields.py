@@ -179,7 +179,7 @@ def _draw(result: Yields, gather: partial[_Bins]) -> Figure:
         labels.append("Uncertainty")
     _fit_height(axes, total, np.fmax(total + errors, _poisson(bins.observed)[1]), scale)
     if np.isfinite(bins.observed).any():
-        handles.insert(0, _points(axes, bins, scale, empty=axes.get_yscale() != "log"))
+        handles.insert(0, _points(axes, bins, scale, empty_bars=axes.get_yscale() != "log"))
         labels.insert(0, "Data" if result.data == "observed" else "Asimov data")
     columns = 3 if max(map(len, labels)) <= 14 else 2
     headroom(axes, 0.06 + 0.072 * math.ceil(len(labels) / columns))
@@ -200,12 +200,12 @@ def _poisson(counts: Array) -> tuple[Array, Array]:
     return low, gammaincinv(counts + 1, ndtr(1))
 
 
-def _points(axes: Axes, bins: _Bins, scale: Array, *, empty: bool) -> Any:
+def _points(axes: Axes, bins: _Bins, scale: Array, *, empty_bars: bool) -> Any:
     low, high = _poisson(bins.observed)
     x, y = (bins.edges[1:] + bins.edges[:-1]) / 2, bins.observed * scale
-    if not empty:
-        y[bins.observed == 0] = np.nan
     bars = np.abs([y - low * scale, high * scale - y])
+    if not empty_bars:
+        bars[:, bins.observed == 0] = 0
     crowded = len(x) > 50
     return axes.errorbar(x, y, bars, fmt="ko", lw=0.6 if crowded else 1, ms=2.2 if crowded else 4)
 
@@ -230,7 +230,7 @@ def _ratio(axes: Axes, bins: _Bins, total: Array, errors: Array, signal: Array) 
     if share.any():
         axes.stairs(1 - share, bins.edges, baseline=None, color=RED, linewidth=1.2)
     axes.axhline(1, color="k", linewidth=0.8)
-    _points(axes, bins, inverse, empty=False)
+    _points(axes, bins, inverse, empty_bars=False)
     ratios = bins.observed * inverse
     distances = np.nan_to_num(np.abs(ratios - 1)) + np.sqrt(inverse)
     reach = 1.15 * np.nanmax(np.concatenate([distances, errors * inverse, share, [1e-4]]))
