@@ -74,8 +74,9 @@ def rows(quick):
             theirs=whole + sampling * max(needed / size - 1, 0),
             target=10,
             agrees=abs(limit - ours["limit"]) < 4 * math.hypot(error, ours["error"]),
-            method=f"Warm-up included, imports not. NUTS ran one chain of {draws} draws, extrapolated to the "
-            f"{needed:.0f} effective draws that 1% takes at the cost of its gradients alone.",
+            method=f"Warm-up included, imports not. NUTS ran one chain of {draws} draws, "
+            f"extrapolated to the {needed:.0f} effective draws that 1% takes, at the cost of its "
+            "gradients alone.",
             peak_mb=run.peak_mb,
         )
 

@@ -19,15 +19,22 @@ from hepinfer_integration import quadrature
 
 Answer = TypeVar("Answer", Limit, Interval)
 
-_FEW_NUISANCES = 3
+_SMALL_DATA = 100
 # Tempering costs tens of chains for each one, which only small models can spare unasked.
 _TEMPERING_UP_TO = 30
+
+
+def _few(model: Model, nuisances: int) -> bool:
+    """Whether a lattice beats chains. One of three dimensions needs ten times their evaluations."""
+    if nuisances != 3:
+        return nuisances < 3
+    return sum(part.size for part in model.observed.parts) <= _SMALL_DATA
 
 
 def _first_that_works(model: Model, run: Callable[[str], Answer]) -> Answer:
     nuisances = int(model.free.sum()) - 1
     plans = {"hmc": f"there are {nuisances} nuisance parameters to integrate over"}
-    if nuisances <= _FEW_NUISANCES and not quadrature.unsuitable(model):
+    if _few(model, nuisances) and not quadrature.unsuitable(model):
         plans = {"quadrature": "the model has few parameters", "hmc": "quadrature did not settle"}
     elif model.floating:
         plans = {"hmc": f"{model.floating[0]} floats and is integrated over"}

@@ -57,8 +57,8 @@ class _Slices:
                 roots = root_of_inverse(precision[:, self.rest[:, None], self.rest])
                 self._known.update(zip(missing, zip(u, roots, strict=True), strict=True))
                 missing = missing[heights == -np.inf]
-        centres, roots = zip(*(self._known[value] for value in values), strict=True)
-        return np.array(centres), np.array(roots)
+        centres, roots = map(np.array, zip(*(self._known[value] for value in values), strict=True))
+        return centres, roots
 
     def log_density(self, points: Array, log_weights: Array, values: Array) -> Array:
         centres, roots = self._frames(values)

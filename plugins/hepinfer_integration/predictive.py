@@ -115,7 +115,10 @@ def _of_counting(
     bins = PredictedBins(
         observed=(seen,),
         p_observed=(float(np.clip(shares @ _at_least(seen, repeat), 0, 1)),),
-        **{name: (found[name],) for name in ("mean", "sd", "low", "high")},
+        mean=(found["mean"],),
+        sd=(found["sd"],),
+        low=(found["low"],),
+        high=(found["high"],),
     )
     return found | {
         "error": float(change[0] + 1e-13 + 10 * marginal.accuracy * found[key]),

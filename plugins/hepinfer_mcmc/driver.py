@@ -49,14 +49,16 @@ def drive(
     with Runner(options, job, "Sampling") as runner, contextlib.suppress(GeneratorExit):
         (state,) = runner.map(warm_up, [None])
         parts, done = [state["u"][:, group] for group in groups], 0
-        figures = {name: state[name].tolist() for name in ("steps", "swaps") if name in state}
+        figures: dict[str, Any] = {
+            name: state[name].tolist() for name in ("steps", "swaps") if name in state
+        }
         while True:
-            length = max(50, min(done // 8, _BLOCK_DOUBLES // (chains * size)))
+            length = max(50, min(done // 16, _BLOCK_DOUBLES // (chains * size)))
             found = runner.map(advance, [({**state, "u": u}, length) for u in parts])
             parts, done = [one["u"] for one in found], done + length
             ratios = [one["log_ratios"] for one in found if "log_ratios" in one]
             draws = np.concatenate([one["draws"] for one in found])
-            moved = np.mean(draws[:, 1:, 0] != draws[:, :-1, 0])
+            moved: Any = np.mean(draws[:, 1:, 0] != draws[:, :-1, 0])
             yield Block(
                 draws,
                 divergences=sum(int(one.get("divergences", 0)) for one in found),
@@ -75,7 +77,7 @@ def windows(iterations: int) -> list[int]:
     return [round(share * iterations) for share in (0.15, 0.25, 0.4, 0.2)]
 
 
-def tuned(step: Array, acceptance: Array, target: float, iteration: int) -> Array:
+def tuned(step: Array, acceptance: Array | float, target: float, iteration: int) -> Array:
     """One Robbins-Monro update of a step size, from the acceptance of all chains."""
     return step * np.exp((acceptance - target) * 3 / (1 + iteration / 2) ** 0.8)
 

@@ -16,7 +16,7 @@ from hepinfer.posterior.space import Space
 from hepinfer_mcmc.driver import accepted
 
 # Errors of the energy at which a trajectory is tried again, and at which it has diverged.
-_FAILED, _DIVERGENT = 6.0, 1000.0
+_FAILED, _DIVERGENT = 12.0, 1000.0
 _RETRY_UP_TO = 30
 # What ending beyond a wall counts for in tuning. As a plain rejection it would collapse the step.
 _WALLED = 0.55

@@ -45,7 +45,7 @@ def _iterate(
     return Dynamics(target, space, metric).transition(point, step, steps, rng, retry=retry)
 
 
-def _warm_up(job: Job, _: None, rng: np.random.Generator) -> State:
+def _warm_up(job: Job, task: None, rng: np.random.Generator) -> State:
     space, local = job.space, driver.has_modes(job.space)
     point = _evaluate(space, space.starts(rng, job.chains)[None])
     metric, duration = Metric(space.approximation.root[None]), _QUARTER

@@ -66,7 +66,7 @@ def _warm_up(job: Job, _: None, rng: np.random.Generator) -> State:
         draws = []
         for iteration in range(length):
             u, value, acceptance = _iterate(job, u, value, step * root, rng)
-            step = driver.tuned(step, np.array(acceptance), 0.25 + 0.2 / size, iteration)
+            step = driver.tuned(step, acceptance, 0.25 + 0.2 / size, iteration)
             draws.append(u)
         if stage < len(stages) and not driver.has_modes(space):
             root = _refitted(root, np.vstack(draws[length // 4 :]))

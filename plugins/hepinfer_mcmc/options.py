@@ -11,7 +11,7 @@ from hepinfer.plugin import Many, Options
 
 
 class WarmupOptions(Options):
-    warmup: int = Field(160, ge=40, le=100_000)
+    warmup: int = Field(120, ge=40, le=100_000)
     """Iterations of burn-in, during which the sampler adapts."""
 
 

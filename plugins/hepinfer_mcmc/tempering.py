@@ -71,7 +71,7 @@ class _Ladder:
         u = np.concatenate([self._from_base(rng), self.u])
         values, slopes = self._ends(u)
         ratios = np.fmax(values[1] - values[0], -np.inf)
-        usable = np.isfinite(slopes).all(axis=(0, 3))
+        usable = np.isfinite(slopes.sum(axis=(0, 3)))
         order, columns = np.indices(ratios.shape)
         gaps = np.diff(self.betas)[:, None]
         for first in (0, 1):

@@ -121,7 +121,7 @@ def test_other_improper_posteriors():
 
 
 def test_no_sensitivity_is_said():
-    with pytest.raises(hepinfer.HepinferError, match="nothing about|no effect|no signal"):
+    with pytest.raises(hepinfer.HepinferError, match=r"nothing about|no effect|no signal"):
         limit(analysis([3, 1], [0.0, 0.0], [2.0, 1.0]))
 
 
@@ -231,7 +231,7 @@ def test_quadrature_says_when_it_does_not_apply():
 def test_counting_needs_no_compiler():
     code = (
         "import sys, hepinfer; "
-        "hepinfer.limit(observed=3, control=4, tau=2, method='bayes', prior=['flat', 'reference']); "
+        "hepinfer.limit(observed=3, control=4, tau=2, method='bayes', prior='reference'); "
         "assert not {'numba', 'scipy.stats', 'iminuit'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -35,8 +35,6 @@ class Posterior:
 
     Attributes
     ----------
-    model
-        The model with all its priors in ``spec.priors``, and its ranges cut to them.
     names, free
         The free parameters, and their positions.
     label, notes
@@ -48,16 +46,20 @@ class Posterior:
     def __init__(
         self, model: Model, prior: Any = None, priors: Mapping[str, Any] | None = None
     ) -> None:
-        self.model = with_priors(model, prior, priors)
-        self.prior = JointPrior(self.model)
+        self.prior = JointPrior(with_priors(model, prior, priors))
         self.names, self.free = self.prior.names, np.flatnonzero(model.free)
         self.priors: tuple[Prior, ...] = self.model.spec.priors
         self.label, self.notes = prior_label(self.model), self.model.spec.notes
         self.tail_share, self._checked = 0.0, False
 
     def __getstate__(self) -> dict[str, Any]:
-        # A space holds its posterior, and the digests of checkpoints cannot follow a cycle.
-        return {name: value for name, value in vars(self).items() if name != "space"}
+        # The digests of checkpoints cannot follow a cycle, and go through each copy of a model.
+        return {name: value for name, value in vars(self).items() if name not in ("space", "joint")}
+
+    @property
+    def model(self) -> Model:
+        """The model with all its priors in ``spec.priors``, and its ranges cut to them."""
+        return self.prior.model
 
     @property
     def improper(self) -> tuple[str, ...]:

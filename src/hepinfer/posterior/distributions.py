@@ -56,7 +56,7 @@ class Distribution(abc.ABC):
         return self._snapped(p[16], 1e-5)
 
     def shortest(self, cl: float) -> tuple[float, float]:
-        """The shortest interval of probability ``cl``: its ends are equally dense, or on a bound."""
+        """The shortest interval that holds ``cl``: its ends are equally dense, or on a bound."""
         p = np.linspace(_EDGE, 1 - _EDGE, 129) * (1 - cl)
         best = int(np.argmin(self.quantile(p + cl) - self.quantile(p)))
         left, right = p[max(best - 1, 0)], p[min(best + 1, len(p) - 1)]

@@ -89,7 +89,7 @@ def restricted(factors: Sequence[Prior], low: float, high: float) -> Distributio
     marks = marks or [*-_DECADES, 0.0, *_DECADES, *spread_over(low, high, 32)]
     try:
         return distributions.Tabulated(
-            lambda x: sum(f.log_density(x[:, None]) for f in factors), low, high, marks
+            lambda x: np.sum([f.log_density(x[:, None]) for f in factors], axis=0), low, high, marks
         )
     except distributions.ImproperError:
         return None
@@ -229,4 +229,4 @@ class JointPrior:
 
 def within(model: Model, x: Array) -> Array:
     """Which points lie within the ranges."""
-    return ((x >= model.low) & (x <= model.high)).all(axis=1)
+    return np.asarray(((x >= model.low) & (x <= model.high)).all(axis=1))

@@ -84,7 +84,7 @@ def run_chains(sampler: Sampler, model: Model, options: SampleOptions) -> Sample
             _refuse_if_hopeless(need, why, total, divergences, options)
             if need <= 1:
                 break
-            due = min(total * min(max(need, 1.15), 3), options.max_draws)
+            due = min(total * min(max(need, 1.08), 3), options.max_draws)
         else:
             raise NoAnswerError("The sampler stopped before it converged. Use --method hmc.")
     draws = kept.array().transpose(1, 2, 0)
@@ -152,8 +152,8 @@ def _refuse_if_hopeless(
     foreseen = total > options.max_draws / 50 and total * need > 3 * options.max_draws
     if need > 1 and (total >= options.max_draws or foreseen):
         raise NoAnswerError(
-            f"The chains do not converge within {options.max_draws:,} draws: after {total:,}, {why}. "
-            "Raise --max-draws or --precision; for several modes use --method tempering."
+            f"The chains do not converge within {options.max_draws:,} draws: after {total:,}, "
+            f"{why}. Raise --max-draws or --precision; for several modes use --method tempering."
         )
 
 

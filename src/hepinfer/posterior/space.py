@@ -12,6 +12,7 @@ from hepinfer.arrays import Array, doubles
 from hepinfer.errors import NoAnswerError
 from hepinfer.fitting.minimise import minimise
 from hepinfer.model.data import Data
+from hepinfer.model.model import Model
 from hepinfer.posterior.laplace import Approximation, approximate, root_of_inverse
 from hepinfer.posterior.warp import bend, unwarp, warp
 
@@ -35,7 +36,7 @@ class Space:
 
     def __init__(self, posterior: Posterior) -> None:
         self.posterior, self.names, self.free = posterior, posterior.names, posterior.free
-        self.joint = joint = posterior.joint
+        joint = posterior.joint
         self.low, self.high = joint.low[self.free], joint.high[self.free]
         self.floating = np.array([self.names.index(name) for name in joint.floating], dtype=int)
         self._constant = posterior.log_constant
@@ -45,6 +46,11 @@ class Space:
         self._softened = Data(softened, joint.observed.auxiliary)
         self.batch = max(1, _BATCH_DOUBLES // max(len(joint.names), *(p.size for p in softened)))
         self._settle(self._first_point())
+
+    @property
+    def joint(self) -> Model:
+        """The model whose likelihood is the posterior."""
+        return self.posterior.joint
 
     def _first_point(self) -> Array:
         """The best of the start values, the prior's median and the likelihood's maximum."""
