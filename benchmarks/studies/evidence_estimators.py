@@ -59,9 +59,9 @@ def cell(problem, method, counter):
     cost = float(f"{counter.points:.2g}")
     text = f"{result.log_bayes_factor - problem.truth:+.1g}{error}; {cost:,.0f}"
     return text + "".join(
-        f" ({rival.name}: {rival.value - problem.truth:+.2g})"
+        f" ({rival.value - problem.truth:+.2g})"
         for rival in result.estimators[1:]
-        if rival.error is None
+        if rival.error is None and method != "auto"
     )
 
 
