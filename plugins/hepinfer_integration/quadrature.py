@@ -24,8 +24,8 @@ from hepinfer.results.limit import Limit
 from hepinfer_integration import lattice
 from hepinfer_integration.counting import CountingPosterior, count_quantile
 
-# Finer lattices are tried while they are this small, even if the precision is met.
-_CHEAP_POINTS = 500
+# Finer lattices are tried, even if the precision is met, while points × data size is this small.
+_CHEAP, _LEAST_COST = 200_000, 400
 _PRECISION = 1e-3
 
 Reading = Callable[[Distribution], tuple[float, ...]]
@@ -65,7 +65,8 @@ def _solve(model: Model, reading: Reading, precision: float | None) -> _Solution
     posterior = Posterior(model)
     posterior.check()
     log_prior = functools.partial(posterior.log_prior_along, model.poi)
-    values, changes, share = None, [0.0], math.inf
+    values, changes, share = None, [], math.inf
+    size = max(sum(part.size for part in model.observed.parts), _LEAST_COST)
     for marginal, points in lattice.marginals(posterior):
         found = _read(marginal, reading, log_prior=log_prior, notes=posterior.notes)
         if not points:
@@ -73,12 +74,12 @@ def _solve(model: Model, reading: Reading, precision: float | None) -> _Solution
         if values is not None:
             changes.append(float(np.abs(np.subtract(found.values, values)).max()))
             # Two lattices may agree by chance, so the change before also counts.
-            error = max(changes[-1], changes[-2] / 30)
+            error = max(changes[-1], changes[-2] / 30) if changes[1:] else 3 * changes[0]
             error += found.error * (1 + 30 * posterior.tail_share / marginal.accuracy)
             found = replace(found, error=error)
             share = error / (np.ptp(found.values) or max(abs(found.values[0]), _width(marginal)))
-            settled = share < 2e-5 or (points > _CHEAP_POINTS and share < (precision or _PRECISION))
-            if settled and len(changes) > 2 and share < (precision or 1):
+            cheap, goal = points * size < _CHEAP, precision or _PRECISION
+            if share < goal and (not cheap or (share < 2e-5 and changes[1:])):
                 break
         values = found.values
     if not share <= (precision or credible.PRECISION):

@@ -65,7 +65,15 @@ def test_higgs_to_four_leptons():
 @pytest.mark.parametrize("case", reference_cases("workspaces", lambda case: "bayes_limit" in case))
 def test_workspace_limits(case):
     path = REAL / "workspaces" / case["file"]
-    found = hepinfer.limit(path, method="bayes", prior="uniform:0:20", precision=0.02)
+    found = hepinfer.limit(path, method="bayes", prior="uniform:0:20", precision=0.02, chains=8)
     assert found.error <= 0.02 * found.limit
     spread = math.hypot(found.error, case["bayes_limit_error"])
     assert found.limit == pytest.approx(case["bayes_limit"], abs=3.5 * spread)
+
+
+@pytest.mark.real_data
+def test_a_negative_yield_that_cancels_the_signal_does_not_trap_the_chains():
+    path = REAL / "workspaces/erjr.json.gz"
+    found = hepinfer.limit(path, method="bayes", precision=0.02, max_draws=100_000)
+    # The value of a run of 270,000 draws without retried trajectories.
+    assert found.limit == pytest.approx(0.897, abs=3.5 * math.hypot(found.error, 0.005))

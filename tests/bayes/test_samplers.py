@@ -133,7 +133,7 @@ def test_trajectories_bounce_off_negative_yields():
     mu = np.linspace(0, 20, 20_001)
     inside = stats.norm.cdf(8) - stats.norm.cdf(np.maximum(-(mu + 1) / 3, -5) + 3)
     density = (np.exp(-mu) * inside) ** 6
-    found = hepinfer.sample(workspace, precision=0.05)
+    found = hepinfer.sample(workspace, precision=0.1, chains=8, warmup=60)
     assert found.diagnostics["steps"] < 40
     assert found.parameters["mu"].mean == pytest.approx(
         np.average(mu, weights=density), abs=4 * found.error

@@ -110,6 +110,7 @@ class CountingReference(Prior):
 
     experiment: Counting
     _background: Array = field(init=False, compare=False, repr=False)
+    _variance: float = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         low, high = counting.count_range(*counting.background_range(self.experiment, 6.5))
@@ -120,7 +121,9 @@ class CountingReference(Prior):
             )
         unit = replace(self.experiment, signal=1.0)
         chances = np.exp(counting.log_marginal(unit, np.arange(low, high + 1.0), 0.0))
+        offsets = np.arange(len(chances)) - np.arange(len(chances)) @ chances
         object.__setattr__(self, "_background", chances)
+        object.__setattr__(self, "_variance", float(offsets**2 @ chances))
 
     def log_density(self, values: Array) -> Array:
         signals = values[:, 0] * self.experiment.signal
@@ -130,8 +133,8 @@ class CountingReference(Prior):
     def _information(self, signal: float) -> float:
         if not signal >= 0:
             return 0.0
-        if signal > 1e9:  # the count is Gaussian, and the background's variance is negligible
-            return 1 / signal
+        if signal > max(1e6, 1e3 * self._variance) or signal > 1e10:  # the count is Gaussian
+            return 1 / (signal + self._variance)
         low, high = counting.count_range(signal, signal)
         poisson = np.exp(counting.log_poisson(np.arange(low, high + 1.0), signal))
         size = len(poisson) + len(self._background) - 1
