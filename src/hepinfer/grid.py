@@ -34,7 +34,7 @@ def limit_grid(
         raise InputError("Option 'patch' is used only with a pyhf workspace. Leave it out.")
     workspace = source if isinstance(source, Mapping) else patches.read_json(Path(str(source)))
     workspace = patches.apply(workspace, earlier, None)
-    patchset.verify(workspace, last)
+    patchset.verify(workspace, patches.origin_of(last))
     points = {entry.metadata.name: entry.metadata.values for entry in patchset.patches}
     began = time.perf_counter()
     local = {key: value for key, value in asking.items() if key not in ("scheduler", "workers")}
@@ -49,7 +49,9 @@ def limit_grid(
             assert isinstance(limit, Limit)
             limits[name] = limit
     if not limits:
-        raise NoAnswerError(f"No signal of {last} has a limit. {next(iter(failures.values()), '')}")
+        raise NoAnswerError(
+            f"No signal of the patchset has a limit. {next(iter(failures.values()), '')}"
+        )
     return LimitGrid(
         limits=limits,
         labels=patchset.metadata.labels,

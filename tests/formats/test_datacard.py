@@ -264,6 +264,11 @@ def test_untidy_cards_give_the_same_model(card):
         (COUNTING + "x gmN 4 - 0.5\n", "is not the rate"),
         (COUNTING + "k rateParam a bgk 1\n", "no process matches"),
         (COUNTING + "k rateParam a bkg @0 j\nj rateParam a sig @0 k\n", "depends on itself"),
+        pytest.param(
+            COUNTING + "".join(f"k{i + 1} rateParam a bkg @0 k{i}\n" for i in range(70)),
+            "more than 64 formulas",
+            id="chain",
+        ),
         (COUNTING + "jes shape - 1\n", "needs an Up and a Down"),
         (COUNTING.replace("kmax *", "kmax 2") + "x lnN 1.1 -\n", "kmax is 2"),
         ("shpes * * shapes.root $PROCESS\n" + COUNTING, "Did you mean 'shapes'"),

@@ -172,6 +172,11 @@ def test_measurements_are_chosen_by_name():
         ),
         (simple([1], [5], [5], modifier("normsys", "mu", {"hi": 1, "lo": 1})), "share its name"),
         (simple([1], [5], [5], modifier("lumi", "lumi")), "'lumi' needs"),
+        (simple([1], [5], [5]) | {"observations": [{"name": "SR"}]}, "Did you mean 'SR'"),
+        (
+            simple(*[[1] * 300] * 3, *(modifier("shapefactor", f"f{i}") for i in range(70))),
+            "'background': the model passes the limit",
+        ),
         ({"channels": [], "observations": 3}, "wrong form"),
     ],
 )
@@ -255,6 +260,13 @@ def test_impossible_settings_are_refused(setting):
 def test_a_parameter_without_room_is_fixed():
     fits = [configured({"name": "k"} | how) for how in ({"bounds": [[1, 1]]}, {"fixed": True})]
     assert hepinfer.fit(fits[0]).twice_nll == hepinfer.fit(fits[1]).twice_nll
+
+
+def test_patches_and_patchsets_from_python():
+    patch = [{"op": "replace", "path": "/observations/0/data/0", "value": 9}]
+    patchset = {"patches": [{"metadata": {"name": "nine"}, "patch": patch}]}
+    for options in ({"patch": patch}, {"patch": patchset, "patch_name": "nine"}):
+        assert hepinfer.load(simple([1], [5], [5]), **options).spec.channels[0].observed == [9]
 
 
 def test_a_patch_cannot_fill_the_memory():

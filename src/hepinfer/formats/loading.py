@@ -102,6 +102,8 @@ def _kind(source: Source) -> str:
         return "workspace" if isinstance(source.get("channels"), list) else "analysis"
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"A {type(source).__name__} is no model. Give a path or a mapping.")
+    if "://" in os.fspath(source):
+        raise InputError(f"{source}: a model is read from a local file. Download it first.")
     name = Path(source).name.lower()
     if name.endswith(".root"):
         raise InputError(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from hepinfer.plugin.options import Assignments, Many, Span
 from hepinfer.validation import Strict
@@ -14,10 +14,19 @@ Finite = Annotated[float, Field(allow_inf_nan=False)]
 Count = Annotated[float, Field(ge=0, le=1e15)]
 
 
+def _one_patch(given: Any) -> Any:
+    """A list of operations is one patch, and not several."""
+    first = given[0] if isinstance(given, list) and given else None
+    return [given] if isinstance(first, dict) and "op" in first else given
+
+
+Patches = Annotated[Many[Path | list[dict[str, Any]] | dict[str, Any]], BeforeValidator(_one_patch)]
+
+
 class ModelOptions(Strict):
     """How to read a model and what to override in it."""
 
-    patch: Many[Path | list[dict[str, Any]]] = ()
+    patch: Patches = ()
     """A JSON patch or patchset to apply to a pyhf workspace."""
     patch_name: str | None = None
     """The patch to take from a patchset. Without it, `limit` does them all."""

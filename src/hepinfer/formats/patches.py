@@ -15,7 +15,7 @@ from hepinfer.errors import InputError, nearest
 from hepinfer.files import read_text
 from hepinfer.validation import validate
 
-Patch = Path | list[dict[str, Any]]
+Patch = Path | list[dict[str, Any]] | dict[str, Any]
 # Each copy can double a workspace, so a short patch could fill the memory.
 MAX_COPIED_BYTES = 16 * 2**20
 
@@ -68,17 +68,28 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path}: nested too deeply to be a model. Check the file.") from None
 
 
+def origin_of(patch: Patch) -> str:
+    """A patch as messages call it."""
+    return str(patch) if isinstance(patch, Path) else "The patch"
+
+
 def read_patch(patch: Patch) -> list[dict[str, Any]] | Patchset:
     """The operations of a JSON patch, or a patchset."""
     content = read_json(patch) if isinstance(patch, Path) else patch
     if isinstance(content, list):
         return content
     if not isinstance(content, dict):
-        raise InputError(f"{patch}: neither a JSON patch nor a patchset. Check the file.")
-    patchset = validate(Patchset, content, lambda at: f"{patch}, at {'/'.join(map(str, at))}")
+        raise InputError(
+            f"{origin_of(patch)}: neither a JSON patch nor a patchset. Check the file."
+        )
+    patchset = validate(
+        Patchset, content, lambda at: f"{origin_of(patch)}, at {'/'.join(map(str, at))}"
+    )
     for name, count in Counter(entry.metadata.name for entry in patchset.patches).items():
         if count > 1:
-            raise InputError(f"{patch}: {count} patches are named {name!r}. Rename them.")
+            raise InputError(
+                f"{origin_of(patch)}: {count} patches are named {name!r}. Rename them."
+            )
     return patchset
 
 
@@ -86,7 +97,7 @@ def apply(workspace: Any, patches: Sequence[Patch], name: str | None) -> Any:
     """``workspace`` after each patch; of a patchset, the one called ``name``."""
     named = False
     for patch in patches:
-        content, origin = read_patch(patch), patch if isinstance(patch, Path) else "The patch"
+        content, origin = read_patch(patch), origin_of(patch)
         if isinstance(content, Patchset):
             entries = {entry.metadata.name: entry.patch for entry in content.patches}
             if name is None or name not in entries:

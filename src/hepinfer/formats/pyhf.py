@@ -11,6 +11,7 @@ import numpy as np
 
 from hepinfer.arrays import Array
 from hepinfer.errors import InputError, nearest
+from hepinfer.formats.limits import check_parameters
 from hepinfer.model.parameters import (
     MC_STATISTICS,
     Constraint,
@@ -68,9 +69,12 @@ class _Reader:
     def __init__(self) -> None:
         self.place = "the workspace"
         self.families: dict[str, _Family] = {}
+        self.per_bin = 0
 
     def read(self, workspace: Mapping[str, Any], measurement: str | None) -> Specification:
         observed = {entry["name"]: entry for entry in workspace["observations"]}
+        if len(observed) < len(workspace["observations"]):
+            raise InputError("A channel has two entries in 'observations'. Keep one.")
         measurements = {entry["name"]: entry["config"] for entry in workspace["measurements"]}
         name = measurement or next(iter(measurements), "")
         if name not in measurements:
@@ -78,9 +82,11 @@ class _Reader:
         channels = []
         for channel in sorted(workspace["channels"], key=lambda entry: entry["name"]):
             samples = tuple(self._sample(channel["name"], entry) for entry in channel["samples"])
-            self.place = f"the observations of channel {channel['name']!r}"
-            data = _numbers(observed[channel["name"]]["data"])
-            channels.append(Channel(_name(channel), data, samples))
+            if (label := _name(channel)) not in observed:
+                others = nearest(label, map(str, observed))
+                raise InputError(f"Channel {label!r} has no entry in 'observations'. {others}")
+            self.place = f"the observations of channel {label!r}"
+            channels.append(Channel(label, _numbers(observed[label]["data"]), samples))
         self.place = f"measurement {name!r}"
         config = measurements[name]
         settings = {entry["name"]: entry for entry in config["parameters"]}
@@ -134,9 +140,15 @@ class _Reader:
             return Variation(name, _numbers(data["hi_data"]), _numbers(data["lo_data"]))
         if kind in ("normfactor", "lumi"):
             return Factor(name)
-        if channel not in family.offsets:  # a shapefactor is shared by channels, the rest extend
-            family.offsets[channel] = 0 if kind == "shapefactor" else family.size
-            family.size = max(family.size, family.offsets[channel] + len(nominal))
+        if kind == "shapefactor" and family.size:  # shared by channels, where the rest extend
+            if family.size != len(nominal):
+                raise ValueError(f"{name!r} has {family.size} bins elsewhere")
+            family.offsets[channel] = 0
+        elif channel not in family.offsets:
+            family.offsets[channel] = family.size
+            family.size += len(nominal)
+            self.per_bin += len(nominal)
+            check_parameters(self.per_bin, f"In {self.place}")
         if kind != "shapefactor":
             errors = _numbers(entry["data"])
             if len(errors) != len(nominal) or not np.isfinite(errors).all():
@@ -207,7 +219,8 @@ def _parameters(name: str, family: _Family, settings: Mapping[str, Any]) -> list
         Parameter(
             f"{name}[{b}]" if family.size else name,
             float(starts[b]),
-            *map(float, (ranges[b][0], ranges[b][1])),
+            float(ranges[b][0]),
+            float(ranges[b][1]),
             fixed=fixed or bool(ranges[b][0] == ranges[b][1] or not usable[b]),
             constraint=constraints[b],
             group=MC_STATISTICS if family.kind == "staterror" else None,

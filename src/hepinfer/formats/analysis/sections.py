@@ -63,8 +63,8 @@ def _ordered(ends: tuple[float, float]) -> tuple[float, float]:
 
 Text = Annotated[str, Field(min_length=1), BeforeValidator(_as_text)]
 Texts = Annotated[list[Text], BeforeValidator(_as_list)]
-Number = Annotated[float, BeforeValidator(_not_boolean)]
-Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_boolean)]
+Number = Annotated[float, Field(ge=-LARGEST, le=LARGEST), BeforeValidator(_not_boolean)]
+Positive = Annotated[float, Field(gt=0, le=LARGEST), BeforeValidator(_not_boolean)]
 End = Annotated[float, Field(allow_inf_nan=True)]
 Range = Annotated[tuple[End, End], BeforeValidator(_open_ends), AfterValidator(_ordered)]
 

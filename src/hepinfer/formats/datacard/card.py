@@ -102,7 +102,8 @@ def parse(path: Path) -> Card:
             f"{path}: not a datacard, which needs a `bin` line, two `process` lines and a `rate` "
             "line. An analysis file ends in .yaml, a workspace in .json, HistFactory in .xml."
         )
-    _read_columns(card, table["bin"][-1], *table["process"], table["rate"][0])
+    names, ids = table["process"]
+    _read_columns(card, table["bin"][-1], names, ids, table["rate"][0])
     _read_observations(card, table["bin"], table["observation"])
     return card
 

@@ -16,6 +16,7 @@ from hepinfer.formats.datacard.effects import Effect, Effects
 from hepinfer.formats.datacard.nuisances import Nuisances
 from hepinfer.formats.datacard.shapes import Shapes
 from hepinfer.formats.datacard.statistics import add_statistics
+from hepinfer.formats.limits import check_parameters
 from hepinfer.formats.observed import weighted_data_notes
 from hepinfer.formats.selection import Selection, pruned
 from hepinfer.inputs.histogram import Histogram
@@ -93,6 +94,7 @@ class _Builder:
             )
         channel, parameters = add_statistics(channel, weights, statistics.threshold)
         self.parameters |= {parameter.name: parameter for parameter in parameters}
+        check_parameters(len(self.parameters), f"{self.card.path}, bin {name!r}")
         return channel
 
     def _placeholder(self, columns: list[Effects]) -> Histogram:
@@ -216,7 +218,8 @@ class _Builder:
             if raw:
                 ratios = np.ones(2)
             elif np.abs(ratios - 1).max() > 1e-3:
-                modifiers.append(Normalisation(name, *(ratios**strength).tolist(), "exponent"))
+                high, low = (ratios**strength).tolist()
+                modifiers.append(Normalisation(name, high, low, "exponent"))
             templates = (up.values * (scale / ratios[0]), down.values * (scale / ratios[1]))
             variations.append(Variation(name, *templates, scale=strength))
             algorithms.add(effect.kind.startswith("shapeN"))

@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 from hepinfer.errors import InputError, nearest
 from hepinfer.formats.datacard import effects as table
 from hepinfer.formats.datacard.card import Card, Line
+from hepinfer.formats.limits import check_formulas
 from hepinfer.model.formula import Formula
 from hepinfer.model.parameters import GaussianConstraint, Parameter, PoissonConstraint
-from hepinfer.model.specification import Factor, formula_order
+from hepinfer.model.specification import Factor
 
 _BOUNDS = {"lnN": 7.0, "lnU": 1.0, "shape": 4.0, "shapeN": 7.0, "shapeU": 1.0}
 _BOUNDS |= {"shape?": 7.0, "shapeN?": 7.0}
@@ -80,10 +81,7 @@ class Nuisances:
         if "edit" not in kinds:
             counted = sum(kind in (*_BOUNDS, "gmN", "param") for kind in kinds)
             card.check_count("kmax", counted, "systematics")
-        try:
-            formula_order(self.formulas)
-        except InputError as error:
-            raise InputError(f"{card.path}: {error}") from None
+        check_formulas(self.formulas, card.path)
         if mass is not None and any("MH" in formula.names for formula in self.formulas.values()):
             self.parameters.setdefault("MH", Parameter("MH", mass, fixed=True))
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from hepinfer.formats.limits import check_parameters
 from hepinfer.model.parameters import (
     MC_STATISTICS,
     GaussianConstraint,
@@ -31,8 +32,9 @@ def add_statistics(
     total, variance = weights @ yields, np.square(weights) @ errors**2
     shared: list[str | None] = [None] * len(total)
     factors, shifts = np.full((2, *yields.shape), None)
-    parameters = []
+    parameters: list[Parameter] = []
     for b in np.flatnonzero(variance > 0):
+        check_parameters(len(parameters), f"autoMCStats of bin {channel.name!r}")
         name = f"prop_bin{channel.name}_bin{b}"
         if _rounded(total[b] ** 2 / variance[b]) > threshold:
             shared[b] = name

@@ -11,6 +11,7 @@ import numpy as np
 from hepinfer.arrays import Array
 from hepinfer.errors import InputError, nearest
 from hepinfer.formats.histfactory.document import Node, parse
+from hepinfer.formats.limits import check_formulas, check_parameters
 from hepinfer.formats.observed import weighted_data_notes
 from hepinfer.formats.selection import Selection
 from hepinfer.inputs.histogram import Histogram
@@ -43,6 +44,8 @@ def read(path: Path, measurement: str | None, selection: Selection) -> Specifica
     """The model of one measurement of a top-level XML file; by default its first."""
     top = parse(path, "Combination")
     measurements = {node.text("Name"): node for node in top.children("Measurement")}
+    if not measurements:
+        raise top.error("it has no <Measurement>. Add one, with its POI and Lumi.")
     name = measurement or next(iter(measurements), "")
     if name not in measurements:
         raise top.error(f"no measurement {name!r}. {nearest(name, measurements)}")
@@ -56,6 +59,7 @@ def read(path: Path, measurement: str | None, selection: Selection) -> Specifica
         channels = tuple(builder.channel(n, selection.hides(n.text("Name"))) for n in nodes)
         inputs = (str(path), *(str(base / file) for file in listed), *files.locations)
     builder.apply_settings()
+    check_formulas(builder.formulas, path)
     if measurement is None and len(measurements) > 1:
         builder.notes.append(f"Used measurement {name!r}, the first of {list(measurements)}.")
     return Specification(
@@ -112,7 +116,8 @@ class _Builder:
 
     def channel(self, node: Node, blind: bool) -> Channel:
         name, source = node.text("Name"), _source(node, ("", "", ""))
-        samples, counted, nominals = [], {}, []
+        samples: list[Sample] = []
+        counted, nominals = {}, []
         for child in node.children("Sample"):
             nominals.append(self._histogram(child, _source(child, source)))
             nominals[0].check_bins(nominals[-1])
@@ -204,6 +209,7 @@ class _Builder:
             raise node.error(str(error)) from None
 
     def _declare(self, parameter: Parameter) -> str:
+        check_parameters(len(self.parameters), self.measurement.place)
         return self.parameters.setdefault(parameter.name, parameter).name
 
     def _norm_factor(self, node: Node) -> Factor:
