@@ -20,6 +20,8 @@ from hepinfer_frequentist.options import BandOptions, SignificanceOptions
 
 # The change of the signed root that is tolerated. It moves a limit by about 2.5%.
 _ALLOWED = 0.06
+_SMALL, _LARGE = 10, 200  # in units of `toys.effort`
+_FAR = 20.0
 _UNCHECKED = "the model gives no toys, so the large-sample formula could not be checked"
 _NO_ASIMOV = "the model defines no expected data, which the large-sample formula is checked on"
 
@@ -83,7 +85,14 @@ def _measure(asimov: Profile, points: Sequence[Array], z: float, options: Option
 def _by_size(model: Model, small: float, medium: float, large: float) -> float:
     """A precision that is quick to reach for a model of this size."""
     effort = toys.effort(model)
-    return small if effort < 10 else medium if effort < 200 else large
+    return small if effort < _SMALL else medium if effort < _LARGE else large
+
+
+def _out_of_reach(profile: Profile, verdict: Verdict) -> bool:
+    """Whether a large model with many events has a signal so clear that toys without it fail."""
+    plenty = verdict.measures.get("effective_events", 0) >= criterion.ENOUGH_EVENTS
+    large = toys.effort(profile.model) >= _LARGE
+    return not verdict.holds and plenty and large and profile.t(0.0) > _FAR**2
 
 
 def limit(model: Model, options: BandOptions) -> Choice:
@@ -100,6 +109,8 @@ def limit(model: Model, options: BandOptions) -> Choice:
     observed = formula.limit(options.cl, formula.expected_limit(options.cl, 0))
     points = [toys.point_at(profile, observed), formula.null]
     verdict = judge(formula.asimov, points, 1.5, options)
+    if _out_of_reach(profile, verdict):  # CLb is 1, so only the signal's side of the test counts
+        verdict = judge(asimov_profile(profile.model, profile.best.x[0]), points[:1], 1.5, options)
     if verdict.holds:
         return Choice("asymptotic", verdict.reason, verdict.measures)
     measures = {**verdict.measures, "asymptotic_limit": observed}
@@ -120,6 +131,9 @@ def significance(model: Model, options: SignificanceOptions) -> Choice:
         return Choice("toys", _NO_ASIMOV, precision=precision)
     null = profile.fit(0.0).x[0]
     verdict = judge(asimov_profile(profile.model, null), [null], z, options)
+    if _out_of_reach(profile, verdict):
+        reason = f"toys of so large a model do not reach {z:.0f}σ, so Z is only indicative"
+        return Choice("asymptotic", reason, verdict.measures)
     if verdict.holds:
         return Choice("asymptotic", verdict.reason, verdict.measures)
     return Choice("toys", verdict.reason, verdict.measures, precision)

@@ -92,7 +92,7 @@ class ToyCls:
             _expected_log_cls,
             1 - self.cl,
             lambda limits: self.precision * _BAND_TOLERANCE * limits,
-            most=int(np.clip(2 / self.precision**2, 2 * self.pilot, _MAX_BAND_TOYS)),
+            most=int(np.clip(0.8 / self.precision**2, 2 * self.pilot, _MAX_BAND_TOYS)),
         )
         return inversion.solve(guesses, max(self.pilot, 300))
 

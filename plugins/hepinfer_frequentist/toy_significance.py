@@ -91,7 +91,7 @@ def significance(model: Model, options: ToySignificanceOptions) -> Significance:
     # Far out, a rough p still fixes Z to 0.005.
     precision, tail = options.precision or min(0.2, max(PRECISION, 0.005 * root)), Tail()
     first = options.toys or toys.pilot_size(model, precision / 2)
-    most = options.toys or toys.affordable(model, 60, 20_000, 100_000_000)
+    most = options.toys or toys.affordable(model, 60, 5000, 100_000_000)
     with Runner(options, profile.model, "Toys for the significance") as runner:
         generator = toys.Generator(runner)
 

@@ -264,6 +264,13 @@ def test_the_command_gives_the_fixed_keys():
 
 
 @pytest.mark.real_data
+def test_a_measurement_far_from_no_signal_needs_no_toys():
+    model = hepinfer.load(REAL / "workspaces" / "ttbar.json.gz")
+    assert hepinfer.limit(model, expected=False).method == "asymptotic"
+    assert "indicative" in hepinfer.significance(model).reason
+
+
+@pytest.mark.real_data
 def test_weighted_toys_agree_with_plain_ones_on_a_real_workspace():
     model = hepinfer.load(REAL / "workspaces" / "1Lbb.json.gz")
     weighted, plain = (

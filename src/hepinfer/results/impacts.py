@@ -51,7 +51,8 @@ class Impacts(Result):
     groups: dict[str, float] = field(default_factory=dict)
 
     def summary(self) -> str:
-        first = next(iter(self.parameters), None)
+        moving = (n for n, i in self.parameters.items() if i.postfit_up or i.postfit_down)
+        first = next(moving, None)
         return (
             f"{self.poi} = {with_error(self.estimate, self.total)} (statistical "
             f"{show(self.statistical)}, systematic {show(self.systematic)})."
