@@ -1,0 +1,32 @@
+from .errors import HepinferError as HepinferError
+from .errors import InputError as InputError
+from .errors import NoAnswerError as NoAnswerError
+from .formats.export import export as export
+from .formats.loading import load as load
+from .histogramming import histogram as histogram
+from .model.combination import combine as combine
+from .model.custom import from_cost as from_cost
+from .model.custom import from_likelihood as from_likelihood
+from .model.model import Model as Model
+from .overview import inspect as inspect
+from .overview import plugins as plugins
+from .report.page import write_report as write_report
+from .report.running import run as run
+from .results.base import load_result as load_result
+from .verbs import ask as ask
+from .verbs import compare as compare
+from .verbs import coverage as coverage
+from .verbs import evidence as evidence
+from .verbs import fit as fit
+from .verbs import gof as gof
+from .verbs import impacts as impacts
+from .verbs import interval as interval
+from .verbs import limit as limit
+from .verbs import predict as predict
+from .verbs import sample as sample
+from .verbs import scan as scan
+from .verbs import search as search
+from .verbs import significance as significance
+from .verbs import yields as yields
+
+__version__: str
