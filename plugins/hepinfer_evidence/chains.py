@@ -160,7 +160,8 @@ def _draw(posterior: Posterior, attempt: Attempt, sampler: str = "hmc") -> tuple
     """Converged chains, and their draws as full points of shape (chains, length, P)."""
     model, options = posterior.model, attempt.options
     count = attempt.draws(_DRAWS + _DRAWS_PER_PARAMETER * len(posterior.names))
-    own = {"prior": None, "priors": {}, "precision": None, "draws": count, "goal": _met}
+    own: dict[str, Any] = {"prior": None, "priors": {}, "precision": None}
+    own |= {"draws": count, "goal": _met}
     if "max_draws" not in options.model_fields_set:  # another estimator may do what chains cannot
         own["max_draws"] = min(_PATIENCE * max(count, _DRAWS), options.max_draws)
     try:

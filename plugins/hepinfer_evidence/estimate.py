@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -61,7 +62,7 @@ class Estimate:
     error: float | None
     cloud: Cloud | None = None
     diagnostics: dict[str, Any] = field(default_factory=dict)
-    others: dict[str, Point] = field(default_factory=dict)
+    others: Mapping[str, Point] = field(default_factory=dict)
 
     @property
     def point(self) -> Point:

@@ -110,4 +110,4 @@ def _merged(weights: Array, centres: Array, roots: Array) -> tuple[float, Array,
     # Stacked roots keep the digits that squaring them would lose.
     rows = np.concatenate([roots.swapaxes(1, 2), (centres - centre)[:, None]], axis=1)
     stacked = (rows * np.sqrt(share)[:, None, None]).reshape(-1, len(centre))
-    return weights.sum(), centre, np.linalg.qr(stacked, mode="r").T
+    return weights.sum(), centre, np.transpose(np.linalg.qr(stacked, mode="r"))

@@ -44,7 +44,8 @@ def quadrature(posterior: Posterior, attempt: Attempt) -> Estimate:
     grid = _Grid(posterior, axes, exact, attempt)
     value, error, nodes = grid.integrate(np.empty((1, 0)))
     diagnostics = {"axes": axes, "nodes": len(nodes.points), "quadrature_error": float(error[0])}
-    estimate = Estimate(float(value[0]), float(error[0]), None, diagnostics)
+    rounding = 1e-14 * (1 + abs(value[0])) if len(nodes.points) else 0.0
+    estimate = Estimate(float(value[0]), float(error[0] + rounding), None, diagnostics)
     if exact or not len(nodes.points):
         return estimate
     weights, control = grid.corrections(nodes, attempt.draws(_DRAWS), attempt.rng())
