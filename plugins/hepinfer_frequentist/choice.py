@@ -99,7 +99,7 @@ def limit(model: Model, options: BandOptions) -> Choice:
     """The method for a CLs limit."""
     if no_toys(model):
         return Choice("asymptotic", _UNCHECKED)
-    precision = _by_size(model, 0.005, 0.01, 0.015)
+    precision = _by_size(model, 0.005, 0.01, 0.02)
     if no_asimov(model):
         return Choice("toys", _NO_ASIMOV, precision=precision)
     profile = Profile(tested_range(model))

@@ -24,7 +24,9 @@ def compare(model: Model, options: CompareOptions) -> Comparison:
     for question, backend in methods:
         if backend.name in options.skip:
             continue
-        more = {"expected": False} if "expected" in backend.options.model_fields else {}
+        more: dict[str, Any] = dict.fromkeys(
+            {"expected"} & backend.options.model_fields.keys(), False
+        )
         try:
             if objection := unsuitable(question, backend.name, model, options):
                 raise InputError(objection)

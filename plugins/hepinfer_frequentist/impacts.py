@@ -123,7 +123,7 @@ def _groups(model: Model, nuisances: list[int], options: ImpactOptions) -> dict[
             groups.setdefault(name, []).append(i)
     names = {model.names[i]: i for i in nuisances}
     for group, patterns in options.group.items():
-        members = set()
+        members: set[int] = set()
         for pattern in map(str.strip, patterns.split(",")):
             matches = [pattern] if pattern in names else fnmatch.filter(names, pattern)
             if not matches:

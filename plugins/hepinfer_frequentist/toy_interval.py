@@ -97,7 +97,9 @@ class Construction:
     def belt(self, low: float, high: float) -> Belt:
         """The accepted signed roots around the interval, from a few toys: for the plot only."""
         margin = 0.3 * (high - low)
-        values = np.linspace(*np.clip([low - margin, high + margin], *self.bounds), 9)
+        values = np.linspace(
+            max(low - margin, self.bounds[0]), min(high + margin, self.bounds[1]), 9
+        )
         values = values[[math.isfinite(self.profile.t(value)) for value in values]]
         rows = []
         for value in values:

@@ -58,7 +58,8 @@ class ToyCls:
 
         def draw(distances: Array, size: int) -> Sample:
             values = origin + distances
-            sources = [self.null, like_data, like_data, toys.point_at(self.profile, values[0])]
+            edge = self._towards(values[0], like_data[self.profile.index])
+            sources = [self.null, like_data, edge, edge, toys.point_at(self.profile, values[0])]
             sample = self._draw(sources, values, size, self._thinned(values[0]))
             q = toys.signed_t(self.profile, values[0])
             if math.isfinite(q) and not toys.at_least(sample["t"][:, 0], q).any():
