@@ -42,8 +42,8 @@ class Evidence(Result):
     """The Bayes factor B10 of the first of two ``hypotheses`` over the second.
 
     The verdict, ``bayes_factor`` and the posterior odds and probability follow from
-    ``log_bayes_factor`` and ``prior_odds``, and are filled in. For a lone model with no parameter
-    of interest there is no ratio: ``log_bayes_factor`` is ``None`` and ``log_evidence_1`` the answer.
+    ``log_bayes_factor`` and ``prior_odds``, and are filled in. A lone model with no parameter
+    of interest has no ratio: ``log_bayes_factor`` is ``None`` and ``log_evidence_1`` the answer.
 
     Attributes
     ----------
