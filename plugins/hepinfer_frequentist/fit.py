@@ -7,7 +7,7 @@ from iminuit import Minuit
 
 from hepinfer.arrays import Array
 from hepinfer.errors import InputError, NoAnswerError
-from hepinfer.fitting.minuit import Confirmation, bounded_minuit, confirm
+from hepinfer.fitting.minuit import Confirmation, bounded_minuit, confirm, migrad
 from hepinfer.fitting.profile import best_fit
 from hepinfer.fitting.summary import fit_result
 from hepinfer.model.model import Model
@@ -30,7 +30,7 @@ def fit(model: Model, options: FitOptions) -> Fit:
         errors = np.sqrt(np.diag(found.covariance))
         minuit = bounded_minuit(model, found.x, model.free, model.gradient, errors)
         minuit.tol = 1e-3
-        if not minuit.migrad().valid:
+        if not migrad(minuit).valid:
             raise NoAnswerError(
                 "MIGRAD found no valid minimum for MINOS. Use `interval` or `scan`."
             )

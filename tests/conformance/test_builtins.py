@@ -5,6 +5,7 @@ import pytest
 import hepinfer
 from hepinfer.plugin import Backend
 from hepinfer.plugin.registry import registry
+from hepinfer.questions import QUESTIONS
 from hepinfer.testing import check_backend, check_model, check_prior, examples
 from hepinfer.testing.cases import CASES
 from support import BUNDLED
@@ -19,14 +20,14 @@ SLOW = {
 
 def test_every_plugin_loads():
     assert registry().failures == []
-    assert {question for question, _ in BACKENDS} == set(hepinfer.QUESTIONS)
+    assert {question for question, _ in BACKENDS} == set(QUESTIONS)
 
 
 @pytest.mark.parametrize(("question", "method"), BACKENDS)
 def test_backend(question, method):
     options = SLOW.get((question, method), {"precision": PRECISION.get(question, 0.04)})
     answered = check_backend(question, method, **options)
-    if method == hepinfer.QUESTIONS[question].default_method:
+    if method == QUESTIONS[question].default_method:
         assert answered == [case.name for case in CASES[question]]
 
 

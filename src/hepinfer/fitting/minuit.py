@@ -137,7 +137,7 @@ def confirm(model: Model, x: Array) -> Confirmation:
         loose = np.union1d(loose, both[_whiten(model.curvature(x)[2][0][np.ix_(both, both)])[1]])
     covariance = np.zeros((len(x), len(x)))
     covariance[block] = axes @ axes.T
-    for p in np.flatnonzero(on_bound):
+    for p in np.flatnonzero(on_bound).tolist():
         covariance[p, p] = _error_at_bound(model, x, p, abs(gradient[p]), widths[p]) ** 2
     nll = -float(model.log_likelihood(x)[0])
     valid, distance = True, 0.0

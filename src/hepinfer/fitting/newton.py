@@ -269,7 +269,7 @@ def minimise_templates(
             diagonal.fill(0.0)
             bend.fill(0.0)
             far = search.distance[k] > _FAR
-            evaluate(layout, x, np.int64(1 if far else 2), out)
+            evaluate(layout, x, 2 - int(far), out)
             value = counts_deviance(seen, out.rate, out.residual)
             counts_weight(seen, out.rate, far, weight)
             pull_back(layout, out.jacobian, out.residual, gradient)

@@ -65,7 +65,7 @@ def counts_deviance(counts: Array, rates: Array, residual: Array) -> float:
 
 
 @inner
-def counts_weight(counts: Array, rates: Array, far: bool, weight: Array) -> None:
+def counts_weight(counts: Array, rates: Array, far: bool | np.bool_, weight: Array) -> None:
     """The curvature that Newton's method gives each rate.
 
     ``far`` from the minimum it is Fisher's 1/ν, which lands a lone bin on its count in one step.

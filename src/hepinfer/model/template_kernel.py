@@ -244,7 +244,7 @@ def _add_sample(layout: Layout, sample: int, x: Array, order: int, out: Rates) -
 def _bin_modifiers(
     layout: Layout,
     cell: int,
-    row: int,
+    row: np.uint64,
     x: Array,
     base: float,
     norm: float,
