@@ -17,6 +17,7 @@ from hepinfer.posterior.space import Space
 State = dict[str, Array]
 """Arrays that say where chains are: ``u`` of shape (rungs, chains, d), and the tuning."""
 
+LARGE = 100
 _BLOCK_DOUBLES = 2_000_000
 
 
@@ -33,7 +34,7 @@ Task = Callable[[Job, Any, np.random.Generator], State]
 
 
 def drive(
-    posterior: Posterior, options: Any, warm_up: Task, advance: Task, chains: int = 32
+    posterior: Posterior, options: Any, warm_up: Task, advance: Task, chains: int
 ) -> Generator[Block, None, None]:
     """Adapt all chains together, then advance groups of them for as long as draws are wanted.
 
@@ -44,7 +45,8 @@ def drive(
     size = len(space.approximation.centre)  # found here, so that all workers get the same one
     job = Job(space, chains, options.model_copy(update={"goal": None, "scheduler": None}))
     # Chains share the cost of each call, so only large models gain from smaller groups.
-    groups = np.array_split(np.arange(chains), max(1, chains // (16 if size > 100 else 32)))
+    count = max(chains // 16, 2) if size > LARGE else max(chains // 32, 1)
+    groups = np.array_split(np.arange(chains), count)
     # Being closed is how a run normally ends, and no interruption to save checkpoints for.
     with Runner(options, job, "Sampling") as runner, contextlib.suppress(GeneratorExit):
         (state,) = runner.map(warm_up, [None])

@@ -22,7 +22,9 @@ _MAX_STEPS = 100
 
 def chains(posterior: Posterior, options: Any) -> Generator[Block, None, None]:
     """Blocks of draws, with jumps between modes where several are known."""
-    return driver.drive(posterior, options, _warm_up, _advance)
+    # R-hat in every parameter sets the length of each chain, so a large model gets fewer.
+    count = 16 if len(posterior.names) > driver.LARGE and options.goal is None else 32
+    return driver.drive(posterior, options, _warm_up, _advance, count)
 
 
 def _evaluate(space: Space, u: Array) -> Point:
