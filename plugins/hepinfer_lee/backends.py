@@ -15,7 +15,7 @@ from hepinfer_lee.background import check_background
 from hepinfer_lee.curves import limit_curve, local_curve
 from hepinfer_lee.hunt import Hunt, is_spectrum
 from hepinfer_lee.options import AutoOptions, SearchOptions, ToyOptions, UpcrossingOptions
-from hepinfer_lee.toys import Estimate, toy_estimate
+from hepinfer_lee.toys import Estimate, local_estimate, toy_estimate
 
 # Plain toys need fewer fits than injected ones if the Gaussian bound on p is above this.
 _COMMON = 0.1
@@ -52,10 +52,10 @@ def not_a_spectrum(model: Model, options: SearchOptions) -> str | None:
 
 
 def auto(model: Model, options: AutoOptions) -> Search:
-    """Toys of the cheaper kind, with Rice's formula, local toys and background checks beside."""
+    """Toys of the cheaper kind, with Rice's formula and background checks beside."""
     hunt = Hunt(model, options.two_sided)
     if hunt.cells is None:
-        found = _result(model, hunt, toy_estimate(hunt, hunt.z, options, False), options)
+        found = _result(model, hunt, _by_toys(hunt, options, False), options)
         return replace(found, method="toys", reason="the likelihood is not that of a spectrum")
     bound = gaussian.rice(hunt, hunt.z, gaussian.geometry(hunt))
     if hunt.z > _FARTHEST:
@@ -63,27 +63,24 @@ def auto(model: Model, options: AutoOptions) -> Search:
         estimate = Estimate(bound)
     elif bound.p > _COMMON:
         method, reason = "toys", "background alone often gives such a peak"
-        estimate = toy_estimate(hunt, hunt.z, options, False)
+        estimate = _by_toys(hunt, options, False)
     else:
         method, reason = "importance", "few plain toys would reach the data"
-        estimate = toy_estimate(hunt, hunt.z, options, True)
+        estimate = _by_toys(hunt, options, True)
     found = _result(model, hunt, estimate, options, options.checks)
-    if options.checks and 0 < hunt.z <= _FARTHEST and model.floating:
-        fixed = Hunt(model.with_parameters(fix=found.position), options.two_sided)
-        found = replace(found, local_toys=toy_estimate(fixed, hunt.z, options, True).tail)
     return replace(found, method=method, reason=reason)
 
 
 def toys(model: Model, options: ToyOptions) -> Search:
     """The share of toys without signal whose best peak is as significant as the data's."""
     hunt = Hunt(model, options.two_sided)
-    return _result(model, hunt, toy_estimate(hunt, hunt.z, options, False), options)
+    return _result(model, hunt, _by_toys(hunt, options, False), options)
 
 
 def importance(model: Model, options: ToyOptions) -> Search:
     """The same p-value as `toys`, from weighted toys of which about half are in the tail."""
     hunt = Hunt(model, options.two_sided)
-    return _result(model, hunt, toy_estimate(hunt, hunt.z, options, True), options)
+    return _result(model, hunt, _by_toys(hunt, options, True), options)
 
 
 def upcrossings(model: Model, options: UpcrossingOptions) -> Search:
@@ -112,10 +109,20 @@ def rule_of_thumb(model: Model, options: SearchOptions) -> Search:
     return _result(model, hunt, replace(estimate, notes=(_GAUSSIAN_ONLY,)), options)
 
 
+def _by_toys(hunt: Hunt, options: ToyOptions, injected: bool) -> Estimate:
+    estimate = toy_estimate(hunt, hunt.z, options, injected)
+    if not hunt.model.floating:
+        return replace(estimate, local=estimate.tail if hunt.z else None)
+    return replace(estimate, local=local_estimate(hunt, options) if hunt.z <= _FARTHEST else None)
+
+
 def _result(
     model: Model, hunt: Hunt, estimate: Estimate, options: SearchOptions, checks: bool = False
 ) -> Search:
     best, local, curve = hunt.peaks.x[0], hunt.local(hunt.z), local_curve(hunt)
+    if estimate.local:
+        local = replace(estimate.local, z=local.z)
+    overall = estimate.tail if model.floating else estimate.local or local
     sizes = gaussian.geometry(hunt) if hunt.cells else None
     position = hunt.position(best)
     checked = hunt.cells and (checks or options.alternative)
@@ -127,8 +134,9 @@ def _result(
         q0=hunt.z**2,
         sides=hunt.sides,
         local=local,
-        global_=estimate.tail,
-        trials_factor=math.exp(estimate.tail.log_p - local.log_p),
+        local_toys=estimate.local,
+        global_=overall,
+        trials_factor=math.exp(overall.log_p - local.log_p),
         cross_checks={"Rice's formula": gaussian.rice(hunt, hunt.z, sizes)} if sizes else {},
         peaks=_peaks(hunt, sizes),
         background=check_background(hunt, options) if checked else None,

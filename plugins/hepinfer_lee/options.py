@@ -34,4 +34,4 @@ class UpcrossingOptions(ToyOptions):
 
 class AutoOptions(ToyOptions):
     checks: bool = True
-    """Add local toys, the goodness of fit and the spurious signal."""
+    """Add the goodness of fit and the spurious signal."""

@@ -21,8 +21,10 @@ from hepinfer_lee.tally import DEFAULT_PRECISION, Tally, run, summed
 
 _PILOT, _PILOT_MARGIN, _MOST_FAILED = (30, 270), 1.0, 0.03
 _MOST_PLAIN, _MOST_IN_VAIN, _MOST_BY_BRUTE_FORCE = 10_000_000, 200_000, 20_000
+_MOST_LOCAL = 6000
 # Fits of the same counts differ by this much in q₀, and ties belong to the tail.
 _TIE = 2e-4
+_FAILED_REACH = 1.0
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Estimate:
     tail: Tail
     diagnostics: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    local: Tail | None = None
 
 
 class _Shared(NamedTuple):
@@ -48,8 +51,10 @@ def _outcome(found: Statistics, values: Array, **more: Any) -> dict[str, Any]:
 
 
 def _in_tail(found: Statistics, z: float) -> Array:
-    # A toy whose fit failed counts against the discovery.
-    return (found.z**2 >= z**2 - _TIE) | found.failed
+    # With few events, fits fail as the background shrinks to a spike, when ln L has all but
+    # stopped rising. So only those that came near, or got nowhere, count against the discovery.
+    doubtful = found.failed & ((found.z > z - _FAILED_REACH) | (found.z == 0))
+    return (found.z**2 >= z**2 - _TIE) | doubtful
 
 
 def _screened(shared: _Shared, task: Any, rng: np.random.Generator) -> dict[str, Any]:
@@ -109,7 +114,8 @@ def toy_estimate(hunt: Hunt, z: float, options: ToyOptions, injected: bool) -> E
         size = max(len(hunt.cells.mean), len(experiments.signals) // 2)
         batch = max(16, min(1000, 100_000 // size) if injected else min(4000, 400_000 // size))
         if injected:
-            most = round(200 / min(options.precision or 1, DEFAULT_PRECISION) ** 2)
+            effort = 200 if hunt.model.floating else 20
+            most = round(effort / min(options.precision or 1, DEFAULT_PRECISION) ** 2)
         else:
             hopeless = pilot.mean * math.exp(-(z**2) / 2) * _MOST_PLAIN < 25
             most = _MOST_IN_VAIN if hopeless else _MOST_PLAIN
@@ -117,6 +123,25 @@ def toy_estimate(hunt: Hunt, z: float, options: ToyOptions, injected: bool) -> E
     found = _estimate(hunt, tally, options, -(z**2) / 2 if injected else None)
     found.diagnostics["margin"] = setting(tally)[1]
     return found
+
+
+def local_estimate(hunt: Hunt, options: ToyOptions) -> Tail | None:
+    """The p-value at the best position from toys, unless 1 − Φ(√q₀) is known to be as good.
+
+    It is if nothing is constrained and the score's skewness κ is small: that moves p by Zκ/6.
+    """
+    cells = hunt.cells
+    if cells is None or hunt.z == 0:
+        return None
+    position = hunt.position(hunt.peaks.x[0])
+    signal = cells.signal(np.where(cells.silent, hunt.peaks.x[:1], cells.null))
+    skewness = (np.abs(cells.unit(signal)) ** 3 / np.sqrt(cells.mean)).sum()
+    shift = max(hunt.z, 1) * skewness / 6
+    if len(cells.mean) == cells.bins and shift < (options.precision or DEFAULT_PRECISION) / 2:
+        return None
+    fixed = Hunt(hunt.model.with_parameters(fix=position), hunt.sides == 2)
+    count = options.toys and min(options.toys, _MOST_LOCAL)
+    return toy_estimate(fixed, hunt.z, options.model_copy(update={"toys": count}), True).tail
 
 
 def _estimate(hunt: Hunt, tally: Tally, options: ToyOptions, log_unit: float | None) -> Estimate:
@@ -137,7 +162,7 @@ def _estimate(hunt: Hunt, tally: Tally, options: ToyOptions, log_unit: float | N
     if sums["failed"]:
         notes.append(
             f"The fits of {sums['failed']:,} of {tally.count:,} toys failed even when retried. "
-            "They count as beyond the data, and the error includes them."
+            "Those within 1σ of the data count as beyond it, and the error includes them."
         )
     if not options.toys and tally.relative_error > (options.precision or DEFAULT_PRECISION):
         notes.append(f"{tally.count:,} toys give p only to {error:.1%}. For more, use {remedy}.")

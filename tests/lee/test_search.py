@@ -11,6 +11,7 @@ import hepinfer
 from hepinfer_lee import experiments, gaussian
 from hepinfer_lee.experiments import Experiments, Injection, brute_force
 from hepinfer_lee.hunt import Hunt
+from hepinfer_lee.toys import _in_tail
 from support import BUNDLED, REAL, command, reference_cases
 
 SPECTRA = BUNDLED / "spectra"
@@ -26,8 +27,8 @@ def test_the_reference_searches(case):
     assert found["mass"] == pytest.approx(case["mass"], abs=1e-3)
     assert found["strength"] == pytest.approx(case["poi_hat"], rel=1e-4)
     assert found["local"]["z"] == pytest.approx(case["local_z_asymptotic"], abs=1e-5)
-    local, overall = found["local_toys"], found["global"]
-    assert local["p"] == pytest.approx(case["local_p"], abs=3.5 * local["error"])
+    local, overall = found["local"], found["global"]
+    assert local["p"] == pytest.approx(case["local_p"], rel=0.015, abs=3.5 * local["error"])
     error = math.hypot(overall["error"], case["global_p_error"])
     assert overall["p"] == pytest.approx(case["global_p"], abs=3.5 * error)
     assert overall["error"] <= 0.03 * overall["p"]
@@ -105,7 +106,7 @@ def test_global_p_values_are_uniform_without_signal(spectra, kind):
     # The same from end to end, where each data set gives its own toys.
     searches = (model.with_data(data.take([k])) for k in range(15))
     p = [
-        hepinfer.search(each, method="toys", toys=50, seed=k).global_.p
+        hepinfer.search(each, method="toys", toys=50, precision=0.5, seed=k).global_.p
         for k, each in enumerate(searches)
     ]
     assert stats.kstest(p, "uniform").pvalue > 0.005
@@ -233,6 +234,20 @@ def test_a_huge_excess_and_no_excess(spectra):
     assert huge.local.log_p < huge.global_.log_p < -1000
     none = hepinfer.search(spectra.analysis(5000 * spectra.background))
     assert (none.global_.p, none.global_.z, none.peaks) == (1, 0, ())
+
+
+@pytest.mark.parametrize("method", ["auto", "gaussian-process"])
+@pytest.mark.parametrize("signal", [-30, 30])
+def test_one_mass_has_no_trials_factor(spectra, method, signal):
+    analysis = spectra.analysis(5000 * spectra.background + signal * spectra.signal)
+    found = hepinfer.search(analysis, mass=150, method=method, toys=100)
+    assert (found.global_.p, found.trials_factor) == (found.local.p, 1)
+
+
+def test_a_failed_fit_far_below_the_data_stays_out_of_the_tail():
+    # Its weight can be a million times p.
+    found = experiments.Statistics(np.array([4.3, 5.5, 0.0]), *np.ones((3, 3), bool))
+    assert _in_tail(found, 5.9).tolist() == [False, True, True]
 
 
 def test_failed_fits_are_counted_reported_and_kept_in_the_tail(spectra, monkeypatch):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 
 from hepinfer.results.base import Result
 from hepinfer.results.table import Table, percent, show, with_numerical_error
@@ -95,8 +96,11 @@ class Search(Result):
         Those that float come first here, and curves run along the first of them.
     sides
         1 if only excesses count, and z = Φ⁻¹(1 − p); 2 if deficits do too, and z = Φ⁻¹(1 − p/2).
-    local, local_toys
-        The significance at that position had it been chosen beforehand: √q₀, and from toys.
+    local
+        The significance at that position had it been chosen beforehand. Its z is always √q₀. Its
+        p is that of ``local_toys``, or without those the asymptotic one.
+    local_toys
+        The local p-value from toys and its own z, where the asymptotic p may be off.
     trials_factor
         ``global_.p`` over ``local.p``.
     cross_checks
@@ -125,18 +129,26 @@ class Search(Result):
     best_fit: dict[str, float] = field(default_factory=dict, repr=False)
     null_fit: dict[str, float] = field(default_factory=dict, repr=False)
 
+    @property
+    def asymptotic_p(self) -> float:
+        """The local p-value that √q₀ gives at large counts, as on the ``curve``."""
+        return self.sides * math.erfc(math.sqrt(self.q0 / 2)) / 2
+
     def summary(self) -> str:
         where = ", ".join(f"{name} = {value:.5g}" for name, value in self.position.items())
         what = "excess" if self.sides == 1 else "deviation (two-sided)"
-        toys = f" or {self.local_toys.z:.2f}σ from toys" if self.local_toys else ""
-        found = f"Largest {what} at {where}" if self.q0 else "No excess anywhere"
+        if not self.q0:
+            return f"No {what} anywhere: global {self.global_}."
+        local = f"√q₀ = {self.local.z:.2f}, from toys " * bool(self.local_toys)
         return (
-            f"{found}: local {self.local}{toys}, global {self.global_}; "
+            f"Largest {what} at {where}: local {local}{self.local_toys or self.local}, "
+            f"global {self.global_}; "
             f"trials factor {'< ' * self.global_.bound}{show(self.trials_factor)}."
         )
 
     def tables(self) -> list[Table]:
-        tails = {"local, asymptotic": self.local, "local, toys": self.local_toys}
+        asymptotic = replace(self.local, p=self.asymptotic_p, error=0.0)
+        tails = {"local, asymptotic": asymptotic, "local, toys": self.local_toys}
         tails[f"global, {self.method}"] = self.global_
         tails |= {f"global, {name}": tail for name, tail in self.cross_checks.items()}
         rows = [(name, t.z, t.p, t.error or None) for name, t in tails.items() if t]

@@ -74,7 +74,7 @@ def _local(search: Search) -> Figure:
     curve, mass = search.curve, literal(next(iter(search.position)))
     figure, axes = single(mass, "Local p-value", right=0.95, top=0.45)
     axes.plot(curve.masses, np.maximum(curve.p, _LEAST_P), color="k")
-    best = max(search.local.p, _LEAST_P)
+    best = max(search.asymptotic_p, _LEAST_P)
     axes.plot(search.mass, best, "o", color=RED, markersize=6)
     bottom = np.clip(best**1.15 / 10, _LEAST_P / 1e10, 1e-3)
     axes.set_ylim(bottom, 1.5)
