@@ -176,6 +176,38 @@ def test_a_formula_needs_no_start_values_and_may_carry_a_scale(spectra, formula)
     )
 
 
+def test_a_polynomial_formula_may_have_any_signs(spectra):
+    u = (spectra.centres - 100) / 100
+    counts = np.random.default_rng(1).poisson(5 * (1 - u + 0.8 * u**2) + 14 * spectra.signal)
+    formula = {"shape": "formula", "formula": "p0 + p1*x + p2*x^2"}
+
+    def twice_nll(counts, background):
+        return hepinfer.fit(spectra.analysis(counts, background), mass=150).twice_nll
+
+    bernstein = {"shape": "bernstein", "degree": 2}
+    assert twice_nll(counts, formula) == pytest.approx(twice_nll(counts, bernstein), abs=1e-5)
+    with pytest.raises(hepinfer.InputError, match="Remove the 'yield'"):
+        twice_nll(counts, {**formula, "yield": "n"})
+    many = 1e3 * (0.2 + u + u**2)
+    assert twice_nll(many, {**formula, "yield": "n"}) == pytest.approx(twice_nll(many, bernstein))
+
+
+def test_integrals_follow_a_width_that_is_fixed_later(spectra):
+    peak = {"shape": "voigt", "mean": "mass", "sigma": "s", "width": 0, "yield": "mu"}
+    analysis = spectra.analysis(
+        spectra.counts(5000, 300), signal=peak, parameters={"s": {"start": 3}}
+    )
+    model = hepinfer.load(analysis, fix={"s": 0.1})
+    with_signal, without = (
+        model.expected(model.point({"mass": 150.1, "mu": mu})).parts[0][0] for mu in (1, 0)
+    )
+    right = np.diff(stats.norm.cdf(spectra.edges, 150.1, 0.1))
+    np.testing.assert_allclose(with_signal - without, right, atol=1e-6)
+    with pytest.raises(hepinfer.InputError, match="too narrow"):
+        peak["width"] = 1e-3
+        hepinfer.load(analysis, fix={"s": 1e-3})
+
+
 def test_a_peak_is_found_over_a_template_that_starts_far_too_low(spectra):
     template = {"source": {"counts": 500 * spectra.background}, "factor": "k"}
     peak = {"shape": "gaussian", "mean": "mean", "sigma": "sigma", "yield": "mu"}

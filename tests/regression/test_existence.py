@@ -28,6 +28,18 @@ def test_complete_separation_in_any_units(link, scale, shift):
         hepinfer.fit(separated)
 
 
+def test_a_mean_that_reaches_one_has_errors_only_at_a_bound():
+    def fit(**top):
+        parameters = {"top": {"start": 0.9, **top}, "t": {"start": 0}}
+        mean = "top / (1 + exp((t - x) / 0.05))"
+        passed = X + 0.1 * NOISE[0] > -0.3
+        return hepinfer.fit(model(passed, mean=mean, top={"parameters": parameters}))
+
+    assert fit(range=[0, 1]).valid
+    assert not fit().valid
+    assert "reaches 0 or 1" in fit().notes[0]
+
+
 def test_quasi_complete_separation():
     tied = model([0, 0, 0, 1, 1, 1], columns={"x": [1, 2, 3, 3, 4, 5]})
     with pytest.raises(NoAnswerError, match="Perfect separation"):

@@ -109,6 +109,7 @@ class Confirmation:
     distance: float
     at_bound: tuple[str, ...]
     undetermined: tuple[str, ...]
+    smooth: bool = True
 
 
 def confirm(model: Model, x: Array) -> Confirmation:
@@ -148,7 +149,7 @@ def confirm(model: Model, x: Array) -> Confirmation:
     covariance[unbounded, unbounded] = 0
     at_bound = tuple(names[on_bound].tolist())
     undetermined = tuple(names[np.union1d(loose, unbounded)].tolist())
-    return Confirmation(x, nll, covariance, valid, distance, at_bound, undetermined)
+    return Confirmation(x, nll, covariance, valid, distance, at_bound, undetermined, bool(smooth))
 
 
 def _error_at_bound(model: Model, x: Array, p: int, slope: float, width: float) -> float:

@@ -164,7 +164,14 @@ class Model:
             old = changed[self.index(name)]
             low, high = min(old.low, value), max(old.high, value)
             changed[self.index(name)] = replace(old, start=value, low=low, high=high, fixed=True)
-        return self.with_spec(parameters=tuple(changed))
+        ranges = {**(range or {}), **{name: (at, at) for name, at in (fix or {}).items()}}
+        terms = tuple(term.covering(ranges) for term in self.spec.terms)
+        model = self.with_spec(parameters=tuple(changed), terms=terms)
+        if not all(map(operator.is_, terms, self.spec.terms)):
+            vars(model).pop("terms", None)
+            if self.data_label == "observed":
+                vars(model).pop("observed", None)
+        return model
 
     def rounded(self, strength: float) -> Model:
         """The model with its kinks rounded off, or itself if it has none."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -29,12 +29,15 @@ class Term(abc.ABC):
         Typical sizes of the parameters, which set the finite-difference steps.
     blinded
         Names of the channels whose data was never read.
+    wall
+        Why a best fit at which ln L still has a slope has no valid errors, and the remedy.
     """
 
     names: tuple[str, ...]
     observed: Array
     scales: Array | float = 1.0
     blinded: tuple[str, ...] = ()
+    wall = ""
 
     @abc.abstractmethod
     def log_likelihood(self, x: Array, data: Array) -> Array:
@@ -95,6 +98,10 @@ class Term(abc.ABC):
     def check_maximum(self, x: Array, data: Array, low: Array, high: Array) -> None:  # noqa: B027
         """Raise `NoAnswerError` if the fit that ended at the one point ``x`` was running after a
         maximum that does not exist within these bounds."""
+
+    def covering(self, ranges: Mapping[str, tuple[float, float]]) -> Term:
+        """The term, accurate where parameters now have these ranges; a fixed one is a point."""
+        return self
 
     def with_barrier(self, data: Array, strength: float) -> Array:
         """Data whose fit keeps off the edge of the possible; ``data`` as strength → 0."""

@@ -195,7 +195,7 @@ class _Guess:
             self.aim(component.size, max(self.counts.sum(), 1.0) / len(smooth), unset)
             if isinstance(component.shape, FormulaShape | CallableShape):
                 self._try_scales(component)
-                self._hold_redundant(component)
+                self._hold_redundant(component, smooth=True)
         placed = smooth
         # Peaks whose place is known go first, so that no other takes it.
         for peak in sorted(peaks, key=lambda c: bool({*c.shape_names[:1]} & {*unset})):
@@ -206,7 +206,7 @@ class _Guess:
             if peak.shape.peak:
                 self._place(peak, expected, unset)
             elif isinstance(peak.shape, FormulaShape | CallableShape):
-                self._hold_redundant(peak)
+                self._hold_redundant(peak, smooth=False)
             placed = (*placed, peak)
         self._refuse_impossible(self.values)
         self.fit(self.components, self.free)
@@ -229,32 +229,56 @@ class _Guess:
         best = trials[np.argmax(term.log_likelihood(trials, term.observed[None]))]
         self.values.update(zip(term.names, best.tolist(), strict=True))
 
-    def _hold_redundant(self, component: Component) -> None:
-        """Fix a parameter that only scales the formula, which is normalised anyway."""
+    def _scaling(self, component: Component) -> dict[str, float]:
+        """If parameters can scale a formula, how many σ each is from 0; inf if it does so alone."""
         slots = [i for i, each in enumerate(component.arguments) if each in self.free]
-        arguments = [np.full((1, 1), self.value(each)) for each in component.arguments]
+        at = np.linspace(*self.channel.range, 102)[None, 1:-1]
+        # Nudged, since a value of 0 can make a parameter look like a scale.
+        nudge = 1e-3 / max(1.0, np.abs(at).max()) ** 6
+        arguments = [np.full((1, 1), 1.01 * self.value(a) or nudge) for a in component.arguments]
         with np.errstate(all="ignore"):
-            at = np.linspace(*self.channel.range, 102)[None, 1:-1]
             value, slopes = component.shape.density(at, arguments, slots)
-            if not slots or not np.isfinite([value, *slopes]).all() or not value.any():
-                return
-            # Nudged, since a start value of 0 can make a parameter look like a scale.
-            nudged = [each * 1.01 + 1e-3 / np.abs(at).max() ** 2 for each in arguments]
-            value, slopes = component.shape.density(at, nudged, slots)
-            usable = np.abs(value[0]) > 1e-100
+            heights = np.abs(value[0])
+            usable = heights > 1e-100
+            if not slots or usable.sum() <= 2 * len(slots):
+                return {}
             relative = np.vstack(slopes)[:, usable].T / value[0, usable, None]
             relative /= np.abs(relative).max(axis=0, initial=1e-300)
-        if not np.isfinite(relative).all() or len(relative) <= 2 * len(slots):
-            return
+        if not np.isfinite(relative).all() or not np.isfinite(heights).all():
+            return {}
         weights = np.linalg.lstsq(relative, np.ones(len(relative)))[0]
-        if np.abs(relative @ weights - 1).max() < 1e-9:
-            name = str(component.arguments[slots[int(np.argmax(np.abs(weights) > 1e-6))]])
-            self.free.remove(name)
-            self.redundant.append(name)
-            self.context.note(
-                f"{name!r} is fixed: the shape {component.name!r} is normalised, so its yield "
-                "takes that part."
-            )
+        if np.abs(relative @ weights - 1).max() > 1e-9:
+            return {}
+        roots = np.sqrt(max(self.counts.sum(), 1.0) * heights[usable] / heights.sum())
+        errors = np.linalg.norm(np.linalg.pinv(relative * roots[:, None]), axis=1)
+        alone = (np.ptp(relative, axis=0) < 1e-9) & relative.any(axis=0)
+        sigmas = np.where(alone, np.inf, np.abs(weights) / (errors + 1e-300))
+        return {str(component.arguments[i]): z for i, z in zip(slots, sigmas, strict=True)}
+
+    def _hold_redundant(self, component: Component, smooth: bool) -> None:
+        """If a formula has a free scale beside its yield, fix one of the two."""
+        sigmas = self._scaling(component)
+        if not sigmas:
+            return
+        name, why = f"{self.channel.name}_{component.name}_yield", "carries its own scale"
+        # To fix one coefficient of a sum also fixes its sign, which the data may not know.
+        summed = smooth and max(sigmas.values()) < math.inf
+        if summed and component.size == name and name in self.open:
+            component.shape.normalised, self.values[name] = True, 1.0
+        else:
+            if summed:
+                self.fit((component,), self.free)
+                sigmas = self._scaling(component) or sigmas
+            name, why = max(sigmas, key=sigmas.__getitem__), "is scaled by its yield"
+            if summed and sigmas[name] < 4:
+                raise InputError(
+                    f"The formula of {component.name!r} has a free scale beside its yield, and the "
+                    "data leave the sign of every coefficient open. Remove the 'yield', fix one "
+                    "coefficient, or use the shape bernstein."
+                )
+        self.free.remove(name)
+        self.redundant.append(name)
+        self.context.note(f"{name!r} is fixed: the shape {component.name!r} {why}.")
 
     def _place(self, peak: Component, expected: Array, unset: list[str]) -> None:
         """Put a peak on the window of bins with the most significant excess."""

@@ -16,6 +16,16 @@ from hepinfer.model.regression.links import LINKS, Derivatives
 class Counts(Regression):
     """A response whose expectation is its size times the mean."""
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.link == "identity":
+            edge = "0 or 1" if self.limits[1] == 1 else "0"
+            self.wall = (
+                f"The fit ends where the mean of {self.label!r} reaches {edge}, so there is no "
+                "valid error. Give the parameter that stops there a 'range' ending at that value, "
+                "choose another link, or use `interval`."
+            )
+
     def size(self, rows: slice = slice(None)) -> Any:
         """The trials or exposure of some rows."""
         return 1.0 if self.sizes is None else self.sizes[rows]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -38,6 +38,12 @@ class BinnedShapes(BinnedTerm):
         self._rebinned = not np.array_equal(edges, spectrum.edges)
         shaping = {name for component in spectrum.components for name in component.shape_names}
         self._shaping = np.flatnonzero([name in shaping for name in self.names])
+
+    def covering(self, ranges: Mapping[str, tuple[float, float]]) -> BinnedShapes:
+        spectrum = self.spectrum.covering(ranges)
+        if spectrum is self.spectrum:
+            return self
+        return BinnedShapes(spectrum, self.edges, self.observed, bool(self.blinded))
 
     def _portion(self, i: int, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
         shape = self.spectrum.components[i].shape

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -90,6 +90,19 @@ class Spectrum:
         """A component's arguments at the probes."""
         values = {name: column[:, None] for name, column in self.probes.items()}
         return component.arguments_at(values, max(map(len, values.values()), default=1))
+
+    def covering(self, ranges: Mapping[str, tuple[float, float]]) -> Spectrum:
+        """The spectrum with its probes moved to new ranges, or itself if they reach that far."""
+        moved = {}
+        for name in ranges.keys() & {n for c in self.components for n in c.shape_names}:
+            column, (low, high) = self.probes[name], ranges[name]
+            ends = column.min(), column.max()
+            if name in self.moving and np.isfinite(high - low):
+                if low < ends[0] or high > ends[1]:
+                    moved[name] = np.interp(column, ends, (low, high))
+            elif low > ends[1] or high < ends[0]:
+                moved[name] = np.clip(column, low, high)
+        return replace(self, probes={**self.probes, **moved}) if moved else self
 
     def rule(self, component: Component, edges: Array, tolerance: float) -> Rule | None:
         """The quadrature that a component needs over these bins, if any."""

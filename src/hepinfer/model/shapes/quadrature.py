@@ -10,8 +10,11 @@ import numpy as np
 
 from hepinfer.arrays import Array, doubles
 from hepinfer.compiled import kernel
+from hepinfer.errors import InputError
 
 _ORDER, _MAX_HALVINGS, _MAX_EXTRA_PANELS = 5, 40, 4000
+# The share of its area that a moving shape may lose once the panels run out.
+_WORST = 1e-3
 _legendre = functools.cache(np.polynomial.legendre.leggauss)
 
 
@@ -80,5 +83,13 @@ def adapted_rule(
         step = max(narrowest, (edges[-1] - edges[0]) / _MAX_EXTRA_PANELS)
         counts = np.ceil(np.diff(edges) / step - 1e-9).astype(int)
         pieces = map(np.linspace, edges[:-1], edges[1:], counts + 1)
-        panels = np.unique(np.concatenate(list(pieces)))
+        fitted, panels = panels, np.unique(np.concatenate(list(pieces)))
+        rules = gauss_rule(edges, fitted), gauss_rule(edges, panels)
+        right, found = (rule.integrate(density(rule.nodes)) for rule in rules)
+        if (np.abs(found - right).sum(axis=1) > _WORST * np.abs(right).sum(axis=1)).any():
+            raise InputError(
+                f"A shape that moves in the search has features too narrow for "
+                f"{_MAX_EXTRA_PANELS} steps across the range. Narrow the channel's range, or use a "
+                "gaussian, crystal_ball or breit_wigner, which are integrated exactly."
+            )
     return gauss_rule(edges, panels)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -51,6 +51,12 @@ class UnbinnedShapes(Term):
         self.fine_edges = self._resolving_edges()
         self._panels = self._panels_needed()
         self.observed = self._stored(self.events)
+
+    def covering(self, ranges: Mapping[str, tuple[float, float]]) -> UnbinnedShapes:
+        spectrum = self.spectrum.covering(ranges)
+        if spectrum is self.spectrum:
+            return self
+        return UnbinnedShapes(spectrum, self.events, bool(self.blinded))
 
     def binned(self, edges: Array | None = None, data: Array | None = None) -> BinnedShapes:
         """The channel in bins, by default `fine_edges`, with the events or one other data set."""
