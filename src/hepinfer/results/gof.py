@@ -13,7 +13,7 @@ class GoodnessOfFit(Result):
     """The deviance from the saturated model, and its p-value with a numerical ``error``.
 
     ``toy_counts`` is the histogram of the toys' statistics between ``toy_edges``; both are empty
-    for the χ² formula with ``dof`` degrees of freedom. If ``bound`` is set, ``p`` is an upper bound.
+    for the χ² formula with ``dof`` degrees of freedom. With ``bound``, ``p`` is an upper bound.
     """
 
     kind = "gof"
