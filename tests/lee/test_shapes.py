@@ -186,10 +186,25 @@ def test_a_polynomial_formula_may_have_any_signs(spectra):
 
     bernstein = {"shape": "bernstein", "degree": 2}
     assert twice_nll(counts, formula) == pytest.approx(twice_nll(counts, bernstein), abs=1e-5)
+    analysis = spectra.analysis(100 * counts, formula, parameters={"p0": {"start": 1}})
+    assert hepinfer.fit(analysis, mass=150).twice_nll == pytest.approx(
+        twice_nll(100 * counts, bernstein), abs=1e-5
+    )
     with pytest.raises(hepinfer.InputError, match="Remove the 'yield'"):
         twice_nll(counts, {**formula, "yield": "n"})
     many = 1e3 * (0.2 + u + u**2)
     assert twice_nll(many, {**formula, "yield": "n"}) == pytest.approx(twice_nll(many, bernstein))
+
+
+@pytest.mark.parametrize("formula", ["exp(-(x - m)^2 / s)", "exp(-x/t + b*x^2)"])
+def test_start_values_are_found_on_the_right_side_of_a_pole(spectra, formula):
+    counts = 1e4 * np.exp(-0.03 * spectra.centres + 5e-5 * spectra.centres**2)
+    background = {"shape": "formula", "formula": formula}
+    written = hepinfer.fit(spectra.analysis(counts, background), mass=150)
+    built_in = hepinfer.fit(
+        spectra.analysis(counts, {"shape": "exp_polynomial", "degree": 2}), mass=150
+    )
+    assert written.twice_nll == pytest.approx(built_in.twice_nll, abs=1e-4)
 
 
 def test_integrals_follow_a_width_that_is_fixed_later(spectra):

@@ -22,7 +22,7 @@ from hepinfer.model.shapes.unbinned import UnbinnedShapes
 from hepinfer.model.specification import Factor, Normalisation, Specification, Variation
 from hepinfer.model.term import Term
 
-_PROBES, _NEWTON_STEPS = 9, 30
+_PROBES, _NEWTON_STEPS, _STARTS = 9, 30, 12
 
 
 def started(
@@ -130,7 +130,9 @@ class _Guess:
         term = self.term(components)
         return term.rates(self.point(term))[0]
 
-    def fit(self, components: tuple[Component, ...], names: Collection[str]) -> None:
+    def fit(
+        self, components: tuple[Component, ...], names: Collection[str], starts: Array | None = None
+    ) -> None:
         """Move the named parameters towards their best fit, but not onto a bound."""
         term = self.term(components)
         if set(names).isdisjoint(term.names):
@@ -144,7 +146,7 @@ class _Guess:
         model = Model(Specification(parameters, terms=(term,)))
         if not np.isfinite(model.log_likelihood(model.start)[0]):
             return
-        best = minimise(model, tolerance=1e-4).x[0]
+        best = minimise(model, start=starts, tolerance=1e-4).lowest().x[0]
         on_bound = (best <= model.low) | (best >= model.high)
         best = np.where(on_bound, best + 0.01 * (model.start - best), best)
         if np.isfinite(model.log_likelihood(best)[0]):
@@ -196,7 +198,7 @@ class _Guess:
             if isinstance(component.shape, FormulaShape | CallableShape):
                 self._try_scales(component)
                 self._hold_redundant(component, smooth=True)
-        placed = smooth
+        placed, tried = smooth, {n: self.values[n] for c in smooth for n in c.shape_names}
         # Peaks whose place is known go first, so that no other takes it.
         for peak in sorted(peaks, key=lambda c: bool({*c.shape_names[:1]} & {*unset})):
             expected = np.zeros(len(self.counts))
@@ -210,24 +212,34 @@ class _Guess:
             placed = (*placed, peak)
         self._refuse_impossible(self.values)
         self.fit(self.components, self.free)
-        if given:
+        try:
+            self._refuse_impossible(self.values | given)
+        except InputError:  # the fitted values of a formula do not go with the given ones
+            given = tried | given
             self._refuse_impossible(self.values | given)
         return self.values | given
 
     def _try_scales(self, component: Component) -> None:
-        """Nothing is known of a formula's parameters, so take the best of a few usual values."""
+        """Nothing is known of a formula's parameters, so fit from the best of some usual values."""
         term = self.term((component,))
         columns = [
             i for i, n in enumerate(term.names) if n in self.open and n in component.shape_names
         ]
         scale = float(np.abs(self.channel.range).max())
-        usual = np.array([1.0, -1.0, 1 / scale, -1 / scale, scale, 0.0, scale**-2, 3.0, -3.0])
-        trials = self.point(term).repeat(200 if columns else 1, axis=0)
+        sizes = np.array([1.0, 3.0, 1 / scale, scale, scale**-2, scale**2])
+        usual = np.concatenate([[0.0], sizes, -sizes])
+        trials = self.point(term).repeat(400 if columns else 1, axis=0)
         for i in columns:
             mixed = np.random.default_rng(i).choice(usual, len(trials) - 1 - len(usual))
             trials[1:, i] = np.clip(np.append(usual, mixed), *self.bounds[term.names[i]])
-        best = trials[np.argmax(term.log_likelihood(trials, term.observed[None]))]
-        self.values.update(zip(term.names, best.tolist(), strict=True))
+        losses, rows = np.unique(
+            -term.log_likelihood(trials, term.observed[None]).round(6), return_index=True
+        )
+        self.values.update(zip(term.names, trials[rows[0]].tolist(), strict=True))
+        # The best trial may be on the wrong side of a pole, as with the sign of s in exp(x/s).
+        starts = trials[rows[np.isfinite(losses)][:_STARTS]]
+        if len(starts) > 1:
+            self.fit((component,), self.open, starts)
 
     def _scaling(self, component: Component) -> dict[str, float]:
         """If parameters can scale a formula, how many σ each is from 0; inf if it does so alone."""

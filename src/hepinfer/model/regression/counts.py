@@ -23,7 +23,7 @@ class Counts(Regression):
             self.wall = (
                 f"The fit ends where the mean of {self.label!r} reaches {edge}, so there is no "
                 "valid error. Give the parameter that stops there a 'range' ending at that value, "
-                "choose another link, or use `interval`."
+                "choose another link, or use `interval --method profile`."
             )
 
     def size(self, rows: slice = slice(None)) -> Any:
