@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import hepinfer
-from harness import HEPINFER, REAL, Row, best_time, main, process
+from harness import HEPINFER, REAL, ROOT, Row, best_time, main, process
 from hepinfer.fitting.minimise import minimise
 
 HERE = Path(__file__).parent
@@ -30,6 +30,7 @@ def start_up():
     for work, arguments, target in (
         ("--help", ["--help"], 1),
         ("a counting limit", counting, 1 / 3),
+        ("the same with an uncertain background", [*counting, "--background-error", 0.5], 1 / 3),
     ):
         ours = process([*HEPINFER, *arguments], repeats=7)
         method = "Whole process, best of 7."
@@ -45,6 +46,24 @@ def start_up():
         )
 
 
+def first_run():
+    """All that the main job and a search compile, in a cache of their own."""
+    with tempfile.TemporaryDirectory() as cache:
+        jobs = [
+            ["run", ROOT / "data" / name, "-o", cache, "--no-report"]
+            for name in ("histograms/analysis.yaml", "ntuples/search.yaml")
+        ]
+        cold, warm = (
+            sum(process([*HEPINFER, *job], NUMBA_CACHE_DIR=cache).seconds for job in jobs)
+            for _ in range(2)
+        )
+    method = (
+        "`run` on the bundled histograms and on the bundled search of ntuples: "
+        "the first runs less the second."
+    )
+    return Row("Compiling the kernels", "a budget of 30 s", cold - warm, 30, 1, True, method)
+
+
 def roofit_fit(name, poi):
     """Seconds and test statistic of RooFit's fit, or None if ROOT cannot do it."""
     import pyhf.writexml
@@ -52,7 +71,11 @@ def roofit_fit(name, poi):
     with tempfile.TemporaryDirectory() as scratch, gzip.open(workspace(name)) as stream:
         folder = Path(scratch)
         (folder / "xml").mkdir()
-        top = pyhf.writexml.writexml(json.load(stream), folder / "xml", folder, "model")
+        spec = json.load(stream)
+        used = {m["name"] for c in spec["channels"] for s in c["samples"] for m in s["modifiers"]}
+        for config in (measurement["config"] for measurement in spec["measurements"]):
+            config["parameters"] = [p for p in config["parameters"] if p["name"] in used]
+        top = pyhf.writexml.writexml(spec, folder / "xml", folder, "model")
         (folder / "top.xml").write_bytes(top)
         try:
             subprocess.run(
@@ -130,6 +153,7 @@ def whole_limit(name):
 
 def rows(quick):
     yield from start_up()
+    yield first_run()
     for name in FITS[:1] if quick else FITS:
         yield from profile_fit(name, with_root=shutil.which("hist2workspace") is not None)
     yield from map(whole_limit, FITS[:1] if quick else LIMITS)

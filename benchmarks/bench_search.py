@@ -45,7 +45,7 @@ def spectrum(signal, background=POLYNOMIAL):
 
 
 def iminuit_scan(counts):
-    """q₀ of one toy: a fit without signal, then a warm-started one at each mass."""
+    """q₀ of one toy: a fit without signal, a warm-started one at each mass, then the best freed."""
 
     def deviance(*values):
         expected = rates(*values)
@@ -54,13 +54,16 @@ def iminuit_scan(counts):
     minuit = Minuit(deviance, 50_000, -1.2, 0.1, 0, 150, name=("n", "c1", "c2", "mu", "mass"))
     minuit.errors, minuit.strategy = (200, 0.01, 0.02, 50, 1), 0
     minuit.fixed["mu", "mass"] = True
-    null, best = minuit.migrad().fval, 0.0
+    null, fits = minuit.migrad().fval, []
     minuit.fixed["mu"] = False
     for mass in MASSES:
         minuit.values["mass"] = mass
         minuit.migrad(iterate=1)
-        best = max(best, (null - minuit.fval) * (minuit.values["mu"] > 0))
-    return best
+        if minuit.values["mu"] > 0:
+            fits.append((minuit.fval, tuple(minuit.values)))
+    minuit.values, minuit.fixed["mass"] = min(fits)[1], False
+    minuit.limits["mass"] = MASSES[0], MASSES[-1]
+    return null - minuit.migrad().fval
 
 
 def bump_hunter(background, toys):
@@ -85,8 +88,7 @@ def toy_rows(quick):
     fitted_time, fitted = best_time(lambda: experiments.statistics(counts, 0.0, 0.15)[0], 2)
     few = 2 if quick else 40
     seconds, q = best_time(lambda: [iminuit_scan(toy) for toy in counts[:few]], 1)
-    # The loop stays on its grid, which loses up to 1.5% of q₀.
-    agrees = bool(np.allclose(q, fitted.z[:few] ** 2, rtol=0.02, atol=0.01))
+    agrees = bool(np.allclose(q, fitted.z[:few] ** 2, rtol=0, atol=0.01))
     screened = (
         f"A whole search of {toys:,} toys on one core: 100 bins, a local {found.local.z:.1f}σ. "
         "Every toy has its background refitted and all masses scanned in the screen; those that "
@@ -163,15 +165,26 @@ def unbinned_row(quick):
         return minuit.migrad().hesse()
 
     ours, fit = best_time(lambda: hepinfer.fit(analysis), 2)
-    seconds, minuit = best_time(theirs, 2)
+    seconds, minuit = best_time(theirs, 1)
+    # Rounding in a sum of a million terms spoils iminuit's numerical second derivatives.
+    best, x = np.array(minuit.values), np.linspace(100.005, 199.995, 10_000)
+    slopes = np.array(
+        [
+            density(x, *best * (1 + step))[1] - density(x, *best * (1 - step))[1]
+            for step in 1e-5 * np.eye(5)
+        ]
+    ) / (2e-5 * best[:, None])
+    information = 0.01 * (slopes / density(x, *best)[1]) @ slopes.T
+    errors = dict(zip(minuit.parameters, np.diag(np.linalg.inv(information)) ** 0.5, strict=True))
     agrees = all(
-        abs(fit.parameters[name].value - minuit.values[name]) < 0.05 * minuit.errors[name]
-        and math.isclose(fit.parameters[name].error, minuit.errors[name], rel_tol=0.02)
+        abs(fit.parameters[name].value - minuit.values[name]) < 0.05 * errors[name]
+        and math.isclose(fit.parameters[name].error, errors[name], rel_tol=0.02)
         for name in ("mu", "mean", "sigma")
     )
     method = (
         "From an array to five estimates with HESSE errors. hepinfer finds its own start values "
-        "and condenses the events to weighted nodes; iminuit starts near the truth."
+        "and condenses the events to weighted nodes; iminuit starts near the truth. "
+        "The values are compared with iminuit's, and the errors with the Fisher information."
     )
     return Row(
         f"Unbinned fit of {count:,} events",

@@ -13,20 +13,23 @@ void peer_roofit(const char *path, const char *poi_name, double value) {
   RooRealVar *poi = workspace->var(poi_name);
   poi->setMin(0);
   auto fit = [&](bool conditional) {
-    parameters->assign(start);
-    if (conditional) poi->setVal(value);
+    if (conditional) {
+      parameters->assign(start);
+      poi->setVal(value);
+    }
     poi->setConstant(conditional);
     RooMinimizer minimizer(*nll);
     minimizer.setPrintLevel(-1);
-    minimizer.setStrategy(0);
+    minimizer.setStrategy(conditional ? 0 : 1);
     minimizer.minimize("Minuit2", "Migrad");
     return nll->getVal();
   };
-  double best = fit(false), held = 0, seconds = 1e9;
+  double held = 0, seconds = 1e9;
   for (int repeat = 0; repeat < 3; ++repeat) {
     TStopwatch watch;
     held = fit(true);
     seconds = std::min(seconds, watch.RealTime());
   }
+  double best = fit(false);  // untimed, and from the conditional fit
   printf("RESULT %g %.6f\n", seconds, 2 * (held - best));
 }

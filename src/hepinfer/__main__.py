@@ -1,5 +1,5 @@
 """`python -m hepinfer`."""
 
-from hepinfer.cli import main
+from hepinfer.cli import program
 
-raise SystemExit(main())
+program()

@@ -207,6 +207,15 @@ def test_start_values_are_found_on_the_right_side_of_a_pole(spectra, formula):
     assert written.twice_nll == pytest.approx(built_in.twice_nll, abs=1e-4)
 
 
+def test_a_misleading_start_makes_no_false_peak(spectra):
+    counts, background = spectra.counts(20_000, 0), {"shape": "formula", "formula": "exp(-x/t)"}
+    right = hepinfer.fit(spectra.analysis(counts))
+    for start, notes in ((-5, 1), (30, 0)):
+        fit = hepinfer.fit(spectra.analysis(counts, background, parameters={"t": {"start": start}}))
+        assert fit.twice_nll == pytest.approx(right.twice_nll, abs=1e-5)
+        assert len(fit.notes) == notes
+
+
 def test_integrals_follow_a_width_that_is_fixed_later(spectra):
     peak = {"shape": "voigt", "mean": "mass", "sigma": "s", "width": 0, "yield": "mu"}
     analysis = spectra.analysis(

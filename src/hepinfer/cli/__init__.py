@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib
 import io
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 import click
 
@@ -81,6 +83,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _drop_unwritable_output()
     print(f"hepinfer: {message}", file=sys.stderr)
     return status
+
+
+def program() -> NoReturn:
+    """`main` as a whole process."""
+    # Collecting among the libraries' many objects, at import and at exit, costs a short run a
+    # quarter of its time.
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def _drop_unwritable_output() -> None:

@@ -118,6 +118,8 @@ class Parameters:
             with self.document.at("parameters", pattern):
                 for name in select(pattern, found, "parameter"):
                     found[name] = _configured(found[name], settings)
+        for name, start in self.context.better_starts.items():
+            found[name] = replace(found[name], start=start)
         return tuple(found.values())
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -36,6 +37,20 @@ def started(
     if channel.blinded:
         guess.require_starts()
     starts = guess.values if channel.blinded else guess.from_data()
+    doubted = [name for c in guess.smooth for name in c.shape_names if name in guess.given]
+    if doubted and not channel.blinded:
+        # A start that is far off leads to a poorer minimum, in which a false peak can hide.
+        unaided = _Guess(channel, context, components, parameters, doubted)
+        with contextlib.suppress(InputError):
+            better = unaided.from_data()
+            if unaided.loss() < guess.loss() - 0.05:
+                guess, starts = unaided, better
+                context.better_starts |= {name: better[name] for name in doubted}
+                context.note(
+                    f"The starts of {', '.join(doubted)} led to a poorer fit, and were replaced."
+                )
+    for note in guess.notes:
+        context.note(note)
     found = [
         replace(p, start=min(max(starts[name], p.low), p.high), fixed=name in guess.redundant)
         for name, p in parameters.items()
@@ -63,6 +78,7 @@ class _Guess:
         context: Context,
         components: tuple[Component, ...],
         parameters: Mapping[str, Parameter],
+        ignored: Collection[str] = (),
     ) -> None:
         self.channel, self.context, self.components = channel, context, components
         self.edges = np.array(channel.range) if channel.edges is None else channel.edges
@@ -75,12 +91,18 @@ class _Guess:
         self.free: list[str] = []
         self.given: list[str] = []
         self.redundant: list[str] = []
+        self.notes: list[str] = []
+        signals = {*context.pois, *context.search_over}
+        self.peaks = [c for c in components if c.shape.peak or signals & {*c.shape_names}]
+        self.smooth = tuple(c for c in components if c not in self.peaks)
         modifiers = [m for sample in channel.templates for m in sample.modifiers]
         modifiers += [m for component in components for m in component.modifiers]
         factors = {m.parameter for m in modifiers if isinstance(m, Factor)}
         pulls = {m.parameter for m in modifiers if isinstance(m, Normalisation | Variation)}
         for name in Mixture(self.spectrum(components)).names:
             settings = context.parameters.get(name, ParameterSection())
+            if name in ignored and name not in factors:
+                settings = settings.model_copy(update={"start": None})
             default = parameters.get(name, Parameter(name, float(name not in pulls)))
             default = replace(default, low=0.0) if name in factors else default
             self.values[name] = settings.start_or(default.start)
@@ -129,6 +151,10 @@ class _Guess:
     def rates(self, components: tuple[Component, ...]) -> Array:
         term = self.term(components)
         return term.rates(self.point(term))[0]
+
+    def loss(self) -> float:
+        term = self.term(self.components)
+        return -float(term.log_likelihood(self.point(term), term.observed[None])[0])
 
     def fit(
         self, components: tuple[Component, ...], names: Collection[str], starts: Array | None = None
@@ -189,10 +215,7 @@ class _Guess:
         values that are returned have them put back.
         """
         given = {name: self.values[name] for name in self.given}
-        signals = {*self.context.pois, *self.context.search_over}
-        peaks = [c for c in self.components if c.shape.peak or signals & {*c.shape_names}]
-        smooth = tuple(c for c in self.components if c not in peaks)
-        unset = self.open
+        peaks, smooth, unset = self.peaks, self.smooth, self.open
         for component in smooth:
             self.aim(component.size, max(self.counts.sum(), 1.0) / len(smooth), unset)
             if isinstance(component.shape, FormulaShape | CallableShape):
@@ -290,7 +313,7 @@ class _Guess:
                 )
         self.free.remove(name)
         self.redundant.append(name)
-        self.context.note(f"{name!r} is fixed: the shape {component.name!r} {why}.")
+        self.notes.append(f"{name!r} is fixed: the shape {component.name!r} {why}.")
 
     def _place(self, peak: Component, expected: Array, unset: list[str]) -> None:
         """Put a peak on the window of bins with the most significant excess."""
