@@ -16,7 +16,7 @@ from harness import HEPINFER, process
 PATIENCE = 60
 METHOD = (
     "Each cell is one run of the command with default options on a seeded synthetic model: "
-    "the whole process, in brackets the answer alone (what a call from Python takes), "
+    "the whole process, in brackets the answer alone (a first call from Python), "
     f"and peak memory. Runs are stopped after {PATIENCE} s."
 )
 BINNED = [
