@@ -63,7 +63,8 @@ def toy_statistics(name, size, peer_size):
         50,
         same >= 0.8 * peer_size,
         f"One core, warm. Scaled from {size} toys and, for pyhf, the first {peer_size} of them; "
-        f"{same} of those agree within 0.02. Toys can have several local minima.",
+        f"{same} of those agree within 0.02. Toys can have several local minima, and pyhf lets "
+        "the yield of an empty bin go negative.",
     )
 
 

@@ -10,7 +10,7 @@ import pytest
 import uproot
 
 import hepinfer
-from workspaces import random_workspace
+from workspaces import modifier, random_workspace, simple
 
 CARD = """\
 imax 2
@@ -145,6 +145,12 @@ def write_histograms(folder):
     with uproot.recreate(folder / "in.root") as file:
         for name, values in HISTOGRAMS.items():
             file[name] = np.array(values, dtype=float), np.arange(3.0)
+
+
+def test_extreme_names_and_numbers_are_refused(tmp_path):
+    tiny = simple([1], [1e-320], [1], modifier("staterror", "stat", [1.0]))
+    assert "stat" in attempt({"workspace.json": json.dumps(tiny)}, tmp_path)
+    assert "inputs" in attempt({"top.xml": TOP.replace("channel.xml", "x" * 300)}, tmp_path)
 
 
 @pytest.mark.parametrize("damage", [datacard, xml, workspace, patchset])

@@ -203,7 +203,8 @@ def _parameters(name: str, family: _Family, settings: Mapping[str, Any]) -> list
     if family.sums:  # a bin without yield or error keeps a fixed placeholder, as in pyhf
         total, variance = np.hstack(list(family.sums.values()))
         usable = (total > 0) & (variance > 0)
-        relative[usable] = np.sqrt(variance[usable]) / total[usable]
+        with np.errstate(over="ignore"):  # an infinite width is refused with its parameter
+            relative[usable] = np.sqrt(variance[usable]) / total[usable]
     constraints: list[Constraint | None] = [None] * size
     if family.kind == "shapesys":
         pairs = zip(setting("auxdata", relative**-2), setting("factors", relative**-2), strict=True)

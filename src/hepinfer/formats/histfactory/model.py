@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -75,8 +76,9 @@ def read(path: Path, measurement: str | None, selection: Selection) -> Specifica
 def _base_directory(top: Node, path: Path, listed: list[str]) -> Path:
     """ROOT reads paths from where it is run, which is at or above the top file."""
     for base in (*path.absolute().parents, Path.cwd()):
-        if all((base / file).is_file() for file in listed):
-            return base
+        with contextlib.suppress(OSError):  # such as a name too long for the file system
+            if all((base / file).is_file() for file in listed):
+                return base
     raise top.error(
         f"its inputs, such as {listed[0]!r}, are not all in a folder above it. Correct them."
     )
