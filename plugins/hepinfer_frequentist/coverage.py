@@ -16,11 +16,10 @@ from hepinfer.model.counting import Counting
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer.parallel import Runner
-from hepinfer.plugin import Options, answer, backends
+from hepinfer.plugin import answer, backends
 from hepinfer.results.coverage import Coverage
 from hepinfer_frequentist import tails, toys
 from hepinfer_frequentist.exact import known_background
-from hepinfer_frequentist.hypothesis import mass_floats, no_toys
 from hepinfer_frequentist.options import CoverageOptions
 
 PRECISION = 0.015
@@ -71,11 +70,6 @@ class Subject:
         except HepinferError:
             return math.nan, math.nan
         return (-math.inf, result.limit) if self.question == "limit" else (result.low, result.high)
-
-
-def unsuitable(model: Model, options: Options) -> str | None:
-    """Why coverage cannot be measured, if so."""
-    return mass_floats(model, options) or no_toys(model)
 
 
 def coverage(model: Model, options: CoverageOptions) -> Coverage:

@@ -56,6 +56,11 @@ def unsuitable_for_toys(model: Model, options: Options) -> str | None:
     return untestable(model, options) or no_toys(model)
 
 
+def no_toys_at_one_mass(model: Model, options: Options) -> str | None:
+    """Why no toys can be drawn at a held mass, as belts and coverage need, if so."""
+    return mass_floats(model, options) or no_toys(model)
+
+
 def tested_range(model: Model, *, signed: bool = False) -> Model:
     """The model with its signal bounded by 0 alone, as one-sided tests need, or not at all."""
     return model.with_parameters(range={model.poi: (-math.inf if signed else 0.0, math.inf)})

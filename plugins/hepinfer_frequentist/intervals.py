@@ -7,11 +7,10 @@ import math
 from hepinfer.errors import NoAnswerError
 from hepinfer.model.counting import Counting
 from hepinfer.model.model import Model
-from hepinfer.plugin import IntervalOptions, Options
+from hepinfer.plugin import IntervalOptions
 from hepinfer.results.interval import Interval
 from hepinfer_frequentist import belts
 from hepinfer_frequentist.exact import ROUNDING, known_background
-from hepinfer_frequentist.hypothesis import mass_floats, no_toys
 
 
 def exact_belt(model: Model) -> Counting | None:
@@ -20,11 +19,6 @@ def exact_belt(model: Model) -> Counting | None:
     if e is None or (model.low[index], model.high[index]) != (0, math.inf):
         return None
     return e if max(e.observed, e.background) <= belts.MAX_COUNT else None
-
-
-def unsuitable(model: Model, options: Options) -> str | None:
-    """Why no belt can be built, if so."""
-    return mass_floats(model, options) or no_toys(model)
 
 
 def empty_interval(model: Model) -> NoAnswerError:

@@ -26,7 +26,7 @@ def limit_grid(
     source: Source, reading: Mapping[str, Any], asking: Mapping[str, Any], options: Options
 ) -> LimitGrid | None:
     """One limit for each patch, or ``None`` if the last ``patch`` given is no patchset."""
-    *earlier, last = validate(ModelOptions, reading, lambda at: f"Option {at[0]!r}").patch
+    *earlier, last = validate(ModelOptions, reading).patch
     patchset = patches.read_patch(last)
     if not isinstance(patchset, patches.Patchset):
         return None

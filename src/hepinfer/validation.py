@@ -48,7 +48,13 @@ class UnknownKeyError(ValueError):
 Schema = TypeVar("Schema", bound=pydantic.BaseModel)
 
 
-def validate(schema: type[Schema], given: Any, place: Callable[[Location], str]) -> Schema:
+def _option(location: Location) -> str:
+    return f"Option {location[0]!r}" if location else "Options"
+
+
+def validate(
+    schema: type[Schema], given: Any, place: Callable[[Location], str] = _option
+) -> Schema:
     """Validate ``given``, or raise an `InputError` that starts with ``place(location)``."""
     try:
         return schema.model_validate(given)

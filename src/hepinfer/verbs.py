@@ -45,7 +45,7 @@ def ask(
     data = {key: options.pop(key) for key in DataOptions.model_fields.keys() & options - own}
     # A mistyped option should not wait for the input to be read.
     parsed = parse_options(backend, options)
-    which = validate(DataOptions, data, lambda at: f"Option {at[0]!r}")
+    which = validate(DataOptions, data)
     with resumable():
         if question == "limit" and reading.get("patch") and "patch_name" not in reading:
             from hepinfer.grid import limit_grid

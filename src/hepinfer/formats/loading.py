@@ -48,7 +48,7 @@ def load(source: Source = None, /, *, workers: int | None = None, **options: Any
         ``free`` and ``range``; or ``observed`` with ``background`` (and ``background_error``,
         ``constraint``) or with ``control`` and ``tau``.
     """
-    given = validate(ModelOptions, options, lambda at: f"Option {at[0]!r}")
+    given = validate(ModelOptions, options)
     sources = source if isinstance(source, list) else [source]
     kinds = [_kind(each) for each in sources]
     for name, accepted in _APPLIES_TO.items():

@@ -50,7 +50,7 @@ def parse_options(backend: Backend, given: Mapping[str, Any]) -> Options:
                 f"Method {backend.name!r} of {backend.question} has no option {key!r}. "
                 f"Leave it out, or use --method {' or '.join(owners)}."
             )
-    return validate(backend.options, given, lambda at: f"Option {at[0]!r}" if at else "Options")
+    return validate(backend.options, given)
 
 
 def unsuitable(question: str, method: str, model: Model, options: Options) -> str | None:

@@ -144,7 +144,7 @@ def _checked(model: Model, verb: str, options: dict[str, Any], base: Path) -> di
         for schema in (ModelOptions, DataOptions)
     )
     parsed = parse_options(backend, own)
-    validate(DataOptions, data, lambda at: f"Option {at[0]!r}")
+    validate(DataOptions, data)
     load(model, **reading)
     prior = getattr(parsed, "prior", None)
     for description in prior if isinstance(prior, tuple) else [prior] * (prior is not None):

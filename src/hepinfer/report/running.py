@@ -71,7 +71,7 @@ def run(
         the Bayesian questions that have none.
     """
     options = {key: value for key, value in options.items() if value is not None}
-    parsed = validate(RunOptions, options, lambda at: f"Option {at[0]!r}")
+    parsed = validate(RunOptions, options)
     reading = {key: value for key, value in options.items() if key in ModelOptions.model_fields}
     drawn = report and output is not None
     # With one core, or with the plots' code already loaded, another process would gain little.
