@@ -11,6 +11,8 @@ from hepinfer.arrays import Array, doubles
 from hepinfer.model.densities import counts_batch
 from hepinfer.model.term import Term
 
+_LEAST_RATE = 1e-12
+
 
 @dataclass(frozen=True, eq=False)
 class Region:
@@ -49,6 +51,15 @@ class BinnedTerm(Term):
     def curvature(self, x: Array, data: Array) -> tuple[Array, Array, Array]:
         value, gradient, jacobian, weight = self._derivatives(x, data)
         return value, gradient, _gram(jacobian, weight)
+
+    @np.errstate(all="ignore")
+    def gradient_table(self, x: Array, data: Array) -> tuple[Array, Array]:
+        rates, jacobian = self.jacobian(x)
+        # A rate that is not positive is very unlikely here, since a fit may yet make it positive.
+        rates = np.where(np.abs(rates) < np.inf, np.maximum(rates, _LEAST_RATE), np.nan)
+        value = np.log(rates) @ data.T - rates.sum(axis=1, keepdims=True)
+        relative = np.where(rates[:, :, None] > _LEAST_RATE, jacobian / rates[:, :, None], 0.0)
+        return value, data @ relative - (relative * rates[:, :, None]).sum(axis=1, keepdims=True)
 
     def fisher(self, x: Array) -> Array:
         rates, jacobian = self.jacobian(x)

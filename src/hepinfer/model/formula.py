@@ -11,6 +11,7 @@ import numpy as np
 from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.expressions import FUNCTIONS, ORDINARY, Node, parse, quoted, walk
+from hepinfer.model.linearity import Form, Forms, forms_of
 
 # Their slope can be infinite, or belong to a branch not taken, where their value is fine.
 _SINGULAR = frozenset({"sqrt", "cbrt", "pow", "hypot", "asin", "acos", "acosh"})
@@ -86,6 +87,16 @@ class Formula:
 
     def __hash__(self) -> int:
         return hash(tuple(self._steps))
+
+    def forms(self, inner: Mapping[str, Forms] | None = None) -> Forms:
+        """How the formula depends on each variable, or on those of the ``inner`` formulas."""
+        found: list[Forms] = []
+        for operation, arguments, value in self._steps:
+            if operation == "name":
+                found.append((inner or {}).get(value, {value: Form.LINEAR}))
+            else:
+                found.append(forms_of(operation, [found[position] for position in arguments]))
+        return found[-1]
 
     def __call__(self, values: Mapping[str, Any]) -> Array:
         """The value, for numbers or arrays that broadcast together."""

@@ -90,6 +90,12 @@ class Model:
         """The free parameters, such as a mass, that mean nothing without a signal."""
         return tuple(name for name in self.spec.search_over if self.free[self.index(name)])
 
+    @property
+    def nonlinear(self) -> tuple[str, ...]:
+        """The free parameters in which the likelihood can have several maxima."""
+        declared = {*self.floating, *(name for term in self.terms for name in term.nonlinear)}
+        return tuple(p.name for p in self.parameters if p.name in declared and not p.fixed)
+
     # Kernels load late, so that closed-form answers start quickly.
     @cached_property
     def terms(self) -> tuple[Term, ...]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from hepinfer.arrays import Array, doubles
 from hepinfer.model.binned import BinnedTerm, Region
 from hepinfer.model.densities import counts_batch
 from hepinfer.model.derived import Derived
+from hepinfer.model.linearity import curved_in_factors
 from hepinfer.model.specification import Channel, parameter_names
 from hepinfer.model.template_kernel import likelihood_batch, rates_batch
 from hepinfer.model.template_layout import flatten
@@ -51,6 +53,11 @@ class Templates(BinnedTerm):
         self._kept = np.flatnonzero(layout.column < len(self.names))
         self._row = np.repeat(np.arange(ends[-1]), np.diff(layout.row_start))[self._kept]
         self._column = layout.column[self._kept]
+
+    @functools.cached_property
+    def nonlinear(self) -> tuple[str, ...]:
+        # Asymmetric systematics are too many to scan; see `hepinfer.fitting.one_sided`.
+        return tuple(curved_in_factors(self._channels, self._formulas))
 
     def rates(self, x: Array) -> Array:
         return rates_batch(self.layout, self.derived.extend(x), 0)[0]

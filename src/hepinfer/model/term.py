@@ -43,6 +43,14 @@ class Term(abc.ABC):
     def log_likelihood(self, x: Array, data: Array) -> Array:
         """ln L with its constants, shape (K,)."""
 
+    @property
+    def nonlinear(self) -> tuple[str, ...]:
+        """The parameters in which ln L can have several maxima, and which fits therefore scan.
+
+        Unless the term knows better, these are all of them.
+        """
+        return self.names
+
     def gradient(self, x: Array, data: Array) -> tuple[Array, Array]:
         """ln L and its gradient, shapes (K,) and (K, p)."""
         steps = 1e-5 * np.maximum(np.abs(x), self.scales)
@@ -53,6 +61,15 @@ class Term(abc.ABC):
         steps = 1e-4 * np.maximum(np.abs(x), self.scales)
         _, second = differentiate(lambda at: self._slope(at, data), x, steps)
         return *self.gradient(x, data), -(second + second.swapaxes(1, 2)) / 2
+
+    def gradient_table(self, x: Array, data: Array) -> tuple[Array, Array]:
+        """ln L and its gradient for each of G points and K data sets: (G, K) and (G, K, p).
+
+        The table only tells fits where to start, so it may be rough, and may leave out a constant
+        of each data set.
+        """
+        rows = [self.gradient(np.tile(point, (len(data), 1)), data) for point in x]
+        return np.array([value for value, _ in rows]), np.array([slope for _, slope in rows])
 
     def curvature_diagonal(self, x: Array, data: Array) -> Array:
         """The diagonal of `curvature`, shape (K, p)."""

@@ -12,7 +12,15 @@ import numpy as np
 from hepinfer.arrays import Array, doubles
 from hepinfer.model.model import Model
 from hepinfer.model.parameters import PoissonConstraint
-from hepinfer.model.priors import CorrelatedGaussian, Flat, Gamma, Gaussian, Prior
+from hepinfer.model.priors import (
+    CorrelatedGaussian,
+    Flat,
+    Function,
+    Gamma,
+    Gaussian,
+    Prior,
+    Written,
+)
 from hepinfer.model.term import Term, differentiate
 from hepinfer.posterior import distributions
 from hepinfer.posterior.distributions import Distribution
@@ -35,6 +43,11 @@ class PriorTerm(Term):
         place = {name: i for i, name in enumerate(self.names)}
         self._columns = [np.array([place[n] for n in prior.names]) for prior in self.priors]
         self.observed = np.zeros(0)
+
+    @property
+    def nonlinear(self) -> tuple[str, ...]:
+        arbitrary = (prior for prior in self.priors if isinstance(prior, Function | Written))
+        return tuple(name for prior in arbitrary for name in prior.names)
 
     @np.errstate(all="ignore")
     def log_likelihood(self, x: Array, data: Array) -> Array:

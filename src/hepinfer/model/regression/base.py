@@ -83,6 +83,10 @@ class Regression(Term):
         """Whether `curvature` is the whole second derivative."""
         return isinstance(self.predictor, Linear)
 
+    @property
+    def nonlinear(self) -> tuple[str, ...]:
+        return () if self.exact else self.predictor.names
+
     @abc.abstractmethod
     def pointwise(self, eta: Array, y: Array, rows: slice) -> Derivatives:
         """ln L of each row without `constant`, its slope in η, and minus its second derivative."""

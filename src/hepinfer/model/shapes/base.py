@@ -44,10 +44,12 @@ class Shape:
         Whether `integrals` is known, so that no quadrature is needed.
     positive
         Whether no arguments can make the density negative.
+    linear
+        Whether the density or its logarithm is linear in the arguments, so has one best fit.
     """
 
     slots: tuple[Slot, ...]
-    normalised = peak = analytic = positive = False
+    normalised = peak = analytic = positive = linear = False
 
     def values(self, x: Array, arguments: Sequence[Array]) -> Array:
         """The density. A shape defines either this or `density`."""

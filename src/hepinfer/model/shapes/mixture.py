@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ import numpy as np
 from hepinfer.arrays import Array
 from hepinfer.model.binned import BinnedTerm
 from hepinfer.model.formula import Formula
+from hepinfer.model.linearity import Form, Forms, curved_in_factors, curved_names, one_sided_names
 from hepinfer.model.shapes.base import Shape, Sloped
 from hepinfer.model.shapes.quadrature import Rule, adapted_rule
 from hepinfer.model.specification import Channel, Modifier, Sample
@@ -30,6 +32,12 @@ def names_in(quantity: Quantity) -> tuple[str, ...]:
     if isinstance(quantity, Formula):
         return quantity.names
     return (quantity,) if isinstance(quantity, str) else ()
+
+
+def _forms(quantity: Quantity) -> Forms:
+    if isinstance(quantity, Formula):
+        return quantity.forms()
+    return dict.fromkeys(names_in(quantity), Form.LINEAR)
 
 
 def evaluate(
@@ -277,6 +285,25 @@ class ShapeTerm(Term):
         self.spectrum, self.mixture = spectrum, Mixture(spectrum)
         self.names = self.mixture.names
         self.blinded = (spectrum.name,) if blinded else ()
+
+    @functools.cached_property
+    def nonlinear(self) -> tuple[str, ...]:
+        spectrum = self.spectrum
+        # Two smooth shapes can trade places.
+        rivals = sum(c.shape.linear and bool(c.shape_names) for c in spectrum.components) > 1
+        found = curved_names(_forms(component.size) for component in spectrum.components)
+        for component in spectrum.components:
+            if rivals or not component.shape.linear:
+                found += component.shape_names
+            else:
+                found += curved_names(map(_forms, component.arguments))
+        samples = [Sample(c.name, np.ones(1), c.modifiers) for c in spectrum.components]
+        samples += spectrum.templates
+        channel = Channel(spectrum.name, np.zeros(1), tuple(samples))
+        found += curved_in_factors([channel], spectrum.formulas)
+        for sample in samples:
+            found += one_sided_names(sample)
+        return tuple(dict.fromkeys(found))
 
     @abc.abstractmethod
     def derivatives(self, x: Array, data: Array, order: int) -> tuple[Array, Array, Array]:

@@ -18,7 +18,7 @@ from hepinfer.model.shapes.base import Shape, Sloped, Slot
 class _LogLinear(Shape, abc.ABC):
     """exp(Σ cₖ Bₖ(x)). The basis is measured from the middle of the range, against overflow."""
 
-    positive = True
+    positive = linear = True
 
     def __init__(self, span: tuple[float, float], names: Sequence[str]) -> None:
         self.middle, self.half = (span[0] + span[1]) / 2, (span[1] - span[0]) / 2
@@ -104,6 +104,8 @@ class Dijet(_LogLinear):
 
 class Bernstein(Shape):
     """Σ cₖ C(n, k) uᵏ (1 − u)ⁿ⁻ᵏ, where u runs from 0 to 1; c₀ = 1 and no cₖ is negative."""
+
+    linear = True
 
     def __init__(self, span: tuple[float, float], degree: int = 1) -> None:
         self.span = span

@@ -150,6 +150,19 @@ class UnbinnedShapes(ShapeTerm):
             value[doubtful] = np.where(self._negative(x[doubtful]), -np.inf, value[doubtful])
         return np.where(np.isfinite(value), value, -np.inf), gradient, matrix
 
+    def gradient_table(self, x: Array, data: Array) -> tuple[Array, Array]:
+        # In bins, all data sets share one evaluation of the shapes.
+        edges = self.fine_edges
+        bins = len(edges) - 1
+        cells = np.searchsorted(edges[1:-1], data[:, :, 0], "right")
+        cells += bins * np.arange(len(data))[:, None]
+        counts = np.bincount(cells.ravel(), data[:, :, 1].ravel(), bins * len(data))
+        return self._in_fine_bins.gradient_table(x, counts.reshape(len(data), bins))
+
+    @functools.cached_property
+    def _in_fine_bins(self) -> BinnedShapes:
+        return self.binned()
+
     def _negative(self, x: Array) -> Array:
         """Whether the density is negative somewhere between the events."""
         at = self._centres[None]
