@@ -48,6 +48,11 @@ class Minima:
         """The fits in ``rows``."""
         return Minima(self.x[rows], self.nll[rows], self.converged[rows], self.retried[rows])
 
+    def joined(self, other: Minima) -> Minima:
+        """These fits followed by the ``other`` ones."""
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Minima(*map(np.concatenate, pairs))
+
     def lowest(self) -> Minima:
         """The best of several attempts at one fit, preferring one that converged."""
         return self.take([int(np.argmin(self.nll + 1e-4 * ~self.converged))])
@@ -75,6 +80,7 @@ def minimise(
     start: Array | None = None,
     tolerance: float = 1e-8,
     objective: Objective | None = None,
+    evaluations: int | None = None,
 ) -> Minima:
     """Minimise −ln L over the free parameters, within their bounds.
 
@@ -94,6 +100,8 @@ def minimise(
         The estimated distance to the minimum in −ln L at which a fit stops.
     objective
         What to maximise in place of the likelihood, such as a posterior density.
+    evaluations
+        Stop after this many and retry nothing, as suits the many trials of a global search.
     """
     data = model.observed if data is None else data
     start = model.start if start is None else _inside(model, start)
@@ -104,6 +112,9 @@ def minimise(
     for position, value in held.items():
         x[:, position], free[position] = value, False
     problem = _Problem(model, free, tolerance, objective)
+    if evaluations is not None:
+        trial = problem.descend(x, data, _QUICK._replace(evaluations=evaluations))
+        return Minima(*trial, retried=np.zeros(count, dtype=bool))
     best, nll, converged = problem.descend(x, data, _QUICK)
     retried = ~converged
     for rescue in (problem.along_barrier, problem.by_migrad):
