@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hepinfer.arrays import Array
-from hepinfer.fitting.minimise import minimise
+from hepinfer.fitting.global_fit import minimise_globally
 from hepinfer.fitting.profile import Profile
 from hepinfer.model.model import Model
 from hepinfer.parallel import Runner
@@ -65,5 +65,5 @@ def _percentiles(estimates: Array, tail: float) -> tuple[float, float, float]:
 
 def _estimates(model: Model, task: tuple[Array, int], rng: np.random.Generator) -> dict[str, Any]:
     x, size = task
-    fits = minimise(model, model.simulate(x, rng, size), start=x)
+    fits = minimise_globally(model, model.simulate(x, rng, size), start=x)
     return {"estimate": fits.x[:, model.index(model.poi)], **toys.tally(fits)}

@@ -63,7 +63,11 @@ def no_toys_at_one_mass(model: Model, options: Options) -> str | None:
 
 def tested_range(model: Model, *, signed: bool = False) -> Model:
     """The model with its signal bounded by 0 alone, as one-sided tests need, or not at all."""
-    return model.with_parameters(range={model.poi: (-math.inf if signed else 0.0, math.inf)})
+    index = model.index(model.poi)
+    bounds = (-math.inf if signed else 0.0, math.inf)
+    if (model.low[index], model.high[index]) == bounds:  # what its fits have taught is kept
+        return model
+    return model.with_parameters(range={model.poi: bounds})
 
 
 def beyond_range(model: Model, limit: float) -> tuple[str, ...]:

@@ -16,7 +16,8 @@ import numpy as np
 
 from hepinfer.arrays import Array, doubles
 from hepinfer.errors import NoAnswerError
-from hepinfer.fitting.minimise import Minima, minimise
+from hepinfer.fitting.global_fit import minimise_globally
+from hepinfer.fitting.minimise import Minima
 from hepinfer.fitting.profile import Profile
 from hepinfer.model.data import Data
 from hepinfer.model.densities import counts_batch
@@ -189,10 +190,11 @@ def toy_ratios(
     model: Model, data: Data, start: Array, values: Sequence[float]
 ) -> tuple[Array, list[Minima]]:
     """`signed_t` of each toy, shape (values, toys), and the fits behind it."""
-    free = minimise(model, data, start=start, tolerance=FIT_TOLERANCE)
+    free = minimise_globally(model, data, start=start, tolerance=FIT_TOLERANCE)
     fits, held = [free], free
     for value in values:
-        held = minimise(model, data, fix={model.poi: value}, start=held.x, tolerance=FIT_TOLERANCE)
+        fix = {model.poi: value}
+        held = minimise_globally(model, data, fix=fix, start=held.x, tolerance=FIT_TOLERANCE)
         fits.append(held)
     nll = np.array([fit.nll for fit in fits])
     places = np.array([fit.x[:, model.index(model.poi)] for fit in fits])

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Literal
 
 from hepinfer.arrays import Array
-from hepinfer.fitting.minimise import minimise
+from hepinfer.fitting.global_fit import minimise_globally
 from hepinfer.model.model import Model
 
 
@@ -32,4 +32,4 @@ def _fit_to_visible(model: Model, x: Array) -> Array:
             return x
         visible = Model(replace(model.spec, channels=channels, terms=terms))
     held = {name: x[model.index(name)] for name in (model.poi, *model.floating)}
-    return minimise(visible, fix=held).checked("the fit for the Asimov data").x[0]
+    return minimise_globally(visible, fix=held).checked("the fit for the Asimov data").x[0]

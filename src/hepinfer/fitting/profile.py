@@ -2,86 +2,78 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError, NoAnswerError
+from hepinfer.fitting import better_fits
+from hepinfer.fitting.global_fit import searched
+from hepinfer.fitting.landscape import MAX_FOR_SCATTERED_STARTS, TOLERANCE, survey
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 
-_SEARCH_POINTS = 400
-_MINIMA_KEPT = 3
-# Past this many parameters, extra starts would take minutes.
-_MAX_FOR_EXTRA_STARTS = 1000
+# The other minima from which each conditional fit starts too.
+OTHER_MINIMA = 2
+# A ridge is located among this many points, and then again around the highest, so many times.
+RIDGE_POINTS = 5
+RIDGE_ROUNDS = 3
+# In −2 ln λ. A lower ridge, or a smaller gap between two branches, is the fits' tolerance.
+MIN_RIDGE = 2e-3
+
+Piece = tuple[float, float]
 
 
-def best_fit(model: Model, data: Data | None = None, *, tolerance: float = 1e-10) -> Minima:
+def best_fit(model: Model, data: Data | None = None, *, tolerance: float = TOLERANCE) -> Minima:
     """The global fit of one data set: the lowest of `local_minima`."""
-    return local_minima(model, data, tolerance=tolerance).lowest().checked("the fit")
+    best = local_minima(model, data).take([0]).checked("the fit")
+    if tolerance < TOLERANCE:
+        best = minimise(model, data, start=best.x, tolerance=tolerance).joined(best).lowest()
+    return best
 
 
-def local_minima(model: Model, data: Data | None = None, *, tolerance: float = 1e-10) -> Minima:
-    """The distinct minima reached from several starts, lowest first.
+def local_minima(model: Model, data: Data | None = None) -> Minima:
+    """The distinct minima of one data set that a global search finds, lowest first.
 
-    A floating mass is scanned, as it has a minimum at every bump. Asymmetric systematics can
-    have one on either side of 0, so constrained parameters also start from scattered values.
+    Parameters
+    ----------
+    data
+        The data set; by default the observed one.
     """
-    start = _best_on_grid(model, data) if model.floating else model.start
-    starts = np.tile(start, (1 + _scattered_starts(model), 1))
-    arrays = model.auxiliary.arrays
-    gaussian = arrays.parameter[~model.auxiliary.poisson]
-    if len(starts) > 1:
-        shifts = np.random.default_rng(0).standard_normal((len(starts) // 2, len(gaussian)))
-        widths = arrays.sigma[~model.auxiliary.poisson]
-        starts[1:, gaussian] += 0.7 * widths * np.vstack([shifts, -shifts])
-        # A start among negative yields tells nothing new.
-        starts = np.clip(starts, model.low, model.high)
-        possible = np.isfinite(model.log_likelihood(np.where(model.free, starts, start), data))
-        starts = starts[possible | (np.arange(len(starts)) == 0)]
-    fits = minimise(model, data, start=starts, tolerance=tolerance)
-    if np.isfinite(fits.nll[0]):
-        model.check_maximum(fits.x[0], data)
-    found = np.flatnonzero(fits.converged) if fits.converged.any() else np.arange(1)
-    order = found[np.argsort(fits.nll[found], kind="stable")]
-    groups = np.split(order, 1 + np.flatnonzero(np.diff(fits.nll[order]) > 1e-3))[:_MINIMA_KEPT]
-    # Of equal minima the one from the nominal start is kept, so that flat directions stay put.
-    return fits.take([g[fits.nll[g] <= fits.nll[g[0]] + 1e-7].min() for g in groups])
+    landscape = survey(model, data, better_fits.known(model) if data is None else ())
+    if np.isfinite(landscape.minima.nll[0]):
+        model.check_maximum(landscape.minima.x[0], data)
+    return landscape.minima
 
 
-def _scattered_starts(model: Model) -> int:
-    constrained = any(p.constraint is not None and not p.fixed for p in model.parameters)
-    return (
-        8
-        if constrained and model.spec.channels and len(model.names) <= _MAX_FOR_EXTRA_STARTS
-        else 0
-    )
+class Valley(NamedTuple):
+    """A stretch of a profile that rises on both sides of ``best``, up to a ridge or a bound."""
 
+    low: float
+    best: float
+    high: float
 
-def _best_on_grid(model: Model, data: Data | None) -> Array:
-    count = round(_SEARCH_POINTS ** (1 / len(model.floating)))
-    places = [model.index(name) for name in model.floating]
-    if not np.isfinite(model.high[places] - model.low[places]).all():
-        raise InputError(f"Searching over {model.floating[0]!r} needs a finite range. Give one.")
-    axes = np.meshgrid(*(np.linspace(model.low[p], model.high[p], count) for p in places))
-    # The start value is a candidate too, in case the peak is narrower than the grid.
-    grid = [np.append(axis, model.start[p]) for axis, p in zip(axes, places, strict=True)]
-    return minimise(model, data, fix=dict(zip(model.floating, grid, strict=True))).lowest().x[0]
+    def end(self, side: int) -> float:
+        """``high`` above (+1), or ``low`` below (−1)."""
+        return self.high if side > 0 else self.low
 
 
 class Profile:
     """−ln L of one data set, minimised over all but one parameter.
 
-    Each conditional fit starts from the nearest one already done. If it beats the best fit, that
-    was only a local minimum and is redone from there.
+    Each conditional fit is global, and starts from the nearest one already done. If it beats the
+    best fit, that is redone from there, and so is the question that is being answered.
     """
 
     def __init__(self, model: Model, data: Data | None = None, name: str | None = None) -> None:
-        self.model, self.data, self.name = model, data, name or model.poi
+        self.model = model
+        self.data = data
+        self.name = name or model.poi
         self.index = model.index(self.name)
         if not model.free[self.index]:
             raise InputError(
@@ -91,36 +83,60 @@ class Profile:
         self._others = np.empty((0, len(model.names)))
 
     @cached_property
-    def best(self) -> Minima:
-        """The unconditional fit."""
+    def minima(self) -> Minima:
+        """The `local_minima`."""
         minima = local_minima(self.model, self.data)
-        self._others = minima.x[1:]
-        return minima.lowest().checked("the fit")
+        self._others = minima.x[1 : 1 + OTHER_MINIMA]
+        return minima
+
+    @cached_property
+    def best(self) -> Minima:
+        """The unconditional fit. Asimov data know theirs, and may set it."""
+        return self.minima.take([0]).checked("the fit")
 
     @property
     def estimate(self) -> float:
         """The parameter's best value."""
         return float(self.best.x[0, self.index])
 
+    @property
+    def bounds(self) -> Piece:
+        """The parameter's range."""
+        return float(self.model.low[self.index]), float(self.model.high[self.index])
+
     def fit(self, value: float) -> Minima:
         """The conditional fit; its ``nll`` is infinite if ``value`` cannot give the data."""
-        if value in self._fits:
-            return self._fits[value]
+        if value not in self._fits:
+            fit = self._conditional(value)
+            if np.isfinite(fit.nll[0]):
+                fit.checked(f"the fit at {self.name} = {value:g}")
+            if self.bounds[0] <= value <= self.bounds[1]:
+                self.consider(fit)
+            self._fits[value] = fit
+        return self._fits[value]
+
+    def _conditional(self, value: float) -> Minima:
         done = [self.best, *(fit for fit in self._fits.values() if fit.converged[0])]
-        near = min(done, key=lambda fit: abs(fit.x[0, self.index] - value))
-        # Another local minimum may be the deeper one at this value.
-        starts = np.vstack([near.x, self.model.start, self._others])
-        if len(self.model.names) > _MAX_FOR_EXTRA_STARTS:
-            starts = near.x
-        held = {self.name: value}
-        fit = minimise(self.model, self.data, fix=held, start=starts, tolerance=1e-10).lowest()
-        if np.isfinite(fit.nll[0]):
-            fit.checked(f"the fit at {self.name} = {value:g}")
-        allowed = self.model.low[self.index] <= value <= self.model.high[self.index]
-        if allowed and fit.nll[0] < self.best.nll[0] - 1e-6:
-            self.best = minimise(self.model, self.data, start=fit.x).checked("the fit")
-        self._fits[value] = fit
-        return fit
+        starts = min(done, key=lambda fit: abs(fit.x[0, self.index] - value)).x
+        if len(self.model.names) <= MAX_FOR_SCATTERED_STARTS:
+            # Another local minimum may be the deeper one at this value.
+            starts = np.vstack([starts, self.model.start, self._others])
+        fix = {self.name: value}
+        fit = minimise(self.model, self.data, fix=fix, start=starts, tolerance=TOLERANCE).lowest()
+        return searched(
+            self.model, self.data, fit, held=[self.name], starts=starts[:1], tolerance=TOLERANCE
+        )
+
+    def consider(self, fit: Minima) -> None:
+        """Start again from one allowed ``fit`` if it is better than the best."""
+        gain = self.best.nll[0] - fit.nll[0]
+        if gain > 1e-6:
+            refit = minimise(self.model, self.data, start=fit.x, tolerance=TOLERANCE)
+            self.best = refit.checked("the fit")
+        if gain > better_fits.MIN_GAIN:
+            vars(self).pop("valleys", None)
+            if self.data is None:
+                better_fits.report(self.model, self.best.x[0])
 
     def t(self, value: float) -> float:
         """−2 ln λ: twice the rise of the profile above its minimum."""
@@ -132,17 +148,103 @@ class Profile:
         """A rough error of the parameter, to scale searches by."""
         return float(self.model.widths(self.best.x[0], self.data)[self.index])
 
+    @cached_property
+    def valleys(self) -> list[Valley]:
+        """The profile's local minima in rising order of the parameter, with the ridges between."""
+        bottoms: list[float] = []
+        ridges = [self.bounds[0]]
+        for value in self._bottoms():
+            ridge = self._ridge(bottoms[-1], value) if bottoms else None
+            if ridge is not None:
+                ridges.append(ridge)
+            if ridge is not None or not bottoms:
+                bottoms.append(value)
+            elif value == self.estimate or self.t(value) < self.t(bottoms[-1]) - MIN_RIDGE:
+                bottoms[-1] = value
+        ends = itertools.pairwise([*ridges, self.bounds[1]])
+        return [Valley(low, best, high) for best, (low, high) in zip(bottoms, ends, strict=True)]
+
+    def _bottoms(self) -> list[float]:
+        """The parameter's value in each minimum that no other branch passes below."""
+        if self.data is not None and not self.model.nonlinear:
+            return [self.estimate]
+        found = []
+        for x, nll in zip(self.minima.x, self.minima.nll, strict=True):
+            value = float(x[self.index])
+            if value != self.estimate and 2 * (nll - self.fit(value).nll[0]) < MIN_RIDGE:
+                found.append(value)
+        return sorted({self.estimate, *found})
+
+    def _ridge(self, left: float, right: float) -> float | None:
+        """The highest place between two values, if it is above both."""
+        level = max(self.t(left), self.t(right)) + MIN_RIDGE
+        for _ in range(RIDGE_ROUNDS):
+            values = np.linspace(left, right, RIDGE_POINTS + 2).tolist()
+            top = 1 + int(np.argmax([self.t(value) for value in values[1:-1]]))
+            left, ridge, right = values[top - 1 : top + 2]
+        return ridge if self.t(ridge) > level else None
+
+    def pieces(self, level: float) -> list[Piece]:
+        """The stretches in which `t` is below ``level``, in order."""
+        target = math.sqrt(level)
+        return self.accepted(lambda value: math.sqrt(self.t(value)) - target, target)
+
+    def accepted(
+        self, excess: Callable[[float], float], sigmas: float, tolerance: float = 1e-9
+    ) -> list[Piece]:
+        """The stretches in which a function that rises with `t` is negative.
+
+        Parameters
+        ----------
+        excess
+            That function of the parameter.
+        sigmas
+            Roughly how many errors from a minimum it reaches 0.
+        tolerance
+            That of each end, as a share of its distance from the minimum.
+        """
+
+        def end(valley: Valley, side: int) -> float:
+            step = side * sigmas * self.width
+            return find_crossing(excess, valley.best, step, valley.end(side), self.name, tolerance)
+
+        kept = [v for v in self.valleys if v.best == self.estimate or excess(v.best) < 0]
+        return merged([(end(valley, -1), end(valley, +1)) for valley in kept])
+
     def crossing(self, level: float, direction: int) -> float:
-        """Where `t` reaches ``level`` above (+1) or below (−1) the estimate, or else the bound."""
-        bound = (self.model.high if direction > 0 else self.model.low)[self.index]
+        """The outermost place above (+1) or below (−1) the estimate where `t` reaches ``level``.
+
+        It is the bound if `t` stays lower.
+        """
+        inside = [v for v in self.valleys if v.best == self.estimate or self.t(v.best) < level]
+        return self.crossing_in(inside[-1 if direction > 0 else 0], level, direction)
+
+    def crossing_in(self, valley: Valley, level: float, direction: int) -> float:
+        """Where `t` reaches ``level`` on one side of a ``valley``, or else its end."""
         target = math.sqrt(level)
         return find_crossing(
             lambda value: math.sqrt(self.t(value)) - target,
-            self.estimate,
+            valley.best,
             direction * target * self.width,
-            float(bound),
+            valley.end(direction),
             self.name,
         )
+
+    @property
+    def best_valley(self) -> Valley:
+        """The valley of the estimate."""
+        return next(v for v in self.valleys if v.low <= self.estimate <= v.high)
+
+
+def merged(pieces: list[Piece]) -> list[Piece]:
+    """Pieces in order, with those that touch joined."""
+    joined: list[Piece] = []
+    for low, high in sorted(pieces):
+        if joined and low <= joined[-1][1]:
+            joined[-1] = (joined[-1][0], max(high, joined[-1][1]))
+        else:
+            joined.append((low, high))
+    return joined
 
 
 def find_crossing(

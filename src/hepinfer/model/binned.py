@@ -29,6 +29,7 @@ class BinnedTerm(Term):
     """Independent Poisson counts. Subclasses give the rates and their first derivatives."""
 
     regions: tuple[Region, ...]
+    quick = True
 
     @abc.abstractmethod
     def rates(self, x: Array) -> Array:

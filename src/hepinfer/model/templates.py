@@ -62,6 +62,10 @@ class Templates(BinnedTerm):
     def rates(self, x: Array) -> Array:
         return rates_batch(self.layout, self.derived.extend(x), 0)[0]
 
+    def cells(self, x: Array) -> Array:
+        """Each sample's yield in each of its bins, in the order of the `layout`."""
+        return rates_batch(self.layout, self.derived.extend(x), 0)[1]
+
     def jacobian(self, x: Array) -> tuple[Array, Array]:
         rates, _, entries = rates_batch(self.layout, self.derived.extend(x), 1)
         jacobian = np.zeros((*rates.shape, len(self.names)))

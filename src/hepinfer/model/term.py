@@ -29,6 +29,8 @@ class Term(abc.ABC):
         Typical sizes of the parameters, which set the finite-difference steps.
     blinded
         Names of the channels whose data was never read.
+    quick
+        Whether derivatives at hundreds of points are cheap, so that a scan can fit at each.
     wall
         Why a best fit at which ln L still has a slope has no valid errors, and the remedy.
     """
@@ -37,6 +39,7 @@ class Term(abc.ABC):
     observed: Array
     scales: Array | float = 1.0
     blinded: tuple[str, ...] = ()
+    quick = False
     wall = ""
 
     @abc.abstractmethod

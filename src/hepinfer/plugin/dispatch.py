@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from hepinfer import clock
 from hepinfer.errors import InputError, nearest
+from hepinfer.fitting.better_fits import settled
 from hepinfer.plugin.descriptors import Backend, resolve
 from hepinfer.plugin.options import Options
 from hepinfer.plugin.registry import registry
@@ -67,7 +68,7 @@ def answer(question: str, model: Model, method: str | None = None, /, **given: A
         raise InputError(f"Method {backend.name!r} of {question} does not apply: {objection}")
     run = resolve(backend.run, f"Method {backend.name!r}")
     began = clock.now()
-    result = run(model, options)
+    result = settled(model, lambda: run(model, options))
     provider = registry().providers[question, backend.name].dist
     return replace(
         result,

@@ -32,6 +32,8 @@ _DECADES = 10.0 ** np.arange(-9, 10)
 class PriorTerm(Term):
     """Original priors as one more factor of a likelihood, so that fits can maximise it."""
 
+    quick = True
+
     def __init__(self, priors: Sequence[Prior]) -> None:
         merged: dict[object, Prior] = {}
         for prior in priors:  # copies of one prior are evaluated together

@@ -281,6 +281,8 @@ class Mixture:
 class ShapeTerm(Term):
     """The likelihood of a spectrum, binned or not."""
 
+    quick = True
+
     def __init__(self, spectrum: Spectrum, blinded: bool) -> None:
         self.spectrum, self.mixture = spectrum, Mixture(spectrum)
         self.names = self.mixture.names

@@ -1,0 +1,191 @@
+"""Fits that look for the lowest of several minima, for many data sets or hypotheses at once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.fitting import scans
+from hepinfer.fitting.landscape import Landscape, observed_landscape
+from hepinfer.fitting.minimise import Minima, minimise
+from hepinfer.fitting.rivals import Refitter
+from hepinfer.model.data import Data
+from hepinfer.model.model import Model
+
+# The dips of each scan that may be fitted, deepest first.
+DIPS_FITTED = 4
+# A dip is fitted unless its estimate is this far above the best fit so far, in −ln L.
+MARGIN = 1.5
+# A toy's best fit lies within this many σ of the point that it was drawn from, or fitted at first.
+TOY_REACH = 7.0
+# The other minima of the observed data that are tried as well.
+KNOWN_MINIMA = 4
+# A screen stores a covariance matrix at each point; past this many numbers, toys use slices.
+MAX_SCREEN_SIZE = 10_000_000
+MAX_SCREENS_KEPT = 16
+_BATCH_DOUBLES = 2_000_000
+
+
+def minimise_globally(
+    model: Model,
+    data: Data | None = None,
+    *,
+    fix: Mapping[str, float | Array] | None = None,
+    start: Array | None = None,
+    tolerance: float = 1e-8,
+) -> Minima:
+    """`minimise`, and then look for a lower minimum wherever the model's structure allows one.
+
+    Each free parameter in `Model.nonlinear` is scanned, and asymmetric systematics are tried on
+    their other side. The search is guided by that of the observed data, so it suits toys, Asimov
+    data and conditional fits. For the best fit of one data set, `best_fit` is more thorough.
+
+    Parameters
+    ----------
+    data
+        One or K data sets; by default the observed one.
+    fix
+        Parameters to hold, each at one value or at K.
+    start
+        One or K points for the first fit.
+    tolerance
+        The estimated distance to the minimum in −ln L at which a fit stops.
+    """
+    fits = minimise(model, data, fix=fix, start=start, tolerance=tolerance)
+    starts = np.broadcast_to(model.start if start is None else start, fits.x.shape)
+    return searched(model, data, fits, held=list(fix or {}), starts=starts, tolerance=tolerance)
+
+
+def searched(
+    model: Model,
+    data: Data | None,
+    fits: Minima,
+    *,
+    held: list[str],
+    starts: Array,
+    tolerance: float,
+) -> Minima:
+    """The search of `minimise_globally`, for ``fits`` that were made from ``starts``."""
+    free = model.free.copy()
+    free[[model.index(name) for name in held]] = False
+    refitter = Refitter(model, model.observed if data is None else data, free, tolerance)
+    if set(model.nonlinear) - set(held):
+        fits = _Search(refitter, observed_landscape(model)).improved(fits, starts)
+    return refitter.across_systematics(fits)
+
+
+class _Search:
+    """Scans the non-linear parameters of a batch, where the observed data had them scanned."""
+
+    def __init__(self, refitter: Refitter, landscape: Landscape) -> None:
+        self.refitter = refitter
+        self.model = refitter.model
+        self.free = refitter.free
+        self.landscape = landscape
+        self.guides = [scan for scan in landscape.scans if self.free[scan.index]]
+
+    def improved(self, fits: Minima, starts: Array) -> Minima:
+        """The lowest fits from the dips of all scans."""
+        # A fit that has not moved may be on a maximum, where the slope vanishes too.
+        moved = fits.converged[:, None] & (fits.x != starts)
+        reach = self._reach(fits.x)
+        candidates = []
+        for guide in self.guides:
+            for rows in self._batches(len(fits.nll), guide):
+                scan = self._scan(guide, fits.x[rows], self.refitter.data.take(rows), reach)
+                found = scans.dips(scan, DIPS_FITTED)
+                found = found.take(~self._already_fitted(scan, found, fits.x[rows], moved[rows]))
+                points = self._starts(scan, found, fits.x[rows])
+                candidates.append((points, rows[found.rows], found.rank, found.floor))
+        if len(self.landscape.scans) > 1:
+            fits = self.refitter.improved(fits, *self._known_minima(fits, reach))
+        if not candidates:
+            return fits
+        points, rows, rank, floor = map(np.concatenate, zip(*candidates, strict=True))
+        # The deepest dips go first, as what they reach rules out most of the others.
+        for turn in (rank == 0, rank > 0):
+            chosen = turn & (floor < fits.nll[rows] + MARGIN)
+            fits = self.refitter.improved(fits, points[chosen], rows[chosen])
+        return fits
+
+    def _batches(self, count: int, guide: scans.Scan) -> Iterator[Array]:
+        size = max(2, _BATCH_DOUBLES // guide.x.size)
+        yield from np.array_split(np.arange(count), 1 + count // size)
+
+    def _reach(self, x: Array) -> float:
+        """The −ln L of the observed data above which no point can suit data that ``x`` suits."""
+        best = self.landscape.minima.nll[0]
+        sample = x[:: 1 + len(x) // 16]
+        rise = max(-self.model.log_likelihood(sample).min() - best, 0.0)
+        return best + (np.sqrt(2 * rise) + TOY_REACH) ** 2 / 2
+
+    def _scan(self, guide: scans.Scan, x: Array, data: Data, reach: float) -> scans.Scan:
+        model = self.model
+        values = guide.x[0, :, guide.index]
+        kept = self._within(guide, reach)
+        screened = guide.x.size * len(model.names) <= MAX_SCREEN_SIZE
+        if len(data) > 1 and self.refitter.refits_are_cheap and screened:
+            return self._screen(guide, x).scan(model, data, kept)
+        x = scans.with_signal(model, x, self.free)
+        if len(data) == 1 and guide.profiled:
+            return scans.refitted(model, data, x, self.free, guide.index, values[kept])
+        return scans.sliced(model, data, x, guide.index, values[kept])
+
+    def _within(self, guide: scans.Scan, reach: float) -> Array:
+        """The points of a scan that are within reach, or beside one that is or beside a dip."""
+        if not guide.profiled:
+            return np.ones(guide.nll.shape[1], dtype=bool)
+        # Where the observed data cannot occur, a toy still may.
+        near = ~(guide.nll[0] > reach) | np.isinf(guide.nll[0])
+        found = scans.dips(guide, guide.nll.shape[1])
+        near[found.places[found.floor < reach]] = True
+        return np.convolve(near, np.ones(3), "full")[1:-1] > 0
+
+    def _screen(self, guide: scans.Scan, x: Array) -> scans.Screen:
+        held = np.where(self.free, np.nan, x[0])
+        key = np.append(held, guide.index).tobytes()
+        screens = self.landscape.screens
+        if (screen := screens.get(key)) is None:
+            others = self.free & (np.arange(len(held)) != guide.index)
+            anchors = scans.with_signal(self.model, np.where(self.free, guide.x[0], held), others)
+            if len(screens) >= MAX_SCREENS_KEPT:
+                screens.clear()
+            screens[key] = screen = scans.Screen(self.model, anchors, self.free, guide.index)
+        return screen
+
+    def _already_fitted(self, scan: scans.Scan, found: scans.Dips, x: Array, moved: Array) -> Array:
+        """Which dips are those of the fits at ``x``."""
+        values = scan.x[0, :, scan.index]
+        fitted = x[found.rows]
+        below = values[np.maximum(found.places - 1, 0)]
+        above = values[np.minimum(found.places + 1, len(values) - 1)]
+        same = (below < fitted[:, scan.index]) & (fitted[:, scan.index] < above)
+        # A bound can be a minimum of its own.
+        same &= (found.places > 0) & (found.places < len(values) - 1)
+        same |= fitted[:, scan.index] == values[found.places]
+        same &= moved[found.rows, scan.index]
+        for guide in self.guides:
+            if guide.index != scan.index:
+                grid = guide.x[0, :, guide.index]
+                cells = np.searchsorted(grid, scan.x[found.rows, found.places, guide.index])
+                same &= np.abs(cells - np.searchsorted(grid, fitted[:, guide.index])) <= 1
+        return same
+
+    def _starts(self, scan: scans.Scan, found: scans.Dips, x: Array) -> Array:
+        """Where to start for each dip: beside it if a fit has stuck there, and else on it."""
+        points = scan.x[found.rows, found.places]
+        stuck = points[:, scan.index] == x[found.rows, scan.index]
+        inside = (found.places > 0) & (found.places < scan.nll.shape[1] - 1)
+        points = np.where((stuck | inside)[:, None], scans.nudged(scan, found), points)
+        return np.where(self.free, points, x[found.rows])
+
+    def _known_minima(self, fits: Minima, reach: float) -> tuple[Array, Array]:
+        """Starts at the observed data's minima, which scans along the axes can pass by."""
+        minima = self.landscape.minima
+        known = minima.x[minima.nll < reach][:KNOWN_MINIMA]
+        if len(known) < 2:
+            known = known[:0]
+        rows = np.arange(len(fits.nll)).repeat(len(known))
+        return np.where(self.free, np.tile(known, (len(fits.nll), 1)), fits.x[rows]), rows

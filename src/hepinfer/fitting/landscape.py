@@ -1,0 +1,195 @@
+"""The global search of one data set, and what it teaches the fits of similar ones."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.errors import InputError
+from hepinfer.fitting import scans
+from hepinfer.fitting.minimise import Minima, minimise
+from hepinfer.fitting.rivals import Refitter
+from hepinfer.fitting.scan_grid import Grid, scan_grid
+from hepinfer.model.data import Data
+from hepinfer.model.model import Model
+
+TOLERANCE = 1e-10
+# Past this many parameters, starts that scatter all systematics would take minutes.
+MAX_FOR_SCATTERED_STARTS = 1000
+SCATTERED_STARTS = 8
+SCATTER = 0.7  # in σ of the constraint
+# The dips of a scan that are fitted. An interval on a weak signal's mass has a piece at each.
+DIPS_FITTED = 40
+DIPS_FITTED_IF_DEAR = 4
+# The minima from which asymmetric systematics are tried on their other side.
+LEADERS = 4
+# Minima this far above the best, in −ln L, are over 10σ away and matter to no answer.
+MAX_RISE = 50.0
+# Joint starts for each non-linear parameter, at most, and the trial points behind each.
+JOINT_STARTS_EACH = 16
+MAX_JOINT_STARTS = 96
+TRIALS_FOR_EACH_START = 8
+JOINT_STARTS_FITTED = 8
+# Scans begin again from a new best fit, as they only cross near the point that they go through.
+MAX_ROUNDS = 4
+# A constrained parameter whose curve turns by less than this, in radians, acts linearly.
+STRAIGHT = 0.1
+# Minima are distinct if they differ by this much in −ln L, or have a ridge between them.
+DISTINCT_NLL = 1e-3
+
+
+@dataclass(frozen=True)
+class Landscape:
+    """The distinct ``minima`` of one data set, lowest first, and the scans through the lowest.
+
+    ``screens`` are those that `minimise_globally` has made from the scans so far.
+    """
+
+    minima: Minima
+    scans: tuple[scans.Scan, ...]
+    screens: dict[bytes, scans.Screen] = field(default_factory=dict)
+
+
+_observed: weakref.WeakKeyDictionary[Model, Landscape] = weakref.WeakKeyDictionary()
+
+
+def observed_landscape(model: Model) -> Landscape:
+    """The landscape of the observed data, which is kept to guide the fits of toys."""
+    return _observed.get(model) or survey(model)
+
+
+def survey(model: Model, data: Data | None = None, hints: Sequence[Array] = ()) -> Landscape:
+    """Search one data set for its minima.
+
+    Parameters
+    ----------
+    data
+        The data set; by default the observed one.
+    hints
+        More points to start from.
+    """
+    for name in model.floating:
+        if np.isinf(model.high[model.index(name)] - model.low[model.index(name)]):
+            raise InputError(f"Searching over {name!r} needs a finite range. Give one.")
+    refitter = Refitter(model, model.observed if data is None else data, model.free, TOLERANCE)
+    fits = minimise(model, data, start=_first_starts(model, data, hints), tolerance=TOLERANCE)
+    found: list[scans.Scan] = []
+    for turn in range(MAX_ROUNDS if model.nonlinear else 0):
+        best = fits.lowest()
+        reference = scans.with_signal(model, best.x, model.free)
+        grids = _grids(model, best.x[0], reference[0])
+        found = [_scan(refitter, reference, index, grid) for index, grid in grids.items()]
+        starts = [_dip_starts(scan, best.nll[0]) for scan in found]
+        if turn == 0 and len(grids) > 1:
+            starts.append(_joint_starts(refitter, reference[0], grids))
+        if found:
+            fits = fits.joined(refitter.tried(np.vstack(starts), best.nll[0] + MAX_RISE))
+        if not fits.nll.min() < best.nll[0] - DISTINCT_NLL:
+            break
+    leaders = _distinct(model, data, fits)
+    leaders = leaders.take(np.arange(min(len(leaders.nll), LEADERS)))
+    fits = fits.joined(refitter.across_systematics(leaders))
+    landscape = Landscape(_distinct(model, data, fits), tuple(found))
+    if data is None and not hints:
+        _observed[model] = landscape
+    return landscape
+
+
+def _first_starts(model: Model, data: Data | None, hints: Sequence[Array]) -> Array:
+    """The start values, the hints, and points at which all systematics are off their centres."""
+    starts = [model.start, *hints]
+    gaussian = ~model.auxiliary.poisson
+    columns = model.auxiliary.arrays.parameter[gaussian]
+    small = len(model.names) <= MAX_FOR_SCATTERED_STARTS
+    if model.free[columns].any() and model.spec.channels and small:
+        shifts = np.random.default_rng(0).standard_normal((SCATTERED_STARTS // 2, len(columns)))
+        scattered = np.tile(model.start, (SCATTERED_STARTS, 1))
+        widths = SCATTER * model.auxiliary.arrays.sigma[gaussian]
+        scattered[:, columns] += widths * np.vstack([shifts, -shifts])
+        scattered = np.where(model.free, np.clip(scattered, model.low, model.high), model.start)
+        # A start among negative yields tells nothing new.
+        starts += list(scattered[np.isfinite(model.log_likelihood(scattered, data))])
+    return np.array(starts)
+
+
+def _grids(model: Model, best: Array, reference: Array) -> dict[int, Grid]:
+    """The grid of each non-linear parameter that needs a scan, by its position."""
+    widths = model.widths(reference)
+    grids = {}
+    for index in map(model.index, model.nonlinear):
+        point = reference.copy()
+        point[index] = best[index]
+        grid = scan_grid(model, index, point, widths[index])
+        if grid.turn > STRAIGHT or model.parameters[index].constraint is None:
+            grids[index] = grid
+    return grids
+
+
+def _scan(refitter: Refitter, x: Array, index: int, grid: Grid) -> scans.Scan:
+    model = refitter.model
+    if refitter.refits_are_cheap or model.names[index] in model.floating:
+        return scans.refitted(model, refitter.data, x, model.free, index, grid.values)
+    return scans.sliced(model, refitter.data, x, index, grid.values)
+
+
+def _dip_starts(scan: scans.Scan, best: float) -> Array:
+    found = scans.dips(scan, DIPS_FITTED if scan.profiled else DIPS_FITTED_IF_DEAR)
+    found = found.take(~(found.floor > best + MAX_RISE))
+    at_end = found.take(np.isin(found.places, [0, scan.nll.shape[1] - 1]))
+    return np.vstack([scans.nudged(scan, found), scan.x[0, at_end.places]])
+
+
+def _joint_starts(refitter: Refitter, x: Array, grids: dict[int, Grid]) -> Array:
+    """The most promising of many points at which all scanned parameters have moved."""
+    model = refitter.model
+    count = min(JOINT_STARTS_EACH * len(grids), MAX_JOINT_STARTS)
+    rng = np.random.default_rng(0)
+    trials = np.tile(x, (TRIALS_FOR_EACH_START * count, 1))
+    for index, grid in grids.items():
+        places = rng.uniform(0, len(grid.values) - 1, len(trials))
+        trials[:, index] = np.interp(places, np.arange(len(grid.values)), grid.values)
+    nll = -model.log_likelihood(trials, refitter.data)
+    order = np.argsort(nll, kind="stable")[: np.isfinite(nll).sum()]
+    if not refitter.refits_are_cheap or not len(order):
+        return trials[order[:DIPS_FITTED_IF_DEAR]]
+    # The best trials may share a valley, so half of the starts are taken as they come.
+    chosen = np.union1d(order[: count // 2], np.sort(order)[: count // 2])
+    rough = minimise(
+        model,
+        refitter.data,
+        start=trials[chosen],
+        tolerance=scans.ROUGH_TOLERANCE,
+        evaluations=scans.ROUGH_EVALUATIONS,
+    )
+    order = np.argsort(rough.nll, kind="stable")[: np.isfinite(rough.nll).sum()]
+    new = np.diff(rough.nll[order], prepend=-np.inf) > 10 * scans.ROUGH_TOLERANCE
+    return rough.x[order[new][:JOINT_STARTS_FITTED]]
+
+
+def _distinct(model: Model, data: Data | None, fits: Minima) -> Minima:
+    """One fit for each minimum, lowest first. If none converged, the lowest attempt."""
+    converged = np.flatnonzero(fits.converged)
+    if not len(converged):
+        return fits.lowest()
+    lowest = fits.nll[converged].min()
+    # Of equal minima the first is kept, which is the one from the start values if that is among
+    # them. Flat directions then stay put, and a sign that the data cannot tell is the user's.
+    levels = np.where(fits.nll[converged] < lowest + 1e-7, lowest, fits.nll[converged])
+    order = converged[np.argsort(levels, kind="stable")]
+    kept = [order[0]]
+    for k in order[1:][fits.nll[order[1:]] < lowest + MAX_RISE]:
+        twins = [other for other in kept if abs(fits.nll[k] - fits.nll[other]) < DISTINCT_NLL]
+        if all(_ridge_between(model, data, fits, k, other) for other in twins):
+            kept.append(k)
+    return fits.take(kept)
+
+
+def _ridge_between(model: Model, data: Data | None, fits: Minima, first: int, second: int) -> bool:
+    """Whether −ln L rises on the line between two equally deep fits, as between mirror images."""
+    shares = np.array([[0.25], [0.5], [0.75]])
+    line = fits.x[first] + shares * (fits.x[second] - fits.x[first])
+    return bool(-model.log_likelihood(line, data).min() > fits.nll[first] + 10 * DISTINCT_NLL)

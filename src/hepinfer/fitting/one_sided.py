@@ -1,0 +1,156 @@
+"""Finds the template systematics that may have a deeper minimum on their other side.
+
+−ln L is convex in the rates, so it lies above its tangent at a fit. Along one systematic that
+tangent, with the constraint, is a lower bound on what any refit can reach, and it costs one matrix
+product. Only where the bound dips again, to below the fit, is another fit worth starting.
+"""
+
+from __future__ import annotations
+
+from typing import cast
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.model.data import Data
+from hepinfer.model.model import Model
+from hepinfer.model.template_kernel import Layout
+from hepinfer.model.templates import Templates
+
+_STEPS = np.array([0.2, 0.45, 0.7, 1.0, 1.4, 2.0, 2.7, 3.5])
+VALUES = np.concatenate([-_STEPS[::-1], [0.0], _STEPS])
+"""Where the bound is evaluated: densely where the two sides of a systematic are joined."""
+# The even part of a systematic, in statistical σ. A second minimum needs its product with the
+# residual to pass 0.13, so below this size it needs a residual of over 4σ.
+MIN_ASYMMETRY = 0.03
+# A sample with a free factor may grow to this many σ, however small its nominal yield.
+FREE_SAMPLE_SIZE = 3.0
+# The responses are stored densely. If they do not all fit, the most asymmetric are kept.
+MAX_RESPONSES = 12_000_000
+# The bound ignores how systematics scale each other, which is this share of its relief at most.
+RELATIVE_MARGIN = 0.2
+# A dip that is nearer than this to the fit, in σ, is the fit's own.
+MIN_DISTANCE = 0.35
+MAX_STARTS = 3
+
+
+class OneSided:
+    """The response of each sample of a model's templates to its asymmetric systematics."""
+
+    def __init__(self, model: Model) -> None:
+        self.term = term = cast(Templates, model.terms[0])
+        sizes = _asymmetries(term.layout, model)
+        sizes[~model.free] = 0
+        most = max(1, MAX_RESPONSES // (len(VALUES) * len(term.layout.nominal)))
+        largest = np.argsort(-sizes, kind="stable")[:most]
+        self.parameters = np.sort(largest[sizes[largest] > MIN_ASYMMETRY])
+        if not len(self.parameters):
+            return
+        # A factor that starts at 0 would hide its sample.
+        reference = np.where(model.free & (model.low == 0) & (model.start == 0), 1.0, model.start)
+        reference[self.parameters] = 0.0
+        self.nominal = term.cells(reference[None])[0]
+        self.responses = np.concatenate([self._response(reference, p) for p in self.parameters])
+        self.allowed = (model.low[self.parameters, None] <= VALUES) & (
+            model.high[self.parameters, None] >= VALUES
+        )
+        self.precision = np.zeros(len(model.names))
+        self.measurement = np.zeros(len(model.names), dtype=int)
+        arrays = model.auxiliary.arrays
+        gaussian = np.flatnonzero(~model.auxiliary.poisson)
+        self.precision[arrays.parameter[gaussian]] = arrays.sigma[gaussian] ** -2.0
+        self.measurement[arrays.parameter[gaussian]] = gaussian
+
+    def _response(self, reference: Array, parameter: int) -> Array:
+        points = np.tile(reference, (len(VALUES), 1))
+        points[:, parameter] = VALUES
+        return np.nan_to_num(self.term.cells(points) - self.nominal)
+
+    def starts(self, x: Array, data: Data, free: Array) -> tuple[Array, Array]:
+        """Points from which to try again, and the row of ``x`` that each belongs to.
+
+        Parameters
+        ----------
+        x, data
+            K fits, and their one or K data sets.
+        free
+            Which parameters the fits may move.
+        """
+        bound = self._bound(x, data)
+        fitted = x[:, self.parameters]
+        place = np.interp(fitted, VALUES, np.arange(len(VALUES)))
+        own = np.take_along_axis(bound, np.rint(place).astype(int)[:, :, None], axis=2)
+        dips = np.ones(bound.shape, dtype=bool)
+        dips[:, :, 1:] &= bound[:, :, 1:] < bound[:, :, :-1]
+        dips[:, :, :-1] &= bound[:, :, :-1] <= bound[:, :, 1:]
+        dips &= np.abs(VALUES - fitted[:, :, None]) > MIN_DISTANCE
+        dips &= np.abs(np.arange(len(VALUES)) - place[:, :, None]) > 1
+        dips &= free[self.parameters, None]
+        relief = np.abs(own - bound[:, :, len(_STEPS), None])
+        with np.errstate(invalid="ignore"):
+            gain = np.where(dips, own - bound + RELATIVE_MARGIN * relief, 0.0).reshape(len(x), -1)
+        rows = np.flatnonzero((gain > 0).any(axis=1))
+        best = np.argsort(-gain[rows], axis=1, kind="stable")[:, :MAX_STARTS]
+        own_rows, ranks = np.nonzero(np.take_along_axis(gain[rows], best, axis=1) > 0)
+        systematic, value = np.divmod(best[own_rows, ranks], len(VALUES))
+        starts = x[rows[own_rows]]
+        starts[np.arange(len(starts)), self.parameters[systematic]] = VALUES[value]
+        return starts, rows[own_rows]
+
+    @np.errstate(all="ignore")
+    def _bound(self, x: Array, data: Data) -> Array:
+        """The tangent plus the constraint, up to a constant; shape (K, systematics, values)."""
+        layout = self.term.layout
+        rates = self.term.rates(x)
+        residual = 1 - np.where(data.parts[0] > 0, data.parts[0] / rates, 0.0)
+        first = layout.cell_start[:-1]
+        lengths = np.diff(layout.cell_start)
+        overlap = np.add.reduceat(self.term.cells(x) * self.nominal, first, axis=1)
+        scale = overlap / np.add.reduceat(self.nominal**2, first)
+        scale = np.where(np.isfinite(scale), scale, 1.0)
+        pulls = residual[:, _bin_of_cells(layout)] * np.repeat(scale, lengths, axis=1)
+        tangent = (pulls @ self.responses.T).reshape(len(x), -1, len(VALUES))
+        precision = self.precision[self.parameters, None]
+        if precision.any():
+            measured = data.auxiliary[:, self.measurement[self.parameters], None]
+            tangent += precision * (VALUES - measured) ** 2 / 2
+        return np.where(self.allowed, tangent, np.inf)
+
+
+def _bin_of_cells(layout: Layout) -> Array:
+    offsets = np.repeat(layout.first_bin - layout.cell_start[:-1], np.diff(layout.cell_start))
+    return np.arange(len(offsets)) + offsets
+
+
+def _asymmetries(layout: Layout, model: Model) -> Array:
+    """For each parameter, at most how many σ the mean of its two variations is from nominal."""
+    bins = np.diff(layout.cell_start)
+    samples = np.arange(len(bins))
+    nominal = np.exp(layout.nominal, layout.nominal.copy(), where=layout.log_morph.repeat(bins))
+    cell_bin = _bin_of_cells(layout)
+    variance = np.maximum(np.bincount(cell_bin, np.abs(nominal)), 1e-3)[cell_bin]
+    size = np.sqrt(np.add.reduceat(nominal**2 / variance, layout.cell_start[:-1]))
+
+    factor_sample = np.repeat(samples, np.diff(layout.factor_start))
+    has_free_factor = np.bincount(factor_sample, np.isinf(layout.factor_reach), len(bins)) > 0
+    growth = np.where(has_free_factor & (size > 0), FREE_SAMPLE_SIZE / np.maximum(size, 1e-300), 1)
+    growth = np.maximum(growth, 1.0)
+    # An exponential bends too: its second derivative is that of an even part 4/15 its size.
+    even = np.abs(layout.even_exponent) + 4 / 15 * layout.odd_exponent**2
+    length = len(model.names)
+    found = np.bincount(layout.factor_parameter, even * (size * growth)[factor_sample], length)
+
+    variations = np.diff(layout.variation_start)
+    entries = np.repeat(variations, bins)
+    entry_cell = np.repeat(np.arange(len(entries)), entries)
+    offsets = np.repeat(layout.variation_start[:-1], bins) - (np.cumsum(entries) - entries)
+    entry_variation = np.arange(len(entry_cell)) + offsets[entry_cell]
+    logarithmic = np.repeat(layout.log_morph, bins)[entry_cell]
+    even = np.abs(layout.even_shift) * np.where(logarithmic, nominal[entry_cell], 1.0)
+    # A floor that cuts one side off within 2σ makes that shift one-sided.
+    odd = np.abs(layout.odd_shift)
+    floor = np.repeat(layout.floor, bins)[entry_cell]
+    even += odd / 2 * (~logarithmic & (nominal[entry_cell] - 2 * odd < floor))
+    squares = np.bincount(entry_variation, even**2 / variance[entry_cell], variations.sum())
+    sizes = np.sqrt(squares) * np.repeat(growth, variations)
+    return found[:length] + np.bincount(layout.variation_parameter, sizes, length)[:length]

@@ -1,0 +1,105 @@
+"""Fits from other starts, of which each data set keeps the best."""
+
+from __future__ import annotations
+
+import weakref
+from dataclasses import dataclass
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.fitting.minimise import Minima, minimise
+from hepinfer.fitting.one_sided import OneSided
+from hepinfer.model.data import Data
+from hepinfer.model.model import Model
+
+# A rival that has not converged by then is given up, unless it is promising.
+TRIAL_EVALUATIONS = 40
+# In −ln L: how far above the fit to beat such a rival may be, and still be finished.
+PROMISING = 0.5
+MAX_FINISHED = 4
+# Each round can move one systematic to its other side.
+MAX_SIDE_CHANGES = 8
+
+_one_sided: weakref.WeakKeyDictionary[Model, OneSided] = weakref.WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Refitter:
+    """Fits of the ``free`` parameters to one or K data sets. The others stay as they start."""
+
+    model: Model
+    data: Data
+    free: Array
+    tolerance: float
+
+    @property
+    def refits_are_cheap(self) -> bool:
+        """Whether a fit at every point of a scan is affordable."""
+        return all(term.quick for term in self.model.terms)
+
+    def _fit(self, starts: Array, rows: Array, evaluations: int | None = None) -> Minima:
+        held = np.flatnonzero(self.model.free & ~self.free)
+        return minimise(
+            self.model,
+            self.data.take(rows),
+            fix={self.model.names[i]: starts[:, i] for i in held},
+            start=starts,
+            tolerance=self.tolerance,
+            evaluations=evaluations,
+        )
+
+    def _finished(self, trials: Minima, rows: Array, chosen: Array) -> Minima:
+        """``trials``, with the ``chosen`` ones carried on by every means."""
+        if not len(chosen):
+            return trials
+        return _replaced(trials, chosen, self._fit(trials.x[chosen], rows[chosen]))
+
+    def tried(self, starts: Array, ceiling: float) -> Minima:
+        """Fits of a single data set. Those that are slow to converge must be below ``ceiling``."""
+        rows = np.zeros(len(starts), dtype=int)
+        if not len(starts):
+            return Minima(starts, np.zeros(0), rows > 0, rows > 0)
+        trials = self._fit(starts, rows, TRIAL_EVALUATIONS)
+        slow = np.flatnonzero(~trials.converged & (trials.nll < ceiling))
+        return self._finished(trials, rows, slow[np.argsort(trials.nll[slow])[:MAX_FINISHED]])
+
+    def improved(self, fits: Minima, starts: Array, rows: Array) -> Minima:
+        """``fits``, replaced where one of ``starts`` leads lower for its data set in ``rows``."""
+        if not len(rows):
+            return fits
+        trials = self._fit(starts, rows, TRIAL_EVALUATIONS)
+        slow = np.flatnonzero(~trials.converged & (trials.nll < fits.nll[rows] + PROMISING))
+        trials = self._finished(trials, rows, slow)
+        order = np.lexsort((_merit(trials), rows))
+        best = order[np.diff(rows[order], prepend=-1) > 0]
+        best = best[_merit(trials)[best] < _merit(fits)[rows[best]] - 10 * self.tolerance]
+        return _replaced(fits, rows[best], trials.take(best))
+
+    def across_systematics(self, fits: Minima) -> Minima:
+        """``fits``, improved wherever an asymmetric template systematic has a better side."""
+        if not self.model.spec.channels:
+            return fits
+        if self.model not in _one_sided:
+            _one_sided[self.model] = OneSided(self.model)
+        one_sided = _one_sided[self.model]
+        rows = np.flatnonzero(np.isfinite(fits.nll))
+        for _ in range(MAX_SIDE_CHANGES if len(one_sided.parameters) else 0):
+            if not len(rows):
+                break
+            starts, own = one_sided.starts(fits.x[rows], self.data.take(rows), self.free)
+            before = fits.nll
+            fits = self.improved(fits, starts, rows[own])
+            rows = rows[fits.nll[rows] < before[rows]]
+        return fits
+
+
+def _merit(fits: Minima) -> Array:
+    """−ln L, with a handicap for not converging, as in `Minima.lowest`."""
+    return fits.nll + 1e-4 * ~fits.converged
+
+
+def _replaced(fits: Minima, rows: Array, others: Minima) -> Minima:
+    order = np.arange(len(fits.nll))
+    order[rows] = len(order) + np.arange(len(rows))
+    return fits.joined(others).take(order)

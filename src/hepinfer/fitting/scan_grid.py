@@ -1,0 +1,169 @@
+"""The values at which a global fit scans one parameter.
+
+As a parameter changes, the expected data trace a curve. Along a straight stretch the likelihood
+has one maximum, and each further one needs the curve to turn. So the grid is spaced by the angle
+through which the curve turns: half a width for a peak's position, and a few points around the
+vertex for a quadratic coefficient.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.errors import InputError
+from hepinfer.model.model import Model
+
+# A constraint of 8σ costs more than moving a peak can gain beside a nearer solution.
+CONSTRAINT_REACH = 8.0  # in σ
+# Without a range, the scan reaches this many times the parameter's size or error.
+UNBOUNDED_REACH = 1000.0
+LADDER_RATIO = 3.0
+MAX_LADDER_STEPS = 12
+EVEN_POINTS = 9
+# Where the curve cannot be seen, as for a user's likelihood, equal steps have to do.
+EVEN_POINTS_UNSEEN = 65
+EVEN_POINTS_SEARCHED = 401
+# In radians. The larger one is 0.57σ for a Gaussian peak, which then loses at most 2% of its Z.
+MIN_TURN = 0.2
+MAX_TURN = 0.7
+POINTS_BY_TURN = 40
+# Together these resolve a peak of 1/2000 of its range.
+MAX_HALVINGS = 10
+MAX_POINTS = 6000
+# Longer expected data are summed in this many groups; far longer ones take too long to look at.
+MAX_COORDINATES = 2000
+MAX_DATA_SIZE = 250_000
+_BATCH_DOUBLES = 2_000_000
+
+
+class Grid(NamedTuple):
+    """Rising ``values``, and the whole ``turn`` along them in radians; infinite if unknown."""
+
+    values: Array
+    turn: float
+
+
+def scan_grid(model: Model, index: int, x: Array, width: float) -> Grid:
+    """The grid of one parameter.
+
+    Parameters
+    ----------
+    index
+        The parameter's position.
+    x
+        A point at which any signal is present. The other parameters keep these values.
+    width
+        Roughly the parameter's error there.
+    """
+    curve = _Curve(model, index, x)
+    if not curve.terms:
+        even = EVEN_POINTS_SEARCHED if model.names[index] in model.floating else EVEN_POINTS_UNSEEN
+        return Grid(_first_values(model, index, x[index], width, even), math.inf)
+    first = _first_values(model, index, x[index], width, EVEN_POINTS)
+    values, turns = _refined(curve, first)
+    running = np.cumsum(turns)
+    step = np.clip(running[-1] / POINTS_BY_TURN, MIN_TURN, MAX_TURN)
+    passed = np.diff(np.floor(running / step), prepend=0) > 0
+    return Grid(np.union1d(first, values[passed]), float(running[-1]))
+
+
+def _first_values(model: Model, index: int, value: float, width: float, even: int) -> Array:
+    """Equal steps across a finite range, and growing ones away from ``value`` and its mirror."""
+    low, high = _scanned_range(model, index, value)
+    size = max(abs(value), abs(model.start[index]), width)
+    reach = high - low if math.isfinite(high - low) else UNBOUNDED_REACH * size
+    nearest = min(width, reach / even)
+    steps = math.ceil(math.log(reach / nearest) / math.log(LADDER_RATIO))
+    ladder = np.geomspace(nearest, reach, 1 + min(steps, MAX_LADDER_STEPS))
+    values = [[low, high, value, -value, 0.0], value - ladder, value + ladder]
+    if math.isfinite(high - low):
+        values.append(np.linspace(low, high, even))
+    found = np.unique(np.concatenate(values))
+    found = found[np.isfinite(found) & (low <= found) & (found <= high)]
+    # Two values that differ by rounding would look like a minimum and its neighbour.
+    return found[np.diff(found, prepend=-np.inf) > 1e-6 * nearest]
+
+
+def _scanned_range(model: Model, index: int, value: float) -> tuple[float, float]:
+    low = float(model.low[index])
+    high = float(model.high[index])
+    arrays = model.auxiliary.arrays
+    for c in np.flatnonzero((arrays.parameter == index) & ~model.auxiliary.poisson):
+        measured = model.observed.auxiliary[0, c]
+        low = max(low, min(value, measured - CONSTRAINT_REACH * arrays.sigma[c]))
+        high = min(high, max(value, measured + CONSTRAINT_REACH * arrays.sigma_above[c]))
+    return low, high
+
+
+class _Curve:
+    """The expected data of the terms that define them, as one parameter changes."""
+
+    def __init__(self, model: Model, index: int, x: Array) -> None:
+        self.index = index
+        self.x = x
+        self.terms = []
+        self.size = 0
+        for term, columns in zip(model.terms, model.columns, strict=True):
+            if index not in columns:
+                continue
+            try:
+                size = term.expected(x[None, columns]).size
+            except InputError:
+                size = MAX_DATA_SIZE
+            if size >= MAX_DATA_SIZE:
+                self.terms = []
+                return
+            self.terms.append((term, columns))
+            self.size += size
+        ends = np.linspace(0, self.size, min(self.size, MAX_COORDINATES), endpoint=False)
+        self._groups = ends.astype(int)
+
+    def at(self, values: Array) -> Array:
+        """One row for each value."""
+        batches = 1 + len(values) * self.size // _BATCH_DOUBLES
+        return np.concatenate([self._rows(part) for part in np.array_split(values, batches)])
+
+    @np.errstate(all="ignore")
+    def _rows(self, values: Array) -> Array:
+        points = np.tile(self.x, (len(values), 1))
+        points[:, self.index] = values
+        parts = [term.expected(points[:, columns]) for term, columns in self.terms]
+        rows = np.hstack([part.reshape(len(values), -1) for part in parts])
+        return np.add.reduceat(rows, self._groups, axis=1)
+
+
+def _refined(curve: _Curve, values: Array) -> tuple[Array, Array]:
+    """``values``, halved wherever the curve turns sharply, and the turn at each."""
+    rows = curve.at(values)
+    turns = _turns(rows)
+    for _ in range(MAX_HALVINGS):
+        # Many turns need only the coarser spacing.
+        sharp = turns > np.clip(turns.sum() / POINTS_BY_TURN, MIN_TURN, MAX_TURN) / 2
+        split = np.flatnonzero(sharp[1:] | sharp[:-1])
+        if not len(split) or len(values) + len(split) > MAX_POINTS:
+            break
+        middles = (values[split] + values[split + 1]) / 2
+        values = np.insert(values, split + 1, middles)
+        rows = np.insert(rows, split + 1, curve.at(middles), axis=0)
+        turns = _turns(rows)
+    return values, turns
+
+
+@np.errstate(all="ignore")
+def _turns(rows: Array) -> Array:
+    """The angle between the chords that meet at each row, with counts in units of their errors."""
+    sizes = np.abs(rows[1:-1])
+    # The constant keeps an empty bin from deciding every angle.
+    weights = 1 / (sizes + 1e-3 * sizes.mean(axis=1, keepdims=True))
+    chords = np.diff(rows, axis=0)
+    before = chords[:-1]
+    after = chords[1:]
+    squares = [np.einsum("ij,ij,ij->i", chord, chord, weights) for chord in (before, after)]
+    cosines = np.einsum("ij,ij,ij->i", before, after, weights) / np.sqrt(squares[0] * squares[1])
+    above_rounding = np.minimum(*squares) > 1e-20 * sizes.sum(axis=1)
+    angles = np.where(above_rounding & np.isfinite(cosines), np.arccos(cosines.clip(-1, 1)), 0.0)
+    return np.pad(angles, 1)

@@ -1,0 +1,197 @@
+"""Estimates of −ln L along one parameter's grid, with the others at their best, and their dips.
+
+There are three ways to make a `Scan`. `refitted` is right but slow, and serves single data sets.
+A `Screen` takes one Newton step from points that all toys share. `sliced` moves nothing else,
+for likelihoods that are dear to differentiate.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.fitting.minimise import minimise
+from hepinfer.model.data import Data
+from hepinfer.model.model import Model
+
+# Enough to rank the points of a scan. Its dips are then fitted in full.
+ROUGH_EVALUATIONS = 14
+ROUGH_TOLERANCE = 1e-3
+# A signal is switched on to about the size that a toy's best peak has.
+TRIAL_SIGNAL = 2.0  # in σ
+# A fit starts this share of the way to the next point, since the slope may vanish at a dip.
+NUDGE = 0.1
+
+
+class Scan(NamedTuple):
+    """K data sets at G rising values of the parameter at ``index``.
+
+    ``x`` has shape (K, G, P), and ``nll`` (K, G). If ``profiled``, the other parameters were
+    allowed to follow, and ``nll`` is near the profile likelihood; otherwise it is only above it.
+    """
+
+    index: int
+    x: Array
+    nll: Array
+    profiled: bool
+
+
+class Dips(NamedTuple):
+    """Local minima of a scan, by data set and then by depth.
+
+    Attributes
+    ----------
+    rows, places
+        The data set, and the position in the grid.
+    rank
+        0 for the deepest of its data set.
+    floor
+        The least −ln L that a fit from there is expected to reach.
+    """
+
+    rows: Array
+    places: Array
+    rank: Array
+    floor: Array
+
+    def take(self, chosen: Array) -> Dips:
+        """Some of the dips."""
+        return Dips(*(column[chosen] for column in self))
+
+
+def dips(scan: Scan, most: int) -> Dips:
+    """The ``most`` deepest local minima of each data set."""
+    nll = np.where(np.isnan(scan.nll), np.inf, scan.nll)
+    padded = np.pad(nll, ((0, 0), (1, 1)), constant_values=np.inf)
+    lowest = (nll < padded[:, :-2]) & (nll <= padded[:, 2:])
+    depth = np.where(lowest, nll, np.inf)
+    order = np.argsort(depth, axis=1, kind="stable")[:, :most]
+    rows, rank = np.nonzero(np.take_along_axis(lowest, order, axis=1))
+    places = order[rows, rank]
+    if not scan.profiled:
+        return Dips(rows, places, rank, np.full(len(rows), -np.inf))
+    # Between uneven steps, a parabola can pass well below its lowest point.
+    neighbours = np.array([padded[rows, places], padded[rows, places + 2]])
+    higher = np.where(np.isfinite(neighbours), neighbours, -np.inf).max(axis=0)
+    rise = np.where(np.isfinite(higher), higher - nll[rows, places], np.inf)
+    return Dips(rows, places, rank, nll[rows, places] - rise / 2)
+
+
+def nudged(scan: Scan, found: Dips) -> Array:
+    """The point of each dip, moved a little towards its lower neighbour."""
+    last = scan.nll.shape[1] - 1
+    below = np.abs(found.places - 1).clip(max=last)
+    above = (last - np.abs(last - found.places - 1)).clip(min=0)
+    towards = np.where(scan.nll[found.rows, below] < scan.nll[found.rows, above], below, above)
+    x = scan.x[found.rows, found.places]
+    x[:, scan.index] += NUDGE * (scan.x[found.rows, towards, scan.index] - x[:, scan.index])
+    return x
+
+
+def with_signal(model: Model, x: Array, free: Array) -> Array:
+    """K points with each ``free`` yield that is at 0 raised, so that its shape has an effect."""
+    absent = (x == 0) & (model.low == 0) & free
+    if not absent.any():
+        return x
+    x = x.copy()
+    columns = absent.any(axis=0)
+    point = x[absent.sum(axis=1).argmax()].copy()
+    for _ in range(3):  # at a few events, the error grows with the yield
+        point[columns] = np.minimum(TRIAL_SIGNAL * model.widths(point), model.high / 2)[columns]
+    return np.where(absent, point, x)
+
+
+def _along(x: Array, index: int, values: Array) -> Array:
+    points = x[:, None].repeat(len(values), axis=1)
+    points[:, :, index] = values
+    return points
+
+
+def refitted(
+    model: Model, data: Data, x: Array, free: Array, index: int, values: Array
+) -> Scan:
+    """Rough fits of the ``free`` parameters of one data set, from each of the K points ``x``."""
+    points = _along(x, index, values)
+    starts = points.reshape(-1, x.shape[1])
+    held = [index, *np.flatnonzero(model.free & ~free)]
+    fits = minimise(
+        model,
+        data,
+        fix={model.names[i]: starts[:, i] for i in held},
+        start=starts,
+        tolerance=ROUGH_TOLERANCE,
+        evaluations=ROUGH_EVALUATIONS,
+    )
+    return Scan(index, fits.x.reshape(points.shape), fits.nll.reshape(len(x), -1), profiled=True)
+
+
+def sliced(model: Model, data: Data, x: Array, index: int, values: Array) -> Scan:
+    """−ln L of one or K data sets, with the other parameters as in the K points ``x``."""
+    points = _along(x, index, values)
+    columns = [model.log_likelihood(points[:, place], data) for place in range(len(values))]
+    return Scan(index, points, -np.column_stack(columns), profiled=False)
+
+
+class Screen:
+    """Expands the likelihood of any data set about the G ``anchors`` of one parameter's scan.
+
+    The other ``free`` parameters then take one Newton step, with the expected information.
+    """
+
+    def __init__(self, model: Model, anchors: Array, free: Array, index: int) -> None:
+        self.index = index
+        self.anchors = anchors
+        self.moving = np.flatnonzero(free & (np.arange(len(free)) != index))
+        with np.errstate(all="ignore"):
+            information = model.fisher(anchors)[:, self.moving[:, None], self.moving]
+        self.covariance = _inverses(information)
+
+    @np.errstate(all="ignore")
+    def scan(self, model: Model, data: Data, kept: Array) -> Scan:
+        """The estimates for K data sets at the ``kept`` anchors."""
+        anchors = self.anchors[kept]
+        covariance = self.covariance[kept]
+        value, gradient = _table(model, anchors, data)
+        # The table may leave out a constant of each data set.
+        typical = np.nan_to_num(value, nan=-np.inf).mean(axis=1).argmax()
+        constant = model.log_likelihood(anchors[typical], data) - value[typical]
+        gradient = gradient[:, :, self.moving]
+        wanted = gradient @ covariance
+        gain = (wanted * gradient).sum(axis=2) / 2
+        origin = anchors[:, None, self.moving]
+        reached = np.clip(origin + wanted, model.low[self.moving], model.high[self.moving])
+        # Exact if one bound stops the step, and too small if several do.
+        variances = np.diagonal(covariance, axis1=1, axis2=2)[:, None]
+        lost = np.nan_to_num((origin + wanted - reached) ** 2 / variances).max(axis=2, initial=0)
+        x = anchors[None].repeat(len(data), axis=0)
+        x[:, :, self.moving] = np.where(np.isfinite(reached), reached, origin).swapaxes(0, 1)
+        nll = -(value + constant + gain - lost / 2).T
+        return Scan(self.index, x, nll, profiled=bool(np.isfinite(constant).all()))
+
+
+def _table(model: Model, x: Array, data: Data) -> tuple[Array, Array]:
+    """`Term.gradient_table` of a whole model."""
+    shape = (len(x), len(data))
+    value = np.zeros(shape)
+    gradient = np.zeros((*shape, x.shape[1]))
+    if data.auxiliary.size:
+        measured = np.tile(data.auxiliary, (len(x), 1))
+        constraints = model.auxiliary.derivatives(x.repeat(len(data), axis=0), measured)
+        value += constraints[0].reshape(shape)
+        gradient += constraints[1].reshape(gradient.shape)
+    for term, columns, part in zip(model.terms, model.columns, data.parts, strict=True):
+        own_value, own_gradient = term.gradient_table(x[:, columns], part)
+        value += own_value
+        gradient[:, :, columns] += own_gradient
+    return value, gradient
+
+
+def _inverses(matrices: Array) -> Array:
+    """The inverses of information matrices. Parameters without information stay put."""
+    matrices = np.nan_to_num(matrices, posinf=0, neginf=0)
+    diagonal = np.diagonal(matrices, axis1=1, axis2=2)
+    scale = np.divide(1, np.sqrt(diagonal.clip(0)), np.zeros(diagonal.shape), where=diagonal > 0)
+    units = scale[:, :, None] * scale[:, None]
+    return np.linalg.inv(matrices * units + 1e-9 * np.eye(matrices.shape[1])) * units
