@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from hepinfer.results.base import Result
 from hepinfer.results.curve import Density
-from hepinfer.results.table import percent, show, with_numerical_error
+from hepinfer.results.pieces import Pieces, as_pieces, describe
+from hepinfer.results.table import percent, show
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +24,11 @@ class Belt:
 
 @dataclass(frozen=True, kw_only=True)
 class Interval(Result):
-    """An interval; ``error`` is the larger numerical standard error of its two ends.
+    """An interval; ``error`` is the largest numerical standard error of its ends.
+
+    ``intervals`` holds each allowed piece as ``(low, high)``, in order, and ``low`` and ``high``
+    are their outer ends. If it is not given, or has other outer ends (as after
+    `dataclasses.replace` of an end), it becomes the one piece from ``low`` to ``high``.
 
     ``estimate`` is the best fit or the posterior's mode. ``prior`` is set for a credible interval.
     """
@@ -35,17 +40,21 @@ class Interval(Result):
     low: float
     high: float
     error: float
+    intervals: Pieces = ()
     estimate: float | None = None
     prior: str | None = None
     density: Density | None = None
     belt: Belt | None = None
 
+    def __post_init__(self) -> None:
+        pieces = as_pieces(self.intervals)
+        if not pieces or (pieces[0][0], pieces[-1][1]) != (self.low, self.high):
+            pieces = as_pieces([(self.low, self.high)])
+        object.__setattr__(self, "intervals", pieces)
+
     def summary(self) -> str:
         level = "CL" if self.prior is None else f"credibility ({self.prior} prior)"
-        scale = (self.high - self.low) / 2
-        low, high = (
-            with_numerical_error(end, self.error, scale) if end else "0"
-            for end in (self.low, self.high)
-        )
+        scale = min(high - low for low, high in self.intervals) / 2
         best = "" if self.estimate is None else f"; best value {show(self.estimate, scale)}"
-        return f"{self.poi} is in [{low}, {high}] at {percent(self.cl)} {level}{best}."
+        pieces = describe(self.intervals, self.error)
+        return f"{self.poi} is in {pieces} at {percent(self.cl)} {level}{best}."

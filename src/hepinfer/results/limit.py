@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from hepinfer.results.base import Result
 from hepinfer.results.curve import ClsCurve, Density
+from hepinfer.results.pieces import Pieces, as_pieces, describe
 from hepinfer.results.sample import Preview
 from hepinfer.results.table import Table, percent, with_numerical_error
 
@@ -19,6 +20,10 @@ class Limit(Result):
     ``expected`` holds the limits at −2σ to +2σ without a signal, on the data that
     ``expected_from`` describes. ``prior`` is set for a credible limit, and ``by_prior`` holds
     the limit and its error under each of several priors.
+
+    ``intervals`` is empty if everything above the limit is excluded and nothing below it.
+    Otherwise it holds the pieces that are not excluded, in order, the last ending at ``limit``.
+    Pieces that end elsewhere (as after `dataclasses.replace` of the limit) are dropped.
     """
 
     kind = "limit"
@@ -27,6 +32,7 @@ class Limit(Result):
     cl: float
     limit: float
     error: float
+    intervals: Pieces = ()
     expected: tuple[float, ...] | None = None
     expected_errors: tuple[float, ...] | None = None
     expected_from: str = ""
@@ -36,10 +42,20 @@ class Limit(Result):
     density: Density | None = None
     previews: dict[str, Preview] = field(default_factory=dict, repr=False)
 
+    def __post_init__(self) -> None:
+        pieces = as_pieces(self.intervals)
+        if pieces and pieces[-1][1] != self.limit:
+            pieces = ()
+        object.__setattr__(self, "intervals", pieces)
+
     def summary(self) -> str:
         level = "CL" if self.prior is None else f"credibility ({self.prior} prior)"
         limit = with_numerical_error(self.limit, self.error)
-        return f"{self.poi} < {limit} at {percent(self.cl)} {level}."
+        text = f"{self.poi} < {limit} at {percent(self.cl)} {level}."
+        if self.intervals:
+            allowed = describe(self.intervals, self.error)
+            text += f" The excluded region is not one piece: only {allowed} is allowed."
+        return text
 
     def tables(self) -> list[Table]:
         tables = []

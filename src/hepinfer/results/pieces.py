@@ -1,0 +1,25 @@
+"""Sets of values that come in several pieces."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from hepinfer.results.table import with_numerical_error
+
+Pieces = tuple[tuple[float, float], ...]
+"""Disjoint ranges ``(low, high)``, in increasing order."""
+
+
+def as_pieces(ranges: Iterable[Iterable[float]]) -> Pieces:
+    """Pairs of numbers, from lists or arrays, as sorted tuples of floats."""
+    return tuple(sorted((float(low), float(high)) for low, high in ranges))
+
+
+def describe(pieces: Pieces, error: float = 0.0) -> str:
+    """The pieces as text, such as ``[-2, -1] or [1, 2]``; each end has the numerical ``error``."""
+    texts = []
+    for piece in pieces:
+        scale = (piece[1] - piece[0]) / 2
+        low, high = (with_numerical_error(end, error, scale) if end else "0" for end in piece)
+        texts.append(f"[{low}, {high}]")
+    return " or ".join(texts)
