@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from hepinfer.arrays import Array
-from hepinfer.errors import NoAnswerError
+from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting.profile import Profile
 from hepinfer.model.model import Model
 from hepinfer.normal import sigmas
 from hepinfer.parallel import Runner
 from hepinfer.plugin import IntervalOptions, Options
-from hepinfer_frequentist import criterion, toys
+from hepinfer_frequentist import criterion, profile_shape, toys
 from hepinfer_frequentist.asymptotic import AsymptoticCls, asimov_profile, discovery_root
 from hepinfer_frequentist.hypothesis import no_asimov, no_toys, tested_range
 from hepinfer_frequentist.options import BandOptions, SignificanceOptions
@@ -22,18 +22,26 @@ from hepinfer_frequentist.options import BandOptions, SignificanceOptions
 _ALLOWED = 0.06
 _SMALL, _LARGE = 10, 200  # in units of `toys.effort`
 _FAR = 20.0
-_UNCHECKED = "the model gives no toys, so the large-sample formula could not be checked"
 _NO_ASIMOV = "the model defines no expected data, which the large-sample formula is checked on"
 
 
 @dataclass(frozen=True)
 class Choice:
-    """A method and the reason for it; for toys, the ``precision`` that the default asks for."""
+    """A method and the reason for it; for toys, the ``precision`` that the default asks for.
+
+    ``best`` is the best fit, at which nuisance parameters can be held for a second answer.
+    """
 
     method: str
     reason: str
     measures: dict[str, float] = field(default_factory=dict)
     precision: float | None = None
+    best: Array | None = None
+
+    @property
+    def few_events(self) -> bool:
+        """Whether outcomes may tie with the data often enough to matter."""
+        return self.measures.get("effective_events", 0.0) < criterion.ENOUGH_EVENTS
 
 
 @dataclass(frozen=True)
@@ -95,16 +103,34 @@ def _out_of_reach(profile: Profile, verdict: Verdict) -> bool:
     return not verdict.holds and plenty and large and profile.t(0.0) > _FAR**2
 
 
+def _without_toys(method: str, shape: profile_shape.Shape) -> Choice:
+    """The formula ``method`` for a model that gives no toys, unless the profile rules it out."""
+    if shape.fault is None:
+        reason = f"the model gives no toys, and {profile_shape.REGULAR}"
+        return Choice(method, reason, shape.measures)
+    raise NoAnswerError(
+        f"The large-sample formula does not hold: {shape.fault}. Give the model a `simulate` "
+        f"function, so that toys can be run, or use a Bayesian method. --method {method} gives "
+        "the formula's value regardless."
+    )
+
+
 def limit(model: Model, options: BandOptions) -> Choice:
     """The method for a CLs limit."""
+    profile = Profile(tested_range(model))
     if no_toys(model):
-        return Choice("asymptotic", _UNCHECKED)
+        if no_asimov(model):
+            raise InputError(
+                "A CLs limit needs expected data or toys, and the model defines neither. Give it "
+                "an `expected` or a `simulate` function, or use --method bayes."
+            )
+        return _without_toys("asymptotic", profile_shape.judge(profile, "limit"))
     precision = _by_size(model, 0.005, 0.01, 0.02)
     if no_asimov(model):
-        return Choice("toys", _NO_ASIMOV, precision=precision)
-    profile = Profile(tested_range(model))
+        return Choice("toys", _NO_ASIMOV, {}, precision, profile.best.x[0])
     if math.isinf(profile.t(0.0)):
-        return Choice("toys", "the data cannot occur without a signal", precision=precision)
+        reason = "the data cannot occur without a signal"
+        return Choice("toys", reason, {}, precision, profile.best.x[0])
     formula = AsymptoticCls(profile)
     observed = formula.limit(options.cl, formula.expected_limit(options.cl, 0))
     points = [toys.point_at(profile, observed), formula.null]
@@ -112,46 +138,55 @@ def limit(model: Model, options: BandOptions) -> Choice:
     if _out_of_reach(profile, verdict):  # CLb is 1, so only the signal's side of the test counts
         verdict = judge(asimov_profile(profile.model, profile.best.x[0]), points[:1], 1.5, options)
     if verdict.holds:
-        return Choice("asymptotic", verdict.reason, verdict.measures)
+        return Choice("asymptotic", verdict.reason, verdict.measures, best=profile.best.x[0])
     measures = {**verdict.measures, "asymptotic_limit": observed}
-    return Choice("toys", verdict.reason, measures, precision)
+    return Choice("toys", verdict.reason, measures, precision, profile.best.x[0])
 
 
 def significance(model: Model, options: SignificanceOptions) -> Choice:
     """The method for the p-value of no signal."""
-    if no_toys(model):
-        return Choice("asymptotic", _UNCHECKED)
     profile = Profile(tested_range(model, signed=options.signed))
     z = discovery_root(profile)
     if z * z <= 1e-6 and not options.signed:
         return Choice("asymptotic", "the data show no excess, so Z is 0 by any method")
+    if no_toys(model):
+        return _without_toys("asymptotic", profile_shape.judge(profile, "significance"))
     # An error in Z is this share of p, roughly.
     precision = min(0.25, _by_size(model, 0.01, 0.015, 0.025) * (max(z, 0.0) + 0.8))
     if no_asimov(model):
-        return Choice("toys", _NO_ASIMOV, precision=precision)
+        return Choice("toys", _NO_ASIMOV, {}, precision, profile.best.x[0])
     null = profile.fit(0.0).x[0]
     verdict = judge(asimov_profile(profile.model, null), [null], z, options)
     if _out_of_reach(profile, verdict):
         reason = f"toys of so large a model do not reach {z:.0f}σ, so Z is only indicative"
         return Choice("asymptotic", reason, verdict.measures)
     if verdict.holds:
-        return Choice("asymptotic", verdict.reason, verdict.measures)
-    return Choice("toys", verdict.reason, verdict.measures, precision)
+        return Choice("asymptotic", verdict.reason, verdict.measures, best=profile.best.x[0])
+    return Choice("toys", verdict.reason, verdict.measures, precision, profile.best.x[0])
 
 
 def interval(model: Model, options: IntervalOptions) -> Choice:
     """The method for a two-sided interval."""
-    if no_toys(model) or no_asimov(model):
-        return Choice("profile", _UNCHECKED)
     if model.floating or model.poi in model.spec.search_over:
         return Choice("profile", "a mass floats, and toys would each need a search over it")
     profile, z = Profile(model), sigmas(options.cl)
+    precision = _by_size(model, 0.015, 0.025, 0.04)
+    if no_toys(model):
+        return _without_toys("profile", profile_shape.judge(profile, "interval", z))
+    if no_asimov(model):
+        shape = profile_shape.judge(profile, "interval", z)
+        if shape.fault is None:
+            reason = f"the model defines no expected data, and {profile_shape.REGULAR}"
+            return Choice("profile", reason, shape.measures)
+        return Choice("feldman-cousins", shape.fault, shape.measures, precision, profile.best.x[0])
     low, high = model.low[profile.index], model.high[profile.index]
     verdict = judge(asimov_profile(model, profile.best.x[0]), [profile.best.x[0]], z, options)
     if not verdict.holds:
-        precision = _by_size(model, 0.015, 0.025, 0.04)
-        return Choice("feldman-cousins", verdict.reason, verdict.measures, precision)
+        return Choice(
+            "feldman-cousins", verdict.reason, verdict.measures, precision, profile.best.x[0]
+        )
     # A bound changes the threshold of the true values within z of it.
     if any(math.isfinite(end) and profile.t(float(end)) < 4 * z * z for end in (low, high)):
-        return Choice("asymptotic", f"a bound is near, {verdict.reason}", verdict.measures)
-    return Choice("profile", verdict.reason, verdict.measures)
+        reason = f"a bound is near, {verdict.reason}"
+        return Choice("asymptotic", reason, verdict.measures, best=profile.best.x[0])
+    return Choice("profile", verdict.reason, verdict.measures, best=profile.best.x[0])

@@ -139,9 +139,18 @@ class Inversion:
                 return nodes
             spread /= 2
 
+    def crossings(self, nodes: Array, log_p: Array) -> Array:
+        """The crossings of the first resampling in ``log_p``."""
+        return np.exp(self._log_crossings(nodes, log_p)[0][0])
+
     def _interpolate(self, nodes: Array, sample: Sample) -> tuple[Array, Array, Array]:
         """ln of the crossings, with their noise and their error from interpolation."""
-        y = np.log(np.clip(np.nan_to_num(-self.log_p(nodes, sample), nan=1e3), 1e-6, 1e3))
+        root, bias = self._log_crossings(nodes, self.log_p(nodes, sample))
+        return root[0], np.std(root[1:], axis=0, ddof=1), bias[0]
+
+    def _log_crossings(self, nodes: Array, log_p: Array) -> tuple[Array, Array]:
+        """For each resampling, ln of the crossings and their error from interpolation."""
+        y = np.log(np.clip(np.nan_to_num(-log_p, nan=1e3), 1e-6, 1e3))
         lone, target = y.shape[1] == 1, math.log(-math.log(self.level))
         x = np.log(nodes[0] + _SHARES * (nodes[1] - nodes[0]) if lone else nodes)
         # The outermost place that is not excluded starts the segment.
@@ -159,7 +168,7 @@ class Inversion:
         bias = 0.15 * np.abs((root - left) * (root - right))
         if lone:  # a step can be anywhere in its segment
             bias = np.hypot(bias, np.where(inside & (slope > 3), width / math.sqrt(12), 0))
-        return root[0], np.std(root[1:], axis=0, ddof=1), bias[0]
+        return root, bias
 
 
 def with_middle(values: Array) -> Array:

@@ -61,7 +61,7 @@ class Likelihood:
         n, measured = self.observed
         return max(n - float(self._measured_background(measured)), self.floor)
 
-    @property
+    @cached_property
     def uncertainty(self) -> float:
         """The `width` of the background that fits the observed data."""
         return self.width(float(self.background(*self.observed, self.best)))
@@ -206,7 +206,9 @@ class Outcomes:
         """The largest roots that are reached with these probabilities under the last signal."""
         target = np.log(np.atleast_1d(probabilities))
         low, step = np.full_like(target, 0.0 if either_side else -8.0), 8.0
-        while step > 1e-4:
+        # A precise measurement crowds all outcomes of one count into a narrow range of roots.
+        resolution = min(max(1e-3 * self.likelihood.uncertainty, _TIE), 1e-4)
+        while step > resolution:
             log_p = self.log_tail(low + step)[-1]
             if either_side:
                 log_p = np.logaddexp(log_p, self.log_tail(-low - step, -1)[-1])

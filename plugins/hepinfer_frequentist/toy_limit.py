@@ -23,6 +23,7 @@ from hepinfer.results.curve import ClsCurve
 from hepinfer.results.limit import Limit
 from hepinfer_frequentist import tails, toys
 from hepinfer_frequentist.asymptotic import AsymptoticCls, check_possible
+from hepinfer_frequentist.curves import cls_between
 from hepinfer_frequentist.hypothesis import beyond_range, no_asimov, tested_range
 from hepinfer_frequentist.inversion import (
     GROUPS,
@@ -41,6 +42,8 @@ PRECISION = 0.01
 # The errors allowed to the five bands, in units of the precision.
 _BAND_TOLERANCE = np.array([3.0, 2.0, 2.0, 2.0, 3.0])
 _MAX_BAND_TOYS = 200_000
+# A band may truly lie at any outcome within this many standard errors of its quantile.
+_QUANTILE_REACH = 3.5
 
 
 class ToyCls:
@@ -107,7 +110,8 @@ class ToyCls:
             lambda limits: self.precision * _BAND_TOLERANCE * limits,
             most=int(np.clip(0.8 / self.precision**2, 2 * self.pilot, _MAX_BAND_TOYS)),
         )
-        return inversion.solve(guesses, max(self.pilot, 300))
+        bands = inversion.solve(guesses, max(self.pilot, 300))
+        return replace(bands, errors=np.hypot(bands.errors, _jump_errors(inversion, bands)))
 
     def curve(self, bands: Crossings, limit: float) -> ClsCurve:
         """CLs where the bands were tested, and at the limit."""
@@ -120,10 +124,10 @@ class ToyCls:
         places = np.array([0.0, limit, *bands.nodes[known]])
         depths = np.array([0.0, -math.log1p(-self.cl), *-observed[known]])
         values = np.linspace(0, max(1.1 * limit, bands.nodes[-1]), 41)
-        rows = [_cls_between(values, np.r_[0, bands.nodes], np.r_[0, -row]) for row in expected]
+        rows = [cls_between(values, np.r_[0, bands.nodes], np.r_[0, -row]) for row in expected]
         return ClsCurve(
             values=tuple(values.tolist()),
-            observed=_cls_between(values, places, depths),
+            observed=cls_between(values, places, depths),
             expected=tuple(zip(*rows, strict=True)),
         )
 
@@ -188,28 +192,50 @@ def _log_cls(sample: Sample, t: Array, log_weight: Array, observed: float) -> Ar
         return signal - null
 
 
-def _expected_log_cls(values: Array, sample: Sample) -> Array:
-    found = np.empty((len(RESAMPLINGS), len(BAND_QUANTILES), len(values)))
+def _jump_errors(inversion: Inversion, bands: Crossings) -> Array:
+    """Half the step to the next outcome, for each band whose quantile the toys cannot place.
+
+    Resampling shows such a step only in the few resamples that cross it. Moving the quantile
+    both ways always does, as a second difference, which a smooth band does not have.
+    """
+    down, up = (
+        inversion.crossings(bands.nodes, _expected_log_cls(bands.nodes, bands.sample, shift))
+        for shift in (-_QUANTILE_REACH, _QUANTILE_REACH)
+    )
+    return np.abs(up + down - 2 * bands.distances) / 2
+
+
+def _expected_log_cls(values: Array, sample: Sample, shift: float = 0.0) -> Array:
+    """ln CLs by resampling, band and value.
+
+    A ``shift`` moves the quantiles by so many of their errors, in the sample itself only.
+    """
+    resamplings = RESAMPLINGS[:1] if shift else RESAMPLINGS
+    found = np.empty((len(resamplings), len(BAND_QUANTILES), len(values)))
     for j in range(len(values)):
         order = np.argsort(-sample["t"][:, j], kind="stable")
         q = sample["t"][order, j]
         weights = np.exp(sample["log_weight"][order][:, [j, -1]].T)
         ends = np.searchsorted(-q, -toys.tie_floor(q), side="right") - 1
         groups = order % GROUPS
-        for row, counts in enumerate(RESAMPLINGS):
+        quantiles = np.array(BAND_QUANTILES)
+        if shift:
+            quantiles = np.clip(quantiles + shift * _quantile_errors(weights[1]), 1e-4, 1 - 1e-4)
+        for row, counts in enumerate(resamplings):
             signal, null = np.cumsum(weights * counts[groups], axis=1)
-            last = ends[np.searchsorted(null, np.multiply(BAND_QUANTILES, null[-1]))]
+            last = ends[np.searchsorted(null, quantiles * null[-1])]
             with np.errstate(divide="ignore", invalid="ignore"):
                 found[row, :, j] = np.log(signal[last] / null[last])
     return found
 
 
-def _cls_between(values: Array, places: Array, depths: Array) -> tuple[float, ...]:
-    """CLs at ``values``, from −ln CLs at ``places``; it falls on in proportion past the last."""
-    order = np.argsort(places)
-    depths = np.maximum.accumulate(np.clip(depths[order], 0, 700))
-    beyond = np.maximum(1, values / places.max())
-    return tuple(np.exp(-np.interp(values, places[order], depths) * beyond).tolist())
+def _quantile_errors(weights: Array) -> Array:
+    """The standard error of the share of these sorted toys that lies before each band."""
+    shares = weights / weights.sum()
+    quantiles = np.array(BAND_QUANTILES)
+    squares = np.cumsum(shares**2)
+    before = squares[np.searchsorted(np.cumsum(shares), quantiles)]
+    return np.sqrt((1 - quantiles) ** 2 * before + quantiles**2 * (squares[-1] - before))
 
 
 def _guesses(profile: Profile, cl: float) -> tuple[float, Array]:

@@ -1,0 +1,32 @@
+"""CLs between and beyond the signals at which it was computed, for plots."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.results.curve import ClsCurve
+
+
+def cls_between(values: Array, places: Array, depths: Array) -> tuple[float, ...]:
+    """CLs at ``values``, from −ln CLs at ``places``; it falls on in proportion past the last."""
+    order = np.argsort(places)
+    depths = np.maximum.accumulate(np.clip(depths[order], 0, 700))
+    beyond = np.maximum(1, values / places.max())
+    return tuple(np.exp(-np.interp(values, places[order], depths) * beyond).tolist())
+
+
+def envelope(first: ClsCurve, second: ClsCurve) -> ClsCurve:
+    """The larger of two CLs at each signal, observed and in each band."""
+    values = np.linspace(0, max(first.values[-1], second.values[-1]), 41)
+    resampled = []
+    for curve in (first, second):
+        rows = np.vstack([curve.observed, np.transpose(curve.expected)])
+        depths = -np.log(np.maximum(rows, 1e-300))
+        resampled.append([cls_between(values, np.array(curve.values), row) for row in depths])
+    observed, *bands = np.max(resampled, axis=0).tolist()
+    return ClsCurve(
+        values=tuple(values.tolist()),
+        observed=tuple(observed),
+        expected=tuple(zip(*bands, strict=True)),
+    )

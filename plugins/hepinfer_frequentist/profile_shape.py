@@ -1,0 +1,130 @@
+"""What the profile likelihood alone shows about the large-sample formulae.
+
+They take t = −2 ln λ for a parabola. For a count n of mean ν, t″ = 2n/ν² and t‴ = −4n/ν³, so
+2t″³/t‴² is n wherever it is taken: also beside a best fit on a bound, where t has a slope. For
+any other likelihood it is the count that is as far from a parabola. A kink, a straight stretch
+and a shoulder all make it small.
+"""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from hepinfer.errors import NoAnswerError
+from hepinfer.fitting.profile import Profile
+from hepinfer_frequentist import criterion
+from hepinfer_frequentist.asymptotic import asimov_profile
+from hepinfer_frequentist.hypothesis import no_asimov
+
+LEAST_EVENTS = {"limit": 20.0, "significance": 15.0, "interval": 8.0}
+"""What each formula needs. benchmarks/studies/profile_shape.py measures what they let pass."""
+REGULAR = "its profile likelihood is near enough to a parabola"
+
+_LEAST_REACH = 2.0  # in σ on each side of the best fit
+_POINTS = 7  # steps of about 2σ/3 pass over the small kinks of a sum of many absolute values
+_STRAIGHT = 1e-6  # a smaller second difference of t is the rounding of the fits
+_SHORTEST_SIDE = 0.25  # in t; a side that a bound cuts shorter is too short to measure
+# Data that have this share of the events of their Asimov data are bent no more than those.
+_LIKE_ASIMOV = 0.75
+# Where a second valley is sought, in units of the distance from the best fit to the reach.
+_FARTHER = np.arange(1.5, 10.1, 0.5)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Why the formula fails, or ``None`` if nothing shows that; and what was measured."""
+
+    fault: str | None
+    measures: dict[str, float]
+
+
+def judge(profile: Profile, question: str, z: float = _LEAST_REACH) -> Shape:
+    """Whether the profile rules out the formula.
+
+    Parameters
+    ----------
+    profile
+        That of the observed data.
+    question
+        A key of `LEAST_EVENTS`.
+    z
+        How many standard deviations from the best fit the answer lies.
+    """
+    level = max(z, _LEAST_REACH) ** 2
+    ends = _ends(profile, level)
+    needed = LEAST_EVENTS[question]
+    events = _events_of_shape(profile, ends)
+    if not no_asimov(profile.model):
+        with suppress(NoAnswerError):  # Asimov data without scatter may have no fit
+            events = _events_with_asimov(profile, ends, level, events, needed)
+    measures = {"effective_events": events}
+    if events < needed:
+        fault = (
+            f"the profile likelihood of {profile.name!r} is as far from a parabola as that of "
+            f"{events:.2g} events, and this needs {needed:g}"
+        )
+        return Shape(fault, measures)
+    # Only the depth of the best fit enters a significance.
+    valley = _second_valley(profile, ends, 0.0 if question == "significance" else level)
+    if valley is not None:
+        fault = f"the likelihood has a second maximum near {profile.name} = {valley:.3g}"
+        return Shape(fault, measures)
+    return Shape(None, measures)
+
+
+def _ends(profile: Profile, level: float) -> tuple[float, float]:
+    return profile.crossing(level, -1), profile.crossing(level, +1)
+
+
+def _events_of_shape(profile: Profile, ends: tuple[float, float]) -> float:
+    """The least 2t″³/t‴² between ``ends``, from differences."""
+    t = np.array([profile.t(value) for value in np.linspace(*ends, _POINTS).tolist()])
+    if not np.isfinite(t).all():  # the likelihood drops to 0 before it has fallen by the level
+        return 0.0
+    second = np.diff(t, 2)
+    if second.min() < _STRAIGHT:
+        return 0.0
+    between = np.sqrt(second[1:] * second[:-1])
+    third = np.maximum(np.abs(np.diff(second)), 1e-12)
+    return float(np.min(2 * between**3 / third**2))
+
+
+def _events_with_asimov(
+    profile: Profile, ends: tuple[float, float], level: float, of_shape: float, needed: float
+) -> float:
+    """The effective events of the Asimov data, which no change of parameter alters.
+
+    A Gaussian measurement of a nonlinear function has a skewed profile, and so has its Asimov
+    data. The shape counts only if the data bend the profile more, as a large deficit does.
+    """
+    best = profile.best.x[0]
+    sides = [profile.fit(end).x[0] for end in ends if _SHORTEST_SIDE < profile.t(end) < math.inf]
+    if not sides:
+        return of_shape
+    events = min(criterion.effective_events(profile.model, best, side) for side in sides)
+    if of_shape >= needed:
+        return events
+    asimov = asimov_profile(profile.model, best)
+    alike = of_shape > _LIKE_ASIMOV * _events_of_shape(asimov, _ends(asimov, level))
+    return events if alike else min(events, of_shape)
+
+
+def _second_valley(profile: Profile, ends: tuple[float, float], level: float) -> float | None:
+    """A value beyond ``ends`` at which t is back down at ``level``, if a coarse scan finds one."""
+    estimate = profile.estimate
+    low = profile.model.low[profile.index]
+    high = profile.model.high[profile.index]
+    for end in ends:
+        for value in (estimate + _FARTHER * (end - estimate)).tolist():
+            if not low < value < high or value == estimate:
+                break
+            try:
+                if profile.t(value) <= level:
+                    return value
+            except NoAnswerError:  # so far out, a fit may fail
+                break
+    return None
