@@ -80,21 +80,29 @@ def model(family, total, sigmas, rng):
     return hepinfer.load(workspace)
 
 
+def took_toys(default):
+    """Whether the profiled answer came from toys, whichever answer was reported."""
+    return "toys" in default.diagnostics
+
+
 def limit_case(m):
     """The default, and the formula's departure from toys in percent."""
     default = hepinfer.limit(m, expected=False, precision=0.01)
-    if default.method == "toys":
-        return default, 100 * (default.diagnostics["asymptotic_limit"] / default.limit - 1)
+    if took_toys(default):
+        by_toys = default.diagnostics.get("profiled_limit", default.limit)
+        return default, 100 * (default.diagnostics["asymptotic_limit"] / by_toys - 1)
     by_toys = hepinfer.limit(m, method="toys", expected=False, precision=0.005)
-    return default, 100 * (default.limit / by_toys.limit - 1)
+    formula = default.diagnostics.get("profiled_limit", default.limit)
+    return default, 100 * (formula / by_toys.limit - 1)
 
 
 def significance_case(m):
     """The same for Z, as a difference."""
     default = hepinfer.significance(m, precision=0.05)
-    if default.method == "toys":
-        return default, default.diagnostics["asymptotic_z"] - default.z
-    return default, default.z - hepinfer.significance(m, method="toys", precision=0.03).z
+    z = default.diagnostics.get("profiled_z", default.z)
+    if took_toys(default):
+        return default, default.diagnostics["asymptotic_z"] - z
+    return default, z - hepinfer.significance(m, method="toys", precision=0.03).z
 
 
 CASES = [(limit_case, z) for z in (-1.5, 0, 2)] + [(significance_case, z) for z in (2, 5)]
@@ -109,7 +117,7 @@ def main():
             events = default.diagnostics.get("effective_events")
             if events is None:  # no excess, so no choice
                 continue
-            why = "passed" if default.method != "toys" else "few" if events < 50 else "nonlinear"
+            why = "passed" if not took_toys(default) else "few" if events < 50 else "nonlinear"
             print(
                 f"{family:16} b={total:<5} {sigmas:+4}σ {default.kind:12} {why:9} {off:+.3f}",
                 flush=True,

@@ -86,7 +86,7 @@ def interval(model: Model, options: IntervalOptions) -> Interval:
     return weaker.interval(result, interval(known, options), known_background(known))
 
 
-def _summed(question: str, method: str, model: Model, options: Options) -> tuple[Any, Model]:
+def _summed(question: str, method: str, model: Model, options: Options) -> tuple[Any, Model | None]:
     """The answer for a count over an uncertain background, and the model with that held."""
     experiment = as_counting(model, bounded=True)
     assert experiment is not None

@@ -13,6 +13,7 @@ from support import REAL, command
 from workspaces import MU, histosys, modifier, normsys, simple, workspace
 
 RATE = normsys("rate", 1.1, 0.9)
+BELT = {"method": "feldman-cousins"}
 NEEDS_TOYS = {"range": {"s": (0, 1e9)}}  # sums serve only a signal without an upper bound
 
 
@@ -62,11 +63,10 @@ class OnOff:
 def test_limits_equal_the_construction(n, m, tau):
     exact = OnOff(n, m, tau)
     truth = optimize.brentq(lambda s: exact.cls(s) - 0.05, 1, 60)
-    default, by_toys = (
-        hepinfer.limit(exact.model, method=k, expected=False) for k in ("cls", "toys")
+    sums, by_toys = (
+        hepinfer.limit(exact.model, method=k, expected=False) for k in ("summed", "toys")
     )
-    assert default.method == "summed"
-    assert abs(default.limit - truth) <= default.error < 1e-4 * truth
+    assert abs(sums.limit - truth) <= sums.error < 1e-4 * truth
     assert abs(by_toys.limit - truth) / 4 < by_toys.error <= 0.01 * by_toys.limit
 
 
@@ -76,17 +76,17 @@ def test_p_values_equal_the_construction(n, m, tau):
     found = hepinfer.significance(exact.model, method="toys")
     assert found.p == pytest.approx(exact.p0(), abs=4 * found.error)
     assert found.q0 == pytest.approx(-exact.t(n, m, 0))
-    default = hepinfer.significance(exact.model)
-    assert default.p == pytest.approx(exact.p0(), abs=default.error)
-    assert (default.q0, default.expected) == pytest.approx((found.q0, found.expected), rel=1e-4)
+    sums = hepinfer.significance(exact.model, method="summed")
+    assert sums.p == pytest.approx(exact.p0(), abs=sums.error)
+    assert (sums.q0, sums.expected) == pytest.approx((found.q0, found.expected), rel=1e-4)
 
 
 @pytest.mark.parametrize("cl", [0.6827, 0.95])
 def test_unified_intervals_equal_the_construction(cl):
     exact = OnOff(19, 21, 3)
-    default, by_toys = (hepinfer.interval(exact.model, cl=cl, **k) for k in ({}, NEEDS_TOYS))
-    assert ("toys" in default.diagnostics, "toys" in by_toys.diagnostics) == (False, True)
-    for found, reach in ((default, 1.01), (by_toys, 5)):
+    sums, by_toys = (hepinfer.interval(exact.model, cl=cl, **BELT, **k) for k in ({}, NEEDS_TOYS))
+    assert ("toys" in sums.diagnostics, "toys" in by_toys.diagnostics) == (False, True)
+    for found, reach in ((sums, 1.01), (by_toys, 5)):
         for end, side in ((found.low, -1), (found.high, 1)):
             inner, outer = (exact.unified_p(end + k * side * found.error) for k in (-reach, reach))
             assert inner > 1 - cl > outer
@@ -131,23 +131,23 @@ def test_a_large_deficit_keeps_its_significance(method):
 @pytest.mark.parametrize(("n", "b", "error"), [(2, 0.5, 0.4), (1, 3, 0.01), (3, 2, 0.5)])
 def test_toy_intervals_find_the_steps_of_the_p_value(n, b, error):
     model = hepinfer.load(observed=n, background=b, background_error=error)
-    sums = hepinfer.interval(model)
+    sums = hepinfer.interval(model, **BELT)
     for seed in range(2):
-        found = hepinfer.interval(model, seed=seed, precision=0.02, **NEEDS_TOYS)
+        found = hepinfer.interval(model, seed=seed, precision=0.02, **BELT, **NEEDS_TOYS)
         assert (found.low, found.high) == pytest.approx((sums.low, sums.high), abs=4 * found.error)
 
 
 @pytest.mark.parametrize(("b", "cl"), [(2, 0.9), (2.3, 0.9), (3, 0.9), (1, 0.6827), (5.1, 0.5)])
 def test_without_events_a_tiny_uncertainty_changes_nothing(b, cl):
     known, nearly = (hepinfer.load(observed=0, background=b, background_error=e) for e in (0, 1e-5))
-    exact, found = (hepinfer.interval(model, cl=cl) for model in (known, nearly))
+    exact, found = (hepinfer.interval(model, cl=cl, **BELT) for model in (known, nearly))
     ends = exact.low, exact.diagnostics["high_at_this_background"]
     assert (found.low, found.high) == pytest.approx(ends, abs=1e-3)
 
 
 def test_errors_describe_the_distance_from_the_sums():
     model = hepinfer.load(observed=6, background=4, background_error=1)
-    truth = hepinfer.limit(model, expected=False).limit
+    truth = hepinfer.limit(model, method="summed", expected=False).limit
     options = {"method": "toys", "expected": False, "precision": 0.02}
     found = [hepinfer.limit(model, seed=k, **options) for k in range(20)]
     assert 0.5 < np.mean([((f.limit - truth) / f.error) ** 2 for f in found]) ** 0.5 < 1.55  # 3σ
