@@ -121,8 +121,8 @@ def limit(model: Model, options: BandOptions) -> Choice:
     if no_toys(model):
         if no_asimov(model):
             raise InputError(
-                "A CLs limit needs expected data or toys, and the model defines neither. Give it "
-                "an `expected` or a `simulate` function, or use --method bayes."
+                "The model defines no expected data and no toys, and a CLs limit needs one. Give "
+                "it an `expected` or a `simulate` function, or use --method bayes."
             )
         return _without_toys("asymptotic", profile_shape.judge(profile, "limit"))
     precision = _by_size(model, 0.005, 0.01, 0.02)
