@@ -1,8 +1,8 @@
 """The coverage of the default limits and intervals, and the size of the default significance.
 
 For a count over a measured background it is summed over the count and the measurement, for every
-true signal on a fine grid. For larger models it comes from toys. Each family takes a few minutes
-of one core; give family names to run only those.
+true signal on a fine grid. For larger models it comes from toys. The whole takes about an hour
+of one core. Give names to run only those: a family, or one count such as gaussian:0.01:0.1.
 """
 
 import itertools
@@ -116,11 +116,13 @@ def sampled(channels, signal):
 
 def main():
     print("Coverage of the 95% limit and the 68% and 90% intervals; size at 2σ and 3σ over nominal")
-    for family in sys.argv[1:] or ["gaussian", "lognormal", "control", *LARGER]:
+    for name in sys.argv[1:] or ["gaussian", "lognormal", "control", *LARGER]:
+        family, *given = name.split(":")
         if family in LARGER:
             print(family, *(f"{value:.3f}" for value in sampled(*LARGER[family])), flush=True)
             continue
-        for b, relative in itertools.product(BACKGROUNDS, RELATIVE_ERRORS):
+        counts = [map(float, given)] if given else itertools.product(BACKGROUNDS, RELATIVE_ERRORS)
+        for b, relative in counts:
             figures = (f"{value:.3f}" for value in summed(family, b, relative))
             print(f"{family:10} b={b:<5} ±{relative:<6.1%}", *figures, flush=True)
 

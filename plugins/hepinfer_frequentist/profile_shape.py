@@ -14,8 +14,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
-from hepinfer.fitting.profile import Profile
+from hepinfer.fitting.profile import Profile, Valley
 from hepinfer_frequentist import criterion
 from hepinfer_frequentist.asymptotic import asimov_profile
 from hepinfer_frequentist.hypothesis import no_asimov
@@ -30,8 +31,6 @@ _STRAIGHT = 1e-6  # a smaller second difference of t is the rounding of the fits
 _SHORTEST_SIDE = 0.25  # in t; a side that a bound cuts shorter is too short to measure
 # Data that have this share of the events of their Asimov data are bent no more than those.
 _LIKE_ASIMOV = 0.75
-# Where a second valley is sought, in units of the distance from the best fit to the reach.
-_FARTHER = np.arange(1.5, 10.1, 0.5)
 
 
 @dataclass(frozen=True)
@@ -55,12 +54,17 @@ def judge(profile: Profile, question: str, z: float = _LEAST_REACH) -> Shape:
         How many standard deviations from the best fit the answer lies.
     """
     level = max(z, _LEAST_REACH) ** 2
-    ends = _ends(profile, level)
     needed = LEAST_EVENTS[question]
-    events = _events_of_shape(profile, ends)
+    ends = _ends(profile, profile.best_valley, level)
+    events = _events_of_shape(profile, ends, needed)
     if not no_asimov(profile.model):
         with suppress(NoAnswerError):  # Asimov data without scatter may have no fit
             events = _events_with_asimov(profile, ends, level, events, needed)
+    # Only the depth of the best fit enters a significance.
+    depth = 0.0 if question == "significance" else z * z
+    others = [v for v in profile.valleys if v != profile.best_valley and profile.t(v.best) < depth]
+    for valley in others:
+        events = min(events, _events_of_shape(profile, _ends(profile, valley, level), needed))
     measures = {"effective_events": events}
     if events < needed:
         fault = (
@@ -68,21 +72,34 @@ def judge(profile: Profile, question: str, z: float = _LEAST_REACH) -> Shape:
             f"{events:.2g} events, and this needs {needed:g}"
         )
         return Shape(fault, measures)
-    # Only the depth of the best fit enters a significance.
-    valley = _second_valley(profile, ends, 0.0 if question == "significance" else level)
-    if valley is not None:
-        fault = f"the likelihood has a second maximum near {profile.name} = {valley:.3g}"
+    # An interval has a piece for each valley, but the formula of a limit knows only one.
+    if others and question == "limit":
+        fault = f"the likelihood has a second maximum near {profile.name} = {others[0].best:.3g}"
         return Shape(fault, measures)
     return Shape(None, measures)
 
 
-def _ends(profile: Profile, level: float) -> tuple[float, float]:
-    return profile.crossing(level, -1), profile.crossing(level, +1)
+def _ends(profile: Profile, valley: Valley, rise: float) -> tuple[float, float]:
+    level = profile.t(valley.best) + rise
+    return profile.crossing_in(valley, level, -1), profile.crossing_in(valley, level, +1)
 
 
-def _events_of_shape(profile: Profile, ends: tuple[float, float]) -> float:
-    """The least 2t″³/t‴² between ``ends``, from differences."""
-    t = np.array([profile.t(value) for value in np.linspace(*ends, _POINTS).tolist()])
+def _events_of_shape(profile: Profile, ends: tuple[float, float], needed: float) -> float:
+    """The least 2t″³/t‴² between ``ends``; in the parameter's reciprocal, if that is ``needed``.
+
+    A lifetime or a width is the reciprocal of a rate, and far more skewed than that. A count
+    gains nothing: in its reciprocal it has a quarter of its events at most.
+    """
+    low, high = ends
+    events = _events_at(profile, np.linspace(low, high, _POINTS))
+    if events >= needed or low <= 0:
+        return events
+    return max(events, _events_at(profile, 1 / np.linspace(1 / high, 1 / low, _POINTS)))
+
+
+def _events_at(profile: Profile, values: Array) -> float:
+    """The least 2t″³/t‴² from the differences of t, with ``values`` taken as equal steps."""
+    t = np.array([profile.t(value) for value in np.clip(values, *profile.bounds).tolist()])
     if not np.isfinite(t).all():  # the likelihood drops to 0 before it has fallen by the level
         return 0.0
     second = np.diff(t, 2)
@@ -109,22 +126,5 @@ def _events_with_asimov(
     if of_shape >= needed:
         return events
     asimov = asimov_profile(profile.model, best)
-    alike = of_shape > _LIKE_ASIMOV * _events_of_shape(asimov, _ends(asimov, level))
-    return events if alike else min(events, of_shape)
-
-
-def _second_valley(profile: Profile, ends: tuple[float, float], level: float) -> float | None:
-    """A value beyond ``ends`` at which t is back down at ``level``, if a coarse scan finds one."""
-    estimate = profile.estimate
-    low = profile.model.low[profile.index]
-    high = profile.model.high[profile.index]
-    for end in ends:
-        for value in (estimate + _FARTHER * (end - estimate)).tolist():
-            if not low < value < high or value == estimate:
-                break
-            try:
-                if profile.t(value) <= level:
-                    return value
-            except NoAnswerError:  # so far out, a fit may fail
-                break
-    return None
+    of_asimov = _events_of_shape(asimov, _ends(asimov, asimov.best_valley, level), needed)
+    return events if of_shape > _LIKE_ASIMOV * of_asimov else min(events, of_shape)

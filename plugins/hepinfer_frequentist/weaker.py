@@ -17,6 +17,7 @@ from scipy import special
 from hepinfer.model.counting import Counting
 from hepinfer.results.interval import Belt, Interval
 from hepinfer.results.limit import Limit
+from hepinfer.results.pieces import Pieces
 from hepinfer.results.significance import Significance
 from hepinfer_frequentist.curves import envelope
 
@@ -34,6 +35,7 @@ def limit(profiled: Limit, held: Limit) -> Limit:
         result = _held_instead(profiled, held, f"a limit of {profiled.limit:.4g}")
     result = replace(
         result,
+        intervals=_not_excluded(profiled, held),
         error=_error_of_larger(profiled.limit, profiled.error, held.limit, held.error),
         diagnostics={
             **profiled.diagnostics,
@@ -89,7 +91,7 @@ def significance(profiled: Significance, held: Significance) -> Significance:
 
 
 def interval(profiled: Interval, held: Interval, count: Counting | None) -> Interval:
-    """The hull of the two intervals. ``count`` is the held model, if that is a single count."""
+    """The union of two intervals. ``count`` is the held model, if that is a single count."""
     low = min(profiled.low, held.low)
     high = max(profiled.high, held.high)
     result = profiled
@@ -120,10 +122,26 @@ def interval(profiled: Interval, held: Interval, count: Counting | None) -> Inte
         result,
         low=low,
         high=high,
+        intervals=_union(profiled.intervals, held.intervals),
         error=max(errors),
         estimate=profiled.estimate,
         diagnostics={**profiled.diagnostics, **ends},
     )
+
+
+def _union(first: Pieces, second: Pieces) -> Pieces:
+    """What lies in either; two single pieces give their hull."""
+    if len(first) == len(second) == 1:
+        return ((min(first[0][0], second[0][0]), max(first[0][1], second[0][1])),)
+    from hepinfer.fitting.profile import merged  # a count never needs the fitter loaded
+
+    return tuple(merged([*first, *second]))
+
+
+def _not_excluded(first: Limit, second: Limit) -> Pieces:
+    """What either limit allows; empty if that is everything up to the larger."""
+    pieces = _union(*(one.intervals or ((0.0, one.limit),) for one in (first, second)))
+    return () if len(pieces) == 1 and pieces[0][0] == 0 else pieces
 
 
 def _held_instead(profiled: Answer, held: Answer, claim: str) -> Answer:

@@ -7,6 +7,9 @@ import pytest
 from scipy import optimize, special, stats
 
 import hepinfer
+from hepinfer.results.interval import Interval
+from hepinfer.results.limit import Limit
+from hepinfer_frequentist import weaker
 from workspaces import MU, modifier, normsys, simple, workspace
 
 TINY = normsys("rate", 1.001, 0.999)
@@ -197,9 +200,9 @@ def test_a_users_gaussian_is_answered(x, power):
     [
         (lambda m: -abs(m - 1), "parabola"),
         (lambda m: 5 * math.log(m) if 0 < m <= 2 else -math.inf, "parabola"),
-        (lambda m: np.logaddexp(-(m**2) / 2, -((m - 9) ** 2) / 2 - 0.2), "second maximum"),
+        (lambda m: np.logaddexp(-(m**2) / 2, -((m - 3) ** 2) / 2 - 0.2), "parabola"),
     ],
-    ids=["kink", "edge", "two valleys"],
+    ids=["kink", "edge", "shoulder"],
 )
 def test_other_shapes_that_break_wilks_are_refused(function, cause):
     with pytest.raises(hepinfer.NoAnswerError, match=cause):
@@ -217,3 +220,33 @@ def test_with_simulate_alone_a_bent_profile_takes_toys():
     found = hepinfer.interval(model, cl=0.9, precision=0.05)
     assert found.method == "feldman-cousins"
     assert found.high == pytest.approx(1.94, abs=4 * found.error)  # Feldman and Cousins, table IV
+
+
+def test_two_regular_valleys_give_an_interval_but_no_limit():
+    model = own_gaussian(25, lambda s: (s - 8) ** 2)
+    found = hepinfer.interval(model)
+    assert (found.low, found.high) == pytest.approx((8 - 26**0.5, 8 + 26**0.5), abs=1e-3)
+    with pytest.raises(hepinfer.NoAnswerError, match="second maximum"):
+        hepinfer.limit(model)
+
+
+@pytest.mark.parametrize("n", [12, 30, 500])
+def test_a_lifetime_is_answered_though_it_is_skewed(n):
+    model = hepinfer.from_likelihood(
+        lambda tau: -n * (math.log(tau) + 1 / tau), {"tau": 2.0}, range={"tau": (1e-3, None)}
+    )
+    found = hepinfer.interval(model)
+    coverage = np.diff(stats.gamma.cdf([n / found.high, n / found.low], n))[0]
+    assert coverage == pytest.approx(found.cl, abs=0.005)
+
+
+def test_the_weaker_answer_keeps_the_pieces_of_both():
+    shared = {"poi": "c", "cl": 0.95, "error": 0.0}
+    first = ((0.0, 1.0), (4.0, 5.0))
+    second = ((0.0, 2.0), (4.5, 6.0))
+    union = ((0.0, 2.0), (4.0, 6.0))
+    intervals = [Interval(low=0, high=p[-1][1], intervals=p, **shared) for p in (first, second)]
+    assert weaker.interval(*intervals, None).intervals == union
+    limits = [Limit(limit=p[-1][1], intervals=p, **shared) for p in (first, second)]
+    assert weaker.limit(*limits).intervals == union
+    assert weaker.limit(limits[0], Limit(limit=4.5, **shared)).intervals == ()
