@@ -86,7 +86,7 @@ def _significances() -> list[Backend]:
 
 def _intervals() -> list[Backend]:
     interval = partial(_backend, "interval", options=IntervalOptions)
-    belt = partial(interval, unless="hypothesis:no_toys_at_one_mass")
+    belt = partial(interval, unless="hypothesis:no_toys")
     default = "Feldman-Cousins, or the formula that is measured to agree with it."
     profile = "Where the profile likelihood ratio reaches Wilks's threshold."
     formula = "Feldman-Cousins for a Gaussian estimate near a bound."
@@ -125,7 +125,7 @@ def _checks() -> list[Backend]:
             "auto",
             "coverage:coverage",
             "Exact sums for a count over a known background, and else toys.",
-            "hypothesis:no_toys_at_one_mass",
+            "hypothesis:no_toys",
             options=options.CoverageOptions,
         ),
         _backend("compare", "all", "compare:compare", compare, options=options.CompareOptions),

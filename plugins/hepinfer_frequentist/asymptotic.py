@@ -10,8 +10,9 @@ import numpy as np
 
 from hepinfer.arrays import Array
 from hepinfer.errors import InputError, NoAnswerError
+from hepinfer.fitting.global_fit import minimise_globally
 from hepinfer.fitting.minimise import minimise
-from hepinfer.fitting.profile import Profile, find_crossing
+from hepinfer.fitting.profile import Piece, Profile, find_crossing, regions
 from hepinfer.model.counting import as_counting
 from hepinfer.model.model import Model
 from hepinfer.normal import BAND_SIGMAS, log_tail, z_of_log_tail
@@ -20,6 +21,7 @@ from hepinfer.results.curve import ClsCurve
 from hepinfer.results.limit import Limit
 from hepinfer.results.significance import Significance
 from hepinfer_frequentist.exact import signed_root
+from hepinfer_frequentist.floating import floating_notes
 from hepinfer_frequentist.hypothesis import (
     beyond_range,
     no_asimov,
@@ -79,24 +81,52 @@ class AsymptoticCls:
         return log_tail(self.separation(mu) - band) - log_tail(-band)
 
     def expected_limit(self, cl: float, band: float) -> float:
-        """Where `expected_log_cls` reaches 1 − ``cl``."""
+        """The last place where `expected_log_cls` falls to 1 − ``cl``."""
         needed = _separation_needed(cl, band)
         guess = needed * (self._sigma or self.asimov.width)
-        found = self._root(lambda mu: self.separation(mu) - needed, guess)
-        self._sigma = found / needed
+        origin = self.asimov.landmarks(needed**2)[-1]
+        found = self._root(lambda mu: self.separation(mu) - needed, origin, math.inf, guess)
+        self._sigma = (found - origin) / needed
         return found
 
     def limit(self, cl: float, guess: float) -> float:
-        """Where the observed CLs reaches 1 − ``cl``; ``guess`` sets the scale of the search."""
+        """The last place where the observed CLs falls to 1 − ``cl``."""
+        return self.allowed(cl, guess)[-1][1]
+
+    def allowed(self, cl: float, guess: float) -> list[Piece]:
+        """The signals that are not excluded; ``guess`` sets the scale of the search."""
         target = math.sqrt(-math.log1p(-cl))
 
         def excess(mu: float) -> float:  # nearly linear in μ
             return math.sqrt(max(0.0, -self.log_cls(mu))) - target
 
-        return self._root(excess, guess + self.observed.estimate)
+        return regions(
+            [0.0, *landmarks_above(self.observed, self.asimov)],
+            self.observed.bounds,
+            lambda mu: mu == 0 or excess(mu) < 0,
+            lambda origin, stop: self._root(excess, origin, stop, guess + self.observed.estimate),
+        )
 
-    def _root(self, excess: Callable[[float], float], guess: float) -> float:
-        return find_crossing(excess, 0.0, guess, math.inf, self.observed.name, _ROOT_TOLERANCE)
+    def _root(
+        self, excess: Callable[[float], float], origin: float, stop: float, guess: float
+    ) -> float:
+        step = math.copysign(guess, stop - origin)
+        return find_crossing(excess, origin, step, stop, self.observed.name, _ROOT_TOLERANCE)
+
+
+def landmarks_above(observed: Profile, asimov: Profile | None) -> list[float]:
+    """The signals above the best fit at which CLs can stop falling or rising.
+
+    It rises again towards another minimum of the profile, and towards a signal that looks like
+    none at all, which is a minimum for the Asimov data.
+    """
+    marks = {*observed.landmarks(), *(asimov.landmarks() if asimov else ())}
+    return sorted(mark for mark in marks if mark > observed.estimate)
+
+
+def unless_simple(allowed: list[Piece]) -> tuple[Piece, ...]:
+    """What `Limit.intervals` holds for these allowed signals."""
+    return tuple(allowed) if len(allowed) > 1 else ()
 
 
 def _separation_needed(cl: float, band: float) -> float:
@@ -121,12 +151,14 @@ def check_possible(profile: Profile, value: float) -> None:
 def limit(model: Model, options: BandOptions) -> Limit:
     """The CLs limit and its expected bands."""
     test = AsymptoticCls(Profile(tested_range(model)))
-    observed = test.limit(options.cl, test.expected_limit(options.cl, 0))
+    allowed = test.allowed(options.cl, test.expected_limit(options.cl, 0))
+    observed = allowed[-1][1]
     check_possible(test.observed, observed * (1 + 1e-6))
     result = Limit(
         poi=model.poi,
         cl=options.cl,
         limit=observed,
+        intervals=unless_simple(allowed),
         error=sum(
             crossing_error(observed - profile.estimate, profile.t(observed))
             for profile in (test.observed, test.asimov)
@@ -139,7 +171,11 @@ def limit(model: Model, options: BandOptions) -> Limit:
     expected = [test.expected_limit(options.cl, band) for band in BAND_SIGMAS]
     levels = [_separation_needed(options.cl, band) ** 2 for band in BAND_SIGMAS]
     points = affordable(model, 1.0, 8, 21)  # each costs two fits
-    values = np.linspace(0, 1.15 * max(observed, expected[-1]), points).tolist()
+    top = 1.15 * max(observed, expected[-1])
+    values = np.linspace(0, top, points).tolist()
+    if marks := landmarks_above(test.observed, test.asimov):
+        more = [*np.linspace(0, top, 4 * points).tolist(), *marks, *np.ravel(allowed).tolist()]
+        values = sorted({value for value in more if value <= top})
     curve = ClsCurve(
         values=tuple(values),
         observed=tuple(math.exp(test.log_cls(mu)) for mu in values),
@@ -174,7 +210,7 @@ def expected_significance(model: Model) -> float | None:
     """The median Z for a signal of strength 1, on post-fit Asimov data, where that exists."""
     try:
         model = tested_range(model)
-        fit = minimise(model, fix={model.poi: 1.0}).checked("the fit with signal")
+        fit = minimise_globally(model, fix={model.poi: 1.0}).checked("the fit with signal")
         return discovery_root(asimov_profile(model, fit.x[0]))
     except (InputError, NoAnswerError):
         return None
@@ -195,6 +231,7 @@ def significance(model: Model, options: SignificanceOptions) -> Significance:
         q0=max(z, 0.0) ** 2,
         expected=expected_significance(model),
         expected_from=f"post-fit Asimov at {model.poi} = 1",
+        notes=floating_notes(profile, "Z is the local significance at its best value"),
         diagnostics={"best_fit": profile.estimate},
     )
     return replace(result, z=z)

@@ -15,6 +15,7 @@ from hepinfer.parallel import Runner
 from hepinfer.plugin import IntervalOptions, Options
 from hepinfer_frequentist import criterion, profile_shape, toys
 from hepinfer_frequentist.asymptotic import AsymptoticCls, asimov_profile, discovery_root
+from hepinfer_frequentist.floating import check_position
 from hepinfer_frequentist.hypothesis import no_asimov, no_toys, tested_range
 from hepinfer_frequentist.options import BandOptions, SignificanceOptions
 
@@ -63,10 +64,10 @@ def judge(asimov: Profile, points: Sequence[Array], z: float, options: Options) 
 
 def _measure(asimov: Profile, points: Sequence[Array], z: float, options: Options) -> Verdict:
     model, start = asimov.model, asimov.estimate
-    # The hypothesis 2σ away, on the side that has more room.
-    upwards = model.high[asimov.index] - start >= start - model.low[asimov.index]
-    value = asimov.crossing(4.0, 1 if upwards else -1)
-    events = criterion.effective_events(model, asimov.best.x[0], asimov.fit(value).x[0])
+    if (twin := criterion.confusable(asimov, z)) is not None:
+        reason = f"the data can take {asimov.name} = {start:.3g} for {twin:.3g}"
+        return Verdict(False, reason, {"effective_events": _events(asimov)[1]})
+    value, events = _events(asimov)
     measures = {"effective_events": events}
     count = f"{events:.3g} effective events" if events < 1e6 else "over a million effective events"
     if events < criterion.ENOUGH_EVENTS:
@@ -88,6 +89,15 @@ def _measure(asimov: Profile, points: Sequence[Array], z: float, options: Option
                 return Verdict(False, reason, measures)
     reason = f"the test rests on {count}, and trial toys follow the formula to {worst:.1g}σ"
     return Verdict(True, reason, measures)
+
+
+def _events(asimov: Profile) -> tuple[float, float]:
+    """The hypothesis 2σ away, on the side that has more room, and the events behind that test."""
+    start = asimov.estimate
+    own = next(valley for valley in asimov.valleys() if valley.best == start)
+    stop = own.high if own.high - start >= start - own.low else own.low
+    value = asimov.crossing_between(start, stop, 4.0)
+    return value, criterion.effective_events(asimov.model, asimov.best.x[0], asimov.fit(value).x[0])
 
 
 def _by_size(model: Model, small: float, medium: float, large: float) -> float:
@@ -135,6 +145,8 @@ def limit(model: Model, options: BandOptions) -> Choice:
     observed = formula.limit(options.cl, formula.expected_limit(options.cl, 0))
     points = [toys.point_at(profile, observed), formula.null]
     verdict = judge(formula.asimov, points, 1.5, options)
+    if verdict.holds and profile.name in model.nonlinear:  # the signal has lookalikes of its own
+        verdict = judge(asimov_profile(profile.model, points[0]), points[:1], 1.5, options)
     if _out_of_reach(profile, verdict):  # CLb is 1, so only the signal's side of the test counts
         verdict = judge(asimov_profile(profile.model, profile.best.x[0]), points[:1], 1.5, options)
     if verdict.holds:
@@ -167,9 +179,8 @@ def significance(model: Model, options: SignificanceOptions) -> Choice:
 
 def interval(model: Model, options: IntervalOptions) -> Choice:
     """The method for a two-sided interval."""
-    if model.floating or model.poi in model.spec.search_over:
-        return Choice("profile", "a mass floats, and toys would each need a search over it")
     profile, z = Profile(model), sigmas(options.cl)
+    check_position(profile)
     precision = _by_size(model, 0.015, 0.025, 0.04)
     if no_toys(model):
         return _without_toys("profile", profile_shape.judge(profile, "interval", z))
@@ -180,11 +191,14 @@ def interval(model: Model, options: IntervalOptions) -> Choice:
             return Choice("profile", reason, shape.measures)
         return Choice("feldman-cousins", shape.fault, shape.measures, precision, profile.best.x[0])
     low, high = model.low[profile.index], model.high[profile.index]
-    verdict = judge(asimov_profile(model, profile.best.x[0]), [profile.best.x[0]], z, options)
-    if not verdict.holds:
-        return Choice(
-            "feldman-cousins", verdict.reason, verdict.measures, precision, profile.best.x[0]
-        )
+    # Each piece is judged by its own toys, the best one last.
+    bottoms = sorted(profile.landmarks((z + 1) ** 2)[::2], key=profile.t, reverse=True)
+    for bottom in bottoms:
+        x = profile.best.x[0] if bottom == profile.estimate else profile.fit(bottom).x[0]
+        verdict = judge(asimov_profile(model, x), [x], z, options)
+        if not verdict.holds:
+            best = profile.best.x[0]
+            return Choice("feldman-cousins", verdict.reason, verdict.measures, precision, best)
     # A bound changes the threshold of the true values within z of it.
     if any(math.isfinite(end) and profile.t(float(end)) < 4 * z * z for end in (low, high)):
         reason = f"a bound is near, {verdict.reason}"

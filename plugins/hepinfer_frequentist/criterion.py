@@ -18,11 +18,14 @@ from hepinfer.arrays import Array
 from hepinfer.fitting.profile import Profile
 from hepinfer.model.binned import BinnedTerm
 from hepinfer.model.model import Model
+from hepinfer.normal import log_tail
 from hepinfer_frequentist import toys
 from hepinfer_frequentist.asymptotic import asimov_profile
 
 ENOUGH_EVENTS = 50.0
 MAX_CURVATURE = 0.03
+# The share by which fits that land in another valley may raise a p-value: 0.025σ at 2σ.
+MAX_CONFUSION = 0.06
 _SMALL_STEP = 0.05
 
 
@@ -58,6 +61,21 @@ def effective_events(model: Model, first: Array, second: Array) -> float:
     with np.errstate(divide="ignore", invalid="ignore"):
         events = np.sum(forward + backward) ** 3 / (6 * np.abs(forward - backward).sum()) ** 2
     return 0.0 if math.isnan(events) else float(events)
+
+
+def confusable(asimov: Profile, z: float) -> float | None:
+    """Another minimum of the Asimov data that spoils a test at ``z`` σ, if there is one.
+
+    A point d σ away beats the true one by z² when the data move (d² + z²)/2d towards it.
+    """
+    z = max(abs(z), 1.0)
+    for valley in asimov.valleys():
+        if valley.best != asimov.estimate:
+            distance = max(math.sqrt(asimov.t(valley.best)), z)
+            needed = (distance**2 + z**2) / (2 * distance)
+            if log_tail(needed) - log_tail(z) > math.log(MAX_CONFUSION):
+                return valley.best
+    return None
 
 
 def curvature(asimov: Profile, value: float) -> float:

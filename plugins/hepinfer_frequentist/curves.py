@@ -8,10 +8,15 @@ from hepinfer.arrays import Array
 from hepinfer.results.curve import ClsCurve
 
 
-def cls_between(values: Array, places: Array, depths: Array) -> tuple[float, ...]:
-    """CLs at ``values``, from −ln CLs at ``places``; it falls on in proportion past the last."""
+def cls_between(values: Array, places: Array, depths: Array, *, falling: bool) -> tuple[float, ...]:
+    """CLs at ``values``, from −ln CLs at ``places``; it falls on in proportion past the last.
+
+    If it is known to be ``falling``, a rise is noise and is levelled.
+    """
     order = np.argsort(places)
-    depths = np.maximum.accumulate(np.clip(depths[order], 0, 700))
+    depths = np.clip(np.nan_to_num(depths[order], nan=np.inf), 0, 700)
+    if falling:
+        depths = np.maximum.accumulate(depths)
     beyond = np.maximum(1, values / places.max())
     return tuple(np.exp(-np.interp(values, places[order], depths) * beyond).tolist())
 
@@ -23,7 +28,8 @@ def envelope(first: ClsCurve, second: ClsCurve) -> ClsCurve:
     for curve in (first, second):
         rows = np.vstack([curve.observed, np.transpose(curve.expected)])
         depths = -np.log(np.maximum(rows, 1e-300))
-        resampled.append([cls_between(values, np.array(curve.values), row) for row in depths])
+        places = np.array(curve.values)
+        resampled.append([cls_between(values, places, row, falling=False) for row in depths])
     observed, *bands = np.max(resampled, axis=0).tolist()
     return ClsCurve(
         values=tuple(values.tolist()),

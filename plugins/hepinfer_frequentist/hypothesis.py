@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,7 +12,11 @@ from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.model.model import Model
 from hepinfer.normal import z_of_log_tail
 from hepinfer.plugin import Options
+from hepinfer.results.interval import Interval
 from hepinfer.results.significance import Significance
+
+if TYPE_CHECKING:
+    from hepinfer.fitting.profile import Piece, Profile
 
 
 def mass_floats(model: Model, options: Options) -> str | None:
@@ -56,11 +61,6 @@ def unsuitable_for_toys(model: Model, options: Options) -> str | None:
     return untestable(model, options) or no_toys(model)
 
 
-def no_toys_at_one_mass(model: Model, options: Options) -> str | None:
-    """Why no toys can be drawn at a held mass, as belts and coverage need, if so."""
-    return mass_floats(model, options) or no_toys(model)
-
-
 def tested_range(model: Model, *, signed: bool = False) -> Model:
     """The model with its signal bounded by 0 alone, as one-sided tests need, or not at all."""
     index = model.index(model.poi)
@@ -83,6 +83,30 @@ def bound_notes(model: Model, *ends: float) -> tuple[str, ...]:
     index = model.index(model.poi)
     stopped = [end for end in ends if end in (model.low[index], model.high[index])]
     return tuple(f"The interval stops at the bound {model.poi} = {end:g}." for end in stopped)
+
+
+def interval_of(
+    profile: Profile,
+    cl: float,
+    pieces: Sequence[Piece],
+    error: float,
+    notes: Sequence[str] = (),
+    **more: Any,
+) -> Interval:
+    """The result for the accepted ``pieces`` of a profile's parameter."""
+    low = pieces[0][0]
+    high = pieces[-1][1]
+    return Interval(
+        poi=profile.name,
+        cl=cl,
+        low=low,
+        high=high,
+        intervals=tuple(pieces),
+        error=error,
+        estimate=profile.estimate,
+        notes=(*bound_notes(profile.model, low, high), *notes),
+        **more,
+    )
 
 
 def empty_interval(model: Model) -> NoAnswerError:

@@ -23,6 +23,12 @@ Sample = dict[str, Array]
 
 MAX_TOYS = 2_000_000
 GROUPS = 256
+# The end of a piece that is barely accepted is put at this share of its first guess, at least.
+NEAREST_END = 0.25
+# A p-value is above or below a level if it is so many errors away. Otherwise it is measured to this
+# share of the level, and gets the benefit of one error.
+DECISIVE_ERRORS = 3.5
+UNDECIDED_PRECISION = 0.015
 _ROUNDS = 80
 # In ln(distance): half the gap between two nodes, and the longest move of a round.
 _WIDEST, _FARTHEST = 0.15, 1.4
@@ -60,6 +66,8 @@ class Inversion:
         The data's statistic at a distance; needed for one crossing.
     reach
         The distance to a bound, which no crossing passes.
+    nearest
+        A crossing within this distance is followed no further, and is its own error.
     """
 
     name: str
@@ -70,6 +78,7 @@ class Inversion:
     observed: Callable[[float], float] | None = None
     reach: float = math.inf
     most: int = MAX_TOYS
+    nearest: float = 0.0
 
     def solve(self, guesses: Array, size: int) -> Crossings:
         """The crossings, from rough ``guesses`` and a first round of ``size`` toys."""
@@ -83,6 +92,11 @@ class Inversion:
             x = np.log(nodes)
             roots, noise, bias = self._interpolate(nodes, sample)
             found, errors = np.exp(roots), np.hypot(noise, bias + 1e-9)
+            is_short = (nodes[0] < self.nearest) & (found < self.nearest)
+            if is_short.any():
+                roots = np.where(is_short, x[0], roots)
+                found = np.exp(roots)
+                errors = np.where(is_short, 0.0, errors)
             wanted = self.tolerance(found) / found
             needed = min(self.most, math.ceil(1.1 * size * np.max(errors / wanted) ** 2))
             precise = bool(np.all(errors <= wanted))
@@ -94,6 +108,8 @@ class Inversion:
             else:
                 gaps = np.abs(roots[:, None] - x).min(axis=1)
                 fitting, misplaced = spread, not placed and np.any(gaps > 3 * wanted)
+            if lone and is_short[0]:
+                return Crossings(found, found, True, nodes, sample)
             if np.abs(outside).max() > ((x[1] - x[0]) / 16 if lone else 2 * _WIDEST):
                 if lone:  # a step in p throws the search back and forth, so each turn damps it
                     farthest = abs(move) / 2 if move * outside[0] < 0 else 1.2 * farthest
@@ -106,10 +122,12 @@ class Inversion:
                 size = int(np.clip(needed / 2, size, (8 if lone else 2) * size))
                 spread, sample, placed = fitting, {}, True
             elif precise or size >= self.most:
-                return Crossings(found, errors * found, precise, nodes, sample)
+                return Crossings(
+                    found, np.where(is_short, 1.0, errors) * found, precise, nodes, sample
+                )
             else:
                 more = self.draw(nodes, int(np.clip(needed - size, size / 8, 2 * size)))
-                sample = {name: np.concatenate([sample[name], more[name]]) for name in sample}
+                sample = _joined(sample, more)
                 size = len(sample["t"])
         raise NoAnswerError(
             f"The toys do not bound {self.name!r}: their p-value never settles at the level asked "
@@ -169,6 +187,35 @@ class Inversion:
         if lone:  # a step can be anywhere in its segment
             bias = np.hypot(bias, np.where(inside & (slope > 3), width / math.sqrt(12), 0))
         return root, bias
+
+
+def is_above(
+    level: float, draw: Callable[[int], Sample], log_p: Callable[[Sample], Array], size: int
+) -> Array:
+    """Whether each of some p-values is above ``level``, from as many toys as that takes.
+
+    Parameters
+    ----------
+    draw
+        Gives that many toys.
+    log_p
+        Has shape (`RESAMPLINGS`, p-values).
+    size
+        The toys of the first round.
+    """
+    sample = draw(size)
+    while True:
+        ratios = np.exp(np.minimum(np.nan_to_num(log_p(sample), nan=-np.inf), 0)) / level
+        errors = ratios[1:].std(axis=0, ddof=1)
+        is_near = np.abs(ratios[0] - 1) < DECISIVE_ERRORS * errors
+        count = len(sample["t"])
+        if not np.any(is_near & (errors > UNDECIDED_PRECISION)) or count >= MAX_TOYS / 4:
+            return ratios[0] > 1 - is_near * errors
+        sample = _joined(sample, draw(2 * count))
+
+
+def _joined(first: Sample, second: Sample) -> Sample:
+    return {name: np.concatenate([first[name], second[name]]) for name in first}
 
 
 def with_middle(values: Array) -> Array:

@@ -4,25 +4,24 @@ from __future__ import annotations
 
 import math
 
-from hepinfer.fitting.profile import Profile, find_crossing
+from hepinfer.fitting.profile import Piece, Profile, find_crossing, regions
 from hepinfer.model.model import Model
 from hepinfer.normal import log_tail, sigmas
 from hepinfer.plugin import IntervalOptions, Options
 from hepinfer.results.interval import Interval
 from hepinfer_frequentist.asymptotic import asimov_profile, crossing_error
-from hepinfer_frequentist.hypothesis import bound_notes, mass_floats, no_asimov
+from hepinfer_frequentist.hypothesis import interval_of, no_asimov
 
 
 def interval(model: Model, options: IntervalOptions) -> Interval:
     """The values whose −2 ln λ stays below the χ² quantile of Wilks's theorem, as in MINOS."""
     profile = Profile(model)
-    low, high = (profile.crossing(sigmas(options.cl) ** 2, side) for side in (-1, 1))
-    return _interval(profile, options, low, high)
+    return _interval(profile, options, profile.pieces(sigmas(options.cl) ** 2))
 
 
 def unsuitable(model: Model, options: Options) -> str | None:
     """Why the large-sample form of the unified interval does not apply, if so."""
-    return mass_floats(model, options) or no_asimov(model)
+    return no_asimov(model)
 
 
 def unified(model: Model, options: IntervalOptions) -> Interval:
@@ -31,8 +30,9 @@ def unified(model: Model, options: IntervalOptions) -> Interval:
     With the true value ``a`` standard deviations from a bound, the tail towards the bound begins
     at √t if t ≤ a², and at (t + a²)/2a otherwise.
     """
-    profile, z = Profile(model), sigmas(options.cl)
-    bounds = float(model.low[profile.index]), float(model.high[profile.index])
+    profile = Profile(model)
+    z = sigmas(options.cl)
+    bounds = profile.bounds
     near = {
         bound: asimov_profile(model, profile.fit(bound).x[0])
         for bound in bounds
@@ -50,23 +50,18 @@ def unified(model: Model, options: IntervalOptions) -> Interval:
         p = 1.0 if value == profile.estimate else sum(tail(value, bound) for bound in bounds)
         return 1 - options.cl - p
 
-    low, high = (
-        find_crossing(excess, profile.estimate, side * z * profile.width, bound, model.poi)
-        for side, bound in zip((-1, 1), bounds, strict=True)
-    )
-    return _interval(profile, options, low, high)
+    def end(origin: float, stop: float) -> float:
+        step = math.copysign(z * profile.width, stop - origin)
+        return find_crossing(excess, origin, step, stop, model.poi)
+
+    pieces = regions(profile.landmarks(z * z), bounds, lambda value: excess(value) < 0, end)
+    return _interval(profile, options, pieces)
 
 
-def _interval(profile: Profile, options: IntervalOptions, low: float, high: float) -> Interval:
-    model = profile.model
-    inside = {low, high} - {model.low[profile.index], model.high[profile.index]}
-    errors = [crossing_error(end - profile.estimate, profile.t(end)) for end in inside]
-    return Interval(
-        poi=model.poi,
-        cl=options.cl,
-        low=low,
-        high=high,
-        error=max(errors, default=0.0),
-        estimate=profile.estimate,
-        notes=bound_notes(model, low, high),
-    )
+def _interval(profile: Profile, options: IntervalOptions, pieces: list[Piece]) -> Interval:
+    errors = [
+        crossing_error(high - low, profile.t(end))
+        for low, high in pieces
+        for end in {low, high} - set(profile.bounds)
+    ]
+    return interval_of(profile, options.cl, pieces, max(errors, default=0.0))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -9,7 +10,9 @@ import numpy as np
 
 from hepinfer.arrays import Array
 from hepinfer.errors import InputError, NoAnswerError
-from hepinfer.fitting.minimise import minimise
+from hepinfer.fitting.global_fit import searched
+from hepinfer.fitting.landscape import TOLERANCE
+from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.fitting.profile import Profile, local_minima
 from hepinfer.model.model import Model
 from hepinfer.parallel import Runner
@@ -20,7 +23,7 @@ from hepinfer_frequentist.toys import affordable
 
 
 def scan(model: Model, options: ScanOptions) -> Scan:
-    """−2 ln λ on a grid of one or two parameters. A floating mass is searched at every point."""
+    """−2 ln λ on a grid of one or two parameters. The fit at each point is global."""
     names = options.parameter or (model.poi,)
     if len(set(names)) < len(names) or len(options.span) not in (0, len(names)):
         raise InputError("Scan different parameters, with one --span for each or none at all.")
@@ -30,7 +33,7 @@ def scan(model: Model, options: ScanOptions) -> Scan:
     grid = np.column_stack([values.ravel() for values in np.meshgrid(*axes, indexing="ij")])
     best = min((profile.best for profile in profiles), key=lambda fit: fit.nll[0])
     starts = np.vstack([best.x, model.start, local_minima(model).x[1:4]])
-    each = 1 if set(model.floating) - set(names) else affordable(model, 0.01, 1, 2000)
+    each = affordable(model, 0.01, 1, 2000)
     with Runner(options, model, "Scanning") as runner:
         tasks = [(names, grid[i : i + each], starts) for i in range(0, len(grid), each)]
         outputs = runner.map(_fit_points, tasks)
@@ -42,8 +45,8 @@ def scan(model: Model, options: ScanOptions) -> Scan:
             f"{len(failed)} of the {len(grid)} fits did not converge, the first at {where}. "
             "Narrow the scan with --span, or fix parameters that the data barely determine."
         )
-    if nll.min() < best.nll[0] - 1e-6:  # the scan has found a deeper minimum
-        best = minimise(model, start=x[nll.argmin()]).checked("the fit")
+    profiles[0].consider(Minima(x, nll, converged, ~converged).lowest())
+    best = best.joined(profiles[0].best).lowest()
     impossible = int(np.isinf(nll).sum())
     return Scan(
         parameters=names,
@@ -70,17 +73,12 @@ def _axis(profile: Profile, start: float, stop: float, points: int) -> Array:
 
 
 def _fit_points(model: Model, task: Any, rng: np.random.Generator) -> dict[str, Any]:
-    """The lowest fit at each point from any of the starts."""
+    """The lowest fit at each point, from any of the starts and from a search."""
     names, points, starts = task
-    if set(model.floating) - set(names):
-        held = model.with_parameters(fix=dict(zip(names, points[0].tolist(), strict=True)))
-        starts = np.vstack([starts, local_minima(held).x[:1]])
     fix = dict(zip(names, points.T, strict=True))
-    fits = [minimise(model, fix=fix, start=start, tolerance=1e-10) for start in starts]
+    fits = [minimise(model, fix=fix, start=start, tolerance=TOLERANCE) for start in starts]
     lowest = np.argmin([fit.nll + 1e-4 * ~fit.converged for fit in fits], axis=0)
-    chosen = [fits[k].take([row]) for row, k in enumerate(lowest)]
-    return {
-        "x": [fit.x[0] for fit in chosen],
-        "nll": [fit.nll[0] for fit in chosen],
-        "done": [fit.converged[0] for fit in chosen],
-    }
+    rows = lowest * len(points) + np.arange(len(points))
+    chosen = functools.reduce(Minima.joined, fits).take(rows)
+    found = searched(model, None, chosen, held=names, starts=starts[lowest], tolerance=TOLERANCE)
+    return {"x": found.x, "nll": found.nll, "done": found.converged}

@@ -8,25 +8,38 @@ from dataclasses import dataclass
 import numpy as np
 
 from hepinfer.arrays import Array
-from hepinfer.fitting.profile import Profile
+from hepinfer.fitting.profile import Piece, Profile, regions
 from hepinfer.model.model import Model
 from hepinfer.normal import sigmas
 from hepinfer.parallel import Runner
 from hepinfer.plugin import IntervalOptions
 from hepinfer.results.interval import Belt, Interval
 from hepinfer_frequentist import toys
-from hepinfer_frequentist.hypothesis import bound_notes, empty_interval
+from hepinfer_frequentist.directions import with_other_directions
+from hepinfer_frequentist.hypothesis import empty_interval, interval_of
 from hepinfer_frequentist.inversion import (
+    NEAREST_END,
     Crossings,
     Inversion,
     Sample,
     between,
     imprecise,
+    is_above,
     resampled_log_sum,
     with_middle,
 )
 
 PRECISION = 0.015
+BELT_POINTS = 9
+# Below these p-values, toys are aimed at the two tails, and then at all the others too.
+AIMED_BELOW = 0.15
+ALL_DIRECTIONS_BELOW = 0.01
+# Toys are asked about a minimum or a ridge of the profile unless its −2 ln λ is below this share
+# of Wilks's threshold, or its root is so many σ above it: more than a trials factor of 1000 gives.
+CERTAINLY_ACCEPTED = 0.01
+TOY_REACH = 3.0
+# A piece is sought as if its minimum lay at least this share of the threshold below it.
+SHALLOWEST = 0.1
 
 
 @dataclass(frozen=True)
@@ -48,24 +61,21 @@ class Construction:
         """The size of a first round."""
         return toys.pilot_size(self.profile.model, self.options.precision or PRECISION)
 
-    def draw(self, values: Array, size: int) -> Sample:
-        """Toys around ``values``; at a high level, also in the tails on both sides."""
+    def draw(self, values: Array, size: int, origin: float) -> Sample:
+        """Toys around ``values``; at a high level, also in the tails towards ``origin`` and away."""
         points = np.array([toys.point_at(self.profile, value) for value in with_middle(values)])
         sources = list(points[:2])
-        if self.level < 0.15:
-            mirrored = np.clip(2 * values[0] - self.profile.estimate, *self.bounds)
-            sources += [self.profile.best.x[0], toys.point_at(self.profile, float(mirrored))]
+        if self.level < AIMED_BELOW:
+            mirrored = float(np.clip(2 * values[0] - origin, *self.profile.bounds))
+            sources += [toys.point_at(self.profile, value) for value in (origin, mirrored)]
+        if self.level < ALL_DIRECTIONS_BELOW:
+            sources = with_other_directions(sources, self.profile, float(values[0]))
         test = toys.Test(toys.Mixture(np.array(sources)), tuple(values.tolist()), points)
         return self.generator.gather(toys.ratios, test, size)
 
-    @property
-    def bounds(self) -> tuple[float, float]:
-        """The range of the parameter."""
-        model, index = self.profile.model, self.profile.index
-        return float(model.low[index]), float(model.high[index])
-
-    def log_p(self, values: Array, sample: Sample, side: int) -> Array:
+    def log_p(self, values: Array, sample: Sample) -> Array:
         """ln p between two values on one side of the best fit."""
+        side = math.copysign(1, values.mean() - self.profile.estimate)
         columns = []
         for t, weight, observed in between(sample, [self.profile.t(value) for value in values]):
             statistic = np.abs(t) if self.ordered else side * t
@@ -74,34 +84,58 @@ class Construction:
             columns.append(resampled_log_sum(weight, tail) - resampled_log_sum(weight, everything))
         return np.column_stack(columns)[:, None]
 
-    def end(self, side: int, guess: float, scale: float) -> Crossings | None:
-        """The distance of one end from the best fit, or ``None`` if that is on the bound."""
-        origin = self.profile.estimate
-        reach = abs(self.bounds[side > 0] - origin)
+    def accepts(self, value: float) -> bool:
+        """Whether the toys fail to reject one value."""
+        z = sigmas(self.options.cl)
+        t = self.profile.t(value)
+        if t < CERTAINLY_ACCEPTED * z * z or t > (z + TOY_REACH) ** 2:
+            return t < z * z
+        values = np.array([value, value])
+        (is_accepted,) = is_above(
+            self.level,
+            lambda size: self.draw(values, size, self.profile.estimate),
+            lambda sample: self.log_p(values, sample)[:, :, 0],
+            self.pilot,
+        )
+        return bool(is_accepted)
+
+    def end(self, origin: float, stop: float, scale: float) -> Crossings | None:
+        """How far values stay accepted from ``origin`` towards ``stop``; ``None`` if those meet.
+
+        ``scale`` is about half the width of the piece that holds the best fit.
+        """
+        reach = abs(stop - origin)
         if reach <= 1e-6 * scale:
             return None
+        side = math.copysign(1, stop - origin)
 
         def values(distances: Array) -> Array:
-            return np.clip(origin + side * distances, *self.bounds)
+            return np.clip(origin + side * distances, *self.profile.bounds)
 
-        error = (self.options.precision or PRECISION) * scale
+        level = sigmas(self.options.cl) ** 2
+        depth = max(level - self.profile.t(origin), level * SHALLOWEST)
+        guess = self.profile.crossing_between(origin, stop, self.profile.t(origin) + depth)
+        distance = max(abs(guess - origin), 1e-6 * scale)
+        # The same toys place the ends of a shallow piece less well.
+        error = (self.options.precision or PRECISION) * scale * math.sqrt(level / depth)
         inversion = Inversion(
             self.profile.name,
-            lambda distances, size: self.draw(values(distances), size),
-            lambda distances, sample: self.log_p(values(distances), sample, side),
+            lambda distances, size: self.draw(values(distances), size, origin),
+            lambda distances, sample: self.log_p(values(distances), sample),
             self.level,
             lambda distances: np.full_like(distances, error),
             lambda distance: self.profile.t(float(values(np.array(distance)))),
             reach,
+            nearest=0.0 if origin == self.profile.estimate else NEAREST_END * distance,
         )
-        return inversion.solve(np.array([max(abs(guess - origin), 1e-6 * scale)]), self.pilot)
+        return inversion.solve(np.array([distance]), self.pilot)
 
-    def belt(self, low: float, high: float) -> Belt:
-        """The accepted signed roots around the interval, from a few toys: for the plot only."""
-        margin = 0.3 * (high - low)
-        values = np.linspace(
-            max(low - margin, self.bounds[0]), min(high + margin, self.bounds[1]), 9
-        )
+    def belt(self, pieces: list[Piece]) -> Belt:
+        """The accepted signed roots around each piece, from a few toys: for the plot only."""
+        count = max(3, BELT_POINTS // len(pieces))
+        spans = [(1.3 * low - 0.3 * high, 1.3 * high - 0.3 * low) for low, high in pieces]
+        ends = np.clip(spans, *self.profile.bounds)
+        values = np.unique(np.linspace(ends[:, 0], ends[:, 1], count))
         values = values[[math.isfinite(self.profile.t(value)) for value in values]]
         rows = []
         for value in values:
@@ -124,30 +158,32 @@ class Construction:
 def interval(model: Model, options: IntervalOptions, *, ordered: bool) -> Interval:
     """The values that toys do not reject. The precision is a share of half the width."""
     profile = Profile(model)
-    guesses = [profile.crossing(sigmas(options.cl) ** 2, side) for side in (-1, 1)]
-    scale = max(abs(guess - profile.estimate) for guess in guesses) / min(1, sigmas(options.cl))
+    z = sigmas(options.cl)
+    own = next(p for p in profile.pieces(z * z) if p[0] <= profile.estimate <= p[1])
+    scale = max(abs(end - profile.estimate) for end in own) / min(1, z)
+    found: list[Crossings] = []
     with Runner(options, model, "Toys for the interval") as runner:
         construction = Construction(toys.Generator(runner), profile, options, ordered)
-        ends = [construction.end(s, g, scale) for s, g in zip((-1, 1), guesses, strict=True)]
-        below, above = (float(end.distances[0]) if end else 0.0 for end in ends)
-        low, high = profile.estimate - below, profile.estimate + above
-        low, high = (_snapped(end, construction.bounds, scale) for end in (low, high))
-        if not ordered and high - low < 1e-3 * scale:
+
+        def end(origin: float, stop: float) -> float:
+            crossing = construction.end(origin, stop, scale)
+            if crossing is None:
+                return stop
+            found.append(crossing)
+            value = origin + math.copysign(float(crossing.distances[0]), stop - origin)
+            return stop if abs(value - stop) <= 2e-6 * scale else value
+
+        marks = profile.landmarks((z + TOY_REACH) ** 2)
+        pieces = regions(marks, profile.bounds, construction.accepts, end)
+        if not ordered and pieces[-1][1] - pieces[0][0] < 1e-3 * scale:
             raise empty_interval(model)
-        belt = construction.belt(low, high)
-    found = [end for end in ends if end]
-    return Interval(
-        poi=model.poi,
-        cl=options.cl,
-        low=low,
-        high=high,
-        error=max(float(end.errors[0]) for end in found),
-        estimate=profile.estimate,
+        belt = construction.belt(pieces)
+    return interval_of(
+        profile,
+        options.cl,
+        pieces,
+        max((float(crossing.errors[0]) for crossing in found), default=0.0),
+        (*imprecise(*found), *construction.generator.notes),
         belt=belt,
-        notes=(*bound_notes(model, low, high), *imprecise(*found), *construction.generator.notes),
         diagnostics=dict(construction.generator.counts),
     )
-
-
-def _snapped(end: float, bounds: tuple[float, float], scale: float) -> float:
-    return next((bound for bound in bounds if abs(end - bound) <= 2e-6 * scale), end)

@@ -8,34 +8,39 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from hepinfer.arrays import Array
-from hepinfer.errors import HepinferError, NoAnswerError
+from hepinfer.errors import NoAnswerError
 from hepinfer.fitting.minimise import minimise
-from hepinfer.fitting.profile import Profile
+from hepinfer.fitting.profile import Piece, Profile, regions
 from hepinfer.model.binned import BinnedTerm
 from hepinfer.model.model import Model
-from hepinfer.normal import BAND_QUANTILES, BAND_SIGMAS, sigmas
+from hepinfer.normal import BAND_QUANTILES, BAND_SIGMAS
 from hepinfer.parallel import Runner
 from hepinfer.results.curve import ClsCurve
 from hepinfer.results.limit import Limit
 from hepinfer_frequentist import tails, toys
-from hepinfer_frequentist.asymptotic import AsymptoticCls, check_possible
+from hepinfer_frequentist.asymptotic import check_possible, unless_simple
 from hepinfer_frequentist.curves import cls_between
 from hepinfer_frequentist.hypothesis import beyond_range, no_asimov, tested_range
 from hepinfer_frequentist.inversion import (
     GROUPS,
+    NEAREST_END,
     RESAMPLINGS,
     Crossings,
     Inversion,
     Sample,
     between,
     imprecise,
+    is_above,
     resampled_log_sum,
     with_middle,
 )
+from hepinfer_frequentist.limit_guide import Guide
 from hepinfer_frequentist.options import BandOptions
 
 PRECISION = 0.01
@@ -44,93 +49,187 @@ _BAND_TOLERANCE = np.array([3.0, 2.0, 2.0, 2.0, 3.0])
 _MAX_BAND_TOYS = 200_000
 # A band may truly lie at any outcome within this many standard errors of its quantile.
 _QUANTILE_REACH = 3.5
+_CURVE_NODES = 24
+
+
+class Bands(NamedTuple):
+    """The expected ``limits`` and their ``errors``; and the signals and toys of the last rounds."""
+
+    limits: Array
+    errors: Array
+    rounds: list[tuple[Array, Sample]]
 
 
 class ToyCls:
     """CLs from toys. The last log weight of each toy is that of the background alone."""
 
     def __init__(self, generator: toys.Generator, options: BandOptions) -> None:
-        self.generator, self.model = generator, generator.model
-        self.cl, self.precision = options.cl, options.precision or PRECISION
+        self.generator = generator
+        self.model = generator.model
+        self.cl = options.cl
+        self.precision = options.precision or PRECISION
         self.profile = Profile(self.model)
         self.null = toys.point_at(self.profile, 0.0)
         self.pilot = toys.pilot_size(self.model, self.precision)
+        self.guide = Guide(self.profile, self.cl)
 
-    def observed(self, guess: float) -> tuple[float, Crossings]:
-        """The best fit from which the limit's distance is measured, and that distance."""
-        origin = self.profile.estimate if self.cl > 0.75 else 0.0
-        like_data = self._like_data()
+    def allowed(self) -> tuple[list[Piece], list[Crossings]]:
+        """The signals that are not excluded, and the searches for their ends."""
+        first = self.profile.estimate if self.cl > 0.75 else 0.0
+        found = []
 
-        def draw(distances: Array, size: int) -> Sample:
-            values = origin + distances
-            edge = self._towards(values[0], like_data[self.profile.index])
-            sources = [self.null, like_data, edge, edge, toys.point_at(self.profile, values[0])]
-            sample = self._draw(
-                sources, values, with_middle(values), size, self._thinned(values[0])
-            )
-            q = toys.signed_t(self.profile, values[0])
-            if math.isfinite(q) and not toys.at_least(sample["t"][:, 0], q).any():
-                raise NoAnswerError(
-                    "No toy has a deficit as large as the data's, even among those aimed at it. "
-                    "Check the background with `gof`, or use --method asymptotic."
-                )
-            return sample
+        def end(origin: float, stop: float) -> float:
+            if origin == first and stop <= first:
+                return 0.0
+            found.append(self._end(origin, stop))
+            return origin + math.copysign(float(found[-1].distances[0]), stop - origin)
 
-        def statistic(distance: float) -> float:
-            return toys.signed_t(self.profile, origin + distance)
+        marks = [first, *self.guide.landmarks]
+        pieces = regions(marks, self.profile.bounds, lambda mu: mu == first or self._keeps(mu), end)
+        return pieces, found
 
-        def log_cls(distances: Array, sample: Sample) -> Array:
-            places = between(sample, [statistic(distance) for distance in distances])
-            return np.column_stack([_log_cls(sample, *place) for place in places])[:, None]
+    def _keeps(self, value: float) -> bool:
+        if self.guide.far_excluded(value):
+            return False
+        values = np.array([value, value])
+        (is_kept,) = is_above(
+            1 - self.cl,
+            lambda size: self._draw_observed(values, size, value),
+            lambda sample: self._observed_log_cls(values, sample)[:, :, 0],
+            self.pilot,
+        )
+        return bool(is_kept)
 
+    def _end(self, origin: float, stop: float) -> Crossings:
+        """How far signals stay allowed from ``origin`` towards ``stop``."""
+        side = math.copysign(1, stop - origin)
+        guess = self.guide.distance(origin, stop)
         inversion = Inversion(
             self.model.poi,
-            draw,
+            lambda distances, size: self._draw_observed(origin + side * distances, size, origin),
+            lambda distances, sample: self._observed_log_cls(origin + side * distances, sample),
+            1 - self.cl,
+            lambda distances: self.precision * (origin + side * distances),
+            lambda distance: toys.signed_t(self.profile, origin + side * distance),
+            abs(stop - origin),
+            nearest=NEAREST_END * guess if origin > self.profile.estimate else 0.0,
+        )
+        return inversion.solve(np.array([guess]), self.pilot)
+
+    def _draw_observed(self, values: Array, size: int, origin: float) -> Sample:
+        """Toys that reach the data's statistic at two ``values`` in the valley of ``origin``."""
+        like_data = self._like_data
+        edge = self._towards(values[0], like_data[self.profile.index])
+        sources = [self.null, like_data, edge, edge, toys.point_at(self.profile, values[0])]
+        if origin > self.profile.estimate:
+            sources.append(toys.point_at(self.profile, origin))
+        sample = self._draw(sources, values, with_middle(values), size, self._thinned(values[0]))
+        q = toys.signed_t(self.profile, values[0])
+        if math.isfinite(q) and not toys.at_least(sample["t"][:, 0], q).any():
+            raise NoAnswerError(
+                "No toy has a deficit as large as the data's, even among those aimed at it. "
+                "Check the background with `gof`, or use --method asymptotic."
+            )
+        return sample
+
+    def _observed_log_cls(self, values: Array, sample: Sample) -> Array:
+        places = between(sample, [toys.signed_t(self.profile, value) for value in values])
+        return np.column_stack([_log_cls(sample, *place) for place in places])[:, None]
+
+    def expected(self) -> Bands:
+        """The limits at the five quantiles of q̃ without a signal."""
+        origins = np.zeros(len(BAND_SIGMAS))
+        for value in self.guide.lookalikes:
+            origins[self._bands_keep(value)] = value
+        limits = np.empty(len(origins))
+        errors = np.empty(len(origins))
+        rounds = []
+        for origin in np.unique(origins).tolist():
+            chosen = np.flatnonzero(origins == origin)
+            # A single crossing would be sought as the observed one is.
+            chosen = np.resize(chosen, max(2, len(chosen)))
+            found = self._bands_beyond(origin, chosen)
+            limits[chosen] = origin + found.distances
+            errors[chosen] = found.errors
+            rounds.append((origin + found.nodes, found.sample))
+        return Bands(limits, errors, rounds)
+
+    def _bands_keep(self, value: float) -> Array:
+        values = np.array([value])
+        return is_above(
+            1 - self.cl,
+            lambda size: self._draw_expected(values, size, value),
+            lambda sample: _expected_log_cls(values, sample)[:, :, 0],
+            max(self.pilot, 300),
+        )
+
+    def _bands_beyond(self, origin: float, chosen: Array) -> Crossings:
+        """The distances of the ``chosen`` bands from a signal that they all allow."""
+
+        def log_cls(distances: Array, sample: Sample, shift: float = 0.0) -> Array:
+            return _expected_log_cls(origin + distances, sample, shift)[:, chosen]
+
+        guesses = self.guide.band_distances(origin)[chosen]
+        inversion = Inversion(
+            self.model.poi,
+            lambda distances, size: self._draw_expected(origin + distances, size, origin),
             log_cls,
             1 - self.cl,
-            lambda distances: self.precision * (origin + distances),
-            statistic,
-        )
-        return origin, inversion.solve(np.array([max(guess - origin, 1e-6 * guess)]), self.pilot)
-
-    def expected(self, guesses: Array) -> Crossings:
-        """The limits at the five quantiles of q̃ without a signal."""
-
-        def draw(values: Array, size: int) -> Sample:
-            median = values[len(values) // 2]
-            edges = [self._towards(value, 0.8 * (value - median)) for value in values]
-            signal = toys.point_at(self.profile, median)
-            return self._draw([self.null] * len(values) + [*edges, signal], values, values, size)
-
-        inversion = Inversion(
-            self.model.poi,
-            draw,
-            _expected_log_cls,
-            1 - self.cl,
-            lambda limits: self.precision * _BAND_TOLERANCE * limits,
+            lambda distances: self.precision * _BAND_TOLERANCE[chosen] * (origin + distances),
             most=int(np.clip(0.8 / self.precision**2, 2 * self.pilot, _MAX_BAND_TOYS)),
+            nearest=NEAREST_END * guesses.min() if origin else 0.0,
         )
         bands = inversion.solve(guesses, max(self.pilot, 300))
-        return replace(bands, errors=np.hypot(bands.errors, _jump_errors(inversion, bands)))
+        # A quantile that the toys cannot place may lie a whole step away. Resampling shows that
+        # only in the few resamples that cross it. Moving the quantile both ways always does, as
+        # a second difference, which a smooth band does not have.
+        down, up = (
+            inversion.crossings(bands.nodes, log_cls(bands.nodes, bands.sample, shift))
+            for shift in (-_QUANTILE_REACH, _QUANTILE_REACH)
+        )
+        jumps = np.abs(up + down - 2 * bands.distances) / 2
+        return replace(bands, errors=np.hypot(bands.errors, jumps))
 
-    def curve(self, bands: Crossings, limit: float) -> ClsCurve:
-        """CLs where the bands were tested, and at the limit."""
-        expected = _expected_log_cls(bands.nodes, bands.sample)[0]
-        statistics = [toys.signed_t(self.profile, value) for value in bands.nodes]
-        columns = zip(bands.sample["t"].T, bands.sample["log_weight"].T, statistics, strict=False)
-        observed = np.array([_log_cls(bands.sample, *column)[0] for column in columns])
+    def _draw_expected(self, values: Array, size: int, origin: float) -> Sample:
+        median = values[len(values) // 2]
+        edges = [self._towards(value, origin + 0.8 * (value - median)) for value in values]
+        signal = toys.point_at(self.profile, median)
+        return self._draw([self.null] * len(values) + [*edges, signal], values, values, size)
+
+    def curve(self, bands: Bands, allowed: list[Piece]) -> ClsCurve:
+        """CLs where the bands were tested, and at the ends of the allowed signals."""
+        rounds = bands.rounds
+        top = max(1.1 * allowed[-1][1], *(nodes[-1] for nodes, _ in rounds))
+        if self.guide.landmarks:  # CLs rises again, so it is sampled throughout
+            nodes = np.union1d(np.linspace(0, top, _CURVE_NODES + 1)[1:], self.guide.landmarks)
+            parts = np.array_split(nodes[nodes <= top], _CURVE_NODES // 4)
+            rounds = [*rounds, *((at, self._draw_expected(at, self.pilot, 0.0)) for at in parts)]
+        nodes = np.concatenate([at for at, _ in rounds])
+        expected = np.hstack([_expected_log_cls(at, sample)[0] for at, sample in rounds])
+        observed = np.array(
+            [
+                _log_cls(sample, t, weight, toys.signed_t(self.profile, value))[0]
+                for at, sample in rounds
+                for value, t, weight in zip(at, sample["t"].T, sample["log_weight"].T, strict=False)
+            ]
+        )
         # Far beyond its limit, the observed tail may hold none of these toys.
         known = np.isfinite(observed)
-        places = np.array([0.0, limit, *bands.nodes[known]])
-        depths = np.array([0.0, -math.log1p(-self.cl), *-observed[known]])
-        values = np.linspace(0, max(1.1 * limit, bands.nodes[-1]), 41)
-        rows = [cls_between(values, np.r_[0, bands.nodes], np.r_[0, -row]) for row in expected]
+        ends = np.ravel(allowed)[1:]
+        places = np.concatenate([[0.0], ends, nodes[known]])
+        depths = np.concatenate(
+            [[0.0], np.full(len(ends), -math.log1p(-self.cl)), -observed[known]]
+        )
+        values = np.union1d(np.linspace(0, top, 41), ends[:-1])
+        between_nodes = partial(cls_between, values, falling=not self.guide.landmarks)
+        rows = [between_nodes(np.r_[0, nodes], np.r_[0, -row]) for row in expected]
         return ClsCurve(
             values=tuple(values.tolist()),
-            observed=cls_between(values, places, depths),
+            observed=between_nodes(places, depths),
             expected=tuple(zip(*rows, strict=True)),
         )
 
+    @cached_property
     def _like_data(self) -> Array:
         """The best fit; for a deficit it has a negative signal, so that its toys have one too."""
         if self.profile.estimate == 0:
@@ -192,19 +291,6 @@ def _log_cls(sample: Sample, t: Array, log_weight: Array, observed: float) -> Ar
         return signal - null
 
 
-def _jump_errors(inversion: Inversion, bands: Crossings) -> Array:
-    """Half the step to the next outcome, for each band whose quantile the toys cannot place.
-
-    Resampling shows such a step only in the few resamples that cross it. Moving the quantile
-    both ways always does, as a second difference, which a smooth band does not have.
-    """
-    down, up = (
-        inversion.crossings(bands.nodes, _expected_log_cls(bands.nodes, bands.sample, shift))
-        for shift in (-_QUANTILE_REACH, _QUANTILE_REACH)
-    )
-    return np.abs(up + down - 2 * bands.distances) / 2
-
-
 def _expected_log_cls(values: Array, sample: Sample, shift: float = 0.0) -> Array:
     """ln CLs by resampling, band and value.
 
@@ -238,42 +324,33 @@ def _quantile_errors(weights: Array) -> Array:
     return np.sqrt((1 - quantiles) ** 2 * before + quantiles**2 * (squares[-1] - before))
 
 
-def _guesses(profile: Profile, cl: float) -> tuple[float, Array]:
-    """Rough limits, observed and expected."""
-    try:
-        formula = AsymptoticCls(profile)
-    except HepinferError:  # no Asimov data, or no fit without a signal
-        observed = profile.crossing(sigmas(cl) ** 2, +1)
-        return observed, (observed - profile.estimate) * 1.4 ** np.array(BAND_SIGMAS)
-    median = formula.expected_limit(cl, 0)
-    return formula.limit(cl, median), median * 1.4 ** np.array(BAND_SIGMAS)
-
-
 def limit(model: Model, options: BandOptions) -> Limit:
     """The CLs limit and its expected bands."""
     with Runner(options, tested_range(model), "Toys for the limit") as runner:
         generator = toys.Generator(runner)
         test = ToyCls(generator, options)
-        guess, band_guesses = _guesses(test.profile, options.cl)
-        origin, found = test.observed(guess)
-        bands = test.expected(band_guesses) if options.expected else None
-    value, error = origin + float(found.distances[0]), float(found.errors[0])
+        allowed, found = test.allowed()
+        bands = test.expected() if options.expected else None
+        curve = test.curve(bands, allowed) if bands else None
+    value = allowed[-1][1]
+    error = max(float(end.errors[0]) for end in found)
     check_possible(test.profile, value + 3 * error)
     result = Limit(
         poi=model.poi,
         cl=options.cl,
         limit=value,
+        intervals=unless_simple(allowed),
         error=error,
-        notes=(*beyond_range(model, value), *imprecise(found), *generator.notes),
+        notes=(*beyond_range(model, value), *imprecise(*found), *generator.notes),
         diagnostics={"best_fit": test.profile.estimate, **generator.counts},
     )
     if bands is None:
         return result
-    order = np.argsort(bands.distances)  # near no events, two bands can cross
+    order = np.argsort(bands.limits)  # near no events, two bands can cross
     return replace(
         result,
-        expected=tuple(bands.distances[order].tolist()),
+        expected=tuple(bands.limits[order].tolist()),
         expected_errors=tuple(bands.errors[order].tolist()),
         expected_from="post-fit toys",
-        cls=test.curve(bands, value),
+        cls=curve,
     )

@@ -15,6 +15,8 @@ from hepinfer.parallel import Runner
 from hepinfer.results.significance import Significance
 from hepinfer_frequentist import toys
 from hepinfer_frequentist.asymptotic import discovery_root, expected_significance
+from hepinfer_frequentist.directions import with_other_directions
+from hepinfer_frequentist.floating import floating_notes
 from hepinfer_frequentist.hypothesis import significance_of, tested_range
 from hepinfer_frequentist.options import ToySignificanceOptions
 
@@ -112,7 +114,8 @@ def significance(model: Model, options: ToySignificanceOptions) -> Significance:
         if options.importance and root > 0.5:
             # Nonlinear systematics can move the tail to either side of the best fit.
             sides = [toys.point_at(profile, profile.estimate * k) for k in (0.5, 1 + 2 / root)]
-            tail = measure([null, *sides, *[profile.best.x[0]] * 4])
+            sources = [null, *sides, *[profile.best.x[0]] * 4]
+            tail = measure(with_other_directions(sources, profile, 0.0))
         elif options.importance and root < -2:
             # Hardly any plain toy falls below a large deficit, so 1 − p is measured.
             halfway = toys.point_at(profile, profile.estimate / 2)
@@ -132,6 +135,6 @@ def significance(model: Model, options: ToySignificanceOptions) -> Significance:
         bound=tail.empty,
         expected=expected_significance(model),
         expected_from=f"asymptotic, on post-fit Asimov at {model.poi} = 1",
-        notes=(*notes, *generator.notes),
+        notes=(*floating_notes(profile, "p is global over its range"), *notes, *generator.notes),
         diagnostics={"best_fit": profile.estimate, **generator.counts},
     )

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import contextvars
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeVar
 
 from hepinfer.errors import NoAnswerError
 
 if TYPE_CHECKING:
     from hepinfer.arrays import Array
+    from hepinfer.fitting.minimise import Minima
     from hepinfer.model.model import Model
 
 Answer = TypeVar("Answer")
@@ -22,21 +24,39 @@ MIN_GAIN = 1e-3
 """A smaller gain in ln L is a fit's tolerance, or a twin minimum that changes no answer."""
 MAX_ATTEMPTS = 5
 
-_reported: contextvars.ContextVar[list[tuple[Model, Array]] | None] = contextvars.ContextVar(
-    "reported", default=None
+
+@dataclass
+class _Question:
+    """What the fits behind one answer share."""
+
+    reported: list[tuple[Model, Array]] = field(default_factory=list)
+    minima: dict[Model, Minima] = field(default_factory=dict)
+
+
+_current: contextvars.ContextVar[_Question | None] = contextvars.ContextVar(
+    "question", default=None
 )
 
 
 def report(model: Model, x: Array) -> None:
     """Record that the point ``x`` fits the model's observed data better than its best fit."""
-    reported = _reported.get()
-    if reported is not None:
-        reported.append((model, x))
+    if question := _current.get():
+        question.reported.append((model, x))
+        question.minima.clear()
 
 
 def known(model: Model) -> list[Array]:
     """The points reported so far for these parameters and data, whatever their ranges were."""
-    return [x for other, x in _reported.get() or () if _same_problem(model, other)]
+    question = _current.get() or _Question()
+    return [x for other, x in question.reported if _same_problem(model, other)]
+
+
+def once(model: Model, search: Callable[[list[Array]], Minima]) -> Minima:
+    """``search(known(model))``, which a question repeats only after a better fit is reported."""
+    question = _current.get() or _Question()
+    if model not in question.minima:
+        question.minima[model] = search(known(model))
+    return question.minima[model]
 
 
 def _same_problem(first: Model, second: Model) -> bool:
@@ -47,7 +67,7 @@ def _same_problem(first: Model, second: Model) -> bool:
 
 def settled(model: Model, attempt: Callable[[], Answer]) -> Answer:
     """The result of an ``attempt`` during which no better fit of ``model`` was reported."""
-    token = _reported.set([] if (outer := _reported.get()) is None else outer)
+    token = _current.set(_current.get() or _Question())
     try:
         for _ in range(MAX_ATTEMPTS):
             before = len(known(model))
@@ -60,7 +80,7 @@ def settled(model: Model, attempt: Callable[[], Answer]) -> Answer:
                 if len(known(model)) == before:
                     return answer
     finally:
-        _reported.reset(token)
+        _current.reset(token)
     raise NoAnswerError(
         f"The likelihood has many minima: after {MAX_ATTEMPTS} fresh starts, later fits still "
         "found lower ones. Narrow the ranges of the parameters in formulas (--range), or "

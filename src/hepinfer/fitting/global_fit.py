@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -63,7 +63,7 @@ def searched(
     data: Data | None,
     fits: Minima,
     *,
-    held: list[str],
+    held: Sequence[str],
     starts: Array,
     tolerance: float,
 ) -> Minima:

@@ -46,11 +46,13 @@ DISTINCT_NLL = 1e-3
 class Landscape:
     """The distinct ``minima`` of one data set, lowest first, and the scans through the lowest.
 
-    ``screens`` are those that `minimise_globally` has made from the scans so far.
+    ``grids`` are those of the scans, by the parameter's position. ``screens`` are those that
+    `minimise_globally` has made from the scans so far.
     """
 
     minima: Minima
     scans: tuple[scans.Scan, ...]
+    grids: dict[int, Grid]
     screens: dict[bytes, scans.Screen] = field(default_factory=dict)
 
 
@@ -78,6 +80,7 @@ def survey(model: Model, data: Data | None = None, hints: Sequence[Array] = ()) 
     refitter = Refitter(model, model.observed if data is None else data, model.free, TOLERANCE)
     fits = minimise(model, data, start=_first_starts(model, data, hints), tolerance=TOLERANCE)
     found: list[scans.Scan] = []
+    grids: dict[int, Grid] = {}
     for turn in range(MAX_ROUNDS if model.nonlinear else 0):
         best = fits.lowest()
         reference = scans.with_signal(model, best.x, model.free)
@@ -93,7 +96,7 @@ def survey(model: Model, data: Data | None = None, hints: Sequence[Array] = ()) 
     leaders = _distinct(model, data, fits)
     leaders = leaders.take(np.arange(min(len(leaders.nll), LEADERS)))
     fits = fits.joined(refitter.across_systematics(leaders))
-    landscape = Landscape(_distinct(model, data, fits), tuple(found))
+    landscape = Landscape(_distinct(model, data, fits), tuple(found), grids)
     if data is None and not hints:
         _observed[model] = landscape
     return landscape

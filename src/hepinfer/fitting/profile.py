@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -25,6 +25,8 @@ RIDGE_POINTS = 5
 RIDGE_ROUNDS = 3
 # In −2 ln λ. A lower ridge, or a smaller gap between two branches, is the fits' tolerance.
 MIN_RIDGE = 2e-3
+# In errors of the parameter. Minima this close differ only in the others.
+SAME_PLACE = 1e-3
 
 Piece = tuple[float, float]
 
@@ -45,10 +47,13 @@ def local_minima(model: Model, data: Data | None = None) -> Minima:
     data
         The data set; by default the observed one.
     """
-    landscape = survey(model, data, better_fits.known(model) if data is None else ())
-    if np.isfinite(landscape.minima.nll[0]):
-        model.check_maximum(landscape.minima.x[0], data)
-    return landscape.minima
+    if data is None:
+        minima = better_fits.once(model, lambda hints: survey(model, None, hints).minima)
+    else:
+        minima = survey(model, data).minima
+    if np.isfinite(minima.nll[0]):
+        model.check_maximum(minima.x[0], data)
+    return minima
 
 
 class Valley(NamedTuple):
@@ -57,10 +62,6 @@ class Valley(NamedTuple):
     low: float
     best: float
     high: float
-
-    def end(self, side: int) -> float:
-        """``high`` above (+1), or ``low`` below (−1)."""
-        return self.high if side > 0 else self.low
 
 
 class Profile:
@@ -133,10 +134,8 @@ class Profile:
         if gain > 1e-6:
             refit = minimise(self.model, self.data, start=fit.x, tolerance=TOLERANCE)
             self.best = refit.checked("the fit")
-        if gain > better_fits.MIN_GAIN:
-            vars(self).pop("valleys", None)
-            if self.data is None:
-                better_fits.report(self.model, self.best.x[0])
+        if gain > better_fits.MIN_GAIN and self.data is None:
+            better_fits.report(self.model, self.best.x[0])
 
     def t(self, value: float) -> float:
         """−2 ln λ: twice the rise of the profile above its minimum."""
@@ -148,92 +147,109 @@ class Profile:
         """A rough error of the parameter, to scale searches by."""
         return float(self.model.widths(self.best.x[0], self.data)[self.index])
 
-    @cached_property
-    def valleys(self) -> list[Valley]:
-        """The profile's local minima in rising order of the parameter, with the ridges between."""
-        bottoms: list[float] = []
-        ridges = [self.bounds[0]]
-        for value in self._bottoms():
-            ridge = self._ridge(bottoms[-1], value) if bottoms else None
-            if ridge is not None:
-                ridges.append(ridge)
-            if ridge is not None or not bottoms:
-                bottoms.append(value)
-            elif value == self.estimate or self.t(value) < self.t(bottoms[-1]) - MIN_RIDGE:
-                bottoms[-1] = value
-        ends = itertools.pairwise([*ridges, self.bounds[1]])
-        return [Valley(low, best, high) for best, (low, high) in zip(bottoms, ends, strict=True)]
+    def landmarks(self, level: float = math.inf) -> list[float]:
+        """The profile's minima in rising order of the parameter, with a ridge between each two.
 
-    def _bottoms(self) -> list[float]:
+        Parameters
+        ----------
+        level
+            Minima with a higher `t` are left out, and any place above it may stand for a ridge.
+        """
+        marks: list[float] = []
+        for value in self._bottoms(level):
+            if not marks:
+                marks.append(value)
+            elif (ridge := self._ridge(marks[-1], value, level)) is not None:
+                marks += [ridge, value]
+            elif value == self.estimate or self.t(value) < self.t(marks[-1]) - MIN_RIDGE:
+                marks[-1] = value
+        return marks
+
+    def valleys(self, level: float = math.inf) -> list[Valley]:
+        """The `landmarks`, as one `Valley` for each minimum."""
+        stops = [self.bounds[0], *self.landmarks(level), self.bounds[1]]
+        return [Valley(*stops[i : i + 3]) for i in range(0, len(stops) - 1, 2)]
+
+    def _bottoms(self, level: float) -> list[float]:
         """The parameter's value in each minimum that no other branch passes below."""
-        if self.data is not None and not self.model.nonlinear:
+        if self.data is not None and self.name not in self.model.nonlinear:
             return [self.estimate]
         found = []
         for x, nll in zip(self.minima.x, self.minima.nll, strict=True):
             value = float(x[self.index])
-            if value != self.estimate and 2 * (nll - self.fit(value).nll[0]) < MIN_RIDGE:
+            if value == self.estimate or 2 * (nll - self.best.nll[0]) >= level:
+                continue
+            if 2 * (nll - self.fit(value).nll[0]) < MIN_RIDGE:
                 found.append(value)
         return sorted({self.estimate, *found})
 
-    def _ridge(self, left: float, right: float) -> float | None:
-        """The highest place between two values, if it is above both."""
-        level = max(self.t(left), self.t(right)) + MIN_RIDGE
+    def _ridge(self, left: float, right: float, enough: float) -> float | None:
+        """The highest place between two values if it is above both, or one above ``enough``."""
+        if right - left < SAME_PLACE * self.width:
+            return None
+        least = max(self.t(left), self.t(right)) + MIN_RIDGE
         for _ in range(RIDGE_ROUNDS):
             values = np.linspace(left, right, RIDGE_POINTS + 2).tolist()
             top = 1 + int(np.argmax([self.t(value) for value in values[1:-1]]))
             left, ridge, right = values[top - 1 : top + 2]
-        return ridge if self.t(ridge) > level else None
+            if self.t(ridge) > max(enough, least):
+                break
+        return ridge if self.t(ridge) > least else None
 
     def pieces(self, level: float) -> list[Piece]:
         """The stretches in which `t` is below ``level``, in order."""
-        target = math.sqrt(level)
-        return self.accepted(lambda value: math.sqrt(self.t(value)) - target, target)
-
-    def accepted(
-        self, excess: Callable[[float], float], sigmas: float, tolerance: float = 1e-9
-    ) -> list[Piece]:
-        """The stretches in which a function that rises with `t` is negative.
-
-        Parameters
-        ----------
-        excess
-            That function of the parameter.
-        sigmas
-            Roughly how many errors from a minimum it reaches 0.
-        tolerance
-            That of each end, as a share of its distance from the minimum.
-        """
-
-        def end(valley: Valley, side: int) -> float:
-            step = side * sigmas * self.width
-            return find_crossing(excess, valley.best, step, valley.end(side), self.name, tolerance)
-
-        kept = [v for v in self.valleys if v.best == self.estimate or excess(v.best) < 0]
-        return merged([(end(valley, -1), end(valley, +1)) for valley in kept])
+        return regions(
+            self.landmarks(level),
+            self.bounds,
+            lambda value: self.t(value) < level,
+            lambda origin, stop: self.crossing_between(origin, stop, level),
+        )
 
     def crossing(self, level: float, direction: int) -> float:
         """The outermost place above (+1) or below (−1) the estimate where `t` reaches ``level``.
 
         It is the bound if `t` stays lower.
         """
-        inside = [v for v in self.valleys if v.best == self.estimate or self.t(v.best) < level]
-        return self.crossing_in(inside[-1 if direction > 0 else 0], level, direction)
+        end = -1 if direction > 0 else 0
+        return self.crossing_between(self.landmarks(level)[end], self.bounds[end], level)
 
-    def crossing_in(self, valley: Valley, level: float, direction: int) -> float:
-        """Where `t` reaches ``level`` on one side of a ``valley``, or else its end."""
+    def crossing_between(self, origin: float, stop: float, level: float) -> float:
+        """Where `t` rises to ``level`` on the way from ``origin`` to ``stop``, or else ``stop``."""
         target = math.sqrt(level)
+        step = math.copysign(target * self.width, stop - origin)
         return find_crossing(
-            lambda value: math.sqrt(self.t(value)) - target,
-            valley.best,
-            direction * target * self.width,
-            valley.end(direction),
-            self.name,
+            lambda value: math.sqrt(self.t(value)) - target, origin, step, stop, self.name
         )
 
-    @property
-    def best_valley(self) -> Valley:
-        """The valley of the estimate."""
-        return next(v for v in self.valleys if v.low <= self.estimate <= v.high)
+
+def regions(
+    marks: Sequence[float],
+    bounds: Piece,
+    accepts: Callable[[float], bool],
+    end: Callable[[float, float], float],
+) -> list[Piece]:
+    """The stretches that a test accepts, in order.
+
+    Parameters
+    ----------
+    marks
+        Rising values, between and beyond which the test changes its verdict at most once.
+    bounds
+        The range of the parameter.
+    accepts
+        The test, which is only asked about the marks.
+    end
+        ``end(origin, stop)`` finds that change between an accepted mark and the next mark or bound.
+    """
+    stops = [bounds[0], *marks, bounds[1]]
+    pieces = []
+    for is_accepted, run in itertools.groupby(range(len(marks)), lambda i: accepts(marks[i])):
+        places = list(run)
+        if is_accepted:
+            low = end(marks[places[0]], stops[places[0]])
+            high = end(marks[places[-1]], stops[places[-1] + 2])
+            pieces.append((low, high))
+    return pieces
 
 
 def merged(pieces: list[Piece]) -> list[Piece]:
@@ -262,7 +278,7 @@ def find_crossing(
     method, which tolerates infinite values and spares the start-up cost of `scipy.optimize`.
     """
     inner, below = origin, excess(origin)
-    if below >= 0:
+    if below >= 0 or origin == bound:
         return origin
     first = below
     for _ in range(40):

@@ -41,10 +41,15 @@ _BATCH_DOUBLES = 2_000_000
 
 
 class Grid(NamedTuple):
-    """Rising ``values``, and the whole ``turn`` along them in radians; infinite if unknown."""
+    """Rising ``values``, and the angle in radians that the curve has ``turned`` by at each."""
 
     values: Array
-    turn: float
+    turned: Array
+
+    @property
+    def turn(self) -> float:
+        """The whole angle."""
+        return float(self.turned[-1])
 
 
 def scan_grid(model: Model, index: int, x: Array, width: float) -> Grid:
@@ -62,13 +67,16 @@ def scan_grid(model: Model, index: int, x: Array, width: float) -> Grid:
     curve = _Curve(model, index, x)
     if not curve.terms:
         even = EVEN_POINTS_SEARCHED if model.names[index] in model.floating else EVEN_POINTS_UNSEEN
-        return Grid(_first_values(model, index, x[index], width, even), math.inf)
+        values = _first_values(model, index, x[index], width, even)
+        shares = (values - values[0]) / np.ptp(values)
+        return Grid(values, shares * even * MAX_TURN)
     first = _first_values(model, index, x[index], width, EVEN_POINTS)
     values, turns = _refined(curve, first)
     running = np.cumsum(turns)
     step = np.clip(running[-1] / POINTS_BY_TURN, MIN_TURN, MAX_TURN)
     passed = np.diff(np.floor(running / step), prepend=0) > 0
-    return Grid(np.union1d(first, values[passed]), float(running[-1]))
+    kept = passed | np.isin(values, first)
+    return Grid(values[kept], running[kept])
 
 
 def _first_values(model: Model, index: int, value: float, width: float, even: int) -> Array:

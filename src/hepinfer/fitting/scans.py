@@ -109,9 +109,7 @@ def _along(x: Array, index: int, values: Array) -> Array:
     return points
 
 
-def refitted(
-    model: Model, data: Data, x: Array, free: Array, index: int, values: Array
-) -> Scan:
+def refitted(model: Model, data: Data, x: Array, free: Array, index: int, values: Array) -> Scan:
     """Rough fits of the ``free`` parameters of one data set, from each of the K points ``x``."""
     points = _along(x, index, values)
     starts = points.reshape(-1, x.shape[1])

@@ -13,6 +13,7 @@ from typing import Any
 
 from hepinfer.checkpoints import resumable
 from hepinfer.errors import HepinferError, InputError, NoAnswerError
+from hepinfer.fitting.better_fits import settled
 from hepinfer.formats.loading import Source, load
 from hepinfer.formats.options import DataOptions, ModelOptions
 from hepinfer.model.model import Model
@@ -124,7 +125,10 @@ def _answer(
     failures: dict[str, Failure] = {}
     skipped: dict[str, str] = {}
     began = time.perf_counter()
-    with resumable():
+
+    def answer_all() -> None:
+        for answers in (results, failures, skipped):
+            answers.clear()
         for item in sorted(items, key=lambda item: item.verb not in _QUICK):
             progress(item.key)
             try:
@@ -138,6 +142,9 @@ def _answer(
                     skipped[item.key] = failure.message
                 else:
                     failures[item.key] = failure
+
+    with resumable():
+        settled(model, answer_all)  # a better fit in one question is the best fit of all
     return Run(
         title=Path(inputs[0].name).name if inputs else "Model",
         results={item.key: results[item.key] for item in items if item.key in results},

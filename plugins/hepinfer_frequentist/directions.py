@@ -1,0 +1,123 @@
+"""The directions in which a fluctuation can mimic the data, for importance sampling.
+
+In a linear model there is one on each side. A peak whose position is uncertain can appear
+elsewhere, and a signal with interference can also be mimicked by a deficit. Toys that were aimed
+only at the observed best fit would miss these, and give too small a p-value.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.fitting import scans
+from hepinfer.fitting.landscape import observed_landscape
+from hepinfer.fitting.minimise import minimise
+from hepinfer.fitting.profile import Profile
+from hepinfer.model.model import Model
+from hepinfer_frequentist import toys
+from hepinfer_frequentist.asymptotic import asimov_profile
+from hepinfer_frequentist.hypothesis import no_asimov
+
+# The angle, in radians, that a parameter must be free to turn the signal by. Below it, toys aimed
+# at the best fit spread far enough by themselves.
+MIN_FREE_TURN = 1.0
+# Sources at Z σ overlap if they are this angle over Z apart.
+SPACING = 2.0
+MAX_SOURCES = 400
+# A source's signal is sought within this factor of the observed one, to about 2%.
+SIGNAL_REACH = 16.0
+BISECTIONS = 8
+
+
+def with_other_directions(sources: list[Array], profile: Profile, value: float) -> list[Array]:
+    """``sources``, and points that lie as far from the hypothesis as the data, elsewhere.
+
+    Parameters
+    ----------
+    sources
+        Points aimed at the observed best fit. They are repeated to keep a third of the toys.
+    profile, value
+        The observed profile, and the value under test.
+    """
+    model = profile.model
+    if not model.nonlinear or no_asimov(model) or math.isinf(profile.t(value)):
+        return sources
+    others = [*_along_poi(profile, value), *_along_nuisances(profile, value)]
+    return [*sources * max(1, len(others) // (2 * len(sources))), *others]
+
+
+def _along_poi(profile: Profile, value: float) -> list[Array]:
+    if profile.name not in profile.model.nonlinear:
+        return []
+    asimov = asimov_profile(profile.model, toys.point_at(profile, value))
+    level = profile.t(value)
+    marks = asimov.landmarks(level)
+    values = {*np.ravel(asimov.pieces(level)).tolist(), *marks} - {value}
+    # A turning point that falls short of the data's distance is still the nearest to its tail.
+    return [toys.point_at(asimov, at) for at in sorted(values) if asimov.t(at) < 2 * level]
+
+
+def _along_nuisances(profile: Profile, value: float) -> list[Array]:
+    model = profile.model
+    null = toys.point_at(profile, value)
+    turns = _free_turns(model, null)
+    turns.pop(profile.index, None)
+    if not turns:
+        return []
+    z = math.sqrt(profile.t(value))
+    counts = [max(2.0, running[-1] * z / SPACING) for _, running in turns.values()]
+    count = math.ceil(min(math.prod(counts), MAX_SOURCES))
+    rng = np.random.default_rng(0)
+    held = {}
+    for index, (values, running) in turns.items():  # a Latin hypercube
+        shares = (rng.permutation(count) + 0.5) / count
+        held[model.names[index]] = np.interp(shares * running[-1], running, values)
+    return list(_at_distance(profile, null, held))
+
+
+def _free_turns(model: Model, null: Array) -> dict[int, tuple[Array, Array]]:
+    """For each parameter that ``null`` leaves loose: its grid, and the weighted angle up to there.
+
+    A displacement of d σ is shared between the peak and the auxiliary measurement, and so has
+    the weight exp(−d²/4).
+    """
+    with np.errstate(all="ignore"):
+        information = np.nan_to_num(np.diag(model.fisher(null)[0]))
+    found = {}
+    for index, grid in observed_landscape(model).grids.items():
+        weights = np.exp(-information[index] * (grid.values - null[index]) ** 2 / 4)
+        steps = np.diff(grid.turned) * np.sqrt(weights[1:] * weights[:-1])
+        if steps.sum() > MIN_FREE_TURN:
+            found[index] = (grid.values, np.append(0.0, np.cumsum(steps)))
+    return found
+
+
+def _at_distance(profile: Profile, null: Array, held: dict[str, Array]) -> Array:
+    """For each set of ``held`` values, the point whose signal is as significant as the data's."""
+    model = profile.model
+    value = null[profile.index]
+    asimov = model.expected(null)
+
+    def fit(signal: Array | float) -> tuple[Array, Array]:
+        fits = minimise(
+            model,
+            asimov,
+            fix={**held, profile.name: np.clip(signal, *profile.bounds)},
+            start=null,
+            tolerance=scans.ROUGH_TOLERANCE,
+            evaluations=scans.ROUGH_EVALUATIONS,
+        )
+        return fits.x, fits.nll
+
+    _, base = fit(value)
+    log_factor = np.zeros(len(base))
+    step = math.log(SIGNAL_REACH)
+    for _ in range(BISECTIONS):
+        x, nll = fit(value + (profile.estimate - value) * np.exp(log_factor))
+        step /= 2
+        with np.errstate(invalid="ignore"):
+            log_factor += np.where(2 * (nll - base) < profile.t(value), step, -step)
+    return x[np.isfinite(nll)]

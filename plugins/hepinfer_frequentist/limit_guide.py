@@ -1,0 +1,80 @@
+"""Tells the toys of a limit where to look, from the formula if the model has one."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.errors import HepinferError
+from hepinfer.fitting.profile import Profile
+from hepinfer.normal import BAND_SIGMAS, sigmas
+from hepinfer_frequentist.asymptotic import AsymptoticCls, landmarks_above
+
+# Toys are not asked about a signal whose CLs by the formula is this far below the level.
+FAR_EXCLUDED = 1e-3
+# Each band lies about this factor beyond the one before.
+BAND_RATIO = 1.4
+# No band allows a signal that is more σ than this away from none.
+LOOKALIKE_REACH = 3.0  # beyond the level's own σ
+
+
+class Guide:
+    """Rough limits at the level ``cl``, and the places where CLs may rise again."""
+
+    def __init__(self, profile: Profile, cl: float) -> None:
+        self.profile = profile
+        self.cl = cl
+        self.formula: AsymptoticCls | None
+        try:
+            self.formula = AsymptoticCls(profile)
+        except HepinferError:  # no Asimov data, or no fit without a signal
+            self.formula = None
+
+    @cached_property
+    def landmarks(self) -> list[float]:
+        """The signals above the best fit at which CLs can stop falling or rising."""
+        return landmarks_above(self.profile, self.formula.asimov if self.formula else None)
+
+    @cached_property
+    def lookalikes(self) -> list[float]:
+        """The signals whose expected data come close to those without a signal again."""
+        if self.formula is None:
+            return []
+        return self.formula.asimov.landmarks((sigmas(self.cl) + LOOKALIKE_REACH) ** 2)[2::2]
+
+    def far_excluded(self, value: float) -> bool:
+        """Whether ``value`` is excluded beyond any doubt that toys could raise."""
+        log_cls = self.formula.log_cls(value) if self.formula else -self.profile.t(value) / 2
+        return log_cls < math.log(FAR_EXCLUDED * (1 - self.cl))
+
+    def distance(self, origin: float, stop: float) -> float:
+        """Roughly how far signals stay allowed from ``origin`` towards ``stop``."""
+        if self.formula and not self.landmarks:
+            guess = self.formula.limit(self.cl, self._median)
+        else:
+            level = sigmas(self.cl) ** 2
+            level = max(level, self.profile.t(origin) + level / 4)
+            guess = self.profile.crossing_between(origin, stop, level)
+        return max(abs(guess - origin), 1e-6 * guess)
+
+    def band_distances(self, origin: float) -> Array:
+        """Roughly how far each band lies above ``origin``, which is 0 or one of `lookalikes`."""
+        if self.formula is None:
+            first = self.profile.estimate
+            median = self.distance(first, math.inf)
+        elif self.lookalikes:
+            asimov = self.formula.asimov
+            stop = next((mark for mark in asimov.landmarks() if mark > origin), math.inf)
+            level = asimov.t(origin) + sigmas(self.cl) ** 2 / 2
+            median = asimov.crossing_between(origin, stop, level) - origin
+        else:
+            median = self._median
+        return median * BAND_RATIO ** np.array(BAND_SIGMAS)
+
+    @cached_property
+    def _median(self) -> float:
+        assert self.formula
+        return self.formula.expected_limit(self.cl, 0)
