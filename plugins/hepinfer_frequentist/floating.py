@@ -67,7 +67,7 @@ def check_position(profile: Profile) -> None:
     grid = landscape.grids[profile.index]
     if grid.turn < POSITION_TURN and profile.name not in model.floating:
         return
-    scan = next(scan for scan in landscape.scans if scan.index == profile.index)
+    scan = next(scan for scan in landscape.guides if scan.column == profile.index)
     q0 = profile.t(float(grid.values[scan.nll[0].argmax()]))
     chance = math.exp(log_tail(math.sqrt(q0))) + grid.turn / (2 * math.pi) * math.exp(-q0 / 2)
     if chance > math.exp(log_tail(MIN_GLOBAL_Z)) and _can_vanish(profile, grid.values):

@@ -62,7 +62,7 @@ class Construction:
         return toys.pilot_size(self.profile.model, self.options.precision or PRECISION)
 
     def draw(self, values: Array, size: int, origin: float) -> Sample:
-        """Toys around ``values``; at a high level, also in the tails towards ``origin`` and away."""
+        """Toys around ``values``; at a high level, also at ``origin`` and opposite it."""
         points = np.array([toys.point_at(self.profile, value) for value in with_middle(values)])
         sources = list(points[:2])
         if self.level < AIMED_BELOW:

@@ -84,7 +84,7 @@ class _Search:
         self.model = refitter.model
         self.free = refitter.free
         self.landscape = landscape
-        self.guides = [scan for scan in landscape.scans if self.free[scan.index]]
+        self.guides = [scan for scan in landscape.guides if self.free[scan.column]]
 
     def improved(self, fits: Minima, starts: Array) -> Minima:
         """The lowest fits from the dips of all scans."""
@@ -99,7 +99,7 @@ class _Search:
                 found = found.take(~self._already_fitted(scan, found, fits.x[rows], moved[rows]))
                 points = self._starts(scan, found, fits.x[rows])
                 candidates.append((points, rows[found.rows], found.rank, found.floor))
-        if len(self.landscape.scans) > 1:
+        if len(self.landscape.guides) > 1:
             fits = self.refitter.improved(fits, *self._known_minima(fits, reach))
         if not candidates:
             return fits
@@ -123,15 +123,15 @@ class _Search:
 
     def _scan(self, guide: scans.Scan, x: Array, data: Data, reach: float) -> scans.Scan:
         model = self.model
-        values = guide.x[0, :, guide.index]
+        values = guide.x[0, :, guide.column]
         kept = self._within(guide, reach)
         screened = guide.x.size * len(model.names) <= MAX_SCREEN_SIZE
         if len(data) > 1 and self.refitter.refits_are_cheap and screened:
             return self._screen(guide, x).scan(model, data, kept)
         x = scans.with_signal(model, x, self.free)
         if len(data) == 1 and guide.profiled:
-            return scans.refitted(model, data, x, self.free, guide.index, values[kept])
-        return scans.sliced(model, data, x, guide.index, values[kept])
+            return scans.refitted(model, data, x, self.free, guide.column, values[kept])
+        return scans.sliced(model, data, x, guide.column, values[kept])
 
     def _within(self, guide: scans.Scan, reach: float) -> Array:
         """The points of a scan that are within reach, or beside one that is or beside a dip."""
@@ -145,38 +145,38 @@ class _Search:
 
     def _screen(self, guide: scans.Scan, x: Array) -> scans.Screen:
         held = np.where(self.free, np.nan, x[0])
-        key = np.append(held, guide.index).tobytes()
+        key = np.append(held, guide.column).tobytes()
         screens = self.landscape.screens
         if (screen := screens.get(key)) is None:
-            others = self.free & (np.arange(len(held)) != guide.index)
+            others = self.free & (np.arange(len(held)) != guide.column)
             anchors = scans.with_signal(self.model, np.where(self.free, guide.x[0], held), others)
             if len(screens) >= MAX_SCREENS_KEPT:
                 screens.clear()
-            screens[key] = screen = scans.Screen(self.model, anchors, self.free, guide.index)
+            screens[key] = screen = scans.Screen(self.model, anchors, self.free, guide.column)
         return screen
 
     def _already_fitted(self, scan: scans.Scan, found: scans.Dips, x: Array, moved: Array) -> Array:
         """Which dips are those of the fits at ``x``."""
-        values = scan.x[0, :, scan.index]
+        values = scan.x[0, :, scan.column]
         fitted = x[found.rows]
         below = values[np.maximum(found.places - 1, 0)]
         above = values[np.minimum(found.places + 1, len(values) - 1)]
-        same = (below < fitted[:, scan.index]) & (fitted[:, scan.index] < above)
+        same = (below < fitted[:, scan.column]) & (fitted[:, scan.column] < above)
         # A bound can be a minimum of its own.
         same &= (found.places > 0) & (found.places < len(values) - 1)
-        same |= fitted[:, scan.index] == values[found.places]
-        same &= moved[found.rows, scan.index]
+        same |= fitted[:, scan.column] == values[found.places]
+        same &= moved[found.rows, scan.column]
         for guide in self.guides:
-            if guide.index != scan.index:
-                grid = guide.x[0, :, guide.index]
-                cells = np.searchsorted(grid, scan.x[found.rows, found.places, guide.index])
-                same &= np.abs(cells - np.searchsorted(grid, fitted[:, guide.index])) <= 1
+            if guide.column != scan.column:
+                grid = guide.x[0, :, guide.column]
+                cells = np.searchsorted(grid, scan.x[found.rows, found.places, guide.column])
+                same &= np.abs(cells - np.searchsorted(grid, fitted[:, guide.column])) <= 1
         return same
 
     def _starts(self, scan: scans.Scan, found: scans.Dips, x: Array) -> Array:
         """Where to start for each dip: beside it if a fit has stuck there, and else on it."""
         points = scan.x[found.rows, found.places]
-        stuck = points[:, scan.index] == x[found.rows, scan.index]
+        stuck = points[:, scan.column] == x[found.rows, scan.column]
         inside = (found.places > 0) & (found.places < scan.nll.shape[1] - 1)
         points = np.where((stuck | inside)[:, None], scans.nudged(scan, found), points)
         return np.where(self.free, points, x[found.rows])

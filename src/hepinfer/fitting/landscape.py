@@ -44,14 +44,14 @@ DISTINCT_NLL = 1e-3
 
 @dataclass(frozen=True)
 class Landscape:
-    """The distinct ``minima`` of one data set, lowest first, and the scans through the lowest.
+    """The distinct ``minima`` of one data set, lowest first, and scans through it as ``guides``.
 
     ``grids`` are those of the scans, by the parameter's position. ``screens`` are those that
     `minimise_globally` has made from the scans so far.
     """
 
     minima: Minima
-    scans: tuple[scans.Scan, ...]
+    guides: tuple[scans.Scan, ...]
     grids: dict[int, Grid]
     screens: dict[bytes, scans.Screen] = field(default_factory=dict)
 

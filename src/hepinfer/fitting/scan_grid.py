@@ -16,6 +16,7 @@ import numpy as np
 from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.model.model import Model
+from hepinfer.model.term import Term
 
 # A constraint of 8σ costs more than moving a peak can gain beside a nearer solution.
 CONSTRAINT_REACH = 8.0  # in σ
@@ -87,7 +88,7 @@ def _first_values(model: Model, index: int, value: float, width: float, even: in
     nearest = min(width, reach / even)
     steps = math.ceil(math.log(reach / nearest) / math.log(LADDER_RATIO))
     ladder = np.geomspace(nearest, reach, 1 + min(steps, MAX_LADDER_STEPS))
-    values = [[low, high, value, -value, 0.0], value - ladder, value + ladder]
+    values = [np.array([low, high, value, -value, 0.0]), value - ladder, value + ladder]
     if math.isfinite(high - low):
         values.append(np.linspace(low, high, even))
     found = np.unique(np.concatenate(values))
@@ -113,7 +114,7 @@ class _Curve:
     def __init__(self, model: Model, index: int, x: Array) -> None:
         self.index = index
         self.x = x
-        self.terms = []
+        self.terms: list[tuple[Term, Array]] = []
         self.size = 0
         for term, columns in zip(model.terms, model.columns, strict=True):
             if index not in columns:

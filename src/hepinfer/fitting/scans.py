@@ -26,13 +26,13 @@ NUDGE = 0.1
 
 
 class Scan(NamedTuple):
-    """K data sets at G rising values of the parameter at ``index``.
+    """K data sets at G rising values of the parameter in ``column``.
 
     ``x`` has shape (K, G, P), and ``nll`` (K, G). If ``profiled``, the other parameters were
     allowed to follow, and ``nll`` is near the profile likelihood; otherwise it is only above it.
     """
 
-    index: int
+    column: int
     x: Array
     nll: Array
     profiled: bool
@@ -86,7 +86,7 @@ def nudged(scan: Scan, found: Dips) -> Array:
     above = (last - np.abs(last - found.places - 1)).clip(min=0)
     towards = np.where(scan.nll[found.rows, below] < scan.nll[found.rows, above], below, above)
     x = scan.x[found.rows, found.places]
-    x[:, scan.index] += NUDGE * (scan.x[found.rows, towards, scan.index] - x[:, scan.index])
+    x[:, scan.column] += NUDGE * (scan.x[found.rows, towards, scan.column] - x[:, scan.column])
     return x
 
 
