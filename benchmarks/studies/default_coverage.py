@@ -22,6 +22,7 @@ LEVELS = (0.6827, 0.9)
 # The answers are computed at these σ of the measurement, and interpolated between them.
 NODES = np.array([-3.5, -2, -1, 0, 1, 2, 3.5])
 FEW_CONTROLS = 5  # a control count of a lower mean is answered at each of its values
+BISECTIONS = 4  # where a lower end leaves 0, which interpolation would misplace
 TOYS = 400
 
 
@@ -56,6 +57,20 @@ def answers(model, seed=0, precision=0.03):
     return [*ends, hepinfer.significance(model, **{**options, "precision": 0.1}).z]
 
 
+def tabulated(model, n, nodes, whole):
+    """The measurements at which the count ``n`` was answered, and the answers."""
+    found = {}
+    for _ in range(BISECTIONS + 1):
+        for node in set(nodes) - set(found):
+            found[node] = answers(model.with_data(Data((np.array([[n]]),), np.array([[node]]))))
+        places = np.array(sorted(found))
+        table = np.array([found[place] for place in places])
+        leaves_zero = np.diff(table[:, :-1:2] > 0, axis=0).any(axis=1)
+        middles = (places[:-1] + places[1:])[leaves_zero] / 2
+        nodes = np.round(middles) if whole else middles
+    return places, table
+
+
 def summed(kind, b, relative):
     """The least coverage of each question, and how often 2σ and 3σ occur over how often due."""
     model = count_model(kind, b, relative)
@@ -65,9 +80,8 @@ def summed(kind, b, relative):
     covered = np.zeros((3, len(signals)))
     size = np.zeros(2)
     for n in counts:
-        outcomes = [Data((np.array([[n]]),), np.array([[node]])) for node in nodes]
-        table = np.array([answers(model.with_data(data)) for data in outcomes])
-        *ends, z = (np.interp(values, nodes, column) for column in table.T)
+        places, table = tabulated(model, n, nodes, whole=kind == "control")
+        *ends, z = (np.interp(values, places, column) for column in table.T)
         for row, low, high in zip(covered, ends[::2], ends[1::2], strict=True):
             inside = (low[:, None] <= signals) & (signals <= high[:, None])
             row += stats.poisson.pmf(n, b + signals) * (weights @ inside)
