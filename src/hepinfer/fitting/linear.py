@@ -19,7 +19,7 @@ from hepinfer.compiled import allocating, copy, inner, kernel, span
 _RIDGE = 1e-10
 _BLOCK = 64
 # Below this many bins or shared parameters, a fresh factor costs less than a step more.
-_WORTH_KEEPING = 80
+WORTH_KEEPING = 80
 
 
 class Curvature(NamedTuple):
@@ -98,12 +98,12 @@ def data_diagonal(h: Curvature) -> Array:
 def solve(h: Curvature, factor: Factor, gradient: Array, free: Array, renew: bool) -> Array:
     """−H⁻¹ gradient in the space of the ``free`` parameters.
 
-    Unless told to ``renew`` it, a large factor is kept while the diagonal of H changes little.
+    Unless told to ``renew`` it, the factor is kept while the diagonal of H changes little.
     """
     size, bins, place = len(gradient), len(h.weight), factor.place
     column, jacobian = h.column, h.jacobian
     stiffness, inverse, step = data_diagonal(h), np.zeros(size), np.zeros(size)
-    reduced, renew = np.zeros(len(factor.scale)), renew or len(factor.root) < _WORTH_KEEPING
+    reduced = np.zeros(len(factor.scale))
     for p in range(size):
         d = max(h.diagonal[p] + h.bend[p], 0.2 * h.diagonal[p], _RIDGE * abs(stiffness[p]))
         d = d if d > 0.0 else 1.0
@@ -243,14 +243,15 @@ def _apply_inverse(factor: Factor, right: Array) -> None:
         y[i] = (y[i] - dot(root[i, first[i] : i], y[first[i] :])) / root[i, i]
     for i in range(len(y) - 1, -1, -1):
         y[i] /= root[i, i]
-        _subtract(y[i], root[i, first[i] : i], y[first[i] :])
+        subtract(y[i], root[i, first[i] : i], y[first[i] :])
     for b in range(len(a)):
-        _subtract(y[b], a[b], right)
+        subtract(y[b], a[b], right)
     for i in range(len(right)):
         right[i] *= scale[i]
 
 
 @inner
-def _subtract(times: float, row: Array, total: Array) -> None:
+def subtract(times: float, row: Array, total: Array) -> None:
+    """Take ``times`` the ``row`` from the beginning of ``total``."""
     for k in range(len(row)):
         total[k] -= times * row[k]

@@ -11,9 +11,10 @@ import numpy as np
 
 from hepinfer.arrays import Array, doubles
 from hepinfer.errors import NoAnswerError
-from hepinfer.fitting import newton
+from hepinfer.fitting import constrained, newton
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
+from hepinfer.model.template_edges import empty_edges
 from hepinfer.model.templates import Templates
 
 Objective = Callable[[Array, Data], tuple[Array, Array, Array]]
@@ -24,18 +25,24 @@ class _Effort(NamedTuple):
     evaluations: int
     walls: int
     tolerance: float = 0.0
+    heeds_edges: bool = False
 
 
-# A fit that keeps running into walls or kinks needs the barrier.
-_QUICK, _PATIENT = _Effort(100, 6), _Effort(300, 200)
+# Plain steps give up once they keep running into walls or kinks.
+_QUICK = _Effort(evaluations=100, walls=6)
+_PATIENT = _Effort(evaluations=300, walls=200)
+_AMONG_EDGES = _Effort(evaluations=400, walls=0, heeds_edges=True)
 _BARRIERS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
 _LOCKSTEP_DOUBLES = 4_000_000
+# An impossible start is scattered by these shares of each parameter's size, so many times each.
+_SCATTER_REACHES, _SCATTERED_POINTS = (1e-3, 0.03, 0.3, 1.0, 3.0, 30.0), 12
 
 
 @dataclass(frozen=True)
 class Minima:
     """K fits: points (K, P), −ln L, whether each converged, and whether it had to be retried.
 
+    A fit is retried if Newton's method fails even with walls and kinks as constraints.
     A fit that found no possible point has ``nll`` infinite and has not converged.
     """
 
@@ -84,9 +91,10 @@ def minimise(
 ) -> Minima:
     """Minimise −ln L over the free parameters, within their bounds.
 
-    Newton's method does nearly all fits. One that it fails is retried along a logarithmic
-    barrier and with kinks rounded off, which finds minima against a wall of negative yields or
-    where a template meets its floor, and then by MIGRAD.
+    The fit is local. Newton's method does nearly all fits, with the walls and kinks that the
+    terms declare as constraints once it meets one. It also brings an impossible start back inside
+    the walls; failing that, the start is scattered until it is possible. Edges that no term
+    declares are left to a logarithmic barrier, and then to MIGRAD.
 
     Parameters
     ----------
@@ -115,16 +123,17 @@ def minimise(
     if evaluations is not None:
         trial = problem.descend(x, data, _QUICK._replace(evaluations=evaluations))
         return Minima(*trial, retried=np.zeros(count, dtype=bool))
-    best, nll, converged = problem.descend(x, data, _QUICK)
+    best, nll, converged = problem.by_newton(x, data)
     retried = ~converged
-    for rescue in (problem.along_barrier, problem.by_migrad):
-        rows = (~converged).nonzero()[0]
-        if not len(rows):
-            break
-        found, value, done = rescue(best[rows], nll[rows], data.take(rows))
-        better = value <= nll[rows] + 1e-6
-        rows = rows[better]
-        best[rows], nll[rows], converged[rows] = found[better], value[better], done[better]
+    for rescue in (problem.from_scattered, problem.along_barrier, problem.by_migrad):
+        # Only the first looks for a possible point, and the others need one.
+        possible = np.isfinite(nll)
+        rows = np.flatnonzero(~converged & (possible != (rescue == problem.from_scattered)))
+        if len(rows):
+            found, value, done = rescue(best[rows], data.take(rows))
+            better = value <= nll[rows] + 1e-6
+            rows = rows[better]
+            best[rows], nll[rows], converged[rows] = found[better], value[better], done[better]
     return Minima(best, nll, converged, retried)
 
 
@@ -140,19 +149,39 @@ class _Problem(NamedTuple):
     tolerance: float
     objective: Objective | None
 
+    def by_newton(self, x: Array, data: Data) -> tuple[Array, Array, Array]:
+        """Plain steps, and constrained ones for the fits that those leave unfinished."""
+        if self._templates() is None and any(term.has_kinks for term in self.model.terms):
+            return self.descend(x, data, _AMONG_EDGES)  # only the kernel notices a kink
+        x, nll, converged = self.descend(x, data, _QUICK)
+        rows = np.flatnonzero(~converged)
+        if len(rows) and self._has_edges(x[:1], data.take([0])):
+            found = self.descend(x[rows], data.take(rows), _AMONG_EDGES)
+            x[rows], nll[rows], converged[rows] = found
+        return x, nll, converged
+
+    def _has_edges(self, x: Array, data: Data) -> bool:
+        return self._templates() is not None or self.model.edges(x, data).gap.size > 0
+
+    def _templates(self) -> Templates | None:
+        """The model's templates, if they are all that there is to fit."""
+        only = self.model.terms[0] if len(self.model.terms) == 1 else None
+        return only if self.objective is None and isinstance(only, Templates) else None
+
     def descend(self, x: Array, data: Data, effort: _Effort) -> tuple[Array, Array, Array]:
-        model, size, first = self.model, x.shape[1], self.model.terms[0]
+        model, size, templates = self.model, x.shape[1], self._templates()
         limits = (float(max(self.tolerance, effort.tolerance)), effort.walls)
         bounds = (model.low, model.high, self.free)
-        drive: Callable[[newton.Search, Data, int], None] = self._in_lockstep
+        drive: Callable[[newton.Search, Data, _Effort], None] = self._in_lockstep
         doubles_each = size * max(size, 16, sum(part[0].size for part in data.parts))
-        if self.objective is None and len(model.terms) == 1 and isinstance(first, Templates):
-            if not first.derived.arguments:
+        if templates is not None:
+            drive = functools.partial(self._on_kernel, templates)
+            if not templates.derived.arguments:
                 search = newton.begin(x, *bounds, *limits, slots=1)
-                self._on_kernel(first, search, data, effort.evaluations)
+                drive(search, data, effort)
                 return search.x, search.value, search.status == newton.CONVERGED
-            x = first.derived.extend(x)
-            drive, doubles_each = functools.partial(self._with_formulas, first), 16 * x.shape[1]
+            x = templates.derived.extend(x)
+            doubles_each = 16 * x.shape[1] + effort.heeds_edges * len(templates.layout.nominal)
             low, high, free = (
                 np.append(array, np.full(x.shape[1] - size, filling))
                 for array, filling in zip(bounds, (-np.inf, np.inf, False), strict=True)
@@ -161,64 +190,95 @@ class _Problem(NamedTuple):
         count, searches = max(1, _LOCKSTEP_DOUBLES // doubles_each), []
         for rows in (slice(k, k + count) for k in range(0, len(x), count)):
             search = newton.begin(x[rows], *bounds, *limits, slots=len(x[rows]))
-            drive(search, data.take(rows), effort.evaluations)
+            drive(search, data.take(rows), effort)
             searches.append((search.x[:, :size], search.value, search.status == newton.CONVERGED))
         points, values, converged = map(np.concatenate, zip(*searches, strict=True))
         return points, values, converged
 
     def _on_kernel(
-        self, term: Templates, search: newton.Search, data: Data, evaluations: int
+        self, term: Templates, search: newton.Search, data: Data, effort: _Effort
     ) -> None:
-        seen = (doubles(data.parts[0]), doubles(data.auxiliary))
-        newton.minimise_templates(
-            search, term.layout, self.model.auxiliary.arrays, *seen, evaluations
-        )
-
-    def _with_formulas(
-        self, term: Templates, search: newton.Search, data: Data, evaluations: int
-    ) -> None:
-        """Return from the kernel after each evaluation, since formulas are Python's work."""
-        for _ in range(evaluations):
-            self._on_kernel(term, search, data, 1)
+        given = (self.model.auxiliary.arrays, doubles(data.parts[0]), doubles(data.auxiliary))
+        run = functools.partial(newton.minimise_templates, search, term.layout, *given)
+        if effort.heeds_edges:
+            edges = empty_edges(term.layout, 1)
+            state = (search, constrained.begin(search, edges))
+            run = functools.partial(
+                constrained.minimise_templates, *state, term.layout, edges, *given
+            )
+        if not term.derived.arguments:
+            run(effort.evaluations)
+            return
+        # Return from the kernel after each evaluation, since formulas are Python's work.
+        for _ in range(effort.evaluations):
+            run(1)
             rows = np.flatnonzero(search.status == newton.RUNNING)
             if not len(rows):
                 break
             search.trial[rows] = term.derived.extend(search.trial[rows, : len(term.names)])
 
-    def _in_lockstep(self, search: newton.Search, data: Data, evaluations: int) -> None:
+    def _in_lockstep(self, search: newton.Search, data: Data, effort: _Effort) -> None:
         objective, rows = self.objective or self.model.curvature, np.arange(len(search.x))
         constraints = (self.model.auxiliary.arrays, doubles(data.auxiliary))
-        for _ in range(evaluations):
-            value, gradient, matrix = objective(search.trial[rows], data.take(rows))
-            newton.advance_dense(
-                search, rows, -value, doubles(-gradient), doubles(matrix), *constraints
-            )
+        holding = None
+        for _ in range(effort.evaluations):
+            trial, own = search.trial[rows], data.take(rows)
+            value, gradient, matrix = objective(trial, own)
+            expansion = (rows, -value, doubles(-gradient), doubles(matrix))
+            if effort.heeds_edges:
+                edges = self.model.edges(trial, own)
+                holding = holding or constrained.begin(search, edges)
+                constrained.advance_dense(search, holding, *expansion, edges, *constraints)
+            else:
+                newton.advance_dense(search, *expansion, *constraints)
             rows = rows[search.status[rows] == newton.RUNNING]
             if not len(rows):
                 break
 
-    def along_barrier(self, x: Array, nll: Array, data: Data) -> tuple[Array, Array, Array]:
-        lost = ~np.isfinite(nll)
-        x[lost] = np.where(self.free, self.model.start, x[lost])
+    def _nll(self, x: Array, data: Data) -> Array:
+        value = self.objective(x, data)[0] if self.objective else self.model.log_likelihood(x, data)
+        return -value
+
+    def from_scattered(self, x: Array, data: Data) -> tuple[Array, Array, Array]:
+        """Fit again from the model's own start, or else from a possible point around it."""
+        model, rng = self.model, np.random.default_rng(0)
+        centre = np.where(self.free, model.start, x)
+        x, nll = centre.copy(), self._nll(centre, data)
+        sizes = np.minimum(1.0 + np.abs(model.start), model.high - model.low)
+        for reach in _SCATTER_REACHES if self.free.any() else ():
+            rows = np.flatnonzero(~np.isfinite(nll))
+            if not len(rows):
+                break
+            shifts = reach * sizes * rng.standard_normal((_SCATTERED_POINTS, len(sizes)))
+            for shift in shifts:
+                moved = np.where(self.free, _inside(model, model.start + shift), centre[rows])
+                value = self._nll(moved, data.take(rows))
+                better = value < nll[rows]
+                x[rows[better]], nll[rows[better]] = moved[better], value[better]
+        converged = np.zeros(len(x), dtype=bool)
+        rows = np.flatnonzero(np.isfinite(nll))
+        if len(rows):
+            x[rows], nll[rows], converged[rows] = self.by_newton(x[rows], data.take(rows))
+        return x, nll, converged
+
+    def along_barrier(self, x: Array, data: Data) -> tuple[Array, Array, Array]:
         pairs = list(zip(self.model.terms, data.parts, strict=True))
         converged = np.zeros(len(x), dtype=bool)
         for strength in _BARRIERS:
             parts = tuple(term.with_barrier(part, strength) for term, part in pairs)
-            smooth = self._replace(model=self.model.rounded(strength))
-            if smooth.model is self.model and all(map(np.array_equal, parts, data.parts)):
+            if all(map(np.array_equal, parts, data.parts)):
                 return self.descend(x, data, _PATIENT)
             effort = _PATIENT._replace(tolerance=0.01 * strength)
-            x, _, done = smooth.descend(x, Data(parts, data.auxiliary), effort)
+            x, _, done = self.descend(x, Data(parts, data.auxiliary), effort)
             # Later stages only refine: they can gain no more than about the strength.
             converged |= done & (strength <= 1e-3)
-        value = self.objective(x, data)[0] if self.objective else self.model.log_likelihood(x, data)
-        return x, -value, converged
+        return x, self._nll(x, data), converged
 
-    def by_migrad(self, x: Array, nll: Array, data: Data) -> tuple[Array, Array, Array]:
+    def by_migrad(self, x: Array, data: Data) -> tuple[Array, Array, Array]:
         from hepinfer.fitting.minuit import rescue
 
-        converged = np.zeros(len(x), dtype=bool)
-        for k in np.flatnonzero(np.isfinite(nll)):
+        nll, converged = np.empty(len(x)), np.zeros(len(x), dtype=bool)
+        for k in range(len(x)):
             one = data.take(slice(k, k + 1))
             x[k], nll[k], converged[k] = rescue(self.model, one, x[k], self.free, self.objective)
         return x, nll, converged

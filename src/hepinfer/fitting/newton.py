@@ -2,6 +2,7 @@
 
 `advance` takes an evaluation at a fit's trial point and proposes the next. Template models
 drive it from compiled code; any other model drives all its fits in lockstep from Python.
+Fits that meet a wall or kink stop, and go on in `hepinfer.fitting.constrained`.
 """
 
 from __future__ import annotations
@@ -13,7 +14,15 @@ import numpy as np
 
 from hepinfer.arrays import Array
 from hepinfer.compiled import allocating, copy, inner, kernel
-from hepinfer.fitting.linear import Curvature, Factor, data_diagonal, dot, prepare, solve
+from hepinfer.fitting.linear import (
+    WORTH_KEEPING,
+    Curvature,
+    Factor,
+    data_diagonal,
+    dot,
+    prepare,
+    solve,
+)
 from hepinfer.model.densities import (
     Constraints,
     constraints_constant,
@@ -22,21 +31,24 @@ from hepinfer.model.densities import (
     counts_deviance,
     counts_weight,
 )
-from hepinfer.model.template_kernel import Layout, allocate, evaluate, pull_back
+from hepinfer.model.template_kernel import Layout, Rates, allocate, evaluate, pull_back
 
 RUNNING, CONVERGED, STALLED = 0, 1, 2
 # A search that rounding stops this close to the minimum has found it.
 _CLOSE_ENOUGH = 1e-6
 # Beyond this distance from the minimum, residuals are large and say little about its curvature.
-_FAR = 3.0
-_MEMORY = 5
+FAR = 3.0
+MEMORY = 5
+# The L-BFGS updates begin within this distance, and a kink there would spoil them.
+_NEAR = 1.0
 
 
 class Search(NamedTuple):
     """The state of K minimisations. ``distance`` estimates how far the value can still fall.
 
     ``moves`` and ``changes`` hold the last steps and what they did to the gradient. They have one
-    row for each search that is under way at a time; ``walls`` counts signs of a wall or kink.
+    row for each search that is under way at a time; ``walls`` counts signs of a wall or kink,
+    and ``floored`` is a checksum of the cells that were at their floors in the last evaluation.
     """
 
     x: Array
@@ -47,6 +59,7 @@ class Search(NamedTuple):
     distance: Array
     status: Array
     walls: Array
+    floored: Array
     remembered: Array
     moves: Array
     changes: Array
@@ -72,9 +85,10 @@ def begin(
         distance=unknown.copy(),
         status=np.zeros(count, np.int64),
         walls=np.zeros(count, np.int64),
+        floored=np.zeros(count, np.int64),
         remembered=np.zeros(count, np.int64),
-        moves=np.zeros((slots, _MEMORY, size)),
-        changes=np.zeros((slots, _MEMORY + 1, size)),
+        moves=np.zeros((slots, MEMORY, size)),
+        changes=np.zeros((slots, MEMORY + 1, size)),
         low=low,
         high=high,
         free=free,
@@ -89,45 +103,85 @@ def advance(
 ) -> None:
     """Accept or shorten the step of search ``k``, given the objective at its trial point."""
     x, trial, step = search.x[k], search.trial[k], search.step[k]
-    before, length, distance = search.value[k], search.length[k], search.distance[k]
-    promised = 2.0 * length * distance
-    rounding = 1e-14 * (1.0 + abs(before))
+    before, length = search.value[k], search.length[k]
+    promised = 2.0 * length * search.distance[k]
     search.walls[k] += not value < math.inf or length < 0.05
-    if value < math.inf and (before == math.inf or value < before - 0.1 * promised + rounding):
-        _remember(search, k, gradient)
+    if acceptable(value, before, promised):
+        remember(search, k, gradient)
         copy(trial, x)
-        # The old factor has served well if the step gained about what it promised.
-        renew = before < math.inf and not (
-            length == 1.0 and 0.2 < (before - value) / promised < 0.8
-        )
-        search.value[k], length = value, 1.0
-        complete = _bounded_step(search, k, gradient, h, factor, renew or len(h.dense) > 0)
+        renew = must_renew(h, factor, value, before, promised, length)
+        search.value[k] = value
+        search.length[k] = 1.0
+        complete = _bounded_step(search, k, gradient, h, factor, renew)
         distance = 0.0
         for p in range(len(x)):
             if step[p] != 0.0:
                 distance -= 0.5 * gradient[p] * step[p]
-        no_gain = distance < _CLOSE_ENOUGH and value >= before
-        if distance < 1e-3 * search.distance[k]:  # the curvature needs no correction
-            search.remembered[k] = 0
-        search.distance[k] = distance
-        if not abs(distance) < math.inf:
-            search.status[k] = STALLED
-        elif complete and (abs(distance) < search.tolerance or no_gain):
-            if _leave_saddle(search, x, gradient, h, step):
-                search.distance[k] = 0.0
-            else:
-                search.status[k] = CONVERGED
-    elif before == math.inf or length < 1e-10 or (distance < _CLOSE_ENOUGH and length < 0.01):
+        judge(search, k, distance, complete, value >= before, gradient, h)
+    else:
+        shorten(search, k, value, promised)
+    move(search, x, step, search.length[k], trial)
+
+
+@inner
+def acceptable(value: float, before: float, promised: float) -> bool:
+    """Whether a step gained enough of what its slope ``promised`` (Armijo's condition)."""
+    rounding = 1e-14 * (1.0 + abs(before))
+    return value < math.inf and (before == math.inf or value < before - 0.1 * promised + rounding)
+
+
+@inner
+def must_renew(
+    h: Curvature, factor: Factor, value: float, before: float, promised: float, length: float
+) -> bool:
+    """Whether to factorise again. A large factor stays if its step gained about as expected."""
+    if len(h.dense) > 0 or len(factor.root) < WORTH_KEEPING:
+        return True
+    return before < math.inf and not (length == 1.0 and 0.2 < (before - value) / promised < 0.8)
+
+
+@allocating
+def judge(
+    search: Search,
+    k: int,
+    distance: float,
+    complete: bool,
+    no_gain: bool,
+    gradient: Array,
+    h: Curvature,
+) -> None:
+    """Stop search ``k`` if its new step is ``complete`` and has only a small ``distance`` to go."""
+    if distance < 1e-3 * search.distance[k]:  # the curvature needs no correction
+        search.remembered[k] = 0
+    search.distance[k] = distance
+    if not abs(distance) < math.inf:
+        search.status[k] = STALLED
+    elif complete and abs(distance) < max(search.tolerance, _CLOSE_ENOUGH * no_gain):
+        if _leave_saddle(search, search.x[k], gradient, h, search.step[k]):
+            search.distance[k] = 0.0
+        else:
+            search.status[k] = CONVERGED
+
+
+@inner
+def shorten(search: Search, k: int, value: float, promised: float) -> None:
+    """Shorten a step that gained too little, or give up."""
+    before, length, distance = search.value[k], search.length[k], search.distance[k]
+    if before == math.inf or length < 1e-10 or (distance < _CLOSE_ENOUGH and length < 0.01):
         search.status[k] = CONVERGED if abs(distance) < _CLOSE_ENOUGH else STALLED
     elif search.walls[k] > search.max_walls:
         search.status[k] = STALLED
     else:  # the minimum of the parabola through what is known
         best = 0.5 * promised / (value - before + promised) if value < math.inf else 0.3
-        length *= min(0.6, best) if best > 0.1 else 0.1
-    search.length[k] = length
+        search.length[k] *= min(0.6, best) if best > 0.1 else 0.1
+
+
+@inner
+def move(search: Search, x: Array, step: Array, length: float, trial: Array) -> None:
+    """Set ``trial`` to x + length × step, landing on a bound exactly in spite of rounding."""
     for p in range(len(x)):
         trial[p] = x[p] + length * step[p]
-        if step[p] != 0.0:  # land on a bound exactly, in spite of rounding
+        if step[p] != 0.0:
             slack = 1e-12 * abs(length * step[p])
             if trial[p] < search.low[p] + slack:
                 trial[p] = search.low[p]
@@ -136,39 +190,51 @@ def advance(
 
 
 @inner
-def _remember(search: Search, k: int, gradient: Array) -> None:
+def remember(search: Search, k: int, gradient: Array) -> None:
     """Keep the step just accepted. The last row of ``changes`` is the gradient before it."""
     moves, changes = search.moves[k % len(search.moves)], search.changes[k % len(search.moves)]
-    row, bend = search.remembered[k] % _MEMORY, 0.0
+    row, bend = search.remembered[k] % MEMORY, 0.0
     for p in range(len(gradient)):
         moves[row, p] = search.trial[k, p] - search.x[k, p]
-        changes[row, p] = gradient[p] - changes[_MEMORY, p] if moves[row, p] != 0.0 else 0.0
-        changes[_MEMORY, p] = gradient[p]
+        changes[row, p] = gradient[p] - changes[MEMORY, p] if moves[row, p] != 0.0 else 0.0
+        changes[MEMORY, p] = gradient[p]
         bend += moves[row, p] * changes[row, p]
-    useful = 1e-13 < search.distance[k] < 1.0 and bend > 0.0
+    useful = 1e-13 < search.distance[k] < _NEAR and bend > 0.0
     search.remembered[k] = search.remembered[k] + 1 if useful else 0
 
 
 @allocating
-def _direction(
+def direction(
     search: Search, k: int, gradient: Array, h: Curvature, factor: Factor, free: Array, renew: bool
 ) -> Array:
     """The Newton step, with L-BFGS updates for the cross terms that the curvature leaves out."""
     moves, changes = search.moves[k % len(search.moves)], search.changes[k % len(search.moves)]
     last, right = search.remembered[k], gradient.copy()
-    first, shares = max(0, last - _MEMORY), np.zeros(_MEMORY)
+    first, shares = max(0, last - MEMORY), np.zeros(MEMORY)
     for age in range(last - 1, first - 1, -1):
-        i = age % _MEMORY
+        i = age % MEMORY
         shares[i] = dot(moves[i], right) / dot(moves[i], changes[i])
         for p in range(len(right)):
             right[p] -= shares[i] * changes[i, p]
     step = solve(h, factor, right, free, renew)
     for age in range(first, last):
-        i = age % _MEMORY
+        i = age % MEMORY
         share = shares[i] + dot(changes[i], step) / dot(moves[i], changes[i])
         for p in range(len(right)):
             step[p] -= share * moves[i, p]
     return step
+
+
+@inner
+def hold_on_bounds(search: Search, k: int, gradient: Array, free: Array) -> None:
+    """Take from ``free`` the parameters that the gradient presses against their bounds."""
+    x, low, high = search.x[k], search.low, search.high
+    for p in range(len(x)):
+        if (x[p] <= low[p] and gradient[p] >= 0.0) or (x[p] >= high[p] and gradient[p] <= 0.0):
+            free[p] = False
+            for i in range(min(search.remembered[k], MEMORY)):
+                if search.moves[k % len(search.moves), i, p] != 0.0:
+                    search.remembered[k] = 0
 
 
 @allocating
@@ -178,29 +244,24 @@ def _bounded_step(
     """Follow the Newton step, holding parameters as they reach bounds. False if cut short."""
     x, step = search.x[k], search.step[k]
     low, high, free = search.low, search.high, search.free.copy()
-    for p in range(len(x)):
-        step[p] = 0.0
-        if (x[p] <= low[p] and gradient[p] >= 0.0) or (x[p] >= high[p] and gradient[p] <= 0.0):
-            free[p] = False
-            for i in range(min(search.remembered[k], _MEMORY)):
-                if search.moves[k % len(search.moves), i, p] != 0.0:
-                    search.remembered[k] = 0
+    step.fill(0.0)
+    hold_on_bounds(search, k, gradient, free)
     remaining, room = 1.0, np.zeros(len(x))
     for _ in range(12):
-        direction = _direction(search, k, gradient, h, factor, free, renew)
+        heading = direction(search, k, gradient, h, factor, free, renew)
         reach = remaining
         for p in range(len(x)):
             room[p] = math.inf
-            if free[p] and direction[p] != 0.0:
-                bound = high[p] if direction[p] > 0.0 else low[p]
-                room[p] = max(0.0, (bound - x[p] - step[p]) / direction[p])
+            if free[p] and heading[p] != 0.0:
+                bound = high[p] if heading[p] > 0.0 else low[p]
+                room[p] = max(0.0, (bound - x[p] - step[p]) / heading[p])
                 reach = min(reach, room[p])
         if reach < remaining and search.remembered[k]:  # the updates know nothing of bounds
             search.remembered[k] = 0
             continue
         for p in range(len(x)):
             if free[p]:
-                step[p] += reach * direction[p]
+                step[p] += reach * heading[p]
                 free[p] = room[p] > reach
         if reach == remaining:
             return True
@@ -227,7 +288,7 @@ def _leave_saddle(search: Search, x: Array, gradient: Array, h: Curvature, step:
 
 
 @inner
-def _steady(
+def steady(
     constraints: Constraints, x: Array, measured: Array, gradient: Array, diagonal: Array
 ) -> None:
     """Add the curvature with which a falling Poisson factor lands on its minimum, not beyond 0."""
@@ -235,6 +296,14 @@ def _steady(
         p = constraints.parameter[c]
         if constraints.tau[c] > 0.0 and x[p] > 0.0 and measured[c] < 10.0:
             diagonal[p] += max(gradient[p], 0.0) / x[p]
+
+
+@allocating
+def dense_curvature(matrix: Array) -> Curvature:
+    """A curvature that is all in one ``matrix``."""
+    size, none = len(matrix), np.zeros(0)
+    row_start, column = np.zeros(1, np.int64), np.zeros(0, np.uint32)
+    return Curvature(np.zeros(size), np.zeros(size), matrix, row_start, column, none, none)
 
 
 @kernel
@@ -248,16 +317,68 @@ def advance_dense(
     auxiliary: Array,
 ) -> None:
     """`advance` the searches in ``rows``, given dense curvature matrices."""
-    diagonal, bend, none = np.zeros(gradients.shape[1]), np.zeros(gradients.shape[1]), np.zeros(0)
-    row_start, column = np.zeros(1, np.int64), np.zeros(0, np.uint32)
-    factor = prepare(
-        Curvature(diagonal, bend, matrices[0], row_start, column, none, none), search.free
-    )
+    h = dense_curvature(matrices[0].copy())
+    factor = prepare(h, search.free)
     for i, k in enumerate(rows):
-        diagonal.fill(0.0)
-        _steady(constraints, search.trial[k], auxiliary[k % len(auxiliary)], gradients[i], diagonal)
-        h = Curvature(diagonal, bend, matrices[i], row_start, column, none, none)
+        load_dense(matrices[i], h)
+        measured = auxiliary[k % len(auxiliary)]
+        steady(constraints, search.trial[k], measured, gradients[i], h.diagonal)
         advance(search, k, values[i], gradients[i], h, factor)
+
+
+@inner
+def load_dense(matrix: Array, h: Curvature) -> None:
+    """Make ``matrix`` the whole of a `dense_curvature`."""
+    h.diagonal.fill(0.0)
+    for p in range(len(matrix)):
+        copy(matrix[p], h.dense[p])
+
+
+@allocating
+def template_curvature(layout: Layout, out: Rates, size: int) -> Curvature:
+    """Room for the curvature of templates, whose Jacobian is that in ``out``."""
+    weight, dense = np.zeros(len(out.rate)), np.zeros((0, 0))
+    return Curvature(
+        np.zeros(size), np.zeros(size), dense, layout.row_start, layout.column, out.jacobian, weight
+    )
+
+
+@inner
+def expand_templates(
+    layout: Layout,
+    constraints: Constraints,
+    x: Array,
+    seen: Array,
+    measured: Array,
+    far: bool,
+    out: Rates,
+    gradient: Array,
+    h: Curvature,
+) -> float:
+    """The deviance of a template model at ``x``. The last three arguments are filled."""
+    gradient.fill(0.0)
+    h.diagonal.fill(0.0)
+    h.bend.fill(0.0)
+    evaluate(layout, x, 2 - int(far), out)
+    value = counts_deviance(seen, out.rate, out.residual)
+    counts_weight(seen, out.rate, far, h.weight)
+    pull_back(layout, out.jacobian, out.residual, gradient)
+    if not far:
+        pull_back(layout, out.second, out.residual, h.bend)
+    value += constraints_deviance(constraints, x, measured, gradient, h.diagonal)
+    steady(constraints, x, measured, gradient, h.diagonal)
+    return value
+
+
+@inner
+def _passed_kink(search: Search, k: int, out: Rates) -> bool:
+    """Whether a cell has met or left its floor since the last evaluation, near the minimum."""
+    floored = 0
+    for c in range(len(out.clearance)):
+        floored += (c + 1) * (c + 1) * (out.clearance[c] < 0.0)
+    changed = floored != search.floored[k]
+    search.floored[k] = floored
+    return changed and search.distance[k] < _NEAR
 
 
 @kernel
@@ -270,10 +391,9 @@ def minimise_templates(
     patience: int,
 ) -> None:
     """Run each search on a template model for at most ``patience`` more evaluations."""
-    size, out = search.x.shape[1], allocate(layout)
-    gradient, diagonal, bend = np.zeros(size), np.zeros(size), np.zeros(size)
-    weight, dense = np.zeros(len(out.rate)), np.zeros((0, 0))
-    h = Curvature(diagonal, bend, dense, layout.row_start, layout.column, out.jacobian, weight)
+    out = allocate(layout)
+    gradient = np.zeros(search.x.shape[1])
+    h = template_curvature(layout, out, len(gradient))
     factor = prepare(h, search.free)
     for k in range(len(search.x)):
         seen, measured, x = counts[k % len(counts)], auxiliary[k % len(counts)], search.trial[k]
@@ -281,18 +401,13 @@ def minimise_templates(
             continue
         constant = counts_constant(seen) + constraints_constant(constraints, measured)
         for _ in range(patience):
-            gradient.fill(0.0)
-            diagonal.fill(0.0)
-            bend.fill(0.0)
-            far = search.distance[k] > _FAR
-            evaluate(layout, x, 2 - int(far), out)
-            value = constant + counts_deviance(seen, out.rate, out.residual)
-            counts_weight(seen, out.rate, far, weight)
-            pull_back(layout, out.jacobian, out.residual, gradient)
-            if not far:
-                pull_back(layout, out.second, out.residual, bend)
-            value += constraints_deviance(constraints, x, measured, gradient, diagonal)
-            _steady(constraints, x, measured, gradient, diagonal)
+            far = search.distance[k] > FAR
+            value = constant + expand_templates(
+                layout, constraints, x, seen, measured, far, out, gradient, h
+            )
+            if _passed_kink(search, k, out):
+                search.status[k] = STALLED
+                break
             advance(search, k, value, gradient, h, factor)
             if far and search.status[k] == CONVERGED:  # only second derivatives show a saddle
                 search.status[k] = RUNNING

@@ -9,6 +9,7 @@ import numpy as np
 
 from hepinfer.arrays import Array, doubles
 from hepinfer.model.densities import counts_batch
+from hepinfer.model.edges import Edges, walls
 from hepinfer.model.term import Term
 
 _LEAST_RATE = 1e-12
@@ -79,8 +80,8 @@ class BinnedTerm(Term):
         possible = self.predicted_bins()
         return np.where(possible, np.maximum(data, strength), data)
 
-    def rounded(self, strength: float) -> BinnedTerm:
-        return self
+    def edges(self, x: Array, data: Array) -> Edges:
+        return walls(*self.jacobian(x), count=data)
 
     def predicted_bins(self) -> Array | bool:
         """Which bins can have a positive rate."""

@@ -15,6 +15,8 @@ from hepinfer.arrays import Array
 from hepinfer.compiled import inner, kernel
 from hepinfer.model.elementary import LN2, atanh_excess, binary_exponent, log, power_of_two
 
+# Asimov data made on a wall has such counts. Their curvature would pin a fit to that wall.
+NEGLIGIBLE_COUNT = 1e-8
 _WHOLE_CONSTANTS = np.array([math.lgamma(n + 1) + n - n * math.log(n or 1) for n in range(1001)])
 
 
@@ -80,7 +82,7 @@ def counts_weight(counts: Array, rates: Array, far: bool | np.bool_, weight: Arr
     """
     for b in range(len(counts)):
         count, rate = counts[b], rates[b]
-        if count == 0.0:
+        if count < NEGLIGIBLE_COUNT:
             weight[b] = (1.0 if far else 1e-3) / (rate + 0.01)
         else:
             weight[b] = 1.0 / rate if far else count / rate**2

@@ -16,6 +16,7 @@ from hepinfer.arrays import Array, doubles
 from hepinfer.errors import InputError, nearest
 from hepinfer.model.checks import check
 from hepinfer.model.data import Data
+from hepinfer.model.edges import Edges, joined
 from hepinfer.model.parameters import Parameter
 from hepinfer.model.specification import Specification
 from hepinfer.model.term import Term
@@ -179,15 +180,6 @@ class Model:
                 vars(model).pop("observed", None)
         return model
 
-    def rounded(self, strength: float) -> Model:
-        """The model with its kinks rounded off, or itself if it has none."""
-        terms = tuple(term.rounded(strength) for term in self.terms)
-        if all(map(operator.is_, terms, self.terms)):
-            return self
-        model = copy.copy(self)
-        vars(model).update(terms=terms)
-        return model
-
     def point(self, values: Mapping[str, float]) -> Array:
         """The start point with some ``values`` replaced."""
         x = self.start.copy()
@@ -238,6 +230,13 @@ class Model:
                 block = term.hessian(point[columns], part, steps[columns])
                 matrix[k][np.ix_(columns, columns)] += block
         return matrix
+
+    def edges(self, x: Array, data: Data | None = None) -> Edges:
+        """The walls and kinks that the terms declare, linearised at each point."""
+        x, data = self._batch(x, data)
+        pieces = self._pieces(data)
+        parts = [term.edges(x.take(columns, axis=1), part) for term, columns, part in pieces]
+        return joined(parts, self.columns)
 
     def corner_curvature(self, x: Array) -> Array:
         """What stands in for `hessian` at a best fit on a wall or kink, shape (P, P)."""

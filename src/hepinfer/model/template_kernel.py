@@ -34,11 +34,11 @@ class Layout(NamedTuple):
     shift_start: Array
     log_morph: Array
     floor: Array
+    kinked: Array  # whether variations can take a cell to the floor at a finite slope
     nominal_sum: Array  # to renormalise to, or 0
     # by cell, and by per-bin modifier
     nominal: Array
     error: Array
-    floor_width: Array  # over which the corner at the floor is rounded; 0 in the exact model
     local_start: Array
     local_slot: Array
     local_adds: Array
@@ -72,7 +72,8 @@ class Rates(NamedTuple):
     variance: Array
     variance_slope: Array
     gain: Array
-    corner: Array
+    clearance: Array  # of a morphed cell above its floor, before it is raised to that
+    lever: Array  # the derivative of a cell's yield by its morphed value, at a fixed sum
     variation: Array  # rows: θ, its smoothed size and that one's two derivatives
     factor: Array  # rows: the polynomial part, two derivatives, and the exponent
     by_slot: Array
@@ -93,6 +94,7 @@ def allocate(layout: Layout) -> Rates:
         np.zeros(bins),
         np.zeros(bins),
         np.zeros(entries),
+        np.zeros(cells),
         np.zeros(cells),
         np.zeros(cells),
         np.zeros((4, len(layout.variation_slot))),
@@ -173,22 +175,10 @@ def _normalisation(layout: Layout, sample: int, factor: Array) -> tuple[float, f
 
 
 @inner
-def _keep_above(floor: float, width: float, c: int, out: Rates) -> None:
-    """Raise a cell to the floor, along a parabola within ``width`` of it."""
-    rise, corner = out.cell[c] - floor + width, 0.0
-    if rise < 0.0:
-        out.cell[c], out.gain[c] = floor, 0.0
-    elif rise < 2 * width:
-        corner = 0.5 / width
-        out.cell[c], out.gain[c] = floor + corner * rise**2 / 2, corner * rise
-    out.corner[c] = corner
-
-
-@inner
 def _morph(layout: Layout, sample: int, order: int, out: Rates) -> float:
     """Morph a sample into ``out.cell`` and return the scale that renormalises it.
 
-    ``out.gain`` and ``out.corner`` receive each cell's two derivatives by its summed shifts, and
+    ``out.gain`` receives each cell's derivative by its summed shifts, and
     ``out.by_slot[:, 1]`` the derivatives of the logarithm of the sample's sum.
     """
     cells, variations = span(layout.cell_start, sample), span(layout.variation_start, sample)
@@ -205,7 +195,11 @@ def _morph(layout: Layout, sample: int, order: int, out: Rates) -> float:
             out.cell[c] = out.gain[c] = math.exp(out.cell[c])
     if layout.floor[sample] > -math.inf:
         for c in cells:
-            _keep_above(layout.floor[sample], layout.floor_width[c], c, out)
+            if layout.kinked[sample]:
+                out.clearance[c] = out.cell[c] - layout.floor[sample]
+            if out.cell[c] < layout.floor[sample]:
+                out.cell[c] = layout.floor[sample]
+                out.gain[c] = 0.0
     if layout.nominal_sum[sample] == 0.0:
         return 1.0
     total = 0.0
@@ -243,14 +237,15 @@ def _add_sample(layout: Layout, sample: int, x: Array, order: int, out: Rates) -
         out.cell[c] = norm * gamma * base
         out.rate[b] += out.cell[c]
         if order > 0:
-            gain, corner = gamma * scale * out.gain[c], gamma * scale * out.corner[c]
+            gain = gamma * scale * out.gain[c]
+            out.lever[c] = norm * gamma * scale
             for v in variations:
                 slot = variation_slot[v]
                 shift = odd[at] + even[at] * variation[2, v]
                 slope = gain * shift - gamma * morphed * by_slot[slot, 1]
                 jacobian[row + slot] += norm * slope
                 if order > 1:
-                    bend = norm * (gain * even[at] * variation[3, v] + corner * shift**2)
+                    bend = norm * gain * even[at] * variation[3, v]
                     second[row + slot] += bend + 2 * slope * by_slot[slot, 0]
                 at += np.uint64(1)
             for f in factors:

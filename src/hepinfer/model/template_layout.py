@@ -30,12 +30,11 @@ _REAL = {
     "odd_shift",
     "even_shift",
     "variation_steepness",
-    "floor_width",
     "factor_reach",
     "odd_exponent",
     "even_exponent",
 }
-_FLAGS = {"log_morph", "local_adds"}
+_FLAGS = {"log_morph", "kinked", "local_adds"}
 # Unsigned indices spare the kernel its checks for negative ones.
 _UNSIGNED = {"column", "local_slot", "factor_parameter", "factor_slot", "variation_slot"}
 _UNSIGNED |= {"variation_parameter", "chain_source", "chain_target", "chain_slope"}
@@ -43,10 +42,7 @@ _LOG_OF_ZERO = -999.0
 
 
 def flatten(channels: Sequence[Channel], derived: Derived) -> Layout:
-    """The layout of ``channels`` for the extended points of ``derived``.
-
-    Its ``floor_width`` is how far the variations move each cell, for the caller to scale.
-    """
+    """The layout of ``channels`` for the extended points of ``derived``."""
     builder = _Builder(derived)
     for channel in channels:
         builder.add_channel(channel)
@@ -136,9 +132,8 @@ class _Builder:
         lists["cell_start"].append(bins)
         lists["nominal"].append(nominal)
         lists["error"].append(np.zeros(bins) if sample.errors is None else sample.errors)
-        cornered = sample.floor is not None and not sample.log_morph
-        spread = np.sqrt((((up - nominal) ** 2 + (down - nominal) ** 2).T * scale**2).sum(axis=1))
-        lists["floor_width"].append(spread * cornered)
+        has_corner = sample.floor is not None and not sample.log_morph
+        lists["kinked"].append(has_corner and len(variations) > 0)
         lists["log_morph"].append(sample.log_morph)
         lists["floor"].append(-np.inf if sample.floor is None else sample.floor)
         lists["nominal_sum"].append(sample.nominal.sum() if sample.renormalise else 0.0)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -13,8 +12,10 @@ from hepinfer.arrays import Array, doubles
 from hepinfer.model.binned import BinnedTerm, Region
 from hepinfer.model.densities import counts_batch
 from hepinfer.model.derived import Derived
+from hepinfer.model.edges import Edges
 from hepinfer.model.linearity import curved_in_factors
 from hepinfer.model.specification import Channel, parameter_names
+from hepinfer.model.template_edges import edges_batch, empty_edges
 from hepinfer.model.template_kernel import likelihood_batch, rates_batch
 from hepinfer.model.template_layout import flatten
 
@@ -36,9 +37,8 @@ class Templates(BinnedTerm):
         self._channels, self._formulas = channels, formulas
         self.derived = Derived(parameter_names(channels), formulas, leading)
         self.names = self.derived.names
-        layout = flatten(channels, self.derived)
-        self._spread = layout.floor_width
-        self.layout = layout._replace(floor_width=np.zeros_like(self._spread))
+        self.layout = layout = flatten(channels, self.derived)
+        self.has_kinks = bool(layout.kinked.any())
         self.observed = doubles(np.concatenate([channel.observed for channel in channels]))
         self.blinded = tuple(channel.name for channel in channels if channel.blinded)
         ends = np.cumsum([0] + [len(channel.observed) for channel in channels]).tolist()
@@ -85,12 +85,11 @@ class Templates(BinnedTerm):
             first = last
         return found
 
-    def rounded(self, strength: float) -> Templates:
-        if not self._spread.any():
-            return self
-        term = copy.copy(self)
-        term.layout = self.layout._replace(floor_width=self._spread * max(strength, 1e-4))
-        return term
+    def edges(self, x: Array, data: Array) -> Edges:
+        edges = empty_edges(self.layout, len(x))
+        edges_batch(self.layout, self.derived.extend(x), doubles(data), edges)
+        # The entries of formulas are 0, having been passed on to their parameters.
+        return edges._replace(column=np.where(edges.column < len(self.names), edges.column, 0))
 
     def predicted_bins(self) -> Array:
         return self._predicted

@@ -9,6 +9,7 @@ import numpy as np
 
 from hepinfer.arrays import Array
 from hepinfer.errors import InputError
+from hepinfer.model.edges import Edges, walls
 
 
 class Term(abc.ABC):
@@ -33,6 +34,8 @@ class Term(abc.ABC):
         Whether derivatives at hundreds of points are cheap, so that a scan can fit at each.
     wall
         Why a best fit at which ln L still has a slope has no valid errors, and the remedy.
+    has_kinks
+        Whether some of its `edges` are kinks, which a fit could pass without noticing.
     """
 
     names: tuple[str, ...]
@@ -41,6 +44,7 @@ class Term(abc.ABC):
     blinded: tuple[str, ...] = ()
     quick = False
     wall = ""
+    has_kinks = False
 
     @abc.abstractmethod
     def log_likelihood(self, x: Array, data: Array) -> Array:
@@ -131,9 +135,12 @@ class Term(abc.ABC):
         """Data whose fit keeps off the edge of the possible; ``data`` as strength → 0."""
         return data
 
-    def rounded(self, strength: float) -> Term:
-        """The term with its kinks rounded off; itself as strength → 0."""
-        return self
+    def edges(self, x: Array, data: Array) -> Edges:
+        """The walls and kinks of ln L, which fits treat as constraints; by default none.
+
+        They are asked for at impossible points too, to find the way back.
+        """
+        return walls(np.zeros((len(x), 0)), np.zeros((len(x), 0, x.shape[1])))
 
     def _slope(self, x: Array, data: Array) -> Array:
         value, gradient = self.gradient(x, data)

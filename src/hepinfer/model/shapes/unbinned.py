@@ -12,9 +12,11 @@ import numpy as np
 from hepinfer.arrays import Array, doubles
 from hepinfer.model.data import Data
 from hepinfer.model.densities import events_batch
+from hepinfer.model.edges import Edges, walls
 from hepinfer.model.model import Model
 from hepinfer.model.shapes.base import Sloped
 from hepinfer.model.shapes.binned import BinnedShapes
+from hepinfer.model.shapes.dips import check_points, descend, dips
 from hepinfer.model.shapes.mixture import (
     PIECE,
     Prediction,
@@ -35,6 +37,10 @@ _TOLERANCE = 1e-11
 _MISSED = 2.0
 _FEWEST_PANELS, _STORED_ERROR = 4096, 1e-5
 _SUMMARY_ORDER, _SUMMARY_ERROR, _NARROWER = 8, 1e-6, 0.75
+# The range is cut into so many stretches, and the lowest density in each is a wall.
+_STRETCHES = 32
+# A density that only touches 0 may round to this many events below it, over the whole range.
+_ROUNDING = 1e-12
 
 
 class UnbinnedShapes(ShapeTerm):
@@ -60,6 +66,8 @@ class UnbinnedShapes(ShapeTerm):
         self._rules = [spectrum.rule(c, self._coarse, _TOLERANCE) for c in spectrum.components]
         self.fine_edges = resolving_edges(spectrum)
         self._centres = (self.fine_edges[1:] + self.fine_edges[:-1]) / 2
+        jumps = spectrum.edges if spectrum.templates else np.zeros(0)
+        self._checked = check_points(self.fine_edges, jumps)
         self._resolved = round(np.ptp(spectrum.span) / np.diff(self.fine_edges).min())
         shapes = [component.shape for component in spectrum.components]
         self._positive = not spectrum.templates and all(shape.positive for shape in shapes)
@@ -81,13 +89,15 @@ class UnbinnedShapes(ShapeTerm):
         counts = np.histogram(values, edges, weights=weights)[0]
         return BinnedShapes(self.spectrum, edges, counts, bool(self.blinded))
 
-    def _predict(self, x: Array, at: Array, sloped: bool = False) -> Prediction:
+    def _predict(
+        self, x: Array, at: Array, sloped: bool = False, *, at_events: bool = True
+    ) -> Prediction:
         """Events per unit of the variable ``at`` (1 or K, N) values."""
-        portion, spread = functools.partial(self._portion, at), functools.partial(self._spread, at)
-        return self.mixture.predict(x, portion, spread, sloped)
+        portion = functools.partial(self._portion, at, at_events)
+        return self.mixture.predict(x, portion, functools.partial(self._spread, at), sloped)
 
     def _portion(
-        self, at: Array, i: int, arguments: Sequence[Array], wanted: Sequence[int]
+        self, at: Array, at_events: bool, i: int, arguments: Sequence[Array], wanted: Sequence[int]
     ) -> tuple[Sloped, Sloped]:
         shape, rule = self.spectrum.components[i].shape, self._rules[i]
         density = shape.density(at, arguments, wanted)
@@ -95,6 +105,8 @@ class UnbinnedShapes(ShapeTerm):
             return density, totals(shape.integrals(self._coarse, arguments, wanted))
         heights, slopes = shape.density(rule.nodes[None], arguments, wanted)
         area, slopes = totals((rule.integrate(heights), [rule.integrate(s) for s in slopes]))
+        if not at_events:
+            return density, (area, slopes)
         # A spike on an event but between the nodes would count in Σ ln f and not in ∫f, and so
         # trap a fit. Such a point has no likelihood.
         missed = density[0].max(axis=1, initial=0.0) > _MISSED * heights.max(axis=1)
@@ -164,11 +176,33 @@ class UnbinnedShapes(ShapeTerm):
         return self.binned()
 
     def _negative(self, x: Array) -> Array:
-        """Whether the density is negative somewhere between the events."""
-        at = self._centres[None]
-        batches = pieces(x, at, at.size)
-        lowest = [self._predict(x[rows], at).events().min(axis=1) for rows, _ in batches]
-        return np.concatenate(lowest) < 0
+        """Whether the density is negative anywhere in the range."""
+        heights = self._lowest(x)[1]
+        return np.fmin.reduce(heights, axis=1) * np.ptp(self.spectrum.span) < -_ROUNDING
+
+    def _lowest(self, x: Array) -> tuple[Array, Array]:
+        """Places that include the density's minima near or below 0, and the density there."""
+
+        def density(rows: Array, at: Array) -> Array:
+            batches = pieces(x[rows], at, at.shape[1])
+            found = [self._predict(x[rows[part]], own, at_events=False) for part, own in batches]
+            return np.concatenate([each.events() for each in found])
+
+        heights = density(np.arange(len(x)), self._checked[None])
+        return descend(density, self._checked, heights, dips(self._checked, heights))
+
+    @np.errstate(all="ignore")
+    def edges(self, x: Array, data: Array) -> Edges:
+        places, heights = self._lowest(x)
+        heights = np.nan_to_num(heights, nan=np.inf)
+        stretches = np.array_split(np.arange(places.shape[1]), _STRETCHES)
+        lowest = np.column_stack([part[heights[:, part].argmin(axis=1)] for part in stretches])
+        # A minimum moves with the parameters, but that changes its height only at second order.
+        found = self._predict(x, np.take_along_axis(places, lowest, 1), True, at_events=False)
+        length = np.ptp(self.spectrum.span)
+        gap = length * found.events()
+        gap[(gap < 0) & (gap >= -_ROUNDING)] = 0.0
+        return walls(gap, length * found.slopes().swapaxes(1, 2))
 
     @np.errstate(all="ignore")
     def expected(self, x: Array) -> Array:

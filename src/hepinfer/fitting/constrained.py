@@ -1,0 +1,406 @@
+"""Newton steps that treat walls and kinks as constraints: sequential quadratic programming.
+
+Fits come here when plain steps meet an edge, so most models never compile this. A trial point
+that is impossible, or that a curved edge has spoilt, is projected back before its step is
+shortened: the second-order correction of Nocedal and Wright, Numerical Optimization, 15.6.
+The same projection makes an impossible start possible.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.compiled import allocating, copy, inner, kernel, span
+from hepinfer.fitting.linear import Curvature, Factor, data_diagonal, dot, prepare
+from hepinfer.fitting.newton import (
+    CONVERGED,
+    FAR,
+    MEMORY,
+    RUNNING,
+    Search,
+    acceptable,
+    dense_curvature,
+    direction,
+    expand_templates,
+    hold_on_bounds,
+    judge,
+    load_dense,
+    move,
+    must_renew,
+    remember,
+    shorten,
+    steady,
+    template_curvature,
+)
+from hepinfer.fitting.quadratic import (
+    Programme,
+    Rows,
+    add_row,
+    most_violated,
+    new_programme,
+    refine,
+    satisfy,
+)
+from hepinfer.model.densities import (
+    NEGLIGIBLE_COUNT,
+    Constraints,
+    constraints_constant,
+    constraints_deviance,
+    counts_constant,
+)
+from hepinfer.model.edges import Edges
+from hepinfer.model.template_edges import fill_edges
+from hepinfer.model.template_kernel import Layout, allocate
+
+# Steps stop this many events short of a wall, so that rounding cannot carry them past it.
+_HAIR = 1e-11
+# One step leaves a bin that has data at least this share of its rate, or else of its count.
+_KEPT_SHARE = 0.1
+# Projections of one trial point before its step is shortened, and of an impossible start.
+_CORRECTIONS, _RESTORATIONS = 4, 30
+
+
+class Holding(NamedTuple):
+    """What each search that is under way knows of the edges, beside its `Search`."""
+
+    # For a wall, its multiplier. For a kink, how far the step counts on its negative side, from
+    # 0 to 1; between the two, the step ends on the kink.
+    hold: Array
+    metric: Array  # the diagonal of the curvature, in which projections are shortest
+    promise: Array  # the gain of the whole step, to first order
+    projections: Array  # of the present trial point
+
+
+def begin(search: Search, edges: Edges) -> Holding:
+    """The state of searches that have not met an edge yet."""
+    slots, _, size = search.moves.shape
+    return Holding(
+        hold=np.zeros((slots, len(edges.row_start) - 1)),
+        metric=np.zeros((slots, size)),
+        promise=np.zeros(len(search.x)),
+        projections=np.zeros(len(search.x), np.int64),
+    )
+
+
+class _Point(NamedTuple):
+    """The edges at one trial point, and what its search held at the last."""
+
+    rows: Rows
+    gap: Array
+    cost: Array
+    count: Array
+    hold: Array
+    metric: Array
+
+
+@kernel
+def advance(
+    search: Search,
+    holding: Holding,
+    k: int,
+    value: float,
+    gradient: Array,
+    h: Curvature,
+    factor: Factor,
+    edges: Edges,
+    row: int,
+) -> None:
+    """Accept, project or shorten the step of search ``k``, whose edges are those of ``row``."""
+    slot = k % len(holding.hold)
+    rows = (edges.row_start, edges.column, edges.slope[row])
+    point = _Point(
+        rows, edges.gap[row], edges.cost[row], edges.count[row], holding.hold[slot],
+        holding.metric[slot],
+    )  # fmt: skip
+    x, trial, step = search.x[k], search.trial[k], search.step[k]
+    before, length = search.value[k], search.length[k]
+    promised = length * holding.promise[k]
+    accepted = acceptable(value, before, promised)
+    restoring = before == math.inf
+    free, renew = search.free.copy(), False
+    if accepted:
+        renew = must_renew(h, factor, value, before, promised, length)
+        _accept(search, k, gradient, h, point, free)
+        search.value[k] = value
+    elif restoring:
+        _metric_of_edges(point, h.diagonal)
+    allowed = _RESTORATIONS if restoring else _CORRECTIONS if value == math.inf else length == 1.0
+    if accepted or holding.projections[k] < allowed:
+        programme = new_programme(len(point.gap), len(x))
+        _set_bounds(programme, search, trial, point.metric, free)
+        _set_edges(programme, point, trial, free)
+        if not accepted:
+            _aim_projection(programme, point, restoring, holding.projections[k], length == 1.0)
+        found, solved = _solve(
+            programme, point, search, k, gradient, h, factor, free, renew, accepted
+        )
+        if accepted:
+            copy(found, step)
+            _conclude(search, holding, k, programme, point, gradient, h, solved, value >= before)
+        elif 0.0 < dot(found, found) < math.inf:
+            holding.projections[k] += 1
+            move(search, trial, found, 1.0, trial)
+            return
+    if not accepted:
+        shorten(search, k, value, promised)
+    holding.projections[k] = 0
+    move(search, x, step, search.length[k], trial)
+
+
+@allocating
+def _accept(
+    search: Search, k: int, gradient: Array, h: Curvature, point: _Point, free: Array
+) -> None:
+    """Move to the trial point, and take from ``free`` the parameters that press on a bound."""
+    if search.value[k] == math.inf:
+        point.hold.fill(0.0)
+        for i in range(len(point.gap)):
+            point.hold[i] = point.gap[i] < 0.0
+    lagrangian = gradient.copy()
+    _subtract_holds(point, lagrangian)
+    remember(search, k, lagrangian)
+    copy(search.trial[k], search.x[k])
+    search.length[k] = 1.0
+    hold_on_bounds(search, k, lagrangian, free)
+    stiffness = data_diagonal(h)
+    for p in range(len(free)):
+        total = abs(stiffness[p]) + h.diagonal[p]
+        point.metric[p] = total if 0.0 < total < math.inf else 1.0
+
+
+@inner
+def _subtract_holds(point: _Point, gradient: Array) -> None:
+    """Turn the gradient into the Lagrangian's, which is smooth where the point passes a kink."""
+    for i in range(len(point.gap)):
+        force = point.hold[i]
+        if point.cost[i] < math.inf:
+            force = (force - (point.gap[i] < 0.0)) * point.cost[i]
+        if force != 0.0:
+            add_row(point.rows, i, -force, gradient)
+
+
+@inner
+def _metric_of_edges(point: _Point, constraints: Array) -> None:
+    """At an impossible point, weigh the parameters as if each wall were a measured rate."""
+    row_start, column, slope = point.rows
+    for p in range(len(constraints)):
+        point.metric[p] = constraints[p] if 0.0 < constraints[p] < math.inf else 0.0
+    for i in range(len(point.gap)):
+        if point.cost[i] == math.inf:
+            variance = 1.0 + abs(point.gap[i]) + point.count[i]
+            for e in span(row_start, i):
+                point.metric[column[e]] += slope[e] ** 2 / variance
+    for p in range(len(constraints)):
+        if not 0.0 < point.metric[p] < math.inf:
+            point.metric[p] = 1.0
+
+
+@inner
+def _set_bounds(programme: Programme, search: Search, x: Array, metric: Array, free: Array) -> None:
+    first = len(programme.slack) - 2 * len(x)
+    for i in range(first, len(programme.slack)):
+        p = (i - first) >> 1
+        programme.slack[i] = search.high[p] - x[p] if (i - first) & 1 else x[p] - search.low[p]
+        programme.scale[i] = 1.0 / math.sqrt(metric[p])
+        programme.tolerance[i] = 1e-13 * programme.scale[i]
+        if free[p] and programme.slack[i] < math.inf:
+            programme.most[i] = math.inf
+
+
+@inner
+def _set_edges(programme: Programme, point: _Point, x: Array, free: Array) -> None:
+    """The edges as constraints of a Newton step. A concave kink is none: it only helps."""
+    row_start, column, slope = point.rows
+    for i in range(len(point.gap)):
+        gap, cost, count = point.gap[i], point.cost[i], point.count[i]
+        variance = magnitude = 0.0
+        for e in span(row_start, i):
+            magnitude += abs(slope[e] * x[column[e]])
+            if free[column[e]]:
+                variance += slope[e] ** 2 / point.metric[column[e]]
+        hair = _HAIR + 1e-14 * magnitude
+        programme.slack[i] = gap
+        programme.scale[i] = math.sqrt(variance)
+        programme.tolerance[i] = 0.1 * hair
+        if not (0.0 < variance < math.inf and cost > 0.0):
+            continue
+        if cost < math.inf and gap < 0.0:
+            programme.least[i] = -cost
+        else:
+            programme.most[i] = cost
+        if cost == math.inf:
+            aim = max(hair, count) if gap < 0.0 else min(max(hair, count), gap)
+            programme.slack[i] -= aim if count < NEGLIGIBLE_COUNT else _KEPT_SHARE * aim
+
+
+@inner
+def _aim_projection(
+    programme: Programme, point: _Point, restoring: bool, attempt: int, whole_step: bool
+) -> None:
+    """Change the constraints of a step into those of the shortest way back to the edges."""
+    for i in range(len(point.gap)):
+        if programme.least[i] == programme.most[i]:
+            continue
+        gap, hold, is_wall = point.gap[i], point.hold[i], point.cost[i] == math.inf
+        held = whole_step and not restoring and hold > 0.0 and (is_wall or hold < 1.0)
+        if is_wall and restoring:
+            # Well inside at first; less so if the walls leave no room for that.
+            room = max(_KEPT_SHARE * point.count[i], 0.01) * 0.5**attempt
+            programme.slack[i] = gap - (min(room, gap) if gap > 0.0 else room)
+        elif is_wall and gap < 0.0:  # a curved wall recedes as the point nears it
+            programme.slack[i] += 0.02 * gap
+        elif held:
+            programme.least[i], programme.most[i] = -math.inf, math.inf
+            if is_wall:
+                programme.slack[i] = 0.98 * max(gap - 10.0 * programme.tolerance[i], 0.0)
+        elif not is_wall:
+            programme.least[i] = programme.most[i] = 0.0
+
+
+@allocating
+def _solve(
+    programme: Programme,
+    point: _Point,
+    search: Search,
+    k: int,
+    gradient: Array,
+    h: Curvature,
+    factor: Factor,
+    free: Array,
+    renew: bool,
+    is_step: bool,
+) -> tuple[Array, bool]:
+    """The Newton step, or else the projection, and whether it meets all the constraints."""
+    step, right = np.zeros(len(free)), gradient.copy()
+    new = -1
+    for _ in range(100 + 2 * len(programme.slack)):
+        if is_step:
+            response = direction(search, k, right, h, factor, free, renew and new < 0)
+        else:
+            response = np.zeros(len(free))
+            for p in range(len(free)):
+                if free[p] and new >= 0:
+                    response[p] = -right[p] / point.metric[p]
+        if new < 0:
+            step = response
+        else:
+            satisfy(programme, point.rows, new, response, step)
+            refine(programme, point.rows, step)
+        new = most_violated(programme, point.rows, step)
+        if new < 0:
+            break
+        right.fill(0.0)
+        add_row(point.rows, new, -1.0, right)
+    first = len(point.gap)
+    for i in range(first, len(programme.slack)):  # land on bounds exactly
+        if programme.is_active[i]:
+            step[(i - first) >> 1] = programme.slack[i] if (i - first) & 1 else -programme.slack[i]
+    return step, new < 0
+
+
+@allocating
+def _conclude(
+    search: Search,
+    holding: Holding,
+    k: int,
+    programme: Programme,
+    point: _Point,
+    gradient: Array,
+    h: Curvature,
+    solved: bool,
+    no_gain: bool,
+) -> None:
+    """Keep the multipliers of the new step, and stop if it has nothing to gain."""
+    x, step = search.x[k], search.step[k]
+    lagrangian = gradient.copy()
+    to_edges = 0.0  # the gain of going as far as the edges
+    for i in range(len(programme.slack)):
+        if programme.multiplier[i] != 0.0:
+            add_row(point.rows, i, -programme.multiplier[i], lagrangian)
+            to_edges += programme.multiplier[i] * programme.slack[i]
+    along_edges = 0.0
+    for p in range(len(x)):
+        if step[p] != 0.0:
+            along_edges -= 0.5 * lagrangian[p] * step[p]
+    for i in range(len(point.gap)):
+        multiplier, cost = programme.multiplier[i], point.cost[i]
+        if cost < math.inf:
+            point.hold[i] = (point.gap[i] < 0.0) + (multiplier / cost if cost > 0.0 else 0.0)
+        else:
+            point.hold[i] = multiplier if point.count[i] < NEGLIGIBLE_COUNT else 0.0
+    last = search.changes[k % len(search.changes), MEMORY]
+    copy(gradient, last)
+    _subtract_holds(point, last)
+    for p in range(len(x)):  # the new multipliers may release a parameter from its bound
+        inwards = -last[p] if x[p] <= search.low[p] else last[p] if x[p] >= search.high[p] else 0.0
+        was_held = programme.most[len(point.gap) + 2 * p + (x[p] > search.low[p])] == 0.0
+        if search.free[p] and was_held and inwards > 1e-6 * math.sqrt(point.metric[p]):
+            solved = False
+    holding.promise[k] = 2.0 * along_edges + to_edges
+    judge(search, k, along_edges + to_edges, solved, no_gain, last, h)
+    if search.distance[k] == 0.0:
+        holding.promise[k] = 0.0
+
+
+@kernel
+def advance_dense(
+    search: Search,
+    holding: Holding,
+    rows: Array,
+    values: Array,
+    gradients: Array,
+    matrices: Array,
+    edges: Edges,
+    constraints: Constraints,
+    auxiliary: Array,
+) -> None:
+    """`advance` the searches in ``rows``, given dense curvature matrices and their edges."""
+    h = dense_curvature(matrices[0].copy())
+    factor = prepare(h, search.free)
+    for i, k in enumerate(rows):
+        load_dense(matrices[i], h)
+        trial, measured = search.trial[k], auxiliary[k % len(auxiliary)]
+        if values[i] < math.inf:
+            steady(constraints, trial, measured, gradients[i], h.diagonal)
+        else:  # the metric of a projection starts from the constraints
+            constraints_deviance(constraints, trial, measured, gradients[i], h.diagonal)
+        advance(search, holding, k, values[i], gradients[i], h, factor, edges, i)
+
+
+@kernel
+def minimise_templates(
+    search: Search,
+    holding: Holding,
+    layout: Layout,
+    edges: Edges,
+    constraints: Constraints,
+    counts: Array,
+    auxiliary: Array,
+    patience: int,
+) -> None:
+    """Run each search on a template model for at most ``patience`` more evaluations."""
+    out = allocate(layout)
+    gradient = np.zeros(search.x.shape[1])
+    row = len(edges.gap) - 1
+    h = template_curvature(layout, out, len(gradient))
+    factor = prepare(h, search.free)
+    for k in range(len(search.x)):
+        seen, measured = counts[k % len(counts)], auxiliary[k % len(counts)]
+        if search.status[k] != RUNNING:
+            continue
+        constant = counts_constant(seen) + constraints_constant(constraints, measured)
+        for _ in range(patience):
+            far = search.distance[k] > FAR
+            value = constant + expand_templates(
+                layout, constraints, search.trial[k], seen, measured, far, out, gradient, h
+            )
+            fill_edges(layout, out, seen, edges, row)
+            advance(search, holding, k, value, gradient, h, factor, edges, row)
+            if far and search.status[k] == CONVERGED:  # only second derivatives show a saddle
+                search.status[k] = RUNNING
+            if search.status[k] != RUNNING:
+                break

@@ -1,0 +1,78 @@
+"""The edges of a template model: a wall for each bin, then a kink for each cell with a floor."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.compiled import copy, inner, kernel, span
+from hepinfer.model.densities import counts_deviance
+from hepinfer.model.edges import Edges
+from hepinfer.model.template_kernel import Layout, Rates, allocate, evaluate
+
+
+def empty_edges(layout: Layout, points: int) -> Edges:
+    """Room for the edges at so many ``points``."""
+    lengths, columns = [np.diff(layout.row_start)], [layout.column]
+    for sample in np.flatnonzero(layout.kinked):
+        cells = layout.cell_start[sample + 1] - layout.cell_start[sample]
+        moving = layout.variation_parameter[slice(*layout.variation_start[sample : sample + 2])]
+        lengths.append(np.full(cells, len(moving)))
+        columns.append(np.tile(moving, cells))
+    row_start = np.append(0, np.cumsum(np.concatenate(lengths)))
+    shape = (points, len(row_start) - 1)
+    return Edges(
+        row_start=row_start,
+        column=np.concatenate(columns),
+        gap=np.zeros(shape),
+        slope=np.zeros((points, row_start[-1])),
+        cost=np.full(shape, np.inf),
+        count=np.zeros(shape),
+    )
+
+
+@inner
+def fill_edges(layout: Layout, out: Rates, counts: Array, edges: Edges, point: int) -> None:
+    """Write the edges of the evaluation in ``out``, with its residuals, as those of ``point``."""
+    gap, slope, cost = edges.gap[point], edges.slope[point], edges.cost[point]
+    edge, entry = len(counts), len(out.jacobian)
+    copy(out.rate, gap[:edge])
+    copy(counts, edges.count[point, :edge])
+    copy(out.jacobian, slope[:entry])
+    for sample in range(len(layout.first_bin)):
+        if not layout.kinked[sample]:
+            continue
+        cells = span(layout.cell_start, sample)
+        first = edge
+        b = layout.first_bin[sample]
+        at = layout.shift_start[sample]
+        total = pull = 0.0
+        for c in cells:
+            gap[edge] = out.clearance[c]
+            cost[edge] = out.residual[b] * out.lever[c]
+            morphed = layout.floor[sample] + max(gap[edge], 0.0)
+            total += morphed
+            pull += cost[edge] * morphed
+            for v in span(layout.variation_start, sample):
+                slope[entry] = layout.odd_shift[at] + layout.even_shift[at] * out.variation[2, v]
+                entry += 1
+                at += 1
+            edge += 1
+            b += 1
+        # What one cell of a renormalised sample gains, all its cells lose in proportion.
+        shared = pull / total if layout.nominal_sum[sample] != 0.0 else 0.0
+        for i in range(first, edge):
+            cost[i] = cost[i] - shared if abs(cost[i] - shared) < math.inf else 0.0
+
+
+@kernel
+def edges_batch(layout: Layout, x: Array, counts: Array, edges: Edges) -> None:
+    """Fill ``edges`` for K points and 1 or K rows of counts."""
+    out = allocate(layout)
+    for k in range(len(x)):
+        row = counts[k % len(counts)]
+        evaluate(layout, x[k], 1, out)
+        counts_deviance(row, out.rate, out.residual)
+        fill_edges(layout, out, row, edges, k)
