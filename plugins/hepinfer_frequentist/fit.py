@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
-from iminuit import Minuit
 
 from hepinfer.arrays import Array
 from hepinfer.errors import InputError, NoAnswerError
-from hepinfer.fitting.minuit import Confirmation, bounded_minuit, confirm, migrad
-from hepinfer.fitting.profile import best_fit
+from hepinfer.fitting.minuit import Confirmation, confirm
+from hepinfer.fitting.profile import Profile, best_fit
 from hepinfer.fitting.summary import fit_result
 from hepinfer.model.model import Model
 from hepinfer.normal import sigmas
-from hepinfer.results.fit import Contour, Fit
+from hepinfer.results.fit import Fit
+from hepinfer_frequentist.contour import contour
 from hepinfer_frequentist.hypothesis import no_asimov
 from hepinfer_frequentist.options import FitOptions
 
@@ -25,33 +27,24 @@ def fit(model: Model, options: FitOptions) -> Fit:
     if options.contour and len(set(options.contour)) != 2:
         raise InputError("A contour needs two parameters. Give --contour once for each.")
     found = confirm(model, best_fit(model, tolerance=1e-18).x[0])
-    minos, contour = {}, None
-    if options.minos or options.contour:
-        errors = np.sqrt(np.diag(found.covariance))
-        minuit = bounded_minuit(model, found.x, model.free, model.gradient, errors)
-        minuit.tol = 1e-3
-        if not migrad(minuit).valid:
-            raise NoAnswerError(
-                "MIGRAD found no valid minimum for MINOS. Use `interval` or `scan`."
-            )
-        minos = {name: _minos(minuit, name, options.cl) for name in options.minos}
-        if options.contour:
-            first, second = options.contour
-            points = minuit.mncontour(first, second, cl=options.cl, size=40).tolist()
-            contour = Contour(
-                parameters=(first, second), cl=options.cl, points=tuple(map(tuple, points))
-            )
-    return fit_result(model, found, minos, contour)
+    minos = {name: _minos(model, name, found.x, options.cl) for name in options.minos}
+    if not options.contour:
+        return fit_result(model, found, minos)
+    first, second = options.contour
+    curve, has_more_pieces = contour(model, (first, second), options.cl)
+    result = fit_result(model, found, minos, curve)
+    if has_more_pieces:
+        note = "The region has more pieces than the one around the best fit. `scan` shows them."
+        result = replace(result, notes=(*result.notes, note))
+    return result
 
 
-def _minos(minuit: Minuit, name: str, cl: float) -> tuple[float, float]:
-    # iminuit reads a level of 1 or more as standard deviations, and then needs no scipy.stats.
-    error = minuit.minos(name, cl=sigmas(cl) if sigmas(cl) >= 1 else cl).merrors[name]
-    if not (error.lower_valid or error.at_lower_limit) or not (
-        error.upper_valid or error.at_upper_limit
-    ):
-        raise NoAnswerError(f"MINOS failed for {name!r}. Use `interval --poi {name}`.")
-    return error.lower, error.upper
+def _minos(model: Model, name: str, best: Array, cl: float) -> tuple[float, float]:
+    """The distances to the ends of the profile's interval, which may be a bound or a wall."""
+    profile = Profile(model, name=name)
+    value = float(best[profile.index])
+    level = sigmas(cl) ** 2
+    return profile.crossing(level, -1) - value, profile.crossing(level, +1) - value
 
 
 def valid_fit(model: Model) -> Confirmation:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from hepinfer.arrays import Array
-from hepinfer.errors import InputError, NoAnswerError, nearest
-from hepinfer.fitting.minimise import minimise
+from hepinfer.errors import InputError, nearest
+from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.model.model import Model
 from hepinfer.parallel import Runner
 from hepinfer.results.impacts import Impact, Impacts
@@ -20,6 +20,11 @@ from hepinfer_frequentist.options import ImpactOptions
 from hepinfer_frequentist.toys import affordable
 
 _TOLERANCE = 1e-11
+# A failed refit is approached in so many stages, and to less precision.
+_STAGES = 4
+_RETRY_TOLERANCE = 1e-7
+# A shift that makes the data impossible is halved at most so often.
+_HALVINGS = 12
 
 
 def impacts(model: Model, options: ImpactOptions) -> Impacts:
@@ -38,7 +43,9 @@ def impacts(model: Model, options: ImpactOptions) -> Impacts:
     each = affordable(model, 0.008, 1, 50)
     with Runner(options, model, "Impacts") as runner:
         tasks = [(found.x, held[i : i + each]) for i in range(0, len(held), each)]
-        moves = [row for output in runner.map(_refit, tasks) for row in output["moves"].tolist()]
+        outputs = list(runner.map(_refit, tasks))
+    moves = [row for output in outputs for row in output["moves"].tolist()]
+    failed = [flag for output in outputs for flag in output["failed"].tolist()]
     parameters = {}
     for i, (up, down, prefit_up, prefit_down) in zip(nuisances, moves, strict=True):
         constrained = not math.isnan(widths[i])
@@ -61,6 +68,12 @@ def impacts(model: Model, options: ImpactOptions) -> Impacts:
         notes.append(
             f"{model.poi} is at its bound, which hides impacts. See them on expected data "
             f"(--asimov prefit), or with --range {model.poi}=-inf:inf."
+        )
+    if any(failed):
+        names = [model.names[i] for i, flag in zip(nuisances, failed, strict=True) if flag]
+        notes.append(
+            f"A refit with {', '.join(names)} shifted did not converge, so that impact comes from "
+            "the covariance matrix, and is only a linear estimate."
         )
     total = math.sqrt(covariance[poi, poi])
     systematic = _share(covariance, poi, [i for i in nuisances if not math.isnan(widths[i])])
@@ -91,27 +104,45 @@ def _shifted(model: Model, i: int, value: float, error: float, width: float) -> 
 
 def _refit(model: Model, task: Any, rng: np.random.Generator) -> dict[str, Any]:
     x, held = task
-    poi, moves = model.index(model.poi), np.full((len(held), 4), np.nan)
+    poi = model.index(model.poi)
+    moves = np.full((len(held), 4), np.nan)
+    failed = np.zeros(len(held), dtype=bool)
     for row, (i, values, covariance) in enumerate(held):
-        name = model.names[i]
-        for _ in range(12):
-            # The others start where the covariance predicts them, if that is possible.
-            starts = x + np.outer(values - x[i], covariance / (covariance[i] or 1.0))
-            starts = np.clip(starts, model.low, model.high)
-            starts[np.isinf(model.log_likelihood(starts))] = x
-            fits = minimise(model, fix={name: values}, start=starts, tolerance=_TOLERANCE)
-            possible = np.isfinite(fits.nll)
-            if possible.all():
-                break
-            # A shift that makes the data impossible is halved, as if at a bound.
-            values = np.where(possible, values, (values + x[i]) / 2)
-        if not fits.converged.all():
-            raise NoAnswerError(
-                f"The fit with {name!r} shifted did not converge. Fix it (--fix) or narrow its "
-                "range (--range)."
-            )
-        moves[row, : len(values)] = fits.x[:, poi] - x[poi]
-    return {"moves": moves}
+        fits, predicted = _shifted_fits(model, x, i, values, covariance / (covariance[i] or 1.0))
+        ends = np.where(fits.converged, fits.x[:, poi], predicted[:, poi])
+        for k in np.flatnonzero(~fits.converged):
+            again = _in_stages(model, x, i, predicted[k, i])
+            if again.converged[0]:
+                ends[k] = again.x[0, poi]
+            else:
+                failed[row] = True
+        moves[row, : len(values)] = ends - x[poi]
+    return {"moves": moves, "failed": failed}
+
+
+def _shifted_fits(
+    model: Model, x: Array, i: int, values: Array, response: Array
+) -> tuple[Minima, Array]:
+    """The fits with parameter ``i`` at ``values``, and where its linear ``response`` puts them."""
+    for _ in range(_HALVINGS):
+        predicted = np.clip(x + np.outer(values - x[i], response), model.low, model.high)
+        predicted[:, i] = values
+        starts = np.where(np.isinf(model.log_likelihood(predicted))[:, None], x, predicted)
+        fits = minimise(model, fix={model.names[i]: values}, start=starts, tolerance=_TOLERANCE)
+        possible = np.isfinite(fits.nll)
+        if possible.all():
+            break
+        # A shift that makes the data impossible is halved, as if at a bound.
+        values = np.where(possible, values, (values + x[i]) / 2)
+    return fits, predicted
+
+
+def _in_stages(model: Model, x: Array, i: int, value: float) -> Minima:
+    """The fit with parameter ``i`` at ``value``, reached in small steps from the best fit."""
+    for stage in np.linspace(x[i], value, _STAGES + 1)[1:]:
+        fit = minimise(model, fix={model.names[i]: stage}, start=x, tolerance=_RETRY_TOLERANCE)
+        x = fit.x[0]
+    return fit
 
 
 def _share(covariance: Array, poi: int, members: Sequence[int]) -> float:

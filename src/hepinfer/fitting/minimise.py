@@ -121,8 +121,7 @@ def minimise(
         x[:, position], free[position] = value, False
     problem = _Problem(model, free, tolerance, objective)
     if evaluations is not None:
-        trial = problem.descend(x, data, _QUICK._replace(evaluations=evaluations))
-        return Minima(*trial, retried=np.zeros(count, dtype=bool))
+        return Minima(*problem.by_trial(x, data, evaluations), retried=np.zeros(count, dtype=bool))
     best, nll, converged = problem.by_newton(x, data)
     retried = ~converged
     for rescue in (problem.from_scattered, problem.along_barrier, problem.by_migrad):
@@ -151,17 +150,28 @@ class _Problem(NamedTuple):
 
     def by_newton(self, x: Array, data: Data) -> tuple[Array, Array, Array]:
         """Plain steps, and constrained ones for the fits that those leave unfinished."""
-        if self._templates() is None and any(term.has_kinks for term in self.model.terms):
-            return self.descend(x, data, _AMONG_EDGES)  # only the kernel notices a kink
-        x, nll, converged = self.descend(x, data, _QUICK)
+        fits = self.descend(x, data, _QUICK)
+        if fits[2].all() or not self._has_edges(x[:1], data.take([0])):
+            return fits
+        return self._continued(fits, data, _AMONG_EDGES)
+
+    def by_trial(self, x: Array, data: Data, evaluations: int) -> tuple[Array, Array, Array]:
+        """A few plain steps, and as many constrained ones where a kink may have stopped those."""
+        fits = self.descend(x, data, _QUICK._replace(evaluations=evaluations))
+        if fits[2].all() or not any(term.has_kinks for term in self.model.terms):
+            return fits
+        return self._continued(fits, data, _AMONG_EDGES._replace(evaluations=evaluations))
+
+    def _continued(
+        self, fits: tuple[Array, Array, Array], data: Data, effort: _Effort
+    ) -> tuple[Array, Array, Array]:
+        x, nll, converged = fits
         rows = np.flatnonzero(~converged)
-        if len(rows) and self._has_edges(x[:1], data.take([0])):
-            found = self.descend(x[rows], data.take(rows), _AMONG_EDGES)
-            x[rows], nll[rows], converged[rows] = found
+        x[rows], nll[rows], converged[rows] = self.descend(x[rows], data.take(rows), effort)
         return x, nll, converged
 
     def _has_edges(self, x: Array, data: Data) -> bool:
-        return self._templates() is not None or self.model.edges(x, data).gap.size > 0
+        return self._templates() is not None or self.model.linearised_edges(x, data).gap.size > 0
 
     def _templates(self) -> Templates | None:
         """The model's templates, if they are all that there is to fit."""
@@ -226,7 +236,7 @@ class _Problem(NamedTuple):
             value, gradient, matrix = objective(trial, own)
             expansion = (rows, -value, doubles(-gradient), doubles(matrix))
             if effort.heeds_edges:
-                edges = self.model.edges(trial, own)
+                edges = self.model.linearised_edges(trial, own)
                 holding = holding or constrained.begin(search, edges)
                 constrained.advance_dense(search, holding, *expansion, edges, *constraints)
             else:

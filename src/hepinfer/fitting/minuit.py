@@ -1,4 +1,4 @@
-"""iminuit: it confirms reported fits, gives HESSE, MINOS and contours, and rescues failures."""
+"""iminuit: it confirms reported fits, with their covariance, and rescues failures."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from scipy.linalg import lapack
 
 from hepinfer.arrays import Array
 from hepinfer.errors import InputError, NoAnswerError
+from hepinfer.fitting import edge_curvature
 from hepinfer.fitting.profile import Profile
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
@@ -31,9 +32,11 @@ _MAX_DIRECTIONS = 150
 _FLAT = 1e-11
 MAX_HESSIAN = 6000
 _RESCUES = 4
+# Differences over this share of each parameter's width pass over cusps that are much narrower.
+_WIDE_STEP = 0.5
 
 
-def migrad(minuit: Minuit, **options: Any) -> Minuit:
+def _migrad(minuit: Minuit, **options: Any) -> Minuit:
     """MIGRAD without Minuit's own messages, which would land among the results."""
     level, minuit.print_level = minuit.print_level, -1
     try:
@@ -68,7 +71,7 @@ class _Cost:
         return self.slope
 
 
-def bounded_minuit(model: Model, x: Array, free: Array, density: Density, errors: Array) -> Minuit:
+def _bounded_minuit(model: Model, x: Array, free: Array, density: Density, errors: Array) -> Minuit:
     """A `Minuit` at ``x`` in the model's own parameters, with their bounds."""
     cost = _Cost(density)
     minuit = Minuit(cost, x, grad=cost.gradient, name=model.names)
@@ -88,9 +91,9 @@ def rescue(
 
     nll = -float(density(x)[0][0])
     for _ in range(_RESCUES):
-        minuit = bounded_minuit(model, x, free, density, model.widths(x, data))
+        minuit = _bounded_minuit(model, x, free, density, model.widths(x, data))
         minuit.strategy, minuit.tol = 0, 0.01
-        migrad(minuit, ncall=500 + 10 * int(free.sum()), iterate=2, use_simplex=False)
+        _migrad(minuit, ncall=500 + 10 * int(free.sum()), iterate=2, use_simplex=False)
         gain = nll - minuit.fval
         if gain > 0:
             x, nll = np.array(minuit.values), minuit.fval
@@ -133,7 +136,7 @@ def confirm(model: Model, x: Array) -> Confirmation:
     level = np.abs(gradient * widths) < 1e-3
     smooth = np.all(level[inside])
     block = np.ix_(inside, inside)
-    axes, flat = _whiten((model.hessian(x)[0] if smooth else model.corner_curvature(x))[block])
+    axes, flat = _axes_if_smooth(model, x, inside) if smooth else _axes_at_edge(model, x, inside)
     loose = inside[flat]
     if (on_bound & level).any():  # a flat direction may just have drifted into a bound
         both = np.flatnonzero(model.free & (level | ~on_bound))
@@ -152,6 +155,30 @@ def confirm(model: Model, x: Array) -> Confirmation:
     at_bound = tuple(names[on_bound].tolist())
     undetermined = tuple(names[np.union1d(loose, unbounded)].tolist())
     return Confirmation(x, nll, covariance, valid, distance, at_bound, undetermined, bool(smooth))
+
+
+def _axes_if_smooth(model: Model, x: Array, inside: Array) -> tuple[Array, Array]:
+    """`_whiten` for the Hessian, in wide steps if only the narrow ones find it not positive.
+
+    An end point puts a cusp into the likelihood at every event that it passes.
+    """
+    block = np.ix_(inside, inside)
+    axes, flat = _whiten(model.hessian(x)[0][block])
+    if flat.any() and not _whiten(model.corner_curvature(x)[block])[1].any():
+        wide_axes, still_flat = _whiten(model.hessian(x, step=_WIDE_STEP)[0][block])
+        if not still_flat.any():
+            return wide_axes, still_flat
+    return axes, flat
+
+
+def _axes_at_edge(model: Model, x: Array, inside: Array) -> tuple[Array, Array]:
+    """`_whiten` for a fit on declared edges, or else for the smooth part of the curvature."""
+    on = edge_curvature.contact(model, x, inside, model.widths(x)[inside])
+    if on is not None:
+        axes, flat = _whiten(edge_curvature.curvature(model, x, on))
+        if not flat.any():
+            return axes, flat
+    return _whiten(model.corner_curvature(x)[np.ix_(inside, inside)])
 
 
 def _error_at_bound(model: Model, x: Array, p: int, slope: float, width: float) -> float:
@@ -211,7 +238,7 @@ def _polish(
         hessian=lambda _: np.eye(size),
     )
     minuit.errors, minuit.strategy = 1.0, 0
-    migrad(minuit, ncall=200, iterate=1, use_simplex=False)
+    _migrad(minuit, ncall=200, iterate=1, use_simplex=False)
     if minuit.fval < -1e-6:
         valid = minuit.valid or minuit.fval > -1e-3
         return place(np.array(minuit.values)), nll + minuit.fval, valid, minuit.fmin.edm

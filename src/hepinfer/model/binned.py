@@ -80,7 +80,7 @@ class BinnedTerm(Term):
         possible = self.predicted_bins()
         return np.where(possible, np.maximum(data, strength), data)
 
-    def edges(self, x: Array, data: Array) -> Edges:
+    def linearised_edges(self, x: Array, data: Array) -> Edges:
         return walls(*self.jacobian(x), count=data)
 
     def predicted_bins(self) -> Array | bool:

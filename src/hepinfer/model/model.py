@@ -219,23 +219,26 @@ class Model:
                 matrix[:, columns[:, None], columns] += block
         return np.fmax(total, -np.inf), gradient, matrix
 
-    def hessian(self, x: Array, data: Data | None = None) -> Array:
-        """−∂²ln L in full, shape (K, P, P). Only the block of free parameters is meaningful."""
+    def hessian(self, x: Array, data: Data | None = None, *, step: float = 1e-4) -> Array:
+        """−∂²ln L in full, shape (K, P, P). Only the block of free parameters is meaningful.
+
+        Terms that take differences do so over ``step`` times each parameter's `widths`.
+        """
         x, data = self._batch(x, data)
         matrix = _diagonal_matrices(self.auxiliary.derivatives(x, data.auxiliary)[2])
         for k, point in enumerate(x):
             one = data.take(slice(k, k + 1))
-            steps = np.where(self.free, 1e-4 * self.widths(point, one), 0.0)
+            steps = np.where(self.free, step * self.widths(point, one), 0.0)
             for term, columns, part in self._pieces(one):
                 block = term.hessian(point[columns], part, steps[columns])
                 matrix[k][np.ix_(columns, columns)] += block
         return matrix
 
-    def edges(self, x: Array, data: Data | None = None) -> Edges:
+    def linearised_edges(self, x: Array, data: Data | None = None) -> Edges:
         """The walls and kinks that the terms declare, linearised at each point."""
         x, data = self._batch(x, data)
         pieces = self._pieces(data)
-        parts = [term.edges(x.take(columns, axis=1), part) for term, columns, part in pieces]
+        parts = [term.linearised_edges(x.take(columns, axis=1), part) for term, columns, part in pieces]
         return joined(parts, self.columns)
 
     def corner_curvature(self, x: Array) -> Array:

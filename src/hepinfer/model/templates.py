@@ -85,7 +85,7 @@ class Templates(BinnedTerm):
             first = last
         return found
 
-    def edges(self, x: Array, data: Array) -> Edges:
+    def linearised_edges(self, x: Array, data: Array) -> Edges:
         edges = empty_edges(self.layout, len(x))
         edges_batch(self.layout, self.derived.extend(x), doubles(data), edges)
         # The entries of formulas are 0, having been passed on to their parameters.

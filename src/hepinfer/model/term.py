@@ -35,7 +35,7 @@ class Term(abc.ABC):
     wall
         Why a best fit at which ln L still has a slope has no valid errors, and the remedy.
     has_kinks
-        Whether some of its `edges` are kinks, which a fit could pass without noticing.
+        Whether some of its `linearised_edges` are kinks.
     """
 
     names: tuple[str, ...]
@@ -135,7 +135,7 @@ class Term(abc.ABC):
         """Data whose fit keeps off the edge of the possible; ``data`` as strength → 0."""
         return data
 
-    def edges(self, x: Array, data: Array) -> Edges:
+    def linearised_edges(self, x: Array, data: Array) -> Edges:
         """The walls and kinks of ln L, which fits treat as constraints; by default none.
 
         They are asked for at impossible points too, to find the way back.

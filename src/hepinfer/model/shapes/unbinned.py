@@ -192,7 +192,7 @@ class UnbinnedShapes(ShapeTerm):
         return descend(density, self._checked, heights, dips(self._checked, heights))
 
     @np.errstate(all="ignore")
-    def edges(self, x: Array, data: Array) -> Edges:
+    def linearised_edges(self, x: Array, data: Array) -> Edges:
         places, heights = self._lowest(x)
         heights = np.nan_to_num(heights, nan=np.inf)
         stretches = np.array_split(np.arange(places.shape[1]), _STRETCHES)

@@ -1,0 +1,145 @@
+"""The joint contour of two parameters, traced as MINOS's MNCONTOUR does, up to bounds and walls."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.fitting.global_fit import minimise_globally
+from hepinfer.fitting.profile import Profile, find_crossing
+from hepinfer.model.model import Model
+from hepinfer.results.fit import Contour
+
+POINTS = 40
+# Each point is found to this share of its distance from where its search began.
+TOLERANCE = 1e-4
+# Points nearer than this, as a share of the contour's extent, are one.
+SAME_POINT = 1e-6
+# An outermost point that is this many σ short of the level is on a bound or a wall.
+SHORT_OF_LEVEL = 1e-3
+
+
+def contour(model: Model, names: tuple[str, str], cl: float) -> tuple[Contour, bool]:
+    """The closed curve around the best fit on which the profiled −2 ln λ is χ²₂'s quantile.
+
+    Where a bound or a wall comes first, the curve follows that.
+
+    Parameters
+    ----------
+    names
+        The two parameters.
+    cl
+        The confidence level.
+
+    Returns
+    -------
+    The contour, and whether the region has other pieces, around other minima.
+    """
+    level = -2 * math.log1p(-cl)
+    across = Profile(model, name=names[0])
+    up = Profile(model, name=names[1])
+    turn = [(across, -1), (up, -1), (across, +1), (up, +1)]
+    extremes = [p.fit(_extreme(p, level, side)) for p, side in turn]
+    plane = _Plane.through(model, names, np.vstack([fit.x for fit in extremes]), across, level)
+    points = []
+    for fit, heading in zip(extremes, ([0, -1], [1, 0], [0, 1], [-1, 0]), strict=True):
+        points += plane.flat_side(fit.x[0], np.array(heading, dtype=float))
+    points = plane.refined(points)
+    pairs = [tuple(x[plane.columns].tolist()) for x in (*points, points[0])]
+    others = [v for p in (across, up) for v in p.valleys if _is_apart(p, v.best, level)]
+    return Contour(parameters=names, cl=cl, points=tuple(pairs)), bool(others)  # type: ignore[arg-type]
+
+
+def _piece(profile: Profile, level: float) -> tuple[float, float]:
+    """The stretch around the estimate in which the profile is below ``level``."""
+    return next(p for p in profile.pieces(level) if p[0] <= profile.estimate <= p[1])
+
+
+def _extreme(profile: Profile, level: float, side: int) -> float:
+    end = _piece(profile, level)[side > 0]
+    if math.isinf(profile.t(end)):  # just beyond a wall
+        end += SAME_POINT * (profile.estimate - end)
+    return end
+
+
+def _is_apart(profile: Profile, value: float, level: float) -> bool:
+    low, high = _piece(profile, level)
+    return not low <= value <= high and profile.t(value) < level
+
+
+class _Plane(NamedTuple):
+    """The profile of two parameters. Points are whole fits, and lengths are in the ``extent``."""
+
+    model: Model
+    columns: Array
+    extent: Array
+    best_nll: float
+    level: float
+
+    @classmethod
+    def through(
+        cls, model: Model, names: tuple[str, str], extremes: Array, profile: Profile, level: float
+    ) -> _Plane:
+        columns = np.array([model.index(name) for name in names])
+        extent = np.ptp(extremes[:, columns], axis=0)
+        return cls(model, columns, np.where(extent > 0, extent, 1.0), profile.best.nll[0], level)
+
+    def fit(self, x: Array, shift: Array) -> tuple[Array, float]:
+        """The fit at ``shift`` from ``x``, and how far its √(−2 ln λ) is above the contour's."""
+        values = x[self.columns] + shift * self.extent
+        values = np.clip(values, self.model.low[self.columns], self.model.high[self.columns])
+        fix = {self.model.names[i]: value for i, value in zip(self.columns, values, strict=True)}
+        fit = minimise_globally(self.model, fix=fix, start=x)
+        if np.isfinite(fit.nll[0]):
+            fit.checked("a fit on the contour")
+        rise = max(2 * (fit.nll[0] - self.best_nll), 0.0)
+        return fit.x[0], math.sqrt(rise) - math.sqrt(self.level)
+
+    def crossing(self, x: Array, heading: Array, step: float) -> Array:
+        """The fit where the contour cuts the line through ``x`` that leaves it along ``heading``."""
+        tried = {0.0: self.fit(x, 0 * heading)}
+        sign = 1.0 if tried[0.0][1] < 0 else -1.0
+
+        def excess(length: float) -> float:
+            if length not in tried:
+                tried[length] = self.fit(x, sign * length * heading)
+            return sign * tried[length][1]
+
+        name = self.model.names[self.columns[0]]
+        found = find_crossing(excess, 0.0, step, self._room(x, sign * heading), name, TOLERANCE)
+        excess(found)
+        possible = [length for length, (_, above) in tried.items() if above < math.inf]
+        return tried[min(possible, key=lambda length: abs(length - found), default=0.0)][0]
+
+    def _room(self, x: Array, heading: Array) -> float:
+        """How far ``heading`` leads from ``x`` within the bounds, and at most across the region."""
+        bounds = np.where(heading > 0, self.model.high[self.columns], self.model.low[self.columns])
+        moving = heading != 0
+        lengths = (bounds - x[self.columns])[moving] / (heading * self.extent)[moving]
+        return float(np.clip(lengths.min(), 0.0, math.sqrt(2)))
+
+    def flat_side(self, x: Array, heading: Array) -> list[Array]:
+        """The outermost point ``x``, or the two corners of the bound or wall that it is on."""
+        if self.fit(x, 0 * heading)[1] > -SHORT_OF_LEVEL:
+            return [x]
+        return [self.crossing(x, side * heading, 0.5) for side in (-1, 1)]
+
+    def refined(self, points: list[Array]) -> list[Array]:
+        """Anticlockwise ``points``, with more added in the widest gaps up to `POINTS`."""
+        gaps = np.linalg.norm(self._chords(points), axis=1)
+        points = [x for x, gap in zip(points, gaps, strict=True) if gap > SAME_POINT] or points[:1]
+        while 1 < len(points) < POINTS:
+            chords = self._chords(points)
+            gaps = np.linalg.norm(chords, axis=1)
+            widest = int(gaps.argmax())
+            outwards = np.array([chords[widest, 1], -chords[widest, 0]]) / gaps[widest]
+            middle = (points[widest] + points[(widest + 1) % len(points)]) / 2
+            points.insert(widest + 1, self.crossing(middle, outwards, gaps[widest] ** 2 / 4))
+        return points
+
+    def _chords(self, points: list[Array]) -> Array:
+        places = np.array(points)[:, self.columns] / self.extent
+        return np.roll(places, -1, axis=0) - places
