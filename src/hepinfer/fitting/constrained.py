@@ -61,7 +61,10 @@ _HAIR = 1e-11
 # One step leaves a bin that has data at least this share of its rate, or else of its count.
 _KEPT_SHARE = 0.1
 # Projections of one trial point before its step is shortened, and of an impossible start.
-_CORRECTIONS, _RESTORATIONS = 4, 30
+_CORRECTIONS = 4
+_RESTORATIONS = 30
+# A wall's multiplier that changes by less than this, per event, has settled.
+_SETTLED = 1e-3
 
 
 class Holding(NamedTuple):
@@ -93,6 +96,7 @@ class _Point(NamedTuple):
     gap: Array
     cost: Array
     count: Array
+    wall: Array
     hold: Array
     metric: Array
 
@@ -113,9 +117,16 @@ def advance(
     slot = k % len(holding.hold)
     rows = (edges.row_start, edges.column, edges.slope[row])
     point = _Point(
-        rows, edges.gap[row], edges.cost[row], edges.count[row], holding.hold[slot],
+        rows,
+        edges.gap[row],
+        edges.cost[row],
+        edges.count[row],
+        edges.wall,
+        holding.hold[slot],
         holding.metric[slot],
-    )  # fmt: skip
+    )
+    if search.value[k] < math.inf:
+        _relieve_kinks(point, edges.lever[row])
     x, trial, step = search.x[k], search.trial[k], search.step[k]
     before, length = search.value[k], search.length[k]
     promised = length * holding.promise[k]
@@ -149,6 +160,14 @@ def advance(
         shorten(search, k, value, promised)
     holding.projections[k] = 0
     move(search, x, step, search.length[k], trial)
+
+
+@inner
+def _relieve_kinks(point: _Point, lever: Array) -> None:
+    """Make the kinks' costs the Lagrangian's: a cell that leaves its floor lifts its bin's wall."""
+    for i in range(len(point.gap)):
+        if point.cost[i] < math.inf and point.hold[point.wall[i]] > 0.0:
+            point.cost[i] -= point.hold[point.wall[i]] * lever[i]
 
 
 @allocating
@@ -326,6 +345,10 @@ def _conclude(
     for p in range(len(x)):
         if step[p] != 0.0:
             along_edges -= 0.5 * lagrangian[p] * step[p]
+    for i in range(len(point.gap)):  # the cost of a kink rests on the last multiplier of its wall
+        wall = point.wall[i]
+        if wall != i and programme.is_active[i] and point.count[wall] < NEGLIGIBLE_COUNT:
+            solved &= programme.multiplier[wall] < point.hold[wall] + _SETTLED
     for i in range(len(point.gap)):
         multiplier, cost = programme.multiplier[i], point.cost[i]
         if cost < math.inf:

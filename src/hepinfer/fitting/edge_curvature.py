@@ -55,24 +55,29 @@ def contact(model: Model, x: Array, inside: Array, widths: Array) -> Contact | N
     widths
         Those parameters' rough errors.
     """
-    from scipy.optimize import lsq_linear
-
     edges = model.linearised_edges(x)
     chosen = _touched(edges, inside, widths, len(x))
-    if not len(chosen):
+    slope = -model.gradient(x)[1][0, inside] * widths
+    if not len(chosen) or not np.isfinite(slope).all():
         return None
     rows = edges.rows(0, chosen, len(x))[:, inside] * widths
     lengths = np.linalg.norm(rows, axis=1)
     signed = np.where(edges.gap[0, chosen] < 0, -lengths, lengths)
     normals = rows / signed[:, None]
     jumps = edges.cost[0, chosen] * lengths
-    slope = -model.gradient(x)[1][0, inside] * widths
-    near = lsq_linear(normals.T, slope, bounds=(0, jumps), method="bvls").x
+    near = _shares(normals, slope, jumps)
     if not np.abs(slope - near @ normals).max() < MAX_UNEXPLAINED:
         return None
     multipliers = np.zeros(edges.gap.shape[1])
     multipliers[chosen] = near / signed
     return Contact(inside, widths, normals, near, jumps - near, multipliers)
+
+
+def _shares(normals: Array, slope: Array, most: Array) -> Array:
+    """The combination of ``normals``, each from 0 to ``most`` times, that is nearest ``slope``."""
+    from scipy.optimize import lsq_linear
+
+    return lsq_linear(normals.T, slope, bounds=(0, most), method="bvls").x
 
 
 def _touched(edges: Edges, inside: Array, widths: Array, size: int) -> Array:
@@ -83,6 +88,7 @@ def _touched(edges: Edges, inside: Array, widths: Array, size: int) -> Array:
     owner = np.repeat(np.arange(count), np.diff(edges.row_start))
     lengths = np.sqrt(np.bincount(owner, (edges.slope[0] * scales[edges.column]) ** 2, count))
     is_near = np.abs(edges.gap[0]) < ON_EDGE * lengths
+    is_near &= np.isfinite(lengths)
     return np.flatnonzero(is_near & (edges.cost[0] > 0) & (edges.count[0] < NEGLIGIBLE_COUNT))
 
 

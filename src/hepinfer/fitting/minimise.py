@@ -35,7 +35,10 @@ _AMONG_EDGES = _Effort(evaluations=400, walls=0, heeds_edges=True)
 _BARRIERS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
 _LOCKSTEP_DOUBLES = 4_000_000
 # An impossible start is scattered by these shares of each parameter's size, so many times each.
-_SCATTER_REACHES, _SCATTERED_POINTS = (1e-3, 0.03, 0.3, 1.0, 3.0, 30.0), 12
+_SCATTER_REACHES = (1e-3, 0.03, 0.3, 1.0, 3.0, 30.0)
+_SCATTERED_POINTS = 12
+# Curved walls can mislead a projection, so it is tried from so many points too.
+_PROJECTED_POINTS = 12
 
 
 @dataclass(frozen=True)
@@ -124,10 +127,14 @@ def minimise(
         return Minima(*problem.by_trial(x, data, evaluations), retried=np.zeros(count, dtype=bool))
     best, nll, converged = problem.by_newton(x, data)
     retried = ~converged
-    for rescue in (problem.from_scattered, problem.along_barrier, problem.by_migrad):
-        # Only the first looks for a possible point, and the others need one.
-        possible = np.isfinite(nll)
-        rows = np.flatnonzero(~converged & (possible != (rescue == problem.from_scattered)))
+    rescues = (
+        (problem.from_scattered, False),
+        (problem.from_projected, False),
+        (problem.along_barrier, True),
+        (problem.by_migrad, True),
+    )
+    for rescue, from_possible in rescues if retried.any() else ():
+        rows = np.flatnonzero(~converged & (np.isfinite(nll) == from_possible))
         if len(rows):
             found, value, done = rescue(best[rows], data.take(rows))
             better = value <= nll[rows] + 1e-6
@@ -249,26 +256,44 @@ class _Problem(NamedTuple):
         value = self.objective(x, data)[0] if self.objective else self.model.log_likelihood(x, data)
         return -value
 
+    def _scattered(self, x: Array, reach: float, rng: np.random.Generator) -> Array:
+        """``x`` with the free parameters at one random point around the model's start."""
+        model = self.model
+        sizes = np.minimum(1.0 + np.abs(model.start), model.high - model.low)
+        shift = reach * sizes * rng.standard_normal(len(sizes))
+        return np.where(self.free, _inside(model, model.start + shift), x)
+
     def from_scattered(self, x: Array, data: Data) -> tuple[Array, Array, Array]:
         """Fit again from the model's own start, or else from a possible point around it."""
-        model, rng = self.model, np.random.default_rng(0)
-        centre = np.where(self.free, model.start, x)
-        x, nll = centre.copy(), self._nll(centre, data)
-        sizes = np.minimum(1.0 + np.abs(model.start), model.high - model.low)
+        rng = np.random.default_rng(0)
+        x = np.where(self.free, self.model.start, x)
+        nll = self._nll(x, data)
         for reach in _SCATTER_REACHES if self.free.any() else ():
             rows = np.flatnonzero(~np.isfinite(nll))
-            if not len(rows):
-                break
-            shifts = reach * sizes * rng.standard_normal((_SCATTERED_POINTS, len(sizes)))
-            for shift in shifts:
-                moved = np.where(self.free, _inside(model, model.start + shift), centre[rows])
+            for _ in range(_SCATTERED_POINTS if len(rows) else 0):
+                moved = self._scattered(x[rows], reach, rng)
                 value = self._nll(moved, data.take(rows))
                 better = value < nll[rows]
-                x[rows[better]], nll[rows[better]] = moved[better], value[better]
+                x[rows[better]] = moved[better]
+                nll[rows[better]] = value[better]
         converged = np.zeros(len(x), dtype=bool)
         rows = np.flatnonzero(np.isfinite(nll))
         if len(rows):
             x[rows], nll[rows], converged[rows] = self.by_newton(x[rows], data.take(rows))
+        return x, nll, converged
+
+    def from_projected(self, x: Array, data: Data) -> tuple[Array, Array, Array]:
+        """Fit from impossible points around the model's start, until one is brought inside."""
+        rng = np.random.default_rng(0)
+        nll = np.full(len(x), np.inf)
+        converged = np.zeros(len(x), dtype=bool)
+        can_project = self.free.any() and self._has_edges(x[:1], data.take([0]))
+        for _ in range(_PROJECTED_POINTS if can_project else 0):
+            rows = np.flatnonzero(np.isinf(nll))
+            if not len(rows):
+                break
+            starts = self._scattered(x[rows], 1.0, rng)
+            x[rows], nll[rows], converged[rows] = self.descend(starts, data.take(rows), _AMONG_EDGES)
         return x, nll, converged
 
     def along_barrier(self, x: Array, data: Data) -> tuple[Array, Array, Array]:

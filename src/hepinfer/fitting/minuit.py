@@ -34,6 +34,8 @@ MAX_HESSIAN = 6000
 _RESCUES = 4
 # Differences over this share of each parameter's width pass over cusps that are much narrower.
 _WIDE_STEP = 0.5
+# A relative step that is well above rounding and changes no result.
+_BESIDE = 1e-10
 
 
 def _migrad(minuit: Minuit, **options: Any) -> Minuit:
@@ -128,6 +130,7 @@ def confirm(model: Model, x: Array) -> Confirmation:
             f"A covariance matrix of {len(x)} parameters is past the limit of {MAX_HESSIAN}. "
             "`interval --method profile` gives any one parameter's best value and error."
         )
+    x = _beside_cusps(model, x)
     widths = model.widths(x)
     on_bound = model.free & (np.minimum(x - model.low, model.high - x) <= 1e-6 * widths)
     inside = np.flatnonzero(model.free & ~on_bound)
@@ -155,6 +158,18 @@ def confirm(model: Model, x: Array) -> Confirmation:
     at_bound = tuple(names[on_bound].tolist())
     undetermined = tuple(names[np.union1d(loose, unbounded)].tolist())
     return Confirmation(x, nll, covariance, valid, distance, at_bound, undetermined, bool(smooth))
+
+
+def _beside_cusps(model: Model, x: Array) -> Array:
+    """``x``, or if a slope there is infinite, as that of √θ at 0, a point on its gentler side."""
+    steep = (model.low < x) & (x < model.high) & model.free & ~np.isfinite(model.gradient(x)[1][0])
+    if not steep.any():
+        return x
+    shift = _BESIDE * steep * (np.abs(x) + model.widths(x))
+    sides = np.array([x - shift, x + shift])
+    value, gradient = model.gradient(sides)
+    slopes = np.where(np.isfinite(value), np.abs(gradient[:, steep]).max(axis=1), np.inf)
+    return sides[np.nanargmin(slopes)] if np.isfinite(slopes).any() else x
 
 
 def _axes_if_smooth(model: Model, x: Array, inside: Array) -> tuple[Array, Array]:

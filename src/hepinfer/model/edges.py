@@ -28,6 +28,9 @@ class Edges(NamedTuple):
         By how much the slope of −ln L rises as the gap passes 0; infinite for a wall. (K, E).
     count
         The events that keep a fit off each wall, as a bin's count does, shape (K, E).
+    wall, lever
+        The wall whose gap has a corner at each kink too, shape (E,), and by how much its slope
+        along the kink's gap rises there, shape (K, E). The lever of a wall is 0.
     """
 
     row_start: Array
@@ -36,6 +39,8 @@ class Edges(NamedTuple):
     slope: Array
     cost: Array
     count: Array
+    wall: Array
+    lever: Array
 
     def rows(self, point: int, chosen: Array, size: int) -> Array:
         """The derivatives of the ``chosen`` gaps at one point, by all ``size`` parameters."""
@@ -64,6 +69,8 @@ def walls(gap: Array, slope: Array, count: Array | float = 0.0) -> Edges:
         slope=slope.reshape(points, number * size),
         cost=np.full(gap.shape, np.inf),
         count=np.broadcast_to(count, gap.shape),
+        wall=np.arange(number),
+        lever=np.zeros(gap.shape),
     )
 
 
@@ -79,6 +86,7 @@ def joined(parts: Sequence[Edges], columns: Sequence[Array]) -> Edges:
     """
     lengths = np.concatenate([np.diff(part.row_start) for part in parts])
     placed = [own[part.column] for part, own in zip(parts, columns, strict=True)]
+    firsts = np.cumsum([0] + [len(part.wall) for part in parts[:-1]])
     return Edges(
         row_start=np.append(0, np.cumsum(lengths)),
         column=np.concatenate(placed).astype(np.uint32),
@@ -86,4 +94,6 @@ def joined(parts: Sequence[Edges], columns: Sequence[Array]) -> Edges:
         slope=doubles(np.hstack([part.slope for part in parts])),
         cost=doubles(np.hstack([part.cost for part in parts])),
         count=doubles(np.hstack([part.count for part in parts])),
+        wall=np.concatenate([part.wall + first for part, first in zip(parts, firsts, strict=True)]),
+        lever=doubles(np.hstack([part.lever for part in parts])),
     )

@@ -15,12 +15,15 @@ from hepinfer.model.template_kernel import Layout, Rates, allocate, evaluate
 
 def empty_edges(layout: Layout, points: int) -> Edges:
     """Room for the edges at so many ``points``."""
-    lengths, columns = [np.diff(layout.row_start)], [layout.column]
+    lengths = [np.diff(layout.row_start)]
+    columns = [layout.column]
+    bins = [np.arange(len(layout.row_start) - 1)]
     for sample in np.flatnonzero(layout.kinked):
         cells = layout.cell_start[sample + 1] - layout.cell_start[sample]
         moving = layout.variation_parameter[slice(*layout.variation_start[sample : sample + 2])]
         lengths.append(np.full(cells, len(moving)))
         columns.append(np.tile(moving, cells))
+        bins.append(layout.first_bin[sample] + np.arange(cells))
     row_start = np.append(0, np.cumsum(np.concatenate(lengths)))
     shape = (points, len(row_start) - 1)
     return Edges(
@@ -30,6 +33,8 @@ def empty_edges(layout: Layout, points: int) -> Edges:
         slope=np.zeros((points, row_start[-1])),
         cost=np.full(shape, np.inf),
         count=np.zeros(shape),
+        wall=np.concatenate(bins),
+        lever=np.zeros(shape),
     )
 
 
@@ -52,6 +57,7 @@ def fill_edges(layout: Layout, out: Rates, counts: Array, edges: Edges, point: i
         for c in cells:
             gap[edge] = out.clearance[c]
             cost[edge] = out.residual[b] * out.lever[c]
+            edges.lever[point, edge] = out.lever[c]
             morphed = layout.floor[sample] + max(gap[edge], 0.0)
             total += morphed
             pull += cost[edge] * morphed
