@@ -30,6 +30,7 @@ TOPICS = {
     "evidence": "Bayes factors",
     "ntuples": "Filling histograms",
     "regression": "Regression",
+    "minima": "Floors and walls",
 }
 PACKAGES = "numpy numba iminuit uproot pyhf jax cabinetry numpyro dynesty pyBumpHunter statsmodels"
 
@@ -130,7 +131,7 @@ def page():
         "# Performance",
         "",
         "`python3 bootstrap.py benchmark` writes this page. It needs the public data in",
-        "`../shared`, and ROOT on the path for the RooFit and RDataFrame rows. Each row is timed",
+        "`../shared`, and ROOT and Combine on the path for their rows. Each row is timed",
         "beside its peer in one run, with kernels already compiled. The ratio is the peer's time",
         "over hepinfer's, and MB is hepinfer's peak memory where it ran as a process of its own.",
         "",

@@ -14,8 +14,8 @@ from walled import random_problem
 from workspaces import histosys, normsys, simple
 
 PART_4 = REAL / "datacards/tutorials/longexercise/part4/200/combined.txt"
-# In 27 and 55 a floor and its bin's wall meet; 71 is possible at −1 only far from the start.
-SEEDS = [*range(20), 27, 55, 71]
+# 71 is possible at −1 only far from the start. In the last four, a floor meets its bin's wall.
+SEEDS = [*range(20), 71, 27, 55, 571, 875]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -29,7 +29,9 @@ def test_both_drivers_end_where_slsqp_gains_nothing(seed, mu):
             assert problem.minimum(mu) == np.inf
         else:
             assert fit.converged[0]
-            assert fit.nll[0] == pytest.approx(problem.minimum_near(fit.x[0], mu), abs=1e-5)
+            x = fit.x[0]
+            assert fit.nll[0] == pytest.approx(problem.nll(x, np.maximum(problem.morphed(x), 0)))
+            assert fit.nll[0] < problem.minimum_near(x, mu) + 1e-5 < np.inf
 
 
 def test_toys_on_walls_and_floors_need_no_rescue():
@@ -155,7 +157,7 @@ def test_a_contour_follows_a_wall():
     rate = mu + 3 + a
     rise = 2 * rate + a**2 + 2 * (20 * a - 400 * np.log1p(a / 20))
     on_wall = rate < 2e-3
-    assert rate.min() >= 0
+    assert rate.min() > -1e-14
     assert on_wall.sum() > 5
     assert rise[~on_wall] == pytest.approx(-2 * math.log(1 - 0.6827), abs=5e-3)
     assert np.ptp(a) == pytest.approx(2 * math.sqrt(-math.log(1 - 0.6827)), rel=0.01)

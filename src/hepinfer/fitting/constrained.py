@@ -65,6 +65,8 @@ _CORRECTIONS = 4
 _RESTORATIONS = 30
 # A wall's multiplier that changes by less than this, per event, has settled.
 _SETTLED = 1e-3
+# Only this near the minimum, in −ln L, do the last multipliers foretell the next.
+_NEARLY_DONE = 1e-4
 
 
 class Holding(NamedTuple):
@@ -101,7 +103,7 @@ class _Point(NamedTuple):
     metric: Array
 
 
-@kernel
+@allocating
 def advance(
     search: Search,
     holding: Holding,
@@ -125,8 +127,7 @@ def advance(
         holding.hold[slot],
         holding.metric[slot],
     )
-    if search.value[k] < math.inf:
-        _relieve_kinks(point, edges.lever[row])
+    relieved = search.distance[k] < _NEARLY_DONE and _relieve_kinks(point, edges.lever[row])
     x, trial, step = search.x[k], search.trial[k], search.step[k]
     before, length = search.value[k], search.length[k]
     promised = length * holding.promise[k]
@@ -137,6 +138,8 @@ def advance(
         renew = must_renew(h, factor, value, before, promised, length)
         _accept(search, k, gradient, h, point, free)
         search.value[k] = value
+        if relieved:  # the remembered gradients are those of another Lagrangian
+            search.remembered[k] = 0
     elif restoring:
         _metric_of_edges(point, h.diagonal)
     allowed = _RESTORATIONS if restoring else _CORRECTIONS if value == math.inf else length == 1.0
@@ -163,11 +166,17 @@ def advance(
 
 
 @inner
-def _relieve_kinks(point: _Point, lever: Array) -> None:
-    """Make the kinks' costs the Lagrangian's: a cell that leaves its floor lifts its bin's wall."""
+def _relieve_kinks(point: _Point, lever: Array) -> bool:
+    """Make the kinks' costs the Lagrangian's: a cell that leaves its floor lifts its bin's wall.
+
+    Returns whether that concerns a kink which the last step reached or passed.
+    """
+    reached = False
     for i in range(len(point.gap)):
         if point.cost[i] < math.inf and point.hold[point.wall[i]] > 0.0:
             point.cost[i] -= point.hold[point.wall[i]] * lever[i]
+            reached |= point.hold[i] != (point.gap[i] < 0.0)
+    return reached
 
 
 @allocating
@@ -348,7 +357,8 @@ def _conclude(
     for i in range(len(point.gap)):  # the cost of a kink rests on the last multiplier of its wall
         wall = point.wall[i]
         if wall != i and programme.is_active[i] and point.count[wall] < NEGLIGIBLE_COUNT:
-            solved &= programme.multiplier[wall] < point.hold[wall] + _SETTLED
+            relief = point.hold[wall] if search.distance[k] < _NEARLY_DONE else 0.0
+            solved &= programme.multiplier[wall] < relief + _SETTLED
     for i in range(len(point.gap)):
         multiplier, cost = programme.multiplier[i], point.cost[i]
         if cost < math.inf:
