@@ -47,7 +47,8 @@ class Parameter:
     """One scalar parameter. Per-bin parameters are named ``name[bin]``.
 
     ``high_is_hint`` marks an upper bound that came from a file format and not from physics:
-    it is dropped when the parameter is of interest. ``group`` labels impacts.
+    it is dropped when the parameter is of interest. ``group`` labels impacts. ``measured`` marks
+    a parameter of interest that is known to be no signal strength, such as an asymmetry.
     """
 
     name: str
@@ -58,6 +59,7 @@ class Parameter:
     constraint: Constraint | None = None
     group: str | None = None
     high_is_hint: bool = False
+    measured: bool = False
 
     def __post_init__(self) -> None:
         if not (math.isfinite(self.start) and self.low <= self.start <= self.high):
