@@ -99,8 +99,8 @@ def _by_kind(model: Model) -> list[Asked]:
     if any(p.constraint and not p.fixed for p in model.parameters):
         checks.append("impacts")
     poi = model.parameters[model.index(model.poi)]
-    # Only a signal strength can be absent. A mass or a slope is measured.
-    if not (events and poi.low <= 0 < poi.high):
+    # Only a signal strength can be absent. A mass, a slope or an asymmetry is measured.
+    if poi.measured or not (events and poi.low <= 0 < poi.high):
         return _plainly("fit", "interval", "scan", *checks)
     return [
         *_plainly("fit", "significance", "limit"),

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.formats.analysis.sections import ParameterSection
+from hepinfer.formats.analysis.signs import Role
 from hepinfer.inputs.histogram import Histogram
 from hepinfer.inputs.locations import expand
+from hepinfer.model.parameters import Parameter
 from hepinfer.model.specification import Factor, Normalisation, Sample
 
 if TYPE_CHECKING:
@@ -26,6 +29,7 @@ class Context:
     pois: tuple[str, ...] = ()
     search_over: tuple[str, ...] = ()
     parameters: Mapping[str, ParameterSection] = field(default_factory=dict)
+    roles: Mapping[str, Role] = field(default_factory=dict)
     formulas: dict[str, Formula] = field(default_factory=dict)
     inputs: dict[str, None] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
@@ -34,6 +38,19 @@ class Context:
     def start(self, name: str, default: float) -> float:
         """Where a parameter starts, given what ``parameters:`` says about it."""
         return self.parameters.get(name, ParameterSection()).start_or(default)
+
+    def role(self, name: str) -> Role | None:
+        """What a coefficient or a channel's parameter of interest is; ``None`` for any other."""
+        return self.roles.get(name)
+
+    def signed(self, parameter: Parameter) -> Parameter:
+        """A parameter with the bound at 0 that its role calls for, or without it."""
+        role = self.role(parameter.name)
+        if role is Role.COEFFICIENT and parameter.low == 0:
+            return replace(parameter, low=-math.inf)
+        if role in (Role.STRENGTH, Role.MAGNITUDE) and parameter.low < 0 < parameter.high:
+            return replace(parameter, low=0.0, start=abs(parameter.start))
+        return parameter
 
     def note(self, text: str) -> None:
         """Tell the reader of every result how the input was understood."""

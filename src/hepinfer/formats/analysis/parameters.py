@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import fnmatch
-import math
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -13,6 +12,7 @@ from hepinfer.formats.analysis.context import Context
 from hepinfer.formats.analysis.document import Document, Place
 from hepinfer.formats.analysis.schema import Analysis
 from hepinfer.formats.analysis.sections import ParameterSection
+from hepinfer.formats.analysis.signs import Role
 from hepinfer.formats.checks import check_parameters
 from hepinfer.model.parameters import GaussianConstraint, Parameter, PoissonConstraint
 from hepinfer.model.specification import Factor
@@ -88,14 +88,17 @@ class Parameters:
                     f"The factor {text!r} is read as a formula, but {name!r} is no parameter. "
                     "List it under 'parameters', or use only letters, digits and _ in a name.",
                 )
-            self.add([Parameter(name, 1.0, 0.0 if name in self.context.pois else -math.inf)])
+            self.add([Parameter(name, 1.0)])
 
-    def floor(self, names: Iterable[str]) -> None:
-        """Keep parameters at or above 0, unless the file gives them a range."""
-        for name in names:
-            known = self.declared.get(name)
-            if known and known.low < 0 < known.high:
-                self.declared[name] = replace(known, low=0.0, start=abs(known.start))
+    def apply_roles(self) -> None:
+        """Give the channels' parameters the default bounds of their roles; see `Role`."""
+        for name, parameter in self.declared.items():
+            role = self.context.role(name)
+            if role is not None:
+                signed = self.context.signed(parameter)
+                self.declared[name] = replace(signed, measured=role is not Role.STRENGTH)
+            elif name in self.context.pois and parameter.low < 0:  # a systematic, for example
+                self.declared[name] = replace(parameter, measured=True)
 
     def settled(self, analysis: Analysis) -> tuple[Parameter, ...]:
         """The parameters with the file's ``groups`` and ``parameters`` applied."""

@@ -14,6 +14,7 @@ from hepinfer.formats.analysis.document import Document, Place, read_document
 from hepinfer.formats.analysis.parameters import Parameters, select
 from hepinfer.formats.analysis.schema import Analysis
 from hepinfer.formats.analysis.sections import SystematicSection
+from hepinfer.formats.analysis.signs import roles
 from hepinfer.formats.analysis.sources import Loader
 from hepinfer.inputs.rootfile import RootFiles
 from hepinfer.model.specification import Channel, Specification
@@ -43,10 +44,11 @@ def read(
     analysis = _blinded(validate(Analysis, document.data, document.where), blind)
     context.pois = tuple(analysis.poi) or (("mu",) if analysis.channels else ())
     context.parameters, context.search_over = analysis.parameters, tuple(analysis.search_over)
+    context.roles = roles(analysis, context.pois)
     parameters = Parameters(document, context)
     parts = _channels(analysis, document, parameters, workers)
     parameters.close_formulas()
-    parameters.floor(context.pois)
+    parameters.apply_roles()
     if analysis.regression:
         from hepinfer.formats.analysis import regression
 

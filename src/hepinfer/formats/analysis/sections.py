@@ -193,6 +193,10 @@ class SampleSection(Section):
     factor: Texts = Field(default=[])
     systematics: dict[Text, SystematicSection] = Field(default={})
 
+    def expressions(self, prefix: str) -> dict[str, str]:
+        """Its names and formulas other than factors, by key; ``prefix`` starts a default name."""
+        return {}
+
 
 class GaussianSection(Section):
     """A measurement ``mean ± sigma`` of a parameter."""

@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 import numbers
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import Field, PlainValidator, model_validator
 
 from hepinfer.errors import InputError, nearest
@@ -20,12 +20,13 @@ from hepinfer.formats.analysis.sections import (
     Sources,
     Text,
 )
+from hepinfer.formats.analysis.signs import Role
 from hepinfer.formats.analysis.starts import started
 from hepinfer.model.formula import Formula
 from hepinfer.model.parameters import Parameter
 from hepinfer.model.shapes.base import CallableShape, FormulaShape, Shape, Slot
 from hepinfer.model.shapes.catalogue import MAX_DEGREE, named_shape
-from hepinfer.model.shapes.mixture import Component, Quantity, names_in
+from hepinfer.model.shapes.mixture import Component, Quantity, evaluate, names_in
 from hepinfer.model.shapes.morphing import Morphing
 from hepinfer.model.specification import Channel, Sample, parameter_names
 
@@ -74,6 +75,12 @@ class ShapeSample(SampleSection):
         """The keys that choose among the forms of a named shape."""
         return {key: getattr(self, key) for key in _SETTINGS if getattr(self, key) is not None}
 
+    def expressions(self, prefix: str) -> dict[str, str]:
+        given = {"formula": self.formula, **self.arguments}
+        if not (self.factor or self.templates):
+            given.setdefault("yield", prefix + "yield")
+        return {key: text for key, text in given.items() if isinstance(text, str)}
+
     def sources(self) -> dict[float, list[Source]]:
         """The histograms to load, by mass."""
         return self.templates or {}
@@ -89,7 +96,8 @@ def build(channel: ShapeChannel, context: Context) -> tuple[Term, list[Parameter
     for component in components:
         with _about(component.name):
             reader.declare_the_rest(component)
-    return started(channel, context, tuple(components), reader.parameters)
+    parameters = {name: context.signed(each) for name, each in reader.parameters.items()}
+    return started(channel, context, tuple(components), parameters)
 
 
 @contextlib.contextmanager
@@ -188,10 +196,17 @@ class _Reader:
                     f"{name!r} is no parameter. List it under 'parameters', with its start value "
                     f"or constraint. {nearest(name, [*listed, *self.parameters, *shared])}"
                 )
-            parameter = Parameter(name, 1.0)
-            self.parameters[name] = (
-                replace(parameter, low=0.0) if name in context.pois else parameter
-            )
+            # An asymmetry starts in the middle, since 1 would empty one of its samples.
+            shifts_yield = name in names_in(component.size) and context.role(name) is Role.OTHER
+            self.parameters[name] = Parameter(name, 1.0)
+            if shifts_yield and _is_positive_without(component.size, name):
+                self.parameters[name] = Parameter(name, 0.0)
+
+
+def _is_positive_without(size: Quantity, name: str) -> bool:
+    """Whether a yield is positive with this parameter at 0 and the others at 1."""
+    values = {each: np.full((1, 1), float(each != name)) for each in names_in(size)}
+    return bool(0 < evaluate(size, values, 1)[0].item() < np.inf)
 
 
 def _parsed(key: str, given: Any) -> Quantity:
