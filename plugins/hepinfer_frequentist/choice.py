@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from hepinfer.arrays import Array
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting.profile import Profile
@@ -23,6 +25,8 @@ from hepinfer_frequentist.options import BandOptions, SignificanceOptions
 _ALLOWED = 0.06
 _SMALL, _LARGE = 10, 200  # in units of `toys.effort`
 _FAR = 20.0
+_CLEAR_OF_EDGE = 5.0  # in σ; no trial toy gets so far
+_AT_EDGE = "the best fit is at the edge of the possible"
 _NO_ASIMOV = "the model defines no expected data, which the large-sample formula is checked on"
 
 
@@ -77,13 +81,18 @@ def _measure(asimov: Profile, points: Sequence[Array], z: float, options: Option
     if bent > criterion.MAX_CURVATURE:
         reason = f"the nuisance parameters act nonlinearly (by {bent:.0%} over 2σ)"
         return Verdict(False, reason, measures)
-    with Runner(options, tested_range(model, signed=True), "Checking the formula") as runner:
+    unbounded = tested_range(model, signed=True)
+    if _is_undefined_below_zero(unbounded, asimov):
+        if asimov.t(0.0) < _CLEAR_OF_EDGE**2:
+            return Verdict(False, _AT_EDGE, measures)
+        unbounded = tested_range(model)
+    with Runner(options, unbounded, "Checking the formula") as runner:
         generator, worst = toys.Generator(runner), 0.0
         for x in points:
             worst = max(worst, criterion.departure(generator, x, z, _ALLOWED).at(z))
             measures["departure"] = worst
             if math.isinf(worst):
-                return Verdict(False, "the best fit is at the edge of the possible", measures)
+                return Verdict(False, _AT_EDGE, measures)
             if worst > _ALLOWED:
                 reason = f"trial toys depart from the formula by {worst:.2g}σ, over {_ALLOWED}σ"
                 return Verdict(False, reason, measures)
@@ -91,10 +100,20 @@ def _measure(asimov: Profile, points: Sequence[Array], z: float, options: Option
     return Verdict(True, reason, measures)
 
 
+def _is_undefined_below_zero(unbounded: Model, asimov: Profile) -> bool:
+    """Whether the parameter has no negative values, as under a square root."""
+    if asimov.name not in unbounded.nonlinear:
+        return False
+    points = asimov.best.x.repeat(2, axis=0)
+    points[:, asimov.index] = [0.0, -1e-9 * asimov.width]
+    at_zero, below = unbounded.log_likelihood(points, asimov.data)
+    return bool(np.isfinite(at_zero) and not np.isfinite(below))
+
+
 def _events(asimov: Profile) -> tuple[float, float]:
     """The hypothesis 2σ away, on the side that has more room, and the events behind that test."""
     start = asimov.estimate
-    own = next(valley for valley in asimov.valleys() if valley.best == start)
+    own = asimov.own_valley
     stop = own.high if own.high - start >= start - own.low else own.low
     value = asimov.crossing_between(start, stop, 4.0)
     return value, criterion.effective_events(asimov.model, asimov.best.x[0], asimov.fit(value).x[0])

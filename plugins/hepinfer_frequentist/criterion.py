@@ -110,13 +110,17 @@ def departure(generator: toys.Generator, x: Array, z: float, allowed: float) -> 
     """
     model = generator.model
     asimov = asimov_profile(model, x)
-    step = _SMALL_STEP * (asimov.crossing(1.0, +1) - asimov.estimate)
+    step = _SMALL_STEP * (
+        asimov.crossing_between(asimov.estimate, asimov.own_valley.high, 1.0) - asimov.estimate
+    )
     pair = np.array([asimov.fit(asimov.estimate + side * step).x[0] for side in (-1, 1)])
     logs = model.log_likelihood(pair, asimov.data)
     if not np.isfinite(logs).all():
         return Departure(math.inf, math.inf)
     forward, backward = _divergences(model, *pair)
     mean, width = logs[0] - logs[1], math.sqrt(np.sum(forward + backward))
+    if width == 0:  # the likelihood has no slope here
+        return Departure(math.inf, math.inf)
     moments = np.empty((2, 0))
     for size in (32, 96, toys.affordable(model, 0.1, 128, 4000)):
         sample = generator.gather(_roots, (x, pair), size)

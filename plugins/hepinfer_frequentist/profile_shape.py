@@ -55,7 +55,7 @@ def judge(profile: Profile, question: str, z: float = _LEAST_REACH) -> Shape:
     """
     level = max(z, _LEAST_REACH) ** 2
     needed = LEAST_EVENTS[question]
-    best, *others = _by_depth(profile)
+    best = profile.own_valley
     ends = _ends(profile, best, level)
     events = _events_of_shape(profile, ends, needed)
     if not no_asimov(profile.model):
@@ -63,7 +63,7 @@ def judge(profile: Profile, question: str, z: float = _LEAST_REACH) -> Shape:
             events = _events_with_asimov(profile, ends, level, events, needed)
     # Only the depth of the best fit enters a significance.
     depth = 0.0 if question == "significance" else z * z
-    others = [valley for valley in others if profile.t(valley.best) < depth]
+    others = [v for v in profile.valleys() if v != best and profile.t(v.best) < depth]
     for valley in others:
         events = min(events, _events_of_shape(profile, _ends(profile, valley, level), needed))
     measures = {"effective_events": events}
@@ -85,10 +85,6 @@ def _ends(profile: Profile, valley: Valley, rise: float) -> tuple[float, float]:
     low = profile.crossing_between(valley.best, valley.low, level)
     high = profile.crossing_between(valley.best, valley.high, level)
     return low, high
-
-
-def _by_depth(profile: Profile) -> list[Valley]:
-    return sorted(profile.valleys(), key=lambda v: (v.best != profile.estimate, profile.t(v.best)))
 
 
 def _events_of_shape(profile: Profile, ends: tuple[float, float], needed: float) -> float:
@@ -133,5 +129,5 @@ def _events_with_asimov(
     if of_shape >= needed:
         return events
     asimov = asimov_profile(profile.model, best)
-    of_asimov = _events_of_shape(asimov, _ends(asimov, _by_depth(asimov)[0], level), needed)
+    of_asimov = _events_of_shape(asimov, _ends(asimov, asimov.own_valley, level), needed)
     return events if of_shape > _LIKE_ASIMOV * of_asimov else min(events, of_shape)

@@ -11,7 +11,7 @@ import numpy as np
 
 from hepinfer.arrays import Array, doubles
 from hepinfer.errors import NoAnswerError
-from hepinfer.fitting import constrained, newton
+from hepinfer.fitting import constrained, newton, square_roots
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer.model.template_edges import empty_edges
@@ -157,7 +157,7 @@ class _Problem(NamedTuple):
 
     def by_newton(self, x: Array, data: Data) -> tuple[Array, Array, Array]:
         """Plain steps, and constrained ones for the fits that those leave unfinished."""
-        fits = self.descend(x, data, _QUICK)
+        fits = self._in_square_roots(self.descend(x, data, _QUICK), data)
         if fits[2].all() or not self._has_edges(x[:1], data.take([0])):
             return fits
         return self._continued(fits, data, _AMONG_EDGES)
@@ -165,9 +165,29 @@ class _Problem(NamedTuple):
     def by_trial(self, x: Array, data: Data, evaluations: int) -> tuple[Array, Array, Array]:
         """A few plain steps, and as many constrained ones where a kink may have stopped those."""
         fits = self.descend(x, data, _QUICK._replace(evaluations=evaluations))
+        fits = self._in_square_roots(fits, data)
         if fits[2].all() or not any(term.has_kinks for term in self.model.terms):
             return fits
         return self._continued(fits, data, _AMONG_EDGES._replace(evaluations=evaluations))
+
+    def _in_square_roots(
+        self, fits: tuple[Array, Array, Array], data: Data
+    ) -> tuple[Array, Array, Array]:
+        """``fits``, with those finished that an infinite slope at 0 has stopped."""
+        x, nll, converged = fits
+        rows = np.flatnonzero(~converged & np.isfinite(nll))
+        columns = square_roots.rooted(self.model, self.free) if len(rows) else None
+        if columns is None or not columns.any():
+            return fits
+        own = data.take(rows)
+        objective = self.objective or self.model.curvature
+        found, done = square_roots.descend(
+            self.model, objective, x[rows], own, self.free, self.tolerance
+        )
+        x[rows] = found
+        nll[rows] = self._nll(found, own)
+        converged[rows] = done
+        return x, nll, converged
 
     def _continued(
         self, fits: tuple[Array, Array, Array], data: Data, effort: _Effort
@@ -293,7 +313,9 @@ class _Problem(NamedTuple):
             if not len(rows):
                 break
             starts = self._scattered(x[rows], 1.0, rng)
-            x[rows], nll[rows], converged[rows] = self.descend(starts, data.take(rows), _AMONG_EDGES)
+            x[rows], nll[rows], converged[rows] = self.descend(
+                starts, data.take(rows), _AMONG_EDGES
+            )
         return x, nll, converged
 
     def along_barrier(self, x: Array, data: Data) -> tuple[Array, Array, Array]:

@@ -170,6 +170,11 @@ class Profile:
         stops = [self.bounds[0], *self.landmarks(level), self.bounds[1]]
         return [Valley(*stops[i : i + 3]) for i in range(0, len(stops) - 1, 2)]
 
+    @property
+    def own_valley(self) -> Valley:
+        """The valley of the estimate."""
+        return next(valley for valley in self.valleys() if valley.best == self.estimate)
+
     def _bottoms(self, level: float) -> list[float]:
         """The parameter's value in each minimum that no other branch passes below."""
         if self.data is not None and self.name not in self.model.nonlinear:

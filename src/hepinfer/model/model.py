@@ -238,7 +238,9 @@ class Model:
         """The walls and kinks that the terms declare, linearised at each point."""
         x, data = self._batch(x, data)
         pieces = self._pieces(data)
-        parts = [term.linearised_edges(x.take(columns, axis=1), part) for term, columns, part in pieces]
+        parts = [
+            term.linearised_edges(x.take(columns, axis=1), part) for term, columns, part in pieces
+        ]
         return joined(parts, self.columns)
 
     def corner_curvature(self, x: Array) -> Array:
