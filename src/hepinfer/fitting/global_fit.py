@@ -95,7 +95,7 @@ class _Search:
         for guide in self.guides:
             for rows in self._batches(len(fits.nll), guide):
                 scan = self._scan(guide, fits.x[rows], self.refitter.data.take(rows), reach)
-                found = scans.dips(scan, DIPS_FITTED)
+                found = scans.dips(scan, self.landscape.grids[guide.column], DIPS_FITTED)
                 found = found.take(~self._already_fitted(scan, found, fits.x[rows], moved[rows]))
                 points = self._starts(scan, found, fits.x[rows])
                 candidates.append((points, rows[found.rows], found.rank, found.floor))
@@ -139,7 +139,7 @@ class _Search:
             return np.ones(guide.nll.shape[1], dtype=bool)
         # Where the observed data cannot occur, a toy still may.
         near = ~(guide.nll[0] > reach) | np.isinf(guide.nll[0])
-        found = scans.dips(guide, guide.nll.shape[1])
+        found = scans.dips(guide, self.landscape.grids[guide.column], guide.nll.shape[1])
         near[found.places[found.floor < reach]] = True
         return np.convolve(near, np.ones(3), "full")[1:-1] > 0
 

@@ -86,7 +86,7 @@ def survey(model: Model, data: Data | None = None, hints: Sequence[Array] = ()) 
         reference = scans.with_signal(model, best.x, model.free)
         grids = _grids(model, best.x[0], reference[0])
         found = [_scan(refitter, reference, index, grid) for index, grid in grids.items()]
-        starts = [_dip_starts(scan, best.nll[0]) for scan in found]
+        starts = [_dip_starts(scan, grids[scan.column], best.nll[0]) for scan in found]
         if turn == 0 and len(grids) > 1:
             starts.append(_joint_starts(refitter, reference[0], grids))
         if found:
@@ -139,8 +139,8 @@ def _scan(refitter: Refitter, x: Array, index: int, grid: Grid) -> scans.Scan:
     return scans.sliced(model, refitter.data, x, index, grid.values)
 
 
-def _dip_starts(scan: scans.Scan, best: float) -> Array:
-    found = scans.dips(scan, DIPS_FITTED if scan.profiled else DIPS_FITTED_IF_DEAR)
+def _dip_starts(scan: scans.Scan, grid: Grid, best: float) -> Array:
+    found = scans.dips(scan, grid, DIPS_FITTED if scan.profiled else DIPS_FITTED_IF_DEAR)
     found = found.take(~(found.floor > best + MAX_RISE))
     at_end = found.take(np.isin(found.places, [0, scan.nll.shape[1] - 1]))
     return np.vstack([scans.nudged(scan, found), scan.x[0, at_end.places]])

@@ -38,14 +38,19 @@ MAX_POINTS = 6000
 # Longer expected data are summed in this many groups; far longer ones take too long to look at.
 MAX_COORDINATES = 2000
 MAX_DATA_SIZE = 250_000
+FAR_APART = 1e6  # in σ; stands for a chord of which an end is undefined
 _BATCH_DOUBLES = 2_000_000
 
 
 class Grid(NamedTuple):
-    """Rising ``values``, and the angle in radians that the curve has ``turned`` by at each."""
+    """Rising ``values``, and how far the curve has come at each.
+
+    ``turned`` is the angle in radians, and ``travelled`` the length in σ.
+    """
 
     values: Array
     turned: Array
+    travelled: Array
 
     @property
     def turn(self) -> float:
@@ -70,14 +75,15 @@ def scan_grid(model: Model, index: int, x: Array, width: float) -> Grid:
         even = EVEN_POINTS_SEARCHED if model.names[index] in model.floating else EVEN_POINTS_UNSEEN
         values = _first_values(model, index, x[index], width, even)
         shares = (values - values[0]) / np.ptp(values)
-        return Grid(values, shares * even * MAX_TURN)
+        return Grid(values, shares * even * MAX_TURN, (values - values[0]) / width)
     first = _first_values(model, index, x[index], width, EVEN_POINTS)
-    values, turns = _refined(curve, first)
+    values, rows = _refined(curve, first)
+    turns = _turns(rows)
     running = np.cumsum(turns)
     step = np.clip(running[-1] / POINTS_BY_TURN, MIN_TURN, MAX_TURN)
     passed = np.diff(np.floor(running / step), prepend=0) > 0
     kept = passed | np.isin(values, first)
-    return Grid(values[kept], running[kept])
+    return Grid(values[kept], running[kept], np.cumsum(_chord_lengths(rows))[kept])
 
 
 def _first_values(model: Model, index: int, value: float, width: float, even: int) -> Array:
@@ -146,7 +152,7 @@ class _Curve:
 
 
 def _refined(curve: _Curve, values: Array) -> tuple[Array, Array]:
-    """``values``, halved wherever the curve turns sharply, and the turn at each."""
+    """``values``, halved wherever the curve turns sharply, and the curve at each."""
     rows = curve.at(values)
     turns = _turns(rows)
     for _ in range(MAX_HALVINGS):
@@ -159,7 +165,14 @@ def _refined(curve: _Curve, values: Array) -> tuple[Array, Array]:
         values = np.insert(values, split + 1, middles)
         rows = np.insert(rows, split + 1, curve.at(middles), axis=0)
         turns = _turns(rows)
-    return values, turns
+    return values, rows
+
+
+@np.errstate(all="ignore")
+def _chord_lengths(rows: Array) -> Array:
+    """The distance in σ of each row from the one before; √n has the error ½."""
+    lengths = np.linalg.norm(np.diff(2 * np.sqrt(np.abs(rows)), axis=0), axis=1)
+    return np.append(0.0, np.fmin(lengths, FAR_APART))
 
 
 @np.errstate(all="ignore")

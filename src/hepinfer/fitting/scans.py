@@ -13,6 +13,7 @@ import numpy as np
 
 from hepinfer.arrays import Array
 from hepinfer.fitting.minimise import minimise
+from hepinfer.fitting.scan_grid import Grid
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 
@@ -61,8 +62,8 @@ class Dips(NamedTuple):
         return Dips(*(column[chosen] for column in self))
 
 
-def dips(scan: Scan, most: int) -> Dips:
-    """The ``most`` deepest local minima of each data set."""
+def dips(scan: Scan, grid: Grid, most: int) -> Dips:
+    """The ``most`` deepest local minima of each data set, in a scan over part of ``grid``."""
     nll = np.where(np.isnan(scan.nll), np.inf, scan.nll)
     padded = np.pad(nll, ((0, 0), (1, 1)), constant_values=np.inf)
     lowest = (nll < padded[:, :-2]) & (nll <= padded[:, 2:])
@@ -72,11 +73,24 @@ def dips(scan: Scan, most: int) -> Dips:
     places = order[rows, rank]
     if not scan.profiled:
         return Dips(rows, places, rank, np.full(len(rows), -np.inf))
-    # Between uneven steps, a parabola can pass well below its lowest point.
-    neighbours = np.array([padded[rows, places], padded[rows, places + 2]])
-    higher = np.where(np.isfinite(neighbours), neighbours, -np.inf).max(axis=0)
-    rise = np.where(np.isfinite(higher), higher - nll[rows, places], np.inf)
-    return Dips(rows, places, rank, nll[rows, places] - rise / 2)
+    values = scan.x[0, :, scan.column]
+    steps = np.pad(np.diff(values), 1, "edge") if len(values) > 1 else np.ones(2)
+    chords = np.pad(np.diff(np.interp(values, grid.values, grid.travelled)), 1)
+    sides = np.array([places, places + 1])
+    rises = np.array([padded[rows, places], padded[rows, places + 2]]) - nll[rows, places]
+    return Dips(rows, places, rank, nll[rows, places] - _depths(rises, steps[sides], chords[sides]))
+
+
+@np.errstate(all="ignore")
+def _depths(rises: Array, steps: Array, chords: Array) -> Array:
+    """How far −ln L may fall beside each dip. Each argument has a row for either neighbour."""
+    seen = np.isfinite(rises)
+    # A parabola falls by at most a quarter of what the slope on one side promises on the other.
+    by_slope = np.where(seen, rises * steps[::-1] / steps, 0.0) / 2
+    # Along a chord of the expected data, its curvature is the length². Both have a margin of 2.
+    nearest = np.maximum(chords / 2 - np.where(seen, rises, 0.0) / chords, 0.0)
+    by_chord = np.nan_to_num(nearest**2)
+    return np.where(seen.any(axis=0), np.maximum(by_slope, by_chord).max(axis=0), np.inf)
 
 
 def nudged(scan: Scan, found: Dips) -> Array:
