@@ -116,8 +116,10 @@ class Construction:
         depth = max(level - self.profile.t(origin), level * SHALLOWEST)
         guess = self.profile.crossing_between(origin, stop, self.profile.t(origin) + depth)
         distance = max(abs(guess - origin), 1e-6 * scale)
-        # The same toys place the ends of a shallow piece less well.
-        error = (self.options.precision or PRECISION) * scale * math.sqrt(level / depth)
+        # The same toys place the ends of a wide or shallow piece less well.
+        shallowness = math.sqrt(level / depth)
+        width = max(scale, distance * shallowness)
+        error = (self.options.precision or PRECISION) * width * shallowness
         inversion = Inversion(
             self.profile.name,
             lambda distances, size: self.draw(values(distances), size, origin),
