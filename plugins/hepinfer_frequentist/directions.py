@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from scipy.special import softmax
 
 from hepinfer.arrays import Array
 from hepinfer.fitting import scans
@@ -20,6 +21,7 @@ from hepinfer.model.model import Model
 from hepinfer_frequentist import toys
 from hepinfer_frequentist.asymptotic import asimov_profile
 from hepinfer_frequentist.hypothesis import no_asimov
+from hepinfer_frequentist.inversion import Sample
 
 # The angle, in radians, that a parameter must be free to turn the signal by. Below it, toys aimed
 # at the best fit spread far enough by themselves.
@@ -30,6 +32,10 @@ MAX_SOURCES = 400
 # A source's signal is sought within this factor of the observed one, to about 2%.
 SIGNAL_REACH = 16.0
 BISECTIONS = 8
+# Well aimed, toys at Z σ are worth about 0.45/Z as many unweighted ones in the tail.
+POOR_EFFICIENCY = 0.15
+MAX_ADAPTATIONS = 4
+SOURCES_ADDED = 8
 
 
 def with_other_directions(sources: list[Array], profile: Profile, value: float) -> list[Array]:
@@ -47,6 +53,40 @@ def with_other_directions(sources: list[Array], profile: Profile, value: float) 
         return sources
     others = [*_along_poi(profile, value), *_along_nuisances(profile, value)]
     return [*sources * max(1, len(others) // (2 * len(sources))), *others]
+
+
+def adapted(
+    generator: toys.Generator, sources: list[Array], null: Array, q0: float, size: int
+) -> tuple[list[Array], Sample | None]:
+    """``sources``, and more of them wherever trial toys find the tail thinly covered.
+
+    A toy in the tail with a large weight lies where few toys go, so its best fit becomes a source.
+
+    Parameters
+    ----------
+    null, q0
+        The hypothesis without a signal, and the statistic at which the tail begins.
+    size
+        The toys of each trial.
+
+    Returns
+    -------
+    The sources, and the trial toys if they came from just these.
+    """
+    rng = np.random.default_rng(0)
+    for _ in range(MAX_ADAPTATIONS):
+        test = toys.Test(toys.Mixture(np.array(sources)), (0.0,), null[None], keeps_fits=True)
+        trial = generator.gather(toys.ratios, test, size)
+        log_weights = trial["log_weight"][:, 0]
+        rows = np.flatnonzero(toys.at_least(-trial["t"][:, 0], q0) & np.isfinite(log_weights))
+        if not len(rows):
+            return sources, trial
+        shares = softmax(log_weights[rows])
+        if 1 / np.sum(shares**2) > POOR_EFFICIENCY * size / math.sqrt(max(q0, 1.0)):
+            return sources, trial
+        count = max(SOURCES_ADDED, len(sources) // 4)
+        sources = [*sources, *trial["x"][rng.choice(rows, count, p=shares)]]
+    return sources, None
 
 
 def _along_poi(profile: Profile, value: float) -> list[Array]:

@@ -15,9 +15,10 @@ from hepinfer.parallel import Runner
 from hepinfer.results.significance import Significance
 from hepinfer_frequentist import toys
 from hepinfer_frequentist.asymptotic import discovery_root, expected_significance
-from hepinfer_frequentist.directions import with_other_directions
+from hepinfer_frequentist.directions import adapted, with_other_directions
 from hepinfer_frequentist.floating import floating_notes
 from hepinfer_frequentist.hypothesis import significance_of, tested_range
+from hepinfer_frequentist.inversion import Sample
 from hepinfer_frequentist.options import ToySignificanceOptions
 
 PRECISION = 0.02
@@ -99,11 +100,14 @@ def significance(model: Model, options: ToySignificanceOptions) -> Significance:
     with Runner(options, profile.model, "Toys for the significance") as runner:
         generator = toys.Generator(runner)
 
-        def measure(sources: list[Array], *, below: bool = False) -> Tail:
+        def measure(
+            sources: list[Array], *, below: bool = False, pilot: Sample | None = None
+        ) -> Tail:
             test = toys.Test(toys.Mixture(np.array(sources)), (0.0,), null[None])
+            drawn = [] if pilot is None else [pilot]
 
             def draw(size: int) -> Iterable[tuple[Array, Array]]:
-                for batch in generator.run(toys.ratios, test, size):
+                for batch in [drawn.pop()] if drawn else generator.run(toys.ratios, test, size):
                     reached = toys.at_least(-batch["t"][:, 0], statistic)
                     yield batch["log_weight"][:, 0], reached != below
 
@@ -115,7 +119,11 @@ def significance(model: Model, options: ToySignificanceOptions) -> Significance:
             # Nonlinear systematics can move the tail to either side of the best fit.
             sides = [toys.point_at(profile, profile.estimate * k) for k in (0.5, 1 + 2 / root)]
             sources = [null, *sides, *[profile.best.x[0]] * 4]
-            tail = measure(with_other_directions(sources, profile, 0.0))
+            sources = with_other_directions(sources, profile, 0.0)
+            pilot = None
+            if not options.toys:
+                sources, pilot = adapted(generator, sources, null, statistic, first)
+            tail = measure(sources, pilot=pilot)
         elif options.importance and root < -2:
             # Hardly any plain toy falls below a large deficit, so 1 − p is measured.
             halfway = toys.point_at(profile, profile.estimate / 2)

@@ -163,10 +163,14 @@ class Test:
     mixture: Mixture
     values: tuple[float, ...]
     points: Array
+    keeps_fits: bool = False
 
 
 def ratios(model: Model, task: tuple[Test, int], rng: np.random.Generator) -> dict[str, Any]:
-    """Per toy: `signed_t` at each value as ``t``, and the log weight of each point."""
+    """Per toy: `signed_t` at each value as ``t``, and the log weight of each point.
+
+    If the test ``keeps_fits``, each toy's best fit is there as ``x``.
+    """
     test, size = task
     origins, data = test.mixture.draw(model, size, rng)
     first, which = _distinct(model, data)
@@ -174,7 +178,8 @@ def ratios(model: Model, task: tuple[Test, int], rng: np.random.Generator) -> di
     t, fits = toy_ratios(model, data, origins[first], test.values)
     log_weight = test.mixture.log_weights(model, data, test.points)
     counts = tally(*(fit.take(which) for fit in fits))
-    return {"t": t.T[which], "log_weight": log_weight.T[which], **counts}
+    kept = {"x": fits[0].x[which]} if test.keeps_fits else {}
+    return {"t": t.T[which], "log_weight": log_weight.T[which], **kept, **counts}
 
 
 def _distinct(model: Model, data: Data) -> tuple[Array, Array]:

@@ -10,6 +10,7 @@ import numpy as np
 from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.fitting.minimise import Minima, minimise
+from hepinfer.fitting.profile import local_minima
 from hepinfer.model.binned import BinnedTerm
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
@@ -33,6 +34,13 @@ def fit_null(model: Model, data: Data | None, start: Array, tolerance: float) ->
     """The fits without signal."""
     held = {name: start[model.index(name)] for name in model.floating} | {model.poi: 0.0}
     return minimise(model, data, fix=held, start=start, tolerance=tolerance)
+
+
+def _observed_null(model: Model) -> Minima:
+    """The global fit without signal."""
+    held = {name: model.start[model.index(name)] for name in model.floating} | {model.poi: 0.0}
+    without = model.with_parameters(fix=held)
+    return fit_null(model, None, local_minima(without).x[0], 1e-10)
 
 
 def fit_fixed(model: Model, data: Data | None, points: Array, tolerance: float = 1e-7) -> Minima:
@@ -60,7 +68,7 @@ class Hunt:
         self.sides = 2 if two_sided else 1
         bounds = (-math.inf if two_sided else 0.0, math.inf)
         self.model = model = model.with_parameters(range={model.poi: bounds})
-        self.null = fit_null(model, None, model.start, 1e-10).checked("the fit without signal")
+        self.null = _observed_null(model).checked("the fit without signal")
         self.cells = Cells(in_bins(model), self.null.x[0]) if is_spectrum(model) else None
         if self.cells:
             _refuse_hidden_freedom(self.cells)
