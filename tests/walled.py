@@ -50,7 +50,9 @@ class Problem:
             Sample("b", self.plain, (*variations(self.plain, self.plain_shifts), scale)),
         )
         parameters = [Parameter("mu", 1.0, LOWEST_MU, HIGHEST_MU)]
-        parameters += [Parameter(n, 0.0, -REACH, REACH, constraint=GaussianConstraint()) for n in names]
+        parameters += [
+            Parameter(n, 0.0, -REACH, REACH, constraint=GaussianConstraint()) for n in names
+        ]
         channel = Channel("c", self.counts, samples)
         return Model(Specification(parameters=tuple(parameters), channels=(channel,), pois=("mu",)))
 

@@ -12,7 +12,7 @@ from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.fitting import scans
 from hepinfer.fitting.minimise import Minima, minimise
-from hepinfer.fitting.rivals import Refitter
+from hepinfer.fitting.rivals import Refitter, nearer_zero
 from hepinfer.fitting.scan_grid import Grid, scan_grid
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
@@ -40,6 +40,8 @@ MAX_ROUNDS = 4
 STRAIGHT = 0.1
 # Minima are distinct if they differ by this much in −ln L, or have a ridge between them.
 DISTINCT_NLL = 1e-3
+# Minima this close in −ln L are equally deep.
+TIE = 1e-7
 
 
 @dataclass(frozen=True)
@@ -181,13 +183,17 @@ def _distinct(model: Model, data: Data | None, fits: Minima) -> Minima:
     lowest = fits.nll[converged].min()
     # Of equal minima the first is kept, which is the one from the start values if that is among
     # them. Flat directions then stay put, and a sign that the data cannot tell is the user's.
-    levels = np.where(fits.nll[converged] < lowest + 1e-7, lowest, fits.nll[converged])
+    levels = np.where(fits.nll[converged] < lowest + TIE, lowest, fits.nll[converged])
     order = converged[np.argsort(levels, kind="stable")]
     kept = [order[0]]
     for k in order[1:][fits.nll[order[1:]] < lowest + MAX_RISE]:
         twins = [other for other in kept if abs(fits.nll[k] - fits.nll[other]) < DISTINCT_NLL]
         if all(_ridge_between(model, data, fits, k, other) for other in twins):
             kept.append(k)
+    for place, k in enumerate(kept):
+        if fits.nll[k] < lowest + TIE and nearer_zero(model, fits.x[[k]], fits.x[kept[:1]])[0]:
+            kept[place] = kept[0]
+            kept[0] = k
     return fits.take(kept)
 
 

@@ -20,6 +20,8 @@ PROMISING = 0.5
 MAX_FINISHED = 4
 # Each round can move one systematic to its other side.
 MAX_SIDE_CHANGES = 8
+# Mirror images, which differ by their tolerance, keep the sign of their start.
+CLEARLY_SMALLER = 0.99
 
 _one_sided: weakref.WeakKeyDictionary[Model, OneSided] = weakref.WeakKeyDictionary()
 
@@ -73,7 +75,11 @@ class Refitter:
         trials = self._finished(trials, rows, slow)
         order = np.lexsort((_merit(trials), rows))
         best = order[np.diff(rows[order], prepend=-1) > 0]
-        best = best[_merit(trials)[best] < _merit(fits)[rows[best]] - 10 * self.tolerance]
+        tie = 10 * self.tolerance
+        with np.errstate(invalid="ignore"):
+            gain = _merit(fits)[rows[best]] - _merit(trials)[best]
+        wins_tie = nearer_zero(self.model, trials.x[best], fits.x[rows[best]])
+        best = best[gain > np.where(wins_tie, -tie, tie)]
         return _replaced(fits, rows[best], trials.take(best))
 
     def across_systematics(self, fits: Minima) -> Minima:
@@ -92,6 +98,18 @@ class Refitter:
             fits = self.improved(fits, starts, rows[own])
             rows = rows[fits.nll[rows] < before[rows]]
         return fits
+
+
+def nearer_zero(model: Model, first: Array, second: Array) -> Array:
+    """Whether the ``first`` points win a tie against the ``second``.
+
+    Of two equally good fits, that with the smaller parameter of interest is the best. One-sided
+    test statistics then depend on the data alone, and not on where a fit started.
+    """
+    if not model.spec.pois or model.poi not in model.nonlinear:
+        return np.zeros(len(first), dtype=bool)
+    index = model.index(model.poi)
+    return np.abs(first[:, index]) < CLEARLY_SMALLER * np.abs(second[:, index])
 
 
 def _merit(fits: Minima) -> Array:
