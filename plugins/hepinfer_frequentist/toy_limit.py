@@ -121,8 +121,9 @@ class ToyCls:
         like_data = self._like_data
         edge = self._towards(values[0], like_data[self.profile.index])
         sources = [self.null, like_data, edge, edge, toys.point_at(self.profile, values[0])]
-        if origin > self.profile.estimate:
-            sources.append(toys.point_at(self.profile, origin))
+        if origin > self.profile.estimate:  # above another valley, both tails count
+            mirrored = max(2 * float(values[0]) - origin, self.profile.estimate)
+            sources += [toys.point_at(self.profile, value) for value in (origin, mirrored)]
         sample = self._draw(sources, values, with_middle(values), size, self._thinned(values[0]))
         q = toys.signed_t(self.profile, values[0])
         if math.isfinite(q) and not toys.at_least(sample["t"][:, 0], q).any():

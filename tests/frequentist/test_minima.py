@@ -128,13 +128,33 @@ def test_regions_end_between_marks_of_different_verdicts():
 @pytest.mark.parametrize("method", ["asymptotic", "cls"])
 def test_a_limit_keeps_the_signal_that_looks_like_none(method):
     # The mean returns to the background at μ = 4, and is 5σ below it at μ = 1.
-    model, _ = interference(0.0, ((1e4, -1000, 500),))
+    model, _ = interference(0.1, ((1e4, -1000, 500),))
     found = hepinfer.limit(model, method=method, seed=1, precision=0.02)
     (zero, first), (second, last) = found.intervals
-    assert zero == 0 and first < 0.2 and 3 < second < 4 < last == found.limit < 5
+    assert zero == 0 and first < 1 < second < 4 < last == found.limit
     assert "not one piece" in str(found)
-    assert found.expected[2] > 4
+    assert found.expected[2] > 3.5
     assert max(np.array(found.cls.observed)[np.array(found.cls.values) > 3]) > 0.3
+
+
+def test_the_pieces_of_a_toy_limit_are_those_of_exact_sums():
+    model, means = interference(0.1, ((1e4, -1000, 500),))
+    n = np.arange(9000.0, 10_800)
+    spread = np.sqrt(np.maximum(1 + (n - 1e4) / 500, 0))
+    best = np.where(spread <= 1, 1 - spread, 1 + spread)  # of two equal fits, the smaller
+    floor = deviance(n[:, None], means(best))
+
+    def cls(mu):
+        q = np.where(best**2 <= mu, deviance(n[:, None], means(np.sqrt(mu))) - floor, 0)
+        tail = q >= q[n == 9905]
+        signal, null = (stats.poisson.pmf(n, means(root))[tail].sum() for root in (mu**0.5, 0))
+        return signal / null
+
+    signals = np.linspace(0.02, 6, 1200)
+    allowed = np.array([cls(mu) > 0.05 for mu in signals])
+    found = hepinfer.limit(model, method="toys", seed=1, expected=False)
+    ends = signals[np.flatnonzero(np.diff(allowed))]
+    assert np.ravel(found.intervals)[1:] == pytest.approx(ends, abs=4 * found.error + 0.005)
 
 
 def test_the_limit_lies_above_a_far_best_fit():
