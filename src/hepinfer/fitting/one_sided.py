@@ -85,6 +85,10 @@ class OneSided:
         dips[:, :, :-1] &= bound[:, :, :-1] <= bound[:, :, 1:]
         dips &= np.abs(VALUES - fitted[:, :, None]) > MIN_DISTANCE
         dips &= np.abs(np.arange(len(VALUES)) - place[:, :, None]) > 1
+        with np.errstate(invalid="ignore"):
+            slopes = np.diff(bound, axis=2) / np.diff(VALUES)
+            # Where the bound is convex, so is −ln L, and a dip is only the error of its slope.
+            dips &= (np.diff(slopes, axis=2) < 0).any(axis=2, keepdims=True)
         dips &= free[self.parameters, None]
         relief = np.abs(own - bound[:, :, len(_STEPS), None])
         with np.errstate(invalid="ignore"):
