@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,9 +18,24 @@ from hepinfer.model.linearity import Form, Forms, forms_of
 _SINGULAR = frozenset({"sqrt", "cbrt", "pow", "hypot", "asin", "acos", "acosh"})
 _BRANCHING = frozenset({"?", "min", "max"})
 _ONE = np.float64(1.0)
+_Result = TypeVar("_Result")
 
 
-class _Step(NamedTuple):
+class Dual(NamedTuple):
+    """A value with its derivatives by only those names on which it depends."""
+
+    value: Any
+    slopes: dict[str, Any]
+
+    def spread(self, names: Sequence[str], shape: tuple[int, ...]) -> tuple[Array, list[Array]]:
+        """The value and its derivative by each of ``names``, as arrays of one shape."""
+        slopes = [_shaped(self.slopes.get(name, 0.0), shape) for name in names]
+        return _shaped(self.value, shape), slopes
+
+
+class Step(NamedTuple):
+    """An operation on the results of earlier steps, or a ``number`` or ``name`` with its value."""
+
     operation: str
     arguments: tuple[int, ...]
     value: Any
@@ -44,6 +60,8 @@ class Formula:
         The formula as given.
     names
         Its variables, in order of first appearance.
+    steps
+        Its operations in the order of evaluation; the last gives the result.
     """
 
     def __init__(self, text: str, arguments: Sequence[str] = ()) -> None:
@@ -51,47 +69,45 @@ class Formula:
         self.arguments = tuple(arguments)
         nodes = list(walk(parse(text, ORDINARY)))
         place = {item: position for position, item in enumerate(nodes)}
-        self._steps = [self._step(item, place) for item in nodes]
-        self.names: tuple[str, ...] = tuple(
-            dict.fromkeys(step.value for step in self._steps if step.operation == "name")
-        )
+        self.steps = [self._step(item, place) for item in nodes]
+        self.names = _names(self.steps)
 
-    def _step(self, item: Node, place: Mapping[Node, int]) -> _Step:
+    def _step(self, item: Node, place: Mapping[Node, int]) -> Step:
         if item.operation in FUNCTIONS:
-            return _Step(item.operation, tuple(place[part] for part in item.arguments), None)
+            return Step(item.operation, tuple(place[part] for part in item.arguments), None)
         if item.operation == "number":
-            return _Step("number", (), np.float64(item.value))
+            return Step("number", (), np.float64(item.value))
         if item.operation != "name":
             raise InputError(
                 f"The formula {quoted(self.text)} holds text or an index, which only ntuple "
                 "expressions may. Use plain names and numbers."
             )
         if item.value == "pi" and "pi" not in self.arguments:
-            return _Step("number", (), np.float64(math.pi))
+            return Step("number", (), np.float64(math.pi))
         if not item.value.startswith("@"):
-            return _Step("name", (), item.value)
+            return Step("name", (), item.value)
         numbered = {f"@{position}": name for position, name in enumerate(self.arguments)}
         if item.value not in numbered:
             raise InputError(
                 f"The formula {quoted(self.text)} uses {item.value}, but has "
                 f"{len(numbered)} arguments, counted from @0. List one for each."
             )
-        return _Step("name", (), numbered[item.value])
+        return Step("name", (), numbered[item.value])
 
     def __repr__(self) -> str:
         arguments = f", {list(self.arguments)!r}" if self.arguments else ""
         return f"Formula({self.text!r}{arguments})"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Formula) and self._steps == other._steps
+        return isinstance(other, Formula) and self.steps == other.steps
 
     def __hash__(self) -> int:
-        return hash(tuple(self._steps))
+        return hash(tuple(self.steps))
 
     def forms(self, inner: Mapping[str, Forms] | None = None) -> Forms:
         """How the formula depends on each variable, or on those of the ``inner`` formulas."""
         found: list[Forms] = []
-        for operation, arguments, value in self._steps:
+        for operation, arguments, value in self.steps:
             if operation == "name":
                 found.append((inner or {}).get(value, {value: Form.LINEAR}))
             else:
@@ -110,25 +126,64 @@ class Formula:
         Each derivative has the shape of the value. The arrays may share memory with each other
         and with ``values``, so do not write to them.
         """
-        wanted = set(names)
-        results: list[Any] = []
-        slopes: list[dict[str, Any]] = []
         with np.errstate(all="ignore"):
-            for operation, arguments, value in self._steps:
-                if operation == "number":
-                    result, slope = value, {}
-                elif operation == "name":
-                    result = np.asarray(values[value], dtype=float)
-                    slope = {value: _ONE} if value in wanted else {}
-                else:
-                    operands = [results[position] for position in arguments]
-                    function = _power if operation == "pow" else FUNCTIONS[operation].value
-                    result = np.asarray(function(*operands), dtype=float)
-                    slope = _chain(operation, result, operands, [slopes[i] for i in arguments])
-                results.append(result)
-                slopes.append(slope)
-        result = np.asarray(results[-1])
-        return result, [_shaped(slopes[-1].get(name, 0.0), result.shape) for name in names]
+            result = self.run(values, names, lambda leaf: leaf, apply)
+        return result.spread(names, np.shape(result.value))
+
+    def run(
+        self,
+        values: Mapping[str, Any],
+        names: Sequence[str],
+        convert: Callable[[Dual], _Result],
+        operate: Callable[..., _Result],
+    ) -> _Result:
+        """The formula in another arithmetic.
+
+        Parameters
+        ----------
+        values, names
+            The variables, and those of them to differentiate by.
+        convert
+            Takes a number or a variable into that arithmetic.
+        operate
+            Takes the name of an operation and its operands, like `apply`.
+        """
+        wanted = set(names)
+        results: list[_Result] = []
+        for operation, arguments, value in self.steps:
+            if operation == "number":
+                results.append(convert(Dual(value, {})))
+            elif operation == "name":
+                slopes = {value: _ONE} if value in wanted else {}
+                results.append(convert(Dual(np.asarray(values[value], dtype=float), slopes)))
+            else:
+                results.append(operate(operation, *[results[position] for position in arguments]))
+        return results[-1]
+
+    def part(self, operation: str, positions: Sequence[int]) -> Formula:
+        """The formula that applies an operation to the results of the steps at ``positions``."""
+        needed = set(positions)
+        for position in range(max(positions), -1, -1):
+            if position in needed:
+                needed.update(self.steps[position].arguments)
+        place = {old: new for new, old in enumerate(sorted(needed))}
+        steps = [*(self.steps[old] for old in place), Step(operation, tuple(positions), None)]
+        part = copy.copy(self)
+        part.steps = [s._replace(arguments=tuple(place[i] for i in s.arguments)) for s in steps]
+        part.names = _names(part.steps)
+        return part
+
+
+def _names(steps: Sequence[Step]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(step.value for step in steps if step.operation == "name"))
+
+
+def apply(operation: str, *operands: Dual) -> Dual:
+    """One of the language's operations, by its name, with the derivatives of the result."""
+    values = [operand.value for operand in operands]
+    function = _power if operation == "pow" else FUNCTIONS[operation].value
+    result = np.asarray(function(*values), dtype=float)
+    return Dual(result, _chain(operation, result, values, [each.slopes for each in operands]))
 
 
 def _power(base: Any, exponent: Any) -> Any:

@@ -24,10 +24,11 @@ from hepinfer.formats.analysis.signs import Role
 from hepinfer.formats.analysis.starts import started
 from hepinfer.model.formula import Formula
 from hepinfer.model.parameters import Parameter
-from hepinfer.model.shapes.base import CallableShape, FormulaShape, Shape, Slot
+from hepinfer.model.shapes.base import Shape, Slot
 from hepinfer.model.shapes.catalogue import MAX_DEGREE, named_shape
 from hepinfer.model.shapes.mixture import Component, Quantity, evaluate, names_in
 from hepinfer.model.shapes.morphing import Morphing
+from hepinfer.model.shapes.written import CallableShape, FormulaShape
 from hepinfer.model.specification import Channel, Sample, parameter_names
 
 if TYPE_CHECKING:
@@ -133,7 +134,13 @@ class _Reader:
         )
         if isinstance(shape, Morphing):
             self._within_templates(arguments[0], shape)
-        return Component(name, shape, arguments, size, self.channel.modifiers[name])
+        modifiers = self.channel.modifiers[name]
+        unit = Channel("", np.ones(1), (Sample(name, np.ones(1), modifiers),))
+        scaling = {*names_in(size), *parameter_names([unit])}
+        for formula in scaling & self.context.formulas.keys():
+            scaling.update(self.context.formulas[formula].names)
+        signal = shape.peak or not scaling.isdisjoint(self.context.pois)
+        return Component(name, shape, arguments, size, modifiers, signal)
 
     def _shape(self, name: str, sample: ShapeSample) -> Shape:
         if isinstance(sample.shape, str):

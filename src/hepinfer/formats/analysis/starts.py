@@ -16,10 +16,10 @@ from hepinfer.formats.analysis.context import Context, ShapeChannel
 from hepinfer.formats.analysis.sections import ParameterSection
 from hepinfer.model.model import Model
 from hepinfer.model.parameters import Parameter
-from hepinfer.model.shapes.base import CallableShape, FormulaShape
 from hepinfer.model.shapes.binned import BinnedShapes
 from hepinfer.model.shapes.mixture import Component, Mixture, Quantity, Spectrum, evaluate, names_in
 from hepinfer.model.shapes.unbinned import UnbinnedShapes
+from hepinfer.model.shapes.written import CallableShape, FormulaShape
 from hepinfer.model.specification import Factor, Normalisation, Specification, Variation
 from hepinfer.model.term import Term
 

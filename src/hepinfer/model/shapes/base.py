@@ -1,17 +1,14 @@
-"""What a shape is, and shapes that users define."""
+"""What a shape is."""
 
 from __future__ import annotations
 
-import inspect
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from hepinfer.arrays import Array
-from hepinfer.errors import InputError
-from hepinfer.model.formula import Formula
 
 Sloped = tuple[Array, list[Array]]
 """Values of shape (K, N), and their derivatives by each argument that was asked for."""
@@ -24,6 +21,15 @@ class Slot(NamedTuple):
     start: float = 0.0
     low: float = -math.inf
     high: float = math.inf
+
+
+class Breaks(NamedTuple):
+    """B kinks and jumps, in order: the row of the arguments that each belongs to, its place, and
+    the derivatives of that by the arguments that were asked for, (B, wanted)."""
+
+    rows: Array
+    places: Array
+    slopes: Array
 
 
 class Shape:
@@ -46,10 +52,14 @@ class Shape:
         Whether no arguments can make the density negative.
     linear
         Whether the density or its logarithm is linear in the arguments, so has one best fit.
+    written
+        Whether a user wrote it, so that nothing is known of the meaning of its arguments.
+    broken
+        Whether it has kinks or jumps that move with its arguments; see `breaks`.
     """
 
     slots: tuple[Slot, ...]
-    normalised = peak = analytic = positive = linear = False
+    normalised = peak = analytic = positive = linear = written = broken = False
 
     def values(self, x: Array, arguments: Sequence[Array]) -> Array:
         """The density. A shape defines either this or `density`."""
@@ -58,6 +68,28 @@ class Shape:
     def density(self, x: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
         """The density and its derivatives."""
         return self.differences(lambda at: self.values(x, at), arguments, wanted)
+
+    def scaled(
+        self,
+        x: Array,
+        arguments: Sequence[Array],
+        wanted: Sequence[int],
+        scale: Array | None = None,
+    ) -> tuple[Sloped, Array]:
+        """`density` divided by exp(scale), and that (1 or K, 1) scale.
+
+        A shape that could overflow chooses the scale anew at each call, and so does its `density`.
+        To compare the values of two calls, give the second the ``scale`` of the first.
+        """
+        return self.density(x, arguments, wanted), np.zeros((1, 1))
+
+    def breaks(self, edges: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Breaks:
+        """Where a ``broken`` shape has kinks and jumps, as far as these edges separate them."""
+        raise NotImplementedError
+
+    def overflows(self, x: Array, arguments: Sequence[Array]) -> bool:
+        """Whether the density at the (1, N) ``x`` leaves the range of doubles in any row."""
+        return False
 
     def areas(self, edges: Array, arguments: Sequence[Array]) -> Array:
         """The integrals over bins of an ``analytic`` shape."""
@@ -87,51 +119,3 @@ class Shape:
             below, above = (function([*arguments[:slot], e, *arguments[slot + 1 :]]) for e in ends)
             slopes.append((above - below) / (ends[1] - ends[0]))
         return value, slopes
-
-
-class FormulaShape(Shape):
-    """A formula of ``x``; every other name in it is a slot."""
-
-    def __init__(self, text: str) -> None:
-        self.formula = Formula(text)
-        self.slots = tuple(Slot(name, 1.0) for name in self.formula.names if name != "x")
-        if self.slots and "x" not in self.formula.names:
-            raise InputError(f"The formula {text!r} has no x. Call the channel's variable x.")
-
-    def density(self, x: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
-        names = [slot.name for slot in self.slots]
-        given = dict(zip(names, arguments, strict=True), x=x)
-        value, slopes = self.formula.gradient(given, [names[slot] for slot in wanted])
-        return value if value.ndim else np.full(x.shape, value), slopes
-
-
-class CallableShape(Shape):
-    """A Python function ``f(x, a, b=2.0)`` of an array and numbers. Defaults are start values."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
-        try:
-            _, *rest = inspect.signature(function).parameters.values()
-        except ValueError:
-            raise InputError("A shape function needs named arguments, as in f(x, a, b).") from None
-        if any(p.kind not in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in rest):
-            raise InputError("A shape function takes only plain arguments, as in f(x, a, b).")
-        self.slots = tuple(
-            Slot(p.name, float(p.default) if isinstance(p.default, int | float) else 1.0)
-            for p in rest
-        )
-
-    def values(self, x: Array, arguments: Sequence[Array]) -> Array:
-        points = np.hstack(arguments) if arguments else np.zeros((1, 0))
-        found = np.empty((max(len(points), len(x)), x.shape[1]))
-        for k in range(len(found)):
-            try:
-                found[k] = self.function(x[k % len(x)], *points[k % len(points)])
-            except ArithmeticError:
-                found[k] = math.nan
-            except Exception as error:
-                raise InputError(
-                    f"The shape function failed ({type(error).__name__}: {error}). It must take an "
-                    "array and numbers, and return one value for each element of the array."
-                ) from error
-        return found

@@ -10,11 +10,11 @@ from hepinfer.arrays import Array, doubles
 from hepinfer.model.binned import BinnedTerm, Region
 from hepinfer.model.densities import counts_batch
 from hepinfer.model.shapes.base import Sloped
+from hepinfer.model.shapes.integrals import bin_areas
 from hepinfer.model.shapes.mixture import (
     Prediction,
     ShapeTerm,
     Spectrum,
-    bin_areas,
     evaluate,
     names_in,
     pieces,

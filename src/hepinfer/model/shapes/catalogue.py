@@ -9,7 +9,8 @@ from typing import Any
 
 from hepinfer.errors import InputError, nearest
 from hepinfer.model.shapes import peaks, smooth
-from hepinfer.model.shapes.base import CallableShape, FormulaShape, Shape
+from hepinfer.model.shapes.base import Shape
+from hepinfer.model.shapes.written import CallableShape, FormulaShape
 
 MAX_DEGREE = 20
 

@@ -15,7 +15,8 @@ from hepinfer.model.binned import BinnedTerm
 from hepinfer.model.formula import Formula
 from hepinfer.model.linearity import Form, Forms, curved_in_factors, curved_names, one_sided_names
 from hepinfer.model.shapes.base import Shape, Sloped
-from hepinfer.model.shapes.quadrature import Rule, adapted_rule
+from hepinfer.model.shapes.integrals import planned_quadrature, rough_quadrature
+from hepinfer.model.shapes.quadrature import Quadrature
 from hepinfer.model.specification import Channel, Modifier, Sample
 from hepinfer.model.templates import Templates
 from hepinfer.model.term import Term
@@ -53,13 +54,17 @@ def evaluate(
 
 @dataclass(frozen=True, eq=False)
 class Component:
-    """A sample that expects ``size`` × ``modifiers`` events, distributed as its shape."""
+    """A sample that expects ``size`` × ``modifiers`` events, distributed as its shape.
+
+    A ``signal`` is a peak or is scaled by a parameter of interest, so the data may not hold it.
+    """
 
     name: str
     shape: Shape
     arguments: tuple[Quantity, ...]
     size: Quantity
     modifiers: tuple[Modifier, ...] = ()
+    signal: bool = False
 
     @property
     def shape_names(self) -> tuple[str, ...]:
@@ -83,6 +88,8 @@ class Spectrum:
         Equally long columns of typical parameter values. Integrals are made accurate at these.
     moving
         The parameters that are searched over, and so take any value in their range.
+    rough
+        Whether integrals are only good enough for finding start values, and cheap.
     """
 
     name: str
@@ -93,6 +100,7 @@ class Spectrum:
     formulas: Mapping[str, Formula]
     probes: Mapping[str, Array]
     moving: tuple[str, ...] = ()
+    rough: bool = False
 
     @property
     def span(self) -> tuple[float, float]:
@@ -117,16 +125,32 @@ class Spectrum:
                 moved[name] = np.clip(column, low, high)
         return replace(self, probes={**self.probes, **moved}) if moved else self
 
-    def rule(self, component: Component, edges: Array, tolerance: float) -> Rule | None:
+    def rule(self, component: Component, edges: Array, tolerance: float) -> Quadrature | None:
         """The quadrature that a component needs over these bins, if any."""
         if component.shape.analytic:
             return None
-        moves = not set(self.moving).isdisjoint(component.shape_names)
+        if self.rough:
+            return rough_quadrature(edges)
+        searched = set(self.moving).intersection(component.shape_names)
         with np.errstate(all="ignore"):
-            arguments = [each if moves else each[:1] for each in self.probed(component)]
-            return adapted_rule(
-                lambda x: component.shape.values(x[None], arguments), edges, tolerance, moves
+            arguments = [each if searched else each[:1] for each in self.probed(component)]
+            return planned_quadrature(
+                component.shape,
+                arguments,
+                edges,
+                tolerance,
+                searched=bool(searched),
+                floats=not searched.issuperset(component.shape_names),
+                may_vanish=component.signal,
             )
+
+    @property
+    def has_roaming_features(self) -> bool:
+        """Whether a written shape has a kink, or is a signal, that fits can take anywhere."""
+        return any(
+            c.shape.broken or (c.shape.written and c.signal and {*c.shape_names} - {*self.moving})
+            for c in self.components
+        )
 
 
 Portion = Callable[[int, Sequence[Array], Sequence[int]], tuple[Sloped, Sloped]]
@@ -330,16 +354,6 @@ def zeros(x: Array, order: int) -> tuple[Array, Array, Array]:
 def _term(spectrum: Spectrum, groups: Sequence[tuple[Sample, ...]]) -> BinnedTerm | None:
     channels = [Channel(spectrum.name, 0 * group[0].nominal, group) for group in groups]
     return Templates(channels, spectrum.formulas) if channels else None
-
-
-def bin_areas(
-    shape: Shape, rule: Rule | None, edges: Array, arguments: Sequence[Array], wanted: Sequence[int]
-) -> Sloped:
-    """The integrals of a shape over bins, before any scaling to unit area."""
-    if rule is None:
-        return shape.integrals(edges, arguments, wanted)
-    value, slopes = shape.density(rule.nodes[None], arguments, wanted)
-    return rule.integrate(value), [rule.integrate(slope) for slope in slopes]
 
 
 def totals(areas: Sloped) -> Sloped:

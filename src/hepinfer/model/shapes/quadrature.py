@@ -14,6 +14,10 @@ from hepinfer.errors import InputError
 _ORDER, _MAX_HALVINGS, _MAX_EXTRA_PANELS = 5, 40, 4000
 # The share of its area that a moving shape may lose once the panels run out.
 _WORST = 1e-3
+# A checked rule has two more nodes, of no weight, this share of a half panel from its ends.
+_INSET = 1e-6
+# `estimated_errors` is right for a shape with poles, and over 1000 times too high for others.
+_ESTIMATE_SLACK = 30.0
 _legendre = functools.cache(np.polynomial.legendre.leggauss)
 
 
@@ -32,56 +36,146 @@ class Rule(NamedTuple):
         return np.add.reduceat(panels, self.first, axis=1) if split else panels
 
 
-def gauss_rule(edges: Array, panels: Array, order: int = _ORDER) -> Rule:
-    """``order`` nodes in each of the ``panels``, whose edges include those of the bins."""
-    nodes, weights = (each[:, None] for each in _legendre(order))
-    half = np.diff(panels) / 2
-    places = (panels[:-1] + half * (1 + nodes)).ravel()
-    return Rule(places, half * weights, np.searchsorted(panels, edges[:-1]))
+class Quadrature(NamedTuple):
+    """How a shape is integrated over bins.
 
-
-def adapted_rule(
-    density: Callable[[Array], Array], edges: Array, tolerance: float, moves: bool
-) -> Rule:
-    """A rule that integrates every row of ``density(x)`` over each bin to a relative tolerance.
-
-    Panels are halved until that changes nothing. If the shape ``moves``, its sharpest feature
-    can be anywhere, and the narrowest panel serves everywhere.
+    Attributes
+    ----------
+    rule
+        The nodes and weights in the ``panels``, whose edges include those of the bins.
+    tolerance
+        If not ``None``, each integral is checked to this tolerance as it is taken, since the shape
+        can have sharp features where the rule has none of its own.
     """
 
-    def rough(panels: Array, order: int) -> Array:
-        whole = gauss_rule(panels, panels, order)
-        halves = gauss_rule(panels, np.union1d(panels, panels[:-1] + np.diff(panels) / 2), order)
-        coarse, fine = (rule.integrate(density(rule.nodes)) for rule in (whole, halves))
-        owner = np.searchsorted(edges, panels[:-1], "right") - 1
-        bins = np.add.reduceat(np.abs(fine), np.searchsorted(panels, edges[:-1]), axis=1)
-        scale = bins[:, owner] + 1e-4 * bins.sum(axis=1, keepdims=True) / len(edges)
-        return (np.abs(coarse - fine) > tolerance * scale).any(axis=0)
+    rule: Rule
+    panels: Array
+    tolerance: float | None = None
 
+    @property
+    def nodes(self) -> Array:
+        """The nodes of the rule."""
+        return self.rule.nodes
+
+
+@functools.cache
+def checked_nodes() -> tuple[Array, Array, Array]:
+    """Nodes and weights on [−1, 1], and the (2, nodes) matrix that gives by how much the values
+    at the last two, near the ends, miss the polynomial through the others."""
+    nodes, weights = _legendre(_ORDER)
+    ends = np.array([_INSET - 1, 1 - _INSET])
+    extrapolation = np.vander(ends, _ORDER) @ np.linalg.inv(np.vander(nodes))
+    misses = np.hstack([extrapolation, -np.eye(2)])
+    return np.append(nodes, ends), np.append(weights, [0.0, 0.0]), misses
+
+
+def estimated_errors(values: Array, widths: Array) -> Array:
+    """The errors of integrals over panels, from (..., nodes, panels) values at `checked_nodes`.
+
+    A Gauss rule is exact to twice the degree of the polynomial through its nodes, so its relative
+    error is about the square of that polynomial's.
+    """
+    misses = np.abs(checked_nodes()[2] @ values).max(axis=-2)
+    return (
+        widths * misses * (misses / np.abs(values).max(axis=-2, initial=1e-300)) / _ESTIMATE_SLACK
+    )
+
+
+def allowed_errors(areas: Array, tolerance: float) -> Array:
+    """The error that a panel in each of the (K, bins) may have; a nearly empty bin's is larger."""
+    sizes = np.abs(areas)
+    return tolerance * (sizes + 1e-4 * sizes.sum(axis=1, keepdims=True) / (areas.shape[1] + 1))
+
+
+def subdivided(edges: Array, step: float) -> Array:
+    """The edges of panels, no wider than ``step``, that cut each bin into equal parts."""
+    counts = np.ceil(np.diff(edges) / step - 1e-9).astype(int)
+    return np.unique(np.concatenate(list(map(np.linspace, edges[:-1], edges[1:], counts + 1))))
+
+
+def checked_rule(edges: Array, panels: Array) -> Rule:
+    """The `checked_nodes` in each of the ``panels``, whose edges include those of the bins."""
+    return _in_panels(edges, panels, *checked_nodes()[:2])
+
+
+def gauss_rule(edges: Array, panels: Array, order: int = _ORDER) -> Rule:
+    """``order`` nodes in each of the ``panels``, whose edges include those of the bins."""
+    return _in_panels(edges, panels, *_legendre(order))
+
+
+def _in_panels(edges: Array, panels: Array, nodes: Array, weights: Array) -> Rule:
+    half = np.diff(panels) / 2
+    places = (panels[:-1] + half * (1 + nodes[:, None])).ravel()
+    return Rule(places, half * weights[:, None], np.searchsorted(panels, edges[:-1]))
+
+
+def low_order_rule(
+    density: Callable[[Array], Array], edges: Array, tolerance: float
+) -> Rule | None:
+    """The rule with the fewest nodes in one panel for each bin, if the shape is that smooth."""
     for order in range(2, _ORDER):
-        if not rough(edges, order).any():
+        if not _changed_by_halving(density, edges, edges, order, tolerance).any():
             return gauss_rule(edges, edges, order)
+    return None
+
+
+def adapted_panels(
+    density: Callable[[Array], Array], edges: Array, tolerance: float, checked: bool
+) -> Array:
+    """Panels that integrate every row of ``density(x)`` over each bin to a relative tolerance.
+
+    They are halved until that changes nothing and, if they will be ``checked``, until they pass.
+    """
     panels = edges
     for _ in range(_MAX_HALVINGS):
-        split = rough(panels, _ORDER)
+        split = _changed_by_halving(density, edges, panels, _ORDER, tolerance)
+        if checked:
+            rule = checked_rule(edges, panels)
+            # With a margin, so that fits near these rows need no finer panels.
+            split |= failing_panels(rule, panels, density(rule.nodes), tolerance / 4).any(axis=0)
         if not split.any() or len(panels) > len(edges) + _MAX_EXTRA_PANELS:
             break
         panels = np.union1d(panels, (panels[:-1] + np.diff(panels) / 2)[split])
-    if moves and len(panels) > len(edges):
-        narrowest = np.diff(panels)[~np.isin(panels[1:], edges)].min()
-        step = max(narrowest, (edges[-1] - edges[0]) / _MAX_EXTRA_PANELS)
-        counts = np.ceil(np.diff(edges) / step - 1e-9).astype(int)
-        pieces = map(np.linspace, edges[:-1], edges[1:], counts + 1)
-        fitted, panels = panels, np.unique(np.concatenate(list(pieces)))
-        rules = gauss_rule(edges, fitted), gauss_rule(edges, panels)
-        right, found = (rule.integrate(density(rule.nodes)) for rule in rules)
-        if (np.abs(found - right).sum(axis=1) > _WORST * np.abs(right).sum(axis=1)).any():
-            raise InputError(
-                f"A shape that moves in the search has features too narrow for "
-                f"{_MAX_EXTRA_PANELS} steps across the range. Narrow the channel's range, or use a "
-                "gaussian, crystal_ball or breit_wigner, which are integrated exactly."
-            )
-    return gauss_rule(edges, panels)
+    return panels
+
+
+def failing_panels(rule: Rule, panels: Array, values: Array, tolerance: float) -> Array:
+    """Which of the (K, panels) of a `checked_rule` are too wide for the values at its nodes."""
+    errors = estimated_errors(values.reshape(-1, *rule.weights.shape), np.diff(panels))
+    return errors > allowed_errors(rule.integrate(values), tolerance)[:, owners(rule)]
+
+
+def owners(rule: Rule) -> Array:
+    """The bin of each panel."""
+    return np.searchsorted(rule.first, np.arange(rule.weights.shape[1]), "right") - 1
+
+
+def _changed_by_halving(
+    density: Callable[[Array], Array], edges: Array, panels: Array, order: int, tolerance: float
+) -> Array:
+    whole = gauss_rule(panels, panels, order)
+    halves = gauss_rule(panels, np.union1d(panels, panels[:-1] + np.diff(panels) / 2), order)
+    coarse, fine = (rule.integrate(density(rule.nodes)) for rule in (whole, halves))
+    owner = np.searchsorted(edges, panels[:-1], "right") - 1
+    bins = np.add.reduceat(np.abs(fine), np.searchsorted(panels, edges[:-1]), axis=1)
+    return (np.abs(coarse - fine) > allowed_errors(bins, tolerance)[:, owner]).any(axis=0)
+
+
+def uniform_panels(density: Callable[[Array], Array], edges: Array, fitted: Array) -> Array:
+    """Panels as narrow everywhere as the narrowest ``fitted`` one, for a shape that moves."""
+    if len(fitted) == len(edges):
+        return fitted
+    narrowest = np.diff(fitted)[~np.isin(fitted[1:], edges)].min()
+    panels = subdivided(edges, max(narrowest, (edges[-1] - edges[0]) / _MAX_EXTRA_PANELS))
+    rules = gauss_rule(edges, fitted), gauss_rule(edges, panels)
+    right, found = (rule.integrate(density(rule.nodes)) for rule in rules)
+    if (np.abs(found - right).sum(axis=1) > _WORST * np.abs(right).sum(axis=1)).any():
+        raise InputError(
+            f"A shape that moves in the search has features too narrow for "
+            f"{_MAX_EXTRA_PANELS} steps across the range. Narrow the channel's range, or use a "
+            "gaussian, crystal_ball or breit_wigner, which are integrated exactly."
+        )
+    return panels
 
 
 def condense(

@@ -8,8 +8,9 @@ import math
 import numpy as np
 
 from hepinfer.arrays import Array
-from hepinfer.model.shapes.mixture import Component, Spectrum, bin_areas
-from hepinfer.model.shapes.quadrature import gauss_rule
+from hepinfer.model.shapes.integrals import bin_areas
+from hepinfer.model.shapes.mixture import Component, Spectrum
+from hepinfer.model.shapes.quadrature import Quadrature, gauss_rule
 
 # Bins of a quarter of a Gaussian's sigma hide this much by the measure of `_widths`.
 _HIDDEN_DETAIL = 0.004
@@ -43,7 +44,7 @@ def _widths(spectrum: Spectrum, component: Component) -> tuple[Array, Array]:
     widths, rough = np.array(np.inf), np.array(True)
     while rough.any() and count <= _MOST:
         halves = np.linspace(*spectrum.span, 2 * count + 1)
-        rule = None if component.shape.analytic else gauss_rule(halves, halves)
+        rule = None if component.shape.analytic else Quadrature(gauss_rule(halves, halves), halves)
         areas = np.abs(bin_areas(component.shape, rule, halves, arguments, ())[0])
         areas /= areas.sum(axis=1, keepdims=True)
         left, right = areas[:, ::2], areas[:, 1::2]

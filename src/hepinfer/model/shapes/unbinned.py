@@ -17,6 +17,7 @@ from hepinfer.model.model import Model
 from hepinfer.model.shapes.base import Sloped
 from hepinfer.model.shapes.binned import BinnedShapes
 from hepinfer.model.shapes.dips import check_points, descend, dips
+from hepinfer.model.shapes.integrals import integrate
 from hepinfer.model.shapes.mixture import (
     PIECE,
     Prediction,
@@ -100,16 +101,17 @@ class UnbinnedShapes(ShapeTerm):
         self, at: Array, at_events: bool, i: int, arguments: Sequence[Array], wanted: Sequence[int]
     ) -> tuple[Sloped, Sloped]:
         shape, rule = self.spectrum.components[i].shape, self._rules[i]
-        density = shape.density(at, arguments, wanted)
         if rule is None:
+            density = shape.density(at, arguments, wanted)
             return density, totals(shape.integrals(self._coarse, arguments, wanted))
-        heights, slopes = shape.density(rule.nodes[None], arguments, wanted)
-        area, slopes = totals((rule.integrate(heights), [rule.integrate(s) for s in slopes]))
+        integrals = integrate(shape, rule, arguments, wanted)
+        density = shape.scaled(at, arguments, wanted, integrals.scale)[0]
+        area, slopes = totals(integrals.areas)
         if not at_events:
             return density, (area, slopes)
         # A spike on an event but between the nodes would count in Σ ln f and not in ∫f, and so
         # trap a fit. Such a point has no likelihood.
-        missed = density[0].max(axis=1, initial=0.0) > _MISSED * heights.max(axis=1)
+        missed = density[0].max(axis=1, initial=0.0) > _MISSED * integrals.heights.max(axis=1)
         return density, (np.where(missed[:, None], np.nan, area), slopes)
 
     def _spread(self, at: Array, values: Array) -> Array:
@@ -261,6 +263,8 @@ class UnbinnedShapes(ShapeTerm):
         resolved = max([self._resolved, *(len(r.nodes) for r in self._rules if r)])
         panels = math.ceil(resolved / _SUMMARY_ORDER)
         if self.spectrum.templates or 1.5 * resolved > len(self.observed):
+            return None
+        if self.spectrum.has_roaming_features:
             return None
         value, gradient, matrix = self._sums(self._probes, self.observed[None], 2)
         values, weights = self.observed.T

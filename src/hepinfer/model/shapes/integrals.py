@@ -1,0 +1,255 @@
+"""Integrals of shapes over bins, which stay accurate wherever a fit takes the shape.
+
+A rule is made for the shape at some probes. If fits can sharpen the shape or move its features,
+each integral is checked, and taken again in finer panels if it fails. Kinks and jumps that move
+are located for each row of arguments, and become edges of its panels.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.model.shapes import quadrature
+from hepinfer.model.shapes.base import Breaks, Shape, Sloped
+from hepinfer.model.shapes.quadrature import Quadrature
+
+_ROUGH_PANELS, _ROUGH_ORDER = 48, 2
+# Two breaks of one kind are told apart if they are this share of the range from each other.
+_BREAK_SEPARATION = 1 / 32
+# Panels halve towards a break, where a root or a power may begin, down to 10⁻⁸ of the range.
+_BREAK_DISTANCES = 0.5 ** np.arange(5, 27)
+_MOST_BREAKS = 16
+# A panel that fails is cut into this many, so many times at most.
+_PARTS, _MOST_CUTS = 4, 16
+# No more is spent on a row with this many failing panels, such as a very fast oscillation has.
+_MOST_FAILING = 256
+
+
+class Integrals(NamedTuple):
+    """Areas of bins and their derivatives, with (K, any) values of the density that include the
+    highest one seen. All are divided by exp(scale); see `Shape.scaled`."""
+
+    areas: Sloped
+    heights: Array
+    scale: Array
+
+
+def rough_quadrature(edges: Array) -> Quadrature:
+    """A cheap rule for any shape, good enough to compare trial values of its arguments."""
+    panels = quadrature.subdivided(edges, np.ptp(edges) / _ROUGH_PANELS)
+    return Quadrature(quadrature.gauss_rule(edges, panels, _ROUGH_ORDER), panels)
+
+
+def planned_quadrature(
+    shape: Shape,
+    arguments: Sequence[Array],
+    edges: Array,
+    tolerance: float,
+    *,
+    searched: bool,
+    floats: bool,
+    may_vanish: bool,
+) -> Quadrature:
+    """The cheapest quadrature that keeps a shape's integrals to a relative tolerance.
+
+    Parameters
+    ----------
+    shape, arguments
+        The shape, and its arguments at the probes.
+    edges, tolerance
+        The bins, and the relative error that each may have.
+    searched
+        Whether the probes only sample a range over which the shape moves.
+    floats
+        Whether it depends on parameters that the probes hold at one value.
+    may_vanish
+        Whether the data may not hold it, and so leave those parameters free to go anywhere.
+    """
+    if shape.broken:
+        panels = quadrature.subdivided(edges, _BREAK_SEPARATION * np.ptp(edges))
+        return Quadrature(quadrature.checked_rule(edges, panels), panels, tolerance)
+    scale = None
+    if not shape.normalised:
+        everywhere = quadrature.gauss_rule(edges, np.linspace(edges[0], edges[-1], 513))
+        scale = shape.scaled(everywhere.nodes[None], arguments, ())[1]
+
+    def density(x: Array) -> Array:
+        return shape.scaled(x[None], arguments, (), scale)[0][0]
+
+    checked = floats and not shape.linear
+    if not (checked and may_vanish):
+        rule = quadrature.low_order_rule(density, edges, tolerance)
+        if rule is not None:
+            return Quadrature(rule, edges)
+    panels = quadrature.adapted_panels(density, edges, tolerance, checked)
+    if searched:
+        panels = quadrature.uniform_panels(density, edges, panels)
+    if checked:
+        return Quadrature(quadrature.checked_rule(edges, panels), panels, tolerance)
+    return Quadrature(quadrature.gauss_rule(edges, panels), panels)
+
+
+def bin_areas(
+    shape: Shape,
+    plan: Quadrature | None,
+    edges: Array,
+    arguments: Sequence[Array],
+    wanted: Sequence[int],
+) -> Sloped:
+    """The integrals of a shape over bins, before any scaling to unit area."""
+    if plan is None:
+        return shape.integrals(edges, arguments, wanted)
+    return integrate(shape, plan, arguments, wanted).areas
+
+
+def integrate(
+    shape: Shape, plan: Quadrature, arguments: Sequence[Array], wanted: Sequence[int]
+) -> Integrals:
+    """The integrals of a shape at K rows of ``arguments``, with the derivatives ``wanted``."""
+    if plan.tolerance is not None and shape.broken:
+        return _Refinement(shape, plan, arguments, wanted).integrals()
+    rule = plan.rule
+    (heights, slopes), scale = shape.scaled(rule.nodes[None], arguments, wanted)
+    areas = [rule.integrate(each) for each in (heights, *slopes)]
+    if plan.tolerance is not None:
+        failed = quadrature.failing_panels(rule, plan.panels, heights, plan.tolerance).any(axis=1)
+        if failed.any():
+            finer = _Refinement(shape, plan, [a[failed] for a in arguments], wanted).integrals()
+            heights = heights.max(axis=1, keepdims=True)
+            scale = scale + np.zeros(heights.shape)
+            better = (finer.heights, finer.scale, finer.areas[0], *finer.areas[1])
+            for whole, part in zip((heights, scale, *areas), better, strict=True):
+                whole[failed] = part
+    return Integrals((areas[0], areas[1:]), heights, scale)
+
+
+class _Panels(NamedTuple):
+    """Panels of all rows in one list. A ``central`` one touches a break."""
+
+    rows: Array
+    left: Array
+    width: Array
+    central: Array
+
+    def cut(self, which: Array) -> _Panels:
+        """The parts of some of the panels."""
+        rows, left, width, central = (each[which].repeat(_PARTS) for each in self)
+        width = width / _PARTS
+        return _Panels(rows, left + width * (np.arange(len(rows)) % _PARTS), width, central)
+
+
+class _Refinement:
+    """Adaptive quadrature, in which each row of arguments has panels of its own."""
+
+    def __init__(
+        self, shape: Shape, plan: Quadrature, arguments: Sequence[Array], wanted: Sequence[int]
+    ) -> None:
+        assert plan.tolerance is not None
+        self.shape, self.plan, self.tolerance = shape, plan, plan.tolerance
+        self.arguments, self.wanted = arguments, wanted
+        self.count = len(arguments[0])
+        self.bin_starts = plan.panels[plan.rule.first]
+        # The areas, and then their derivatives, over the panels that have passed so far.
+        self.sums = np.zeros((1 + len(wanted), self.count, len(self.bin_starts)))
+        self.highest = np.zeros(self.count)
+        self.scale = np.full(self.count, -np.inf)
+
+    def integrals(self) -> Integrals:
+        breaks = self._breaks()
+        panels = self._first_panels(breaks)
+        for cuts in range(_MOST_CUTS + 1):
+            failed = self._add(panels, last=cuts == _MOST_CUTS)
+            if not failed.any():
+                break
+            panels = panels.cut(failed)
+        if self.wanted and len(breaks.rows):
+            self._add_motion(breaks)
+        areas = self.sums[0], list(self.sums[1:])
+        return Integrals(areas, self.highest[:, None], self.scale[:, None])
+
+    @property
+    def _gap(self) -> float:
+        """The width of the two central panels at a break."""
+        return float(np.ptp(self.plan.panels) * _BREAK_DISTANCES[-1])
+
+    def _breaks(self) -> Breaks:
+        if not self.shape.broken:
+            return Breaks(np.zeros(0, int), np.zeros(0), np.zeros((0, len(self.wanted))))
+        found = self.shape.breaks(self.plan.panels, self.arguments, self.wanted)
+        kept = _ranks(found.rows) < _MOST_BREAKS
+        kept[1:] &= (np.diff(found.rows) > 0) | (np.diff(found.places) > self._gap)
+        return Breaks(*(each[kept] for each in found))
+
+    def _first_panels(self, breaks: Breaks) -> _Panels:
+        shared = self.plan.panels
+        ranks = _ranks(breaks.rows)
+        places = np.full((self.count, ranks.max(initial=-1) + 1, 1), -np.inf)
+        places[breaks.rows, ranks, 0] = breaks.places
+        distances = np.ptp(shared) * np.concatenate([-_BREAK_DISTANCES, [0.0], _BREAK_DISTANCES])
+        own = np.clip(places + distances, shared[0], shared[-1]).reshape(self.count, -1)
+        edges = np.sort(np.hstack([np.tile(shared, (self.count, 1)), own]), axis=1)
+        widths = np.diff(edges)
+        # A sliver's nodes would round onto its edges, where the shape may be singular.
+        rows, columns = np.nonzero(widths > 1e-4 * self._gap * self.shape.broken)
+        left, width = edges[rows, columns], widths[rows, columns]
+        central = np.abs(places[rows, :, 0] - (left + width / 2)[:, None]) < self._gap
+        return _Panels(rows, left, width, central.any(axis=1))
+
+    def _add(self, panels: _Panels, last: bool) -> Array:
+        """Add the panels that pass to the sums, and say which fail."""
+        nodes, weights, _ = quadrature.checked_nodes()
+        x = panels.left[:, None] + panels.width[:, None] * (1 + nodes) / 2
+        own = [argument[panels.rows] for argument in self.arguments]
+        (values, slopes), scale = self.shape.scaled(x, own, self.wanted)
+        factor = self._to_common_scale(panels.rows, scale[:, 0])
+        np.fmax.at(self.highest, panels.rows, factor * values.max(axis=1))
+        inner = weights > 0
+        areas = [each[:, inner] @ weights[inner] for each in (values, *slopes)]
+        areas = [area * factor * panels.width / 2 for area in areas]
+        cells = self._cells(panels.rows, panels.left + panels.width / 2)
+        allowed = quadrature.allowed_errors(
+            self.sums[0] + self._in_bins(cells, areas[0]), self.tolerance
+        )
+        errors = factor * quadrature.estimated_errors(values.T, panels.width)
+        failed = (errors > allowed.ravel()[cells]) & ~panels.central & (not last)
+        failed &= np.bincount(panels.rows, failed)[panels.rows] <= _MOST_FAILING
+        self.sums[0] += self._in_bins(cells[~failed], areas[0][~failed])
+        regular = ~failed & ~panels.central  # the slopes of the others come from `_add_motion`
+        for total, area in zip(self.sums[1:], areas[1:], strict=True):
+            total += self._in_bins(cells[regular], area[regular])
+        return failed
+
+    def _to_common_scale(self, rows: Array, scales: Array) -> Array:
+        """Raise each row's scale to the highest of its panels', and give the panels' factors."""
+        before = self.scale.copy()
+        np.maximum.at(self.scale, rows, scales)
+        shrinking = np.exp(before - self.scale)
+        self.sums *= shrinking[:, None]
+        self.highest *= shrinking
+        return np.exp(scales - self.scale[rows])
+
+    def _add_motion(self, breaks: Breaks) -> None:
+        """Leibniz's rule: a break that moves trades the density on one side for the other's."""
+        sides = breaks.places[:, None] + np.array([-self._gap, self._gap])
+        sides = np.clip(sides, self.plan.panels[0], self.plan.panels[-1])
+        own = [argument[breaks.rows] for argument in self.arguments]
+        values = self.shape.scaled(sides, own, (), self.scale[breaks.rows, None])[0][0]
+        cells = self._cells(breaks.rows, breaks.places)
+        for total, slope in zip(self.sums[1:], breaks.slopes.T, strict=True):
+            total += self._in_bins(cells, (values[:, 0] - values[:, 1]) * slope)
+
+    def _cells(self, rows: Array, places: Array) -> Array:
+        """The positions in a flattened (K, bins) array."""
+        return rows * len(self.bin_starts) + np.searchsorted(self.bin_starts[1:], places, "right")
+
+    def _in_bins(self, cells: Array, values: Array) -> Array:
+        return np.bincount(cells, values, self.sums[0].size).reshape(self.count, -1)
+
+
+def _ranks(rows: Array) -> Array:
+    """How many earlier entries of a sorted array equal each one."""
+    return np.arange(len(rows)) - np.searchsorted(rows, rows)

@@ -1,0 +1,171 @@
+"""Shapes that users write: formulas and Python functions."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.errors import InputError
+from hepinfer.model.formula import Formula
+from hepinfer.model.shapes.base import Breaks, Shape, Sloped, Slot
+from hepinfer.model.shapes.scaled import scaled_gradient
+
+# These change their branch where the difference of their arguments, or the only one, is 0.
+_SWITCHES = frozenset({"<", "<=", ">", ">=", "min", "max", "abs", "sign"})
+_ROOT_STEPS = 12
+# A function that stays outside these bounds has lost digits, or is about to overflow.
+_SMALLEST, _LARGEST = 1e-280, 1e280
+
+
+class FormulaShape(Shape):
+    """A formula of ``x``; every other name in it is a slot."""
+
+    written = True
+
+    def __init__(self, text: str) -> None:
+        self.formula = Formula(text)
+        self.slots = tuple(Slot(name, 1.0) for name in self.formula.names if name != "x")
+        if self.slots and "x" not in self.formula.names:
+            raise InputError(f"The formula {text!r} has no x. Call the channel's variable x.")
+        self.linear = _is_log_linear(self.formula)
+        self._switches = _switches(self.formula)
+        self.broken = any(len(switch.names) > 1 for switch in self._switches)
+
+    def density(self, x: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
+        return self.scaled(x, arguments, wanted)[0]
+
+    def scaled(
+        self,
+        x: Array,
+        arguments: Sequence[Array],
+        wanted: Sequence[int],
+        scale: Array | None = None,
+    ) -> tuple[Sloped, Array]:
+        if self.normalised:
+            scale = np.zeros((1, 1))
+        given, names = self._variables(x, arguments), [self.slots[slot].name for slot in wanted]
+        value, slopes, scale = scaled_gradient(self.formula, given, names, scale)
+        return (value, slopes), scale
+
+    def breaks(self, edges: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Breaks:
+        found = [self._roots(switch, edges, arguments, wanted) for switch in self._switches]
+        rows, places, slopes = (np.concatenate(each) for each in zip(*found, strict=True))
+        order = np.lexsort((places, rows))
+        return Breaks(rows[order], places[order], slopes[order])
+
+    def _roots(
+        self, switch: Formula, edges: Array, arguments: Sequence[Array], wanted: Sequence[int]
+    ) -> Breaks:
+        """Where a switch changes its sign between two edges, by Newton's method."""
+        values = switch(self._variables(edges[None], arguments))
+        positive = np.broadcast_to(values > 0, (len(arguments[0]), len(edges)))
+        rows, cells = np.nonzero(positive[:, 1:] != positive[:, :-1])
+        low, high = edges[cells], edges[cells + 1]
+        own = [argument[rows, 0] for argument in arguments]
+        names = ["x", *(self.slots[slot].name for slot in wanted)]
+        places = (low + high) / 2
+        for _ in range(_ROOT_STEPS):
+            value, (by_x, *by_slots) = switch.gradient(self._variables(places, own), names)
+            last, places = places, np.clip(places - np.nan_to_num(value / by_x), low, high)
+            if (np.abs(places - last) <= 1e-10 * (high - low)).all():
+                break
+        slopes = -np.reshape(by_slots, (len(wanted), len(rows))) / by_x
+        return Breaks(rows, places, np.where(np.isfinite(slopes), slopes, 0.0).T)
+
+    def _variables(self, x: Array, arguments: Sequence[Array]) -> dict[str, Array]:
+        return dict(zip((slot.name for slot in self.slots), arguments, strict=True), x=x)
+
+
+def _switches(formula: Formula) -> list[Formula]:
+    """The functions of x at whose roots a formula has a kink or a jump."""
+    found = [
+        formula.part("-" if len(step.arguments) == 2 else "negative", step.arguments)
+        for step in formula.steps
+        if step.operation in _SWITCHES
+    ]
+    return [switch for switch in dict.fromkeys(found) if "x" in switch.names]
+
+
+def _is_log_linear(formula: Formula) -> bool:
+    """Whether the logarithm of a formula is linear in all its parameters together."""
+    known: set[int] = set()  # the steps without parameters
+    linear: set[int] = set()
+    log_linear: set[int] = set()
+    for position, (operation, arguments, value) in enumerate(formula.steps):
+        unknown = [each for each in arguments if each not in known]
+        if operation == "name" and value != "x":
+            linear.add(position)
+        elif not unknown:
+            for kind in (known, linear, log_linear):
+                kind.add(position)
+        elif linear.issuperset(arguments) and (
+            operation in ("+", "-", "negative")
+            or (operation == "*" and len(unknown) == 1)
+            or (operation == "/" and arguments[1] in known)
+        ):
+            linear.add(position)
+        elif (
+            (operation == "exp" and arguments[0] in linear)
+            or (operation in ("*", "/", "sqrt") and log_linear.issuperset(arguments))
+            or (operation == "pow" and arguments[0] in known and arguments[1] in linear)
+            or (operation == "pow" and arguments[0] in log_linear and arguments[1] in known)
+        ):
+            log_linear.add(position)
+    return len(formula.steps) - 1 in log_linear
+
+
+class CallableShape(Shape):
+    """A Python function ``f(x, a, b=2.0)`` of an array and numbers. Defaults are start values."""
+
+    written = True
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        try:
+            _, *rest = inspect.signature(function).parameters.values()
+        except ValueError:
+            raise InputError("A shape function needs named arguments, as in f(x, a, b).") from None
+        if any(p.kind not in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in rest):
+            raise InputError("A shape function takes only plain arguments, as in f(x, a, b).")
+        self.slots = tuple(
+            Slot(p.name, float(p.default) if isinstance(p.default, int | float) else 1.0)
+            for p in rest
+        )
+
+    def values(self, x: Array, arguments: Sequence[Array]) -> Array:
+        points = np.hstack(arguments) if arguments else np.zeros((1, 0))
+        found = np.empty((max(len(points), len(x)), x.shape[1]))
+        for k in range(len(found)):
+            try:
+                found[k] = self.function(x[k % len(x)], *points[k % len(points)])
+            except ArithmeticError:
+                found[k] = math.nan
+            except Exception as error:
+                raise InputError(
+                    f"The shape function failed ({type(error).__name__}: {error}). It must take an "
+                    "array and numbers, and return one value for each element of the array."
+                ) from error
+        return found
+
+    def overflows(self, x: Array, arguments: Sequence[Array]) -> bool:
+        for point in np.hstack(arguments) if arguments else np.zeros((1, 0)):
+            row = list(point[:, None, None])
+            with np.errstate(all="ignore"):
+                highest = np.abs(self.values(x, row)).max()
+            if _SMALLEST < highest < _LARGEST:
+                continue
+            if 0 < highest < math.inf:
+                return True
+            try:  # to tell an overflow from arguments for which the function is 0 or undefined
+                with np.errstate(all="ignore", over="raise", under="raise"):
+                    self.function(x[0], *point)
+            except (FloatingPointError, OverflowError):
+                return True
+            except ArithmeticError:
+                continue
+        return False
