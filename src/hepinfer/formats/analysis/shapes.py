@@ -53,6 +53,7 @@ class ShapeSample(SampleSection):
     energy: Positive | None = None
     tail: Literal["low", "high"] | None = None
     formula: Text | None = None
+    yield_in_range: Annotated[bool, Field(strict=True)] = False
     arguments: dict[str, Any] = Field({})
 
     @model_validator(mode="before")
@@ -118,6 +119,8 @@ class _Reader:
 
     def component(self, name: str, sample: ShapeSample) -> Component:
         shape, given = self._shape(name, sample), dict(sample.arguments)
+        if sample.yield_in_range and shape.peak:
+            shape.count_in_range()
         keys = [_YIELD.name, *(slot.name for slot in shape.slots)]
         for key in given.keys() - keys:
             choices = nearest(key, [*keys, *_SETTINGS, *SampleSection.model_fields])

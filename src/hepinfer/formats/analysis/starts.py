@@ -14,16 +14,19 @@ from hepinfer.errors import InputError
 from hepinfer.fitting.minimise import minimise
 from hepinfer.formats.analysis.context import Context, ShapeChannel
 from hepinfer.formats.analysis.sections import ParameterSection
+from hepinfer.formats.analysis.trials import Trials
 from hepinfer.model.model import Model
 from hepinfer.model.parameters import Parameter
 from hepinfer.model.shapes.binned import BinnedShapes
 from hepinfer.model.shapes.mixture import Component, Mixture, Quantity, Spectrum, evaluate, names_in
 from hepinfer.model.shapes.unbinned import UnbinnedShapes
-from hepinfer.model.shapes.written import CallableShape, FormulaShape
 from hepinfer.model.specification import Factor, Normalisation, Specification, Variation
 from hepinfer.model.term import Term
 
-_PROBES, _NEWTON_STEPS, _STARTS = 9, 30, 12
+_PROBES = 9
+_NEWTON_STEPS = 30
+# A rough fit that takes longer is in a valley where it gains little, or against a wall.
+_EVALUATIONS = 100
 
 
 def started(
@@ -142,8 +145,9 @@ class _Guess:
             tuple(moving),
         )
 
-    def term(self, components: tuple[Component, ...]) -> BinnedShapes:
-        return BinnedShapes(self.spectrum(components), self.bins, self.counts)
+    def term(self, components: tuple[Component, ...], rough: bool = False) -> BinnedShapes:
+        spectrum = replace(self.spectrum(components), rough=rough)
+        return BinnedShapes(spectrum, self.bins, self.counts)
 
     def point(self, term: Term) -> Array:
         return np.array([[self.values[name] for name in term.names]])
@@ -156,27 +160,30 @@ class _Guess:
         term = self.term(self.components)
         return -float(term.log_likelihood(self.point(term), term.observed[None])[0])
 
-    def fit(
-        self, components: tuple[Component, ...], names: Collection[str], starts: Array | None = None
-    ) -> None:
-        """Move the named parameters towards their best fit, but not onto a bound."""
-        term = self.term(components)
-        if set(names).isdisjoint(term.names):
-            return
+    def model(self, term: Term, names: Collection[str]) -> Model:
+        """A term at the present values, in which only the named parameters are free."""
         parameters = tuple(
             Parameter(name, self.values[name], *self.bounds[name])
             if name in names
             else Parameter(name, self.values[name], fixed=True)
             for name in term.names
         )
-        model = Model(Specification(parameters, terms=(term,)))
-        if not np.isfinite(model.log_likelihood(model.start)[0]):
+        return Model(Specification(parameters, terms=(term,)))
+
+    def fit(self, components: tuple[Component, ...], names: Collection[str]) -> None:
+        """Move the named parameters towards their best fit, but not onto a bound."""
+        term = self.term(components)
+        if set(names).isdisjoint(term.names):
             return
-        best = minimise(model, start=starts, tolerance=1e-4).lowest().x[0]
+        model = self.model(term, names)
+        if np.isfinite(model.log_likelihood(model.start)[0]):
+            self._move(model, minimise(model, tolerance=1e-4, evaluations=_EVALUATIONS).x[0])
+
+    def _move(self, model: Model, best: Array) -> None:
         on_bound = (best <= model.low) | (best >= model.high)
         best = np.where(on_bound, best + 0.01 * (model.start - best), best)
         if np.isfinite(model.log_likelihood(best)[0]):
-            self.values.update(zip(term.names, best.tolist(), strict=True))
+            self.values.update(zip(model.names, best.tolist(), strict=True))
 
     def aim(self, quantity: Quantity, target: float, unset: list[str]) -> None:
         """Bring a quantity to ``target`` through the first of its parameters that is ``unset``."""
@@ -218,10 +225,12 @@ class _Guess:
         peaks, smooth, unset = self.peaks, self.smooth, self.open
         for component in smooth:
             self.aim(component.size, max(self.counts.sum(), 1.0) / len(smooth), unset)
-            if isinstance(component.shape, FormulaShape | CallableShape):
-                self._try_scales(component)
-                self._hold_redundant(component, smooth=True)
-        placed, tried = smooth, {n: self.values[n] for c in smooth for n in c.shape_names}
+        placed = tuple(c for c in smooth if not c.shape.written)
+        for component in sorted((c for c in smooth if c.shape.written), key=lambda c: c.signal):
+            self._search(component, placed, unset)
+            self._hold_redundant(component, smooth=True)
+            placed = (*placed, component)
+        tried = {name: self.values[name] for c in smooth for name in c.shape_names}
         # Peaks whose place is known go first, so that no other takes it.
         for peak in sorted(peaks, key=lambda c: bool({*c.shape_names[:1]} & {*unset})):
             expected = np.zeros(len(self.counts))
@@ -230,9 +239,15 @@ class _Guess:
                 expected = self.rates(placed)
             if peak.shape.peak:
                 self._place(peak, expected, unset)
-            elif isinstance(peak.shape, FormulaShape | CallableShape):
+            elif peak.shape.written:
+                self.aim(peak.size, max(self.counts.sum() - expected.sum(), 1.0), unset)
+                self._search(peak, placed, unset)
                 self._hold_redundant(peak, smooth=False)
             placed = (*placed, peak)
+        # A shape that was fitted without the later ones may have bent to take their place.
+        for component in placed[:-1]:
+            if component.shape.written and not component.shape.linear:
+                self._search(component, tuple(c for c in placed if c is not component), self.open)
         self._refuse_impossible(self.values)
         self.fit(self.components, self.free)
         try:
@@ -242,27 +257,26 @@ class _Guess:
             self._refuse_impossible(self.values | given)
         return self.values | given
 
-    def _try_scales(self, component: Component) -> None:
-        """Nothing is known of a formula's parameters, so fit from the best of some usual values."""
-        term = self.term((component,))
-        columns = [
-            i for i, n in enumerate(term.names) if n in self.open and n in component.shape_names
-        ]
-        scale = float(np.abs(self.channel.range).max())
-        sizes = np.array([1.0, 3.0, 1 / scale, scale, scale**-2, scale**2])
-        usual = np.concatenate([[0.0], sizes, -sizes])
-        trials = self.point(term).repeat(400 if columns else 1, axis=0)
-        for i in columns:
-            mixed = np.random.default_rng(i).choice(usual, len(trials) - 1 - len(usual))
-            trials[1:, i] = np.clip(np.append(usual, mixed), *self.bounds[term.names[i]])
-        losses, rows = np.unique(
-            -term.log_likelihood(trials, term.observed[None]).round(6), return_index=True
-        )
-        self.values.update(zip(term.names, trials[rows[0]].tolist(), strict=True))
-        # The best trial may be on the wrong side of a pole, as with the sign of s in exp(x/s).
-        starts = trials[rows[np.isfinite(losses)][:_STARTS]]
-        if len(starts) > 1:
-            self.fit((component,), self.open, starts)
+    def _search(
+        self, component: Component, others: tuple[Component, ...], unset: list[str]
+    ) -> None:
+        """Find the ``unset`` parameters of a written shape, beside the ``others`` placed so far."""
+        names = [name for name in component.shape_names if name in unset and name in self.free]
+        if not names:
+            return
+        known = component.shape.units()
+        slots = zip(component.arguments, component.shape.slots, strict=True)
+        units = {argument: known.get(slot.name) for argument, slot in slots}
+        expected = np.zeros(len(self.counts))
+        if others or self.channel.templates:
+            self.fit(others, self.free)
+            expected = self.rates(others)
+        term = self.term((*others, component), rough=True)
+        model = self.model(term, self.free)
+        trials = Trials(model, term, component, expected, {name: units.get(name) for name in names})
+        self._move(model, trials.best())
+        for name in names:
+            unset.remove(name)
 
     def _scaling(self, component: Component) -> dict[str, float]:
         """If parameters can scale a formula, how many σ each is from 0; inf if it does so alone."""

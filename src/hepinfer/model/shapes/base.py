@@ -56,10 +56,15 @@ class Shape:
         Whether a user wrote it, so that nothing is known of the meaning of its arguments.
     broken
         Whether it has kinks or jumps that move with its arguments; see `breaks`.
+    can_overflow
+        Whether its values can leave the range of doubles although their ratios do not.
+    tail_slots
+        The slots that are the indices of power-law tails.
     """
 
     slots: tuple[Slot, ...]
-    normalised = peak = analytic = positive = linear = written = broken = False
+    normalised = peak = analytic = positive = linear = written = broken = can_overflow = False
+    tail_slots: tuple[int, ...] = ()
 
     def values(self, x: Array, arguments: Sequence[Array]) -> Array:
         """The density. A shape defines either this or `density`."""
@@ -87,9 +92,13 @@ class Shape:
         """Where a ``broken`` shape has kinks and jumps, as far as these edges separate them."""
         raise NotImplementedError
 
-    def overflows(self, x: Array, arguments: Sequence[Array]) -> bool:
-        """Whether the density at the (1, N) ``x`` leaves the range of doubles in any row."""
-        return False
+    def units(self) -> dict[str, int]:
+        """The power of x that is the unit of each slot, by name, as far as that is known."""
+        return {}
+
+    def count_in_range(self) -> None:
+        """Let the yield be the events in the channel's range, also for a peak."""
+        self.normalised = False
 
     def areas(self, edges: Array, arguments: Sequence[Array]) -> Array:
         """The integrals over bins of an ``analytic`` shape."""

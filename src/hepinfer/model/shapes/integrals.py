@@ -23,10 +23,15 @@ _BREAK_SEPARATION = 1 / 32
 # Panels halve towards a break, where a root or a power may begin, down to 10⁻⁸ of the range.
 _BREAK_DISTANCES = 0.5 ** np.arange(5, 27)
 _MOST_BREAKS = 16
+# A spike on the edge of a panel shows at the node near that end, if the panel is this narrow.
+_SPIKE_DISTANCES = np.array([1e-4])
 # A panel that fails is cut into this many, so many times at most.
 _PARTS, _MOST_CUTS = 4, 16
 # No more is spent on a row with this many failing panels, such as a very fast oscillation has.
 _MOST_FAILING = 256
+# A smooth shape that passes its check is closer than this share of its height to the polynomial
+# through a panel's nodes.
+_SPIKE = 3e-3
 
 
 class Integrals(NamedTuple):
@@ -80,8 +85,9 @@ def planned_quadrature(
     def density(x: Array) -> Array:
         return shape.scaled(x[None], arguments, (), scale)[0][0]
 
-    checked = floats and not shape.linear
-    if not (checked and may_vanish):
+    checked = floats and (not shape.linear or (shape.written and may_vanish))
+    has_feature = shape.written and _inside(arguments, edges).any()
+    if not (checked and (may_vanish or has_feature)):
         rule = quadrature.low_order_rule(density, edges, tolerance)
         if rule is not None:
             return Quadrature(rule, edges)
@@ -117,6 +123,8 @@ def integrate(
     areas = [rule.integrate(each) for each in (heights, *slopes)]
     if plan.tolerance is not None:
         failed = quadrature.failing_panels(rule, plan.panels, heights, plan.tolerance).any(axis=1)
+        if shape.written:
+            failed |= _hides_spike(shape, plan, arguments, heights, scale)
         if failed.any():
             finer = _Refinement(shape, plan, [a[failed] for a in arguments], wanted).integrals()
             heights = heights.max(axis=1, keepdims=True)
@@ -125,6 +133,31 @@ def integrate(
             for whole, part in zip((heights, scale, *areas), better, strict=True):
                 whole[failed] = part
     return Integrals((areas[0], areas[1:]), heights, scale)
+
+
+def _inside(arguments: Sequence[Array], edges: Array) -> Array:
+    """Which of the (K, slots) arguments lie in the range, and so may be a feature's position."""
+    values = np.hstack(arguments)
+    return (edges[0] < values) & (values < edges[-1])
+
+
+def _hides_spike(
+    shape: Shape, plan: Quadrature, arguments: Sequence[Array], heights: Array, scale: Array
+) -> Array:
+    """The rows whose density, where x equals an argument, is not what the nodes there suggest."""
+    rows, slots = np.nonzero(_inside(arguments, plan.panels))
+    if not len(rows):
+        return np.zeros(len(heights), dtype=bool)
+    values = np.hstack(arguments)[rows]
+    places = values[np.arange(len(rows)), slots]
+    scales = np.broadcast_to(scale, (len(heights), 1))[rows]
+    found = shape.scaled(places[:, None], list(values.T[:, :, None]), (), scales)[0][0][:, 0]
+    panels = np.searchsorted(plan.panels, places) - 1
+    shares = (places - plan.panels[panels]) / np.diff(plan.panels)[panels]
+    around = heights.reshape(-1, *plan.rule.weights.shape)[rows, :, panels]
+    misses = np.abs(found - quadrature.interpolated(around, 2 * shares - 1))
+    hidden = misses > _SPIKE * np.abs(heights).max(axis=1)[rows]
+    return np.bincount(rows, hidden, len(heights)) > 0
 
 
 class _Panels(NamedTuple):
@@ -157,6 +190,7 @@ class _Refinement:
         self.sums = np.zeros((1 + len(wanted), self.count, len(self.bin_starts)))
         self.highest = np.zeros(self.count)
         self.scale = np.full(self.count, -np.inf)
+        self.unresolved = np.zeros(self.count)  # the errors of the panels that were given up
 
     def integrals(self) -> Integrals:
         breaks = self._breaks()
@@ -168,6 +202,8 @@ class _Refinement:
             panels = panels.cut(failed)
         if self.wanted and len(breaks.rows):
             self._add_motion(breaks)
+        unknown = self.unresolved > np.sqrt(self.tolerance) * np.abs(self.sums[0]).sum(axis=1)
+        self.sums[:, unknown] = np.nan
         areas = self.sums[0], list(self.sums[1:])
         return Integrals(areas, self.highest[:, None], self.scale[:, None])
 
@@ -190,7 +226,13 @@ class _Refinement:
         places = np.full((self.count, ranks.max(initial=-1) + 1, 1), -np.inf)
         places[breaks.rows, ranks, 0] = breaks.places
         distances = np.ptp(shared) * np.concatenate([-_BREAK_DISTANCES, [0.0], _BREAK_DISTANCES])
-        own = np.clip(places + distances, shared[0], shared[-1]).reshape(self.count, -1)
+        own = (places + distances).reshape(self.count, -1)
+        if self.shape.written:  # a spike lies where x equals an argument
+            inside = _inside(self.arguments, shared)
+            centres = np.where(inside, np.hstack(self.arguments), -np.inf)[:, inside.any(axis=0)]
+            around = np.ptp(shared) * np.concatenate([-_SPIKE_DISTANCES, [0.0], _SPIKE_DISTANCES])
+            own = np.hstack([own, (centres[:, :, None] + around).reshape(self.count, -1)])
+        own = np.clip(own, shared[0], shared[-1])
         edges = np.sort(np.hstack([np.tile(shared, (self.count, 1)), own]), axis=1)
         widths = np.diff(edges)
         # A sliver's nodes would round onto its edges, where the shape may be singular.
@@ -215,8 +257,9 @@ class _Refinement:
             self.sums[0] + self._in_bins(cells, areas[0]), self.tolerance
         )
         errors = factor * quadrature.estimated_errors(values.T, panels.width)
-        failed = (errors > allowed.ravel()[cells]) & ~panels.central & (not last)
-        failed &= np.bincount(panels.rows, failed)[panels.rows] <= _MOST_FAILING
+        wrong = (errors > allowed.ravel()[cells]) & ~panels.central
+        failed = wrong & (np.bincount(panels.rows, wrong)[panels.rows] <= _MOST_FAILING) & (not last)
+        np.add.at(self.unresolved, panels.rows[wrong & ~failed], errors[wrong & ~failed])
         self.sums[0] += self._in_bins(cells[~failed], areas[0][~failed])
         regular = ~failed & ~panels.central  # the slopes of the others come from `_add_motion`
         for total, area in zip(self.sums[1:], areas[1:], strict=True):
@@ -230,6 +273,7 @@ class _Refinement:
         shrinking = np.exp(before - self.scale)
         self.sums *= shrinking[:, None]
         self.highest *= shrinking
+        self.unresolved *= shrinking
         return np.exp(scales - self.scale[rows])
 
     def _add_motion(self, breaks: Breaks) -> None:

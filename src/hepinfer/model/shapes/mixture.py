@@ -331,6 +331,11 @@ class ShapeTerm(Term):
             found += one_sided_names(sample)
         return tuple(dict.fromkeys(found))
 
+    def check_maximum(self, x: Array, data: Array, low: Array, high: Array) -> None:
+        from hepinfer.model.shapes.existence import check_maximum
+
+        check_maximum(self, x, data, low < high)
+
     @abc.abstractmethod
     def derivatives(self, x: Array, data: Array, order: int) -> tuple[Array, Array, Array]:
         """What `curvature` returns; the derivatives past ``order`` are not worked out."""

@@ -15,6 +15,8 @@ from hepinfer.model.shapes.base import Shape, Sloped, Slot
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
 # Bins farther than this many sigma from a Gaussian get none of it.
 _REACH = 30.0
+# The default lower bound of a tail's index if only the range counts; such a tail is nearly flat.
+_LOWEST_INDEX = 0.05
 _MEAN, _SIGMA, _WIDTH = Slot("mean"), Slot("sigma", 1.0, 0.0), Slot("width", 1.0, 0.0)
 
 
@@ -100,23 +102,40 @@ class CrystalBall(_Peak):
         self.sides = sides
         suffixes = ("_low", "_high") if len(sides) == 2 else ("",)
         self.slots = (_MEAN, _SIGMA, *(slot for end in suffixes for slot in _tail_slots(end)))
+        self.tail_slots = tuple(range(3, len(self.slots), 2))
+
+    def count_in_range(self) -> None:
+        super().count_in_range()
+        self.slots = tuple(
+            slot._replace(low=_LOWEST_INDEX) if i in self.tail_slots else slot
+            for i, slot in enumerate(self.slots)
+        )
 
     def _tails(self, arguments: Sequence[Array]) -> dict[int, tuple[Array, Array]]:
         pairs = zip(self.sides, arguments[2::2], arguments[3::2], strict=True)
-        return {side: (_positive(alpha), 1 + _positive(n - 1)) for side, alpha, n in pairs}
+        least = 1.0 if self.normalised else 0.0
+        return {side: (_positive(alpha), least + _positive(n - least)) for side, alpha, n in pairs}
 
     def _beyond(self, t: Array, tail: tuple[Array, Array] | None) -> Array:
-        """The unnormalised area of one side, from t ≥ 0 widths outwards."""
-        from scipy.special import ndtr
+        """The unnormalised area of one side, from t ≥ 0 widths outwards.
+
+        Where only the range counts, a slow tail's area is less a constant, which may be infinite.
+        """
+        from scipy.special import exprel, ndtr
 
         if tail is None:
             return _ROOT_TWO_PI * ndtr(-t)
         alpha, n = tail
         core = _ROOT_TWO_PI * (ndtr(-np.minimum(t, alpha)) - ndtr(-alpha))
-        falling = (1 + alpha / n * np.maximum(t - alpha, 0)) ** (1 - n)
-        return core + np.exp(-0.5 * alpha**2) * n / (alpha * (n - 1)) * falling
+        log = np.log1p(alpha / n * np.maximum(t - alpha, 0))
+        falling = np.exp((1 - n) * log) / (n - 1)
+        if not self.normalised:
+            falling = np.where(n < 2, -log * exprel((1 - n) * log), falling)
+        return core + np.exp(-0.5 * alpha**2) * n / alpha * falling
 
     def _area(self, tails: dict[int, tuple[Array, Array]]) -> Array:
+        if not self.normalised:
+            return np.ones((1, 1))
         centre = np.zeros((1, 1))
         return self._beyond(centre, tails.get(-1)) + self._beyond(centre, tails.get(1))
 

@@ -64,9 +64,20 @@ def checked_nodes() -> tuple[Array, Array, Array]:
     at the last two, near the ends, miss the polynomial through the others."""
     nodes, weights = _legendre(_ORDER)
     ends = np.array([_INSET - 1, 1 - _INSET])
-    extrapolation = np.vander(ends, _ORDER) @ np.linalg.inv(np.vander(nodes))
+    extrapolation = np.vander(ends, _ORDER) @ _to_coefficients()
     misses = np.hstack([extrapolation, -np.eye(2)])
     return np.append(nodes, ends), np.append(weights, [0.0, 0.0]), misses
+
+
+def interpolated(values: Array, places: Array) -> Array:
+    """The polynomials through (K, nodes) values at `checked_nodes`, at K places in [−1, 1]."""
+    coefficients = values[:, :_ORDER] @ _to_coefficients().T
+    return np.asarray((np.vander(places, _ORDER) * coefficients).sum(axis=1))
+
+
+@functools.cache
+def _to_coefficients() -> Array:
+    return np.linalg.inv(np.vander(_legendre(_ORDER)[0]))
 
 
 def estimated_errors(values: Array, widths: Array) -> Array:

@@ -14,12 +14,11 @@ from hepinfer.errors import InputError
 from hepinfer.model.formula import Formula
 from hepinfer.model.shapes.base import Breaks, Shape, Sloped, Slot
 from hepinfer.model.shapes.scaled import scaled_gradient
+from hepinfer.model.shapes.units import units
 
 # These change their branch where the difference of their arguments, or the only one, is 0.
 _SWITCHES = frozenset({"<", "<=", ">", ">=", "min", "max", "abs", "sign"})
 _ROOT_STEPS = 12
-# A function that stays outside these bounds has lost digits, or is about to overflow.
-_SMALLEST, _LARGEST = 1e-280, 1e280
 
 
 class FormulaShape(Shape):
@@ -32,7 +31,7 @@ class FormulaShape(Shape):
         self.slots = tuple(Slot(name, 1.0) for name in self.formula.names if name != "x")
         if self.slots and "x" not in self.formula.names:
             raise InputError(f"The formula {text!r} has no x. Call the channel's variable x.")
-        self.linear = _is_log_linear(self.formula)
+        self.linear = _is_linear(self.formula)
         self._switches = _switches(self.formula)
         self.broken = any(len(switch.names) > 1 for switch in self._switches)
 
@@ -51,6 +50,9 @@ class FormulaShape(Shape):
         given, names = self._variables(x, arguments), [self.slots[slot].name for slot in wanted]
         value, slopes, scale = scaled_gradient(self.formula, given, names, scale)
         return (value, slopes), scale
+
+    def units(self) -> dict[str, int]:
+        return units(self.formula)
 
     def breaks(self, edges: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Breaks:
         found = [self._roots(switch, edges, arguments, wanted) for switch in self._switches]
@@ -91,8 +93,12 @@ def _switches(formula: Formula) -> list[Formula]:
     return [switch for switch in dict.fromkeys(found) if "x" in switch.names]
 
 
-def _is_log_linear(formula: Formula) -> bool:
-    """Whether the logarithm of a formula is linear in all its parameters together."""
+def _is_linear(formula: Formula) -> bool:
+    """Whether a formula, or its logarithm, is linear in all its parameters together.
+
+    A parameter that is only a factor of the whole counts as its own logarithm.
+    """
+    operands = [formula.steps[each].value for step in formula.steps for each in step.arguments]
     known: set[int] = set()  # the steps without parameters
     linear: set[int] = set()
     log_linear: set[int] = set()
@@ -100,6 +106,8 @@ def _is_log_linear(formula: Formula) -> bool:
         unknown = [each for each in arguments if each not in known]
         if operation == "name" and value != "x":
             linear.add(position)
+            if operands.count(value) == 1:
+                log_linear.add(position)
         elif not unknown:
             for kind in (known, linear, log_linear):
                 kind.add(position)
@@ -109,20 +117,20 @@ def _is_log_linear(formula: Formula) -> bool:
             or (operation == "/" and arguments[1] in known)
         ):
             linear.add(position)
-        elif (
+        if (
             (operation == "exp" and arguments[0] in linear)
             or (operation in ("*", "/", "sqrt") and log_linear.issuperset(arguments))
             or (operation == "pow" and arguments[0] in known and arguments[1] in linear)
             or (operation == "pow" and arguments[0] in log_linear and arguments[1] in known)
         ):
             log_linear.add(position)
-    return len(formula.steps) - 1 in log_linear
+    return len(formula.steps) - 1 in linear | log_linear
 
 
 class CallableShape(Shape):
     """A Python function ``f(x, a, b=2.0)`` of an array and numbers. Defaults are start values."""
 
-    written = True
+    written = can_overflow = True
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
@@ -151,21 +159,3 @@ class CallableShape(Shape):
                     "array and numbers, and return one value for each element of the array."
                 ) from error
         return found
-
-    def overflows(self, x: Array, arguments: Sequence[Array]) -> bool:
-        for point in np.hstack(arguments) if arguments else np.zeros((1, 0)):
-            row = list(point[:, None, None])
-            with np.errstate(all="ignore"):
-                highest = np.abs(self.values(x, row)).max()
-            if _SMALLEST < highest < _LARGEST:
-                continue
-            if 0 < highest < math.inf:
-                return True
-            try:  # to tell an overflow from arguments for which the function is 0 or undefined
-                with np.errstate(all="ignore", over="raise", under="raise"):
-                    self.function(x[0], *point)
-            except (FloatingPointError, OverflowError):
-                return True
-            except ArithmeticError:
-                continue
-        return False
