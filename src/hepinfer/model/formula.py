@@ -168,10 +168,16 @@ class Formula:
                 needed.update(self.steps[position].arguments)
         place = {old: new for new, old in enumerate(sorted(needed))}
         steps = [*(self.steps[old] for old in place), Step(operation, tuple(positions), None)]
-        part = copy.copy(self)
-        part.steps = [s._replace(arguments=tuple(place[i] for i in s.arguments)) for s in steps]
-        part.names = _names(part.steps)
-        return part
+        return self.with_steps(
+            [step._replace(arguments=tuple(place[i] for i in step.arguments)) for step in steps]
+        )
+
+    def with_steps(self, steps: Sequence[Step]) -> Formula:
+        """A formula that keeps this one's text for messages, but evaluates other ``steps``."""
+        changed = copy.copy(self)
+        changed.steps = list(steps)
+        changed.names = _names(steps)
+        return changed
 
 
 def _names(steps: Sequence[Step]) -> tuple[str, ...]:

@@ -152,7 +152,10 @@ class _Guess:
     def point(self, term: Term) -> Array:
         return np.array([[self.values[name] for name in term.names]])
 
-    def rates(self, components: tuple[Component, ...]) -> Array:
+    def expected(self, components: tuple[Component, ...]) -> Array:
+        """The events of the templates and these components in each bin."""
+        if not (components or self.channel.templates):
+            return np.zeros(len(self.counts))
         term = self.term(components)
         return term.rates(self.point(term))[0]
 
@@ -227,16 +230,15 @@ class _Guess:
             self.aim(component.size, max(self.counts.sum(), 1.0) / len(smooth), unset)
         placed = tuple(c for c in smooth if not c.shape.written)
         for component in sorted((c for c in smooth if c.shape.written), key=lambda c: c.signal):
+            self.fit(placed, self.free)
             self._search(component, placed, unset)
             self._hold_redundant(component, smooth=True)
             placed = (*placed, component)
         tried = {name: self.values[name] for c in smooth for name in c.shape_names}
         # Peaks whose place is known go first, so that no other takes it.
         for peak in sorted(peaks, key=lambda c: bool({*c.shape_names[:1]} & {*unset})):
-            expected = np.zeros(len(self.counts))
-            if placed or self.channel.templates:
-                self.fit(placed, self.free)
-                expected = self.rates(placed)
+            self.fit(placed, self.free)
+            expected = self.expected(placed)
             if peak.shape.peak:
                 self._place(peak, expected, unset)
             elif peak.shape.written:
@@ -267,10 +269,7 @@ class _Guess:
         known = component.shape.units()
         slots = zip(component.arguments, component.shape.slots, strict=True)
         units = {argument: known.get(slot.name) for argument, slot in slots}
-        expected = np.zeros(len(self.counts))
-        if others or self.channel.templates:
-            self.fit(others, self.free)
-            expected = self.rates(others)
+        expected = self.expected(others)
         term = self.term((*others, component), rough=True)
         model = self.model(term, self.free)
         trials = Trials(model, term, component, expected, {name: units.get(name) for name in names})

@@ -23,6 +23,13 @@ class Slot(NamedTuple):
     high: float = math.inf
 
 
+class Unit(NamedTuple):
+    """An argument is measured in this ``power`` of x, and may be a ``position`` on its axis."""
+
+    power: int
+    position: bool = False
+
+
 class Breaks(NamedTuple):
     """B kinks and jumps, in order: the row of the arguments that each belongs to, its place, and
     the derivatives of that by the arguments that were asked for, (B, wanted)."""
@@ -92,8 +99,8 @@ class Shape:
         """Where a ``broken`` shape has kinks and jumps, as far as these edges separate them."""
         raise NotImplementedError
 
-    def units(self) -> dict[str, int]:
-        """The power of x that is the unit of each slot, by name, as far as that is known."""
+    def units(self) -> dict[str, Unit]:
+        """The unit of each slot, by name, as far as that is known."""
         return {}
 
     def count_in_range(self) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from hepinfer.arrays import Array
 from hepinfer.model.formula import Formula, Step
+from hepinfer.model.shapes.base import Unit
 
 _ALIKE = frozenset({"+", "-", "negative", "abs", "min", "max", "hypot"})
 _COMPARISONS = frozenset({"<", "<=", ">", ">=", "==", "!="})
@@ -16,10 +17,10 @@ _LARGEST_PURE_NUMBER = 4.0
 _WEAK = 0.05
 
 
-def units(formula: Formula) -> dict[str, int]:
+def units(formula: Formula) -> dict[str, Unit]:
     """The powers that best make all terms of a sum alike, and all arguments of functions pure.
 
-    In ``exp(-k*x) * erf((x - t)/w)`` they are −1 for k, and 1 for t and w.
+    In ``exp(-k*x) * erf((x - t)/w)`` they are −1 for k, and 1 for t and w; t is a position.
     """
     unit = np.eye(len(formula.steps) + 1)  # one unknown for each step; the last column is x
     first: dict[str, int] = {}
@@ -33,7 +34,18 @@ def units(formula: Formula) -> dict[str, int]:
     rules += [_WEAK**2 * unit[position] for position in first.values()]
     matrix = np.array(rules)
     powers = np.linalg.lstsq(matrix[:, :-1], -matrix[:, -1])[0]
-    return {name: round(powers[position]) for name, position in first.items()}
+    shifts = _shifts(formula.steps)
+    return {name: Unit(round(powers[i]), name in shifts) for name, i in first.items()}
+
+
+def _shifts(steps: list[Step]) -> set[str]:
+    """The names that are subtracted from x, compared with it, or the mean of a Gaussian in it."""
+    found: set[str] = set()
+    for step in steps:
+        if step.operation in {"-", "TMath::Gaus", *_COMPARISONS}:
+            names = {steps[i].value for i in step.arguments[:2] if steps[i].operation == "name"}
+            found |= names if "x" in names else set()
+    return found
 
 
 def _rules(step: Step, own: Array, operands: Array, steps: list[Step]) -> list[Array]:

@@ -12,9 +12,10 @@ import numpy as np
 from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.model.formula import Formula
-from hepinfer.model.shapes.base import Breaks, Shape, Sloped, Slot
+from hepinfer.model.shapes.base import Breaks, Shape, Sloped, Slot, Unit
 from hepinfer.model.shapes.scaled import scaled_gradient
 from hepinfer.model.shapes.units import units
+from hepinfer.model.shapes.turn_ons import without_cancellation
 
 # These change their branch where the difference of their arguments, or the only one, is 0.
 _SWITCHES = frozenset({"<", "<=", ">", ">=", "min", "max", "abs", "sign"})
@@ -32,6 +33,7 @@ class FormulaShape(Shape):
         if self.slots and "x" not in self.formula.names:
             raise InputError(f"The formula {text!r} has no x. Call the channel's variable x.")
         self.linear = _is_linear(self.formula)
+        self._stable = without_cancellation(self.formula)
         self._switches = _switches(self.formula)
         self.broken = any(len(switch.names) > 1 for switch in self._switches)
 
@@ -48,10 +50,10 @@ class FormulaShape(Shape):
         if self.normalised:
             scale = np.zeros((1, 1))
         given, names = self._variables(x, arguments), [self.slots[slot].name for slot in wanted]
-        value, slopes, scale = scaled_gradient(self.formula, given, names, scale)
+        value, slopes, scale = scaled_gradient(self._stable, given, names, scale)
         return (value, slopes), scale
 
-    def units(self) -> dict[str, int]:
+    def units(self) -> dict[str, Unit]:
         return units(self.formula)
 
     def breaks(self, edges: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Breaks:
