@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import numbers
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import numpy as np
@@ -21,11 +21,12 @@ from hepinfer.formats.analysis.sections import (
     Text,
 )
 from hepinfer.formats.analysis.signs import Role
-from hepinfer.formats.analysis.starts import started
+from hepinfer.formats.analysis.starts import rough_fit, started
 from hepinfer.model.formula import Formula
 from hepinfer.model.parameters import Parameter
 from hepinfer.model.shapes.base import Shape, Slot
 from hepinfer.model.shapes.catalogue import MAX_DEGREE, named_shape
+from hepinfer.model.shapes.existence import undue_inflation
 from hepinfer.model.shapes.mixture import Component, Quantity, evaluate, names_in
 from hepinfer.model.shapes.morphing import Morphing
 from hepinfer.model.shapes.written import CallableShape, FormulaShape
@@ -53,7 +54,7 @@ class ShapeSample(SampleSection):
     energy: Positive | None = None
     tail: Literal["low", "high"] | None = None
     formula: Text | None = None
-    yield_in_range: Annotated[bool, Field(strict=True)] = False
+    yield_in_range: Annotated[bool, Field(strict=True)] | None = None
     arguments: dict[str, Any] = Field({})
 
     @model_validator(mode="before")
@@ -90,16 +91,50 @@ class ShapeSample(SampleSection):
 
 def build(channel: ShapeChannel, context: Context) -> tuple[Term, list[Parameter]]:
     """The term of a channel and the parameters of its shapes, started near their best fit."""
+    components, parameters = _read(channel, context)
+    runaway = _runaway_tails(channel, context, components)
+    if runaway:
+        components, parameters = _read(channel, context, runaway)
+    for name in runaway:
+        context.note(
+            f"The yield of {name!r} in channel {channel.name!r} counts only the range: its fitted "
+            "tail falls too slowly to be continued outside."
+        )
+    return started(channel, context, components, parameters)
+
+
+def _read(
+    channel: ShapeChannel, context: Context, in_range: Collection[str] = ()
+) -> tuple[tuple[Component, ...], dict[str, Parameter]]:
+    """The components and their parameters. The yields of ``in_range`` count only the range."""
     reader = _Reader(channel, context)
     components = []
     for name, sample in channel.shapes.items():
         with _about(name):
-            components.append(reader.component(name, sample))
+            counted = name in in_range or bool(sample.yield_in_range)
+            components.append(reader.component(name, sample, counted))
     for component in components:
         with _about(component.name):
             reader.declare_the_rest(component)
     parameters = {name: context.signed(each) for name, each in reader.parameters.items()}
-    return started(channel, context, tuple(components), parameters)
+    return tuple(components), parameters
+
+
+def _runaway_tails(
+    channel: ShapeChannel, context: Context, components: tuple[Component, ...]
+) -> list[str]:
+    """The peaks whose fitted tails would put much of their yield outside the range."""
+    tailed = [
+        c
+        for c in components
+        if channel.shapes[c.name].yield_in_range is None
+        and any(names_in(c.arguments[slot]) for slot in c.shape.tail_slots)
+    ]
+    if channel.blinded or not tailed:
+        return []
+    fitted, free = rough_fit(channel, context, *_read(channel, context, [c.name for c in tailed]))
+    values = {name: np.full((1, 1), value) for name, value in fitted.items()}
+    return [c.name for c in tailed if undue_inflation(c, channel.range, values, free)]
 
 
 @contextlib.contextmanager
@@ -117,9 +152,9 @@ class _Reader:
         self.channel, self.context = channel, context
         self.parameters: dict[str, Parameter] = {}
 
-    def component(self, name: str, sample: ShapeSample) -> Component:
+    def component(self, name: str, sample: ShapeSample, in_range: bool) -> Component:
         shape, given = self._shape(name, sample), dict(sample.arguments)
-        if sample.yield_in_range and shape.peak:
+        if in_range and shape.peak:
             shape.count_in_range()
         keys = [_YIELD.name, *(slot.name for slot in shape.slots)]
         for key in given.keys() - keys:

@@ -64,6 +64,18 @@ def started(
     return BinnedShapes(spectrum, spectrum.edges, channel.observed, channel.blinded), found
 
 
+def rough_fit(
+    channel: ShapeChannel,
+    context: Context,
+    components: tuple[Component, ...],
+    parameters: Mapping[str, Parameter],
+) -> tuple[dict[str, float], list[str]]:
+    """The value of each parameter after the rough fit of `started`, and the names of the free."""
+    guess = _Guess(channel, context, components, parameters)
+    guess.from_data()
+    return guess.values, guess.free
+
+
 class _Guess:
     """The present value of each parameter of a channel, improved step by step.
 

@@ -40,7 +40,7 @@ def check_maximum(term: ShapeTerm, x: Array, data: Array, movable: Array) -> Non
     free = [name for name, moves in zip(term.names, movable, strict=True) if moves]
     for component in term.spectrum.components:
         place = f"{component.name!r} in channel {term.spectrum.name!r}"
-        inflation = _undue_inflation(component, term.spectrum.span, values, free)
+        inflation = undue_inflation(component, term.spectrum.span, values, free)
         if inflation:
             raise NoAnswerError(
                 f"The fitted tail of {place} falls so slowly that the yield is {inflation:.3g} "
@@ -55,13 +55,21 @@ def check_maximum(term: ShapeTerm, x: Array, data: Array, movable: Array) -> Non
             )
 
 
-def _undue_inflation(
+def undue_inflation(
     component: Component,
     span: tuple[float, float],
     values: Mapping[str, Array],
     free: Collection[str],
 ) -> float | None:
-    """By what factor fitted tails outside the range raise a peak's yield, if by too much."""
+    """By what factor fitted tails outside the range raise a peak's yield, if by too much.
+
+    Parameters
+    ----------
+    component, span
+        The sample, and the channel's range.
+    values, free
+        The (1, 1) value of each parameter, and the names of those that were fitted.
+    """
     shape = component.shape
     fitted = [slot for slot in shape.tail_slots if names_in(component.arguments[slot])]
     if not fitted or not shape.normalised or evaluate(component.size, values, 1)[0].item() == 0:
@@ -72,6 +80,7 @@ def _undue_inflation(
     for slot in fitted:
         steep[slot] = np.full((1, 1), shape.slots[slot].high)
         if arguments[slot].item() <= shape.slots[slot].low * (1 + 1e-6):
+            arguments[slot] = np.full((1, 1), shape.slots[slot].low)
             allowed = MAX_INFLATION_AT_BOUND
         elif any(name in free for name in names_in(component.arguments[slot])):
             allowed = min(allowed, MAX_INFLATION)

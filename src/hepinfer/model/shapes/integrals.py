@@ -86,8 +86,8 @@ def planned_quadrature(
         return shape.scaled(x[None], arguments, (), scale)[0][0]
 
     checked = floats and (not shape.linear or (shape.written and may_vanish))
-    has_feature = shape.written and _inside(arguments, edges).any()
-    if not (checked and (may_vanish or has_feature)):
+    has_feature = checked and shape.written and _inside(arguments, edges).any()
+    if not (has_feature or (checked and may_vanish)):
         rule = quadrature.low_order_rule(density, edges, tolerance)
         if rule is not None:
             return Quadrature(rule, edges)
