@@ -13,6 +13,9 @@ from hepinfer.arrays import Array
 Sloped = tuple[Array, list[Array]]
 """Values of shape (K, N), and their derivatives by each argument that was asked for."""
 
+# Below this many values, a call to NumPy costs more than the arithmetic in it.
+_SMALL_BATCH = 2000
+
 
 class Slot(NamedTuple):
     """An argument of a shape, with its start value and bounds if it is a free parameter."""
@@ -113,7 +116,8 @@ class Shape:
 
     def integrals(self, edges: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
         """`areas` and their derivatives."""
-        return self.differences(lambda at: self.areas(edges, at), arguments, wanted)
+        together = bool(wanted) and len(arguments[0]) * len(edges) < _SMALL_BATCH
+        return self.differences(lambda at: self.areas(edges, at), arguments, wanted, together)
 
     def step(self, slot: int, arguments: Sequence[Array]) -> Array:
         """The step of a finite difference."""
@@ -126,12 +130,23 @@ class Shape:
         function: Callable[[Sequence[Array]], Array],
         arguments: Sequence[Array],
         wanted: Sequence[int],
+        together: bool = False,
     ) -> Sloped:
-        """A function of the arguments with its central differences, one-sided at a bound."""
-        value, slopes = function(arguments), []
+        """A function of the arguments with its central differences, one-sided at a bound.
+
+        If ``together``, the function is called once, with the rows of all steps.
+        """
+        points = [arguments]
+        lengths = []
         for slot in wanted:
-            step, here = self.step(slot, arguments), arguments[slot]
-            ends = np.maximum(here - step, self.slots[slot].low), here + step
-            below, above = (function([*arguments[:slot], e, *arguments[slot + 1 :]]) for e in ends)
-            slopes.append((above - below) / (ends[1] - ends[0]))
-        return value, slopes
+            step = self.step(slot, arguments)
+            ends = np.maximum(arguments[slot] - step, self.slots[slot].low), arguments[slot] + step
+            points += [[*arguments[:slot], end, *arguments[slot + 1 :]] for end in ends]
+            lengths.append(ends[1] - ends[0])
+        if together:
+            stacked = function([np.concatenate(column) for column in zip(*points, strict=True)])
+            found = list(stacked.reshape(len(points), len(arguments[0]), -1))
+        else:
+            found = [function(point) for point in points]
+        sides = zip(found[1::2], found[2::2], lengths, strict=True)
+        return found[0], [(above - below) / length for below, above, length in sides]

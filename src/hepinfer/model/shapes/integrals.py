@@ -32,6 +32,8 @@ _MOST_FAILING = 256
 # A smooth shape that passes its check is closer than this share of its height to the polynomial
 # through a panel's nodes.
 _SPIKE = 3e-3
+# Panels that integrate a shape this well are a few times narrower than any of its features.
+_RESOLVED = 1e-8
 
 
 class Integrals(NamedTuple):
@@ -58,6 +60,7 @@ def planned_quadrature(
     searched: bool,
     floats: bool,
     may_vanish: bool,
+    unbinned: bool,
 ) -> Quadrature:
     """The cheapest quadrature that keeps a shape's integrals to a relative tolerance.
 
@@ -73,6 +76,9 @@ def planned_quadrature(
         Whether it depends on parameters that the probes hold at one value.
     may_vanish
         Whether the data may not hold it, and so leave those parameters free to go anywhere.
+    unbinned
+        Whether the integral normalises a density at events. A fit gains from any error in that,
+        while bins that are normalised by their own sum always hold a proper distribution.
     """
     if shape.broken:
         panels = quadrature.subdivided(edges, _BREAK_SEPARATION * np.ptp(edges))
@@ -85,9 +91,11 @@ def planned_quadrature(
     def density(x: Array) -> Array:
         return shape.scaled(x[None], arguments, (), scale)[0][0]
 
-    checked = floats and (not shape.linear or (shape.written and may_vanish))
-    has_feature = checked and shape.written and _inside(arguments, edges).any()
-    if not (has_feature or (checked and may_vanish)):
+    checked = floats and (unbinned or not shape.linear or (shape.written and may_vanish))
+    can_sharpen = checked and (
+        unbinned or may_vanish or (shape.written and _inside(arguments, edges).any())
+    )
+    if not can_sharpen:
         rule = quadrature.low_order_rule(density, edges, tolerance)
         if rule is not None:
             return Quadrature(rule, edges)
@@ -122,9 +130,7 @@ def integrate(
     (heights, slopes), scale = shape.scaled(rule.nodes[None], arguments, wanted)
     areas = [rule.integrate(each) for each in (heights, *slopes)]
     if plan.tolerance is not None:
-        failed = quadrature.failing_panels(rule, plan.panels, heights, plan.tolerance).any(axis=1)
-        if shape.written:
-            failed |= _hides_spike(shape, plan, arguments, heights, scale)
+        failed = _failing_rows(shape, plan, arguments, heights, scale)
         if failed.any():
             finer = _Refinement(shape, plan, [a[failed] for a in arguments], wanted).integrals()
             heights = heights.max(axis=1, keepdims=True)
@@ -133,6 +139,22 @@ def integrate(
             for whole, part in zip((heights, scale, *areas), better, strict=True):
                 whole[failed] = part
     return Integrals((areas[0], areas[1:]), heights, scale)
+
+
+def outgrows(shape: Shape, plan: Quadrature, arguments: Sequence[Array]) -> Array:
+    """Which rows of ``arguments`` make a shape clearly sharper than a checked plan resolves."""
+    (heights, _), scale = shape.scaled(plan.nodes[None], arguments, ())
+    return _failing_rows(shape, plan._replace(tolerance=_RESOLVED), arguments, heights, scale)
+
+
+def _failing_rows(
+    shape: Shape, plan: Quadrature, arguments: Sequence[Array], heights: Array, scale: Array
+) -> Array:
+    assert plan.tolerance is not None
+    failed = quadrature.failing_panels(plan.rule, plan.panels, heights, plan.tolerance).any(axis=1)
+    if shape.written:
+        failed |= _hides_spike(shape, plan, arguments, heights, scale)
+    return np.asarray(failed)
 
 
 def _inside(arguments: Sequence[Array], edges: Array) -> Array:

@@ -15,7 +15,7 @@ from hepinfer.model.binned import BinnedTerm
 from hepinfer.model.formula import Formula
 from hepinfer.model.linearity import Form, Forms, curved_in_factors, curved_names, one_sided_names
 from hepinfer.model.shapes.base import Shape, Sloped
-from hepinfer.model.shapes.integrals import planned_quadrature, rough_quadrature
+from hepinfer.model.shapes.integrals import outgrows, planned_quadrature, rough_quadrature
 from hepinfer.model.shapes.quadrature import Quadrature
 from hepinfer.model.specification import Channel, Modifier, Sample
 from hepinfer.model.templates import Templates
@@ -125,7 +125,9 @@ class Spectrum:
                 moved[name] = np.clip(column, low, high)
         return replace(self, probes={**self.probes, **moved}) if moved else self
 
-    def rule(self, component: Component, edges: Array, tolerance: float) -> Quadrature | None:
+    def rule(
+        self, component: Component, edges: Array, tolerance: float, unbinned: bool = False
+    ) -> Quadrature | None:
         """The quadrature that a component needs over these bins, if any."""
         if component.shape.analytic:
             return None
@@ -142,7 +144,18 @@ class Spectrum:
                 searched=bool(searched),
                 floats=not searched.issuperset(component.shape_names),
                 may_vanish=component.signal,
+                unbinned=unbinned,
             )
+
+    @np.errstate(all="ignore")
+    def outgrown(self, rules: Sequence[Quadrature | None], values: Mapping[str, Array]) -> Array:
+        """At which of the (K, 1) ``values`` a shape has become too sharp for its rule."""
+        count = max(map(len, values.values()), default=1)
+        found = np.zeros(count, dtype=bool)
+        for component, rule in zip(self.components, rules, strict=True):
+            if rule is not None and rule.tolerance is not None:
+                found |= outgrows(component.shape, rule, component.arguments_at(values, count))
+        return found
 
     @property
     def has_roaming_features(self) -> bool:

@@ -139,14 +139,35 @@ class CrystalBall(_Peak):
         centre = np.zeros((1, 1))
         return self._beyond(centre, tails.get(-1)) + self._beyond(centre, tails.get(1))
 
-    def values(self, x: Array, arguments: Sequence[Array]) -> Array:
-        sigma, tails = _positive(arguments[1]), self._tails(arguments)
-        t = (x - arguments[0]) / sigma
-        log = -0.5 * t * t
+    def density(self, x: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
+        inverse = 1 / _positive(arguments[1])
+        tails = self._tails(arguments)
+        area = self._area(tails)
+        t = (x - arguments[0]) * inverse
+        core = t  # it stops where a tail begins
+        for side, (alpha, _) in tails.items():
+            core = np.minimum(core, alpha) if side > 0 else np.maximum(core, -alpha)
+        value = doubles(np.log(inverse / area) - 0.5 * core * core)  # its logarithm, so far
+        by_mean = core * inverse
+        by_tails = []
         for side, (alpha, n) in tails.items():
-            past = side * t - alpha
-            log = np.where(past > 0, -0.5 * alpha**2 - n * np.log1p(alpha / n * past), log)
-        return np.exp(log) / (sigma * self._area(tails))
+            past = np.maximum(side * t - alpha, 0)
+            base = 1 + alpha / n * past
+            log_base = np.log(base)
+            value -= n * log_base
+            if wanted:
+                by_mean /= base
+                height = np.exp(-0.5 * alpha**2) / area if self.normalised else 0.0
+                index = np.where(n > 1, n - 1, np.inf)
+                area_by_alpha = height * (1 - n / index * (1 + alpha**-2))
+                area_by_n = -height / (alpha * index**2)
+                by_tails.append(-(1 + alpha**2 / n) * past / base - area_by_alpha)
+                by_tails.append(1 - area_by_n - 1 / base - log_base)
+        exponentiate(value)
+        if not wanted:
+            return value, []
+        slopes = [by_mean, by_mean * t - inverse, *by_tails]
+        return value, [value * slopes[slot] for slot in wanted]
 
     def areas(self, edges: Array, arguments: Sequence[Array]) -> Array:
         t, tails = (edges - arguments[0]) / _positive(arguments[1]), self._tails(arguments)

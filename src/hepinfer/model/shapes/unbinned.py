@@ -64,7 +64,9 @@ class UnbinnedShapes(ShapeTerm):
         super().__init__(spectrum, blinded)
         self.events = doubles(events)
         self._coarse = np.linspace(*spectrum.span, 9)
-        self._rules = [spectrum.rule(c, self._coarse, _TOLERANCE) for c in spectrum.components]
+        self._rules = [
+            spectrum.rule(c, self._coarse, _TOLERANCE, unbinned=True) for c in spectrum.components
+        ]
         self.fine_edges = resolving_edges(spectrum)
         self._centres = (self.fine_edges[1:] + self.fine_edges[:-1]) / 2
         jumps = spectrum.edges if spectrum.templates else np.zeros(0)
@@ -285,7 +287,8 @@ class UnbinnedShapes(ShapeTerm):
         return [(c.arguments[1], _NARROWER * self.spectrum.probed(c)[1].min()) for c in peaks]
 
     def _too_narrow(self, x: Array) -> Array:
-        narrow = np.zeros(len(x), bool)
+        values = dict(zip(self.names, x.T[:, :, None], strict=True))
+        narrow = self.spectrum.outgrown(self._rules, values) | np.zeros(len(x), bool)
         for width, least in self._least_widths:
             narrow |= evaluate(width, dict(zip(self.names, x.T, strict=True)), len(x))[0] < least
         return narrow
