@@ -227,8 +227,7 @@ def test_an_ordinary_tail_is_counted_outside_the_range_unless_the_file_says_othe
 def test_a_crystal_ball_written_by_hand_needs_no_start_values():
     _, analysis = tailed(3.0)
     text = (
-        "(x - m)/s > -a ? exp(-0.5*((x - m)/s)^2) : "
-        "exp(-a^2/2) * (1 + a/n*(-(x - m)/s - a))^(-n)"
+        "(x - m)/s > -a ? exp(-0.5*((x - m)/s)^2) : exp(-a^2/2) * (1 + a/n*(-(x - m)/s - a))^(-n)"
     )
     built_in = hepinfer.fit(analysis)
     analysis["channels"]["c"]["samples"]["s"] = {"shape": "formula", "formula": text, "yield": "mu"}

@@ -280,7 +280,9 @@ class _Refinement:
         )
         errors = factor * quadrature.estimated_errors(values.T, panels.width)
         wrong = (errors > allowed.ravel()[cells]) & ~panels.central
-        failed = wrong & (np.bincount(panels.rows, wrong)[panels.rows] <= _MOST_FAILING) & (not last)
+        failed = (
+            wrong & (np.bincount(panels.rows, wrong)[panels.rows] <= _MOST_FAILING) & (not last)
+        )
         np.add.at(self.unresolved, panels.rows[wrong & ~failed], errors[wrong & ~failed])
         self.sums[0] += self._in_bins(cells[~failed], areas[0][~failed])
         regular = ~failed & ~panels.central  # the slopes of the others come from `_add_motion`

@@ -37,7 +37,9 @@ def _add_turn_on(steps: list[Step], total: Step) -> bool:
         return len(steps) - 1
 
     factors: dict[str, float] = {}
-    for sign, position in zip((1, 1 if total.operation == "+" else -1), total.arguments, strict=True):
+    for sign, position in zip(
+        (1, 1 if total.operation == "+" else -1), total.arguments, strict=True
+    ):
         factor, step = _multiple(steps, steps[position])
         factors[step.operation] = sign * factor
         if step.operation in _SIGMOIDS:
