@@ -106,7 +106,21 @@ def test_units_are_read_from_a_formula():
     ],
 )
 def test_only_formulas_with_one_best_fit_count_as_linear(text, linear):
-    assert FormulaShape(text).linear is linear
+    assert FormulaShape(text, (1, 2)).linear is linear
+
+
+@pytest.mark.parametrize(
+    ("text", "low", "positive"),
+    [
+        ("exp(-k*x) * (1 + erf((x - t)/w)) / x^p", 1, True),
+        ("1/((x - m)^2 + g^2)", -1, True),
+        ("x * exp(-k*x)", -1, False),
+        ("exp(a*x) + f*exp(b*x)", 1, False),
+        ("(x - t)^p", 1, False),
+    ],
+)
+def test_only_formulas_that_cannot_be_negative_count_as_positive(text, low, positive):
+    assert FormulaShape(text, (low, 2)).positive is positive
 
 
 def bell(x, m, s):

@@ -30,7 +30,7 @@ BUILT_IN: dict[str, Callable[..., Shape]] = {
     "bernstein": smooth.Bernstein,
     "power_law": smooth.PowerLaw,
     "dijet": smooth.Dijet,
-    "formula": lambda formula: FormulaShape(formula),
+    "formula": lambda formula, span: FormulaShape(formula, span),
 }
 
 

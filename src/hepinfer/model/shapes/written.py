@@ -19,6 +19,7 @@ from hepinfer.model.shapes.units import units
 
 # These change their branch where the difference of their arguments, or the only one, is 0.
 _SWITCHES = frozenset({"<", "<=", ">", ">=", "min", "max", "abs", "sign"})
+_NEVER_NEGATIVE = frozenset({"exp", "erfc", "cosh", "sq", "sqrt", "abs", "hypot"})
 _ROOT_STEPS = 12
 
 
@@ -27,13 +28,14 @@ class FormulaShape(Shape):
 
     written = True
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, span: tuple[float, float]) -> None:
         self.formula = Formula(text)
         self.slots = tuple(Slot(name, 1.0) for name in self.formula.names if name != "x")
         if self.slots and "x" not in self.formula.names:
             raise InputError(f"The formula {text!r} has no x. Call the channel's variable x.")
         self.linear = _is_linear(self.formula)
         self._stable = without_cancellation(self.formula)
+        self.positive = _is_positive(self._stable, span)
         self._switches = _switches(self.formula)
         self.broken = any(len(switch.names) > 1 for switch in self._switches)
 
@@ -93,6 +95,25 @@ def _switches(formula: Formula) -> list[Formula]:
         if step.operation in _SWITCHES
     ]
     return [switch for switch in dict.fromkeys(found) if "x" in switch.names]
+
+
+def _is_positive(formula: Formula, span: tuple[float, float]) -> bool:
+    """Whether its form alone keeps a formula from being negative in the range."""
+    found: list[bool] = []
+    for operation, arguments, value in formula.steps:
+        operands = [found[each] for each in arguments]
+        if operation == "number":
+            found.append(bool(value >= 0))
+        elif operation == "name":
+            found.append(value == "x" and span[0] >= 0)
+        elif operation == "pow":
+            power = formula.steps[arguments[1]]
+            found.append(operands[0] or (power.operation == "number" and power.value % 2 == 0))
+        elif operation in ("+", "*", "/"):
+            found.append(all(operands))
+        else:
+            found.append(operation in _NEVER_NEGATIVE)
+    return bool(found[-1])
 
 
 def _is_linear(formula: Formula) -> bool:
