@@ -58,6 +58,7 @@ def test_a_python_function_that_overflows_is_refused_and_a_merely_small_one_is_n
         ("x^(400*a) / cosh(a*x)", lambda x, a: 400 * a * np.log(x) - np.abs(a * x)),
         ("sqrt(exp(a*x)) * exp(-a*x)^3", lambda x, a: -2.5 * a * x),
         ("1 / (1 + exp(abs(a)*x))", lambda x, a: -np.abs(a) * x),
+        ("1 / expm1(abs(a)*x)", lambda x, a: -np.abs(a) * x),
         ("TMath::Gaus(x, a, 10)", lambda x, a: -((x - a) ** 2) / 200),
     ],
 )
@@ -79,6 +80,8 @@ def test_ratios_of_huge_and_tiny_values_are_right(text, logarithm):
         ("TMath::Erf(x)/2 + 1/2", lambda x: special.erfc(-x) / 2),
         ("erf(x) - 1", lambda x: -special.erfc(x)),
         ("x * (1 + tanh(3*x))", lambda x: 2 * x * special.expit(6 * x)),
+        ("1 - exp(-x/1e15)", lambda x: x / 1e15),
+        ("1 + exp(x)", lambda x: 1 + np.exp(x)),
         ("2 + erf(x)", lambda x: 2 + special.erf(x)),
     ],
 )

@@ -170,6 +170,13 @@ def _cosh(number: _Scaled) -> _Scaled:
     return _product(_Scaled(_constant(0.5)), _on_one_scale("+", both))
 
 
+def _expm1(number: _Scaled) -> _Scaled:
+    argument = number.plain()
+    large = _constant(argument.value > _SAFE_EXPONENT)
+    near = _Scaled(apply("expm1", apply("?", large, _ZERO, argument)))
+    return _choice(_Scaled(large), _Scaled(_ONE, argument), near) if large.value.any() else near
+
+
 def _on_one_scale(operation: str, operands: Sequence[_Scaled]) -> _Scaled:
     """An operation that a common factor passes through; for a sum, this is log-sum-exp."""
     exponents = [each.exponent.value for each in operands if each.exponent is not _ZERO]
@@ -189,6 +196,7 @@ _RULES: dict[str, Callable[..., _Scaled]] = {
     "log": _logarithm,
     "?": _choice,
     "cosh": _cosh,
+    "expm1": _expm1,
     "TMath::Gaus": _gaussian,
     "exp": lambda number: _Scaled(_ONE, number.plain()),
     "sq": lambda number: _product(number, number),

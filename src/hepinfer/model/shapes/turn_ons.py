@@ -10,11 +10,12 @@ import numpy as np
 
 from hepinfer.model.formula import Formula, Step
 
-_SIGMOIDS = ("erf", "tanh")
+_CURVES = ("erf", "tanh", "exp")
 
 
 def without_cancellation(formula: Formula) -> Formula:
-    """The same function, with c ± c·erf(z) as c·erfc(∓z), and likewise for tanh."""
+    """The same function, with c ± c·erf(z) as c·erfc(∓z), likewise for tanh, and c − c·exp(z)
+    as −c·expm1(z)."""
     steps: list[Step] = []
     places: list[int] = []
     for old in formula.steps:
@@ -42,15 +43,20 @@ def _add_turn_on(steps: list[Step], total: Step) -> bool:
     ):
         factor, step = _multiple(steps, steps[position])
         factors[step.operation] = sign * factor
-        if step.operation in _SIGMOIDS:
-            sigmoid = step
-    if "number" not in factors or factors.keys().isdisjoint(_SIGMOIDS):
+        if step.operation in _CURVES:
+            curve = step
+    if "number" not in factors or factors.keys().isdisjoint(_CURVES):
         return False
     height = factors["number"]
-    if abs(height) != abs(factors[sigmoid.operation]):
+    if abs(height) != abs(factors[curve.operation]):
         return False
-    z = add("*", number(-np.sign(height * factors[sigmoid.operation])), sigmoid.arguments[0])
-    if sigmoid.operation == "erf":
+    if curve.operation == "exp":
+        if height == factors["exp"]:
+            return False
+        add("*", number(-height), add("expm1", curve.arguments[0]))
+        return True
+    z = add("*", number(-np.sign(height * factors[curve.operation])), curve.arguments[0])
+    if curve.operation == "erf":
         add("*", number(height), add("erfc", z))
     else:
         add("/", number(2 * height), add("+", number(1), add("exp", add("*", number(2), z))))
