@@ -33,7 +33,9 @@ def unpack_release(folder):
     archive = subprocess.check_output(["git", "archive", RELEASE, "src", "plugins"], cwd=ROOT)
     subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
     environment = {"PYTHONPATH": f"{folder}/src:{folder}/plugins"}
-    where = process([sys.executable, "-c", "import hepinfer; print(hepinfer.__file__)"], **environment)
+    where = process(
+        [sys.executable, "-c", "import hepinfer; print(hepinfer.__file__)"], **environment
+    )
     if not where.out.startswith(folder):
         sys.exit(f"Version 0.2.0 in {folder} is hidden by {where.out}.")
     return environment
@@ -78,9 +80,13 @@ def rows(quick):
             theirs, old = ask(question, 2, **release)
             found = [answer[key] for key in keys]
             agrees = close(found, [old[key] for key in keys], 2e-3)
-            method = "Whole processes, on 171 parameters. Most fits end where a template is floored."
+            method = (
+                "Whole processes, on 171 parameters. Most fits end on a template's floor."
+            )
             peer = "hepinfer 0.2.0"
-            yield Row(work, peer, ours.seconds, theirs.seconds, target, agrees, method, ours.peak_mb)
+            yield Row(
+                work, peer, ours.seconds, theirs.seconds, target, agrees, method, ours.peak_mb
+            )
             if shutil.which("combine") and shutil.which("text2workspace.py"):
                 seconds, expected = by_combine(folder)
                 agrees = close(found, expected, COMBINE_TOLERANCE)

@@ -26,7 +26,10 @@ LOWEST_MU, HIGHEST_MU, REACH = -20.0, 20.0, 6.0
 
 @dataclass(frozen=True)
 class Problem:
-    """ν = μ s + max(f + F θ, 0) + (b + B θ) κ^θ₀, which must not be negative."""
+    """ν = μ s + max(f + F θ, 0) + (b + B θ) κ^θ₀, which must not be negative.
+
+    If ``renormalised``, the floored sample keeps its nominal sum.
+    """
 
     signal: np.ndarray
     floored: np.ndarray
@@ -35,6 +38,7 @@ class Problem:
     plain_shifts: np.ndarray
     kappa: float
     counts: np.ndarray
+    renormalised: bool
 
     def model(self):
         names = [f"a{k}" for k in range(len(self.plain_shifts))]
@@ -44,9 +48,10 @@ class Problem:
             return tuple(Variation(name, nominal + row, nominal - row) for name, row in pairs)
 
         scale = Normalisation("a0", self.kappa, 1 / self.kappa, "exponent")
+        morphing = variations(self.floored, self.floored_shifts)
         samples = (
             Sample("signal", self.signal, (Factor("mu"),)),
-            Sample("f", self.floored, variations(self.floored, self.floored_shifts), floor=0.0),
+            Sample("f", self.floored, morphing, floor=0.0, renormalise=self.renormalised),
             Sample("b", self.plain, (*variations(self.plain, self.plain_shifts), scale)),
         )
         parameters = [Parameter("mu", 1.0, LOWEST_MU, HIGHEST_MU)]
@@ -58,6 +63,8 @@ class Problem:
 
     def rates(self, x, cells):
         plain = (self.plain + x[1:] @ self.plain_shifts) * self.kappa ** x[1]
+        if self.renormalised:
+            cells = cells * self.floored.sum() / max(cells.sum(), 1e-300)
         return x[0] * self.signal + cells + plain
 
     def morphed(self, x):
@@ -102,19 +109,22 @@ class Problem:
         return min(self.minimum_on(np.array(sides), start, mu) for sides in pieces)
 
 
-def random_problem(seed):
+def random_problem(seed, renormalised=False):
     """Few events, large shifts and empty bins, so that most fits end on an edge."""
     rng = np.random.default_rng(seed)
     bins = rng.integers(2, 6)
     systematics = rng.integers(1, 5)
     floored = rng.uniform(0.1, 2, bins)
     plain = rng.uniform(0.05, 2, bins)
+    # A sum that vanished could not be renormalised.
+    moving = np.arange(bins) >= renormalised
     return Problem(
         signal=rng.uniform(0.1, 2, bins) * (np.arange(bins) < rng.integers(1, bins + 1)),
         floored=floored,
-        floored_shifts=floored * rng.normal(0, 1.0, (systematics, bins)),
+        floored_shifts=floored * rng.normal(0, 1.0, (systematics, bins)) * moving,
         plain=plain,
         plain_shifts=plain * rng.normal(0, 0.4, (systematics, bins)),
         kappa=rng.uniform(1.0, 1.4),
         counts=1.0 * rng.poisson(floored + plain) * (rng.random(bins) < 0.6),
+        renormalised=renormalised,
     )

@@ -43,31 +43,26 @@ def contour(model: Model, names: tuple[str, str], cl: float) -> tuple[Contour, b
     up = Profile(model, name=names[1])
     turn = [(across, -1), (up, -1), (across, +1), (up, +1)]
     extremes = [p.fit(_extreme(p, level, side)) for p, side in turn]
-    plane = _Plane.through(model, names, np.vstack([fit.x for fit in extremes]), across, level)
+    columns = np.array([across.index, up.index])
+    extent = np.ptp([fit.x[0, columns] for fit in extremes], axis=0)
+    plane = _Plane(model, columns, np.where(extent > 0, extent, 1.0), across.best.nll[0], level)
     points = []
     for fit, heading in zip(extremes, ([0, -1], [1, 0], [0, 1], [-1, 0]), strict=True):
         points += plane.flat_side(fit.x[0], np.array(heading, dtype=float))
     points = plane.refined(points)
-    pairs = [tuple(x[plane.columns].tolist()) for x in (*points, points[0])]
-    others = [v for p in (across, up) for v in p.valleys if _is_apart(p, v.best, level)]
-    return Contour(parameters=names, cl=cl, points=tuple(pairs)), bool(others)  # type: ignore[arg-type]
-
-
-def _piece(profile: Profile, level: float) -> tuple[float, float]:
-    """The stretch around the estimate in which the profile is below ``level``."""
-    return next(p for p in profile.pieces(level) if p[0] <= profile.estimate <= p[1])
+    first, second = columns
+    pairs = tuple((float(x[first]), float(x[second])) for x in (*points, points[0]))
+    has_more_pieces = any(len(profile.pieces(level)) > 1 for profile in (across, up))
+    return Contour(parameters=names, cl=cl, points=pairs), has_more_pieces
 
 
 def _extreme(profile: Profile, level: float, side: int) -> float:
-    end = _piece(profile, level)[side > 0]
+    """The end, below (−1) or above (+1), of the estimate's own piece of the interval."""
+    own = next(p for p in profile.pieces(level) if p[0] <= profile.estimate <= p[1])
+    end = own[1] if side > 0 else own[0]
     if math.isinf(profile.t(end)):  # just beyond a wall
         end += SAME_POINT * (profile.estimate - end)
     return end
-
-
-def _is_apart(profile: Profile, value: float, level: float) -> bool:
-    low, high = _piece(profile, level)
-    return not low <= value <= high and profile.t(value) < level
 
 
 class _Plane(NamedTuple):
@@ -78,14 +73,6 @@ class _Plane(NamedTuple):
     extent: Array
     best_nll: float
     level: float
-
-    @classmethod
-    def through(
-        cls, model: Model, names: tuple[str, str], extremes: Array, profile: Profile, level: float
-    ) -> _Plane:
-        columns = np.array([model.index(name) for name in names])
-        extent = np.ptp(extremes[:, columns], axis=0)
-        return cls(model, columns, np.where(extent > 0, extent, 1.0), profile.best.nll[0], level)
 
     def fit(self, x: Array, shift: Array) -> tuple[Array, float]:
         """The fit at ``shift`` from ``x``, and how far its √(−2 ln λ) is above the contour's."""
@@ -99,7 +86,7 @@ class _Plane(NamedTuple):
         return fit.x[0], math.sqrt(rise) - math.sqrt(self.level)
 
     def crossing(self, x: Array, heading: Array, step: float) -> Array:
-        """The fit where the contour cuts the line through ``x`` that leaves it along ``heading``."""
+        """The fit where the line through ``x`` leaves the region along ``heading``."""
         tried = {0.0: self.fit(x, 0 * heading)}
         sign = 1.0 if tried[0.0][1] < 0 else -1.0
 

@@ -16,12 +16,13 @@ from workspaces import histosys, normsys, simple
 PART_4 = REAL / "datacards/tutorials/longexercise/part4/200/combined.txt"
 # 71 is possible at −1 only far from the start. In the last four, a floor meets its bin's wall.
 SEEDS = [*range(20), 71, 27, 55, 571, 875]
+PROBLEMS = [(seed, False) for seed in SEEDS] + [(seed, True) for seed in range(10)]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(("seed", "renormalised"), PROBLEMS)
 @pytest.mark.parametrize("mu", [None, -1.0, 2.0])
-def test_both_drivers_end_where_slsqp_gains_nothing(seed, mu):
-    problem = random_problem(seed)
+def test_both_drivers_end_where_slsqp_gains_nothing(seed, renormalised, mu):
+    problem = random_problem(seed, renormalised)
     model = problem.model()
     for objective in (None, model.curvature):
         fit = minimise(model, fix={} if mu is None else {"mu": mu}, objective=objective)

@@ -14,7 +14,16 @@ from typing import NamedTuple
 import numpy as np
 
 from hepinfer.arrays import Array
-from hepinfer.compiled import allocating, copy, inner, kernel, span
+from hepinfer.compiled import allocating, copy, kernel
+from hepinfer.fitting.edge_constraints import (
+    Point,
+    aim_projection,
+    metric_of_edges,
+    relieve_kinks,
+    set_bounds,
+    set_edges,
+    subtract_holds,
+)
 from hepinfer.fitting.linear import Curvature, Factor, data_diagonal, dot, prepare
 from hepinfer.fitting.newton import (
     CONVERGED,
@@ -38,7 +47,6 @@ from hepinfer.fitting.newton import (
 )
 from hepinfer.fitting.quadratic import (
     Programme,
-    Rows,
     add_row,
     most_violated,
     new_programme,
@@ -56,10 +64,6 @@ from hepinfer.model.edges import Edges
 from hepinfer.model.template_edges import fill_edges
 from hepinfer.model.template_kernel import Layout, allocate
 
-# Steps stop this many events short of a wall, so that rounding cannot carry them past it.
-_HAIR = 1e-11
-# One step leaves a bin that has data at least this share of its rate, or else of its count.
-_KEPT_SHARE = 0.1
 # Projections of one trial point before its step is shortened, and of an impossible start.
 _CORRECTIONS = 4
 _RESTORATIONS = 30
@@ -91,18 +95,6 @@ def begin(search: Search, edges: Edges) -> Holding:
     )
 
 
-class _Point(NamedTuple):
-    """The edges at one trial point, and what its search held at the last."""
-
-    rows: Rows
-    gap: Array
-    cost: Array
-    count: Array
-    wall: Array
-    hold: Array
-    metric: Array
-
-
 @allocating
 def advance(
     search: Search,
@@ -118,7 +110,7 @@ def advance(
     """Accept, project or shorten the step of search ``k``, whose edges are those of ``row``."""
     slot = k % len(holding.hold)
     rows = (edges.row_start, edges.column, edges.slope[row])
-    point = _Point(
+    point = Point(
         rows,
         edges.gap[row],
         edges.cost[row],
@@ -127,28 +119,37 @@ def advance(
         holding.hold[slot],
         holding.metric[slot],
     )
-    relieved = search.distance[k] < _NEARLY_DONE and _relieve_kinks(point, edges.lever[row])
-    x, trial, step = search.x[k], search.trial[k], search.step[k]
-    before, length = search.value[k], search.length[k]
+    in_corner = relieve_kinks(point, edges.lever[row], search.distance[k] < _NEARLY_DONE)
+    x = search.x[k]
+    trial = search.trial[k]
+    step = search.step[k]
+    before = search.value[k]
+    length = search.length[k]
     promised = length * holding.promise[k]
     accepted = acceptable(value, before, promised)
     restoring = before == math.inf
-    free, renew = search.free.copy(), False
+    free = search.free.copy()
+    renew = False
     if accepted:
         renew = must_renew(h, factor, value, before, promised, length)
         _accept(search, k, gradient, h, point, free)
         search.value[k] = value
-        if relieved:  # the remembered gradients are those of another Lagrangian
+        if in_corner:  # the wall's slope has jumped, which the updates would take for curvature
             search.remembered[k] = 0
     elif restoring:
-        _metric_of_edges(point, h.diagonal)
-    allowed = _RESTORATIONS if restoring else _CORRECTIONS if value == math.inf else length == 1.0
+        metric_of_edges(point, h.diagonal)
+    if restoring:
+        allowed = _RESTORATIONS
+    elif value == math.inf:
+        allowed = _CORRECTIONS
+    else:  # a whole step that gained too little may have drifted off a curved edge
+        allowed = int(length == 1.0)
     if accepted or holding.projections[k] < allowed:
         programme = new_programme(len(point.gap), len(x))
-        _set_bounds(programme, search, trial, point.metric, free)
-        _set_edges(programme, point, trial, free)
+        set_bounds(programme, search, trial, point.metric, free)
+        set_edges(programme, point, trial, free)
         if not accepted:
-            _aim_projection(programme, point, restoring, holding.projections[k], length == 1.0)
+            aim_projection(programme, point, restoring, holding.projections[k], length == 1.0)
         found, solved = _solve(
             programme, point, search, k, gradient, h, factor, free, renew, accepted
         )
@@ -165,23 +166,9 @@ def advance(
     move(search, x, step, search.length[k], trial)
 
 
-@inner
-def _relieve_kinks(point: _Point, lever: Array) -> bool:
-    """Make the kinks' costs the Lagrangian's: a cell that leaves its floor lifts its bin's wall.
-
-    Returns whether that concerns a kink which the last step reached or passed.
-    """
-    reached = False
-    for i in range(len(point.gap)):
-        if point.cost[i] < math.inf and point.hold[point.wall[i]] > 0.0:
-            point.cost[i] -= point.hold[point.wall[i]] * lever[i]
-            reached |= point.hold[i] != (point.gap[i] < 0.0)
-    return reached
-
-
 @allocating
 def _accept(
-    search: Search, k: int, gradient: Array, h: Curvature, point: _Point, free: Array
+    search: Search, k: int, gradient: Array, h: Curvature, point: Point, free: Array
 ) -> None:
     """Move to the trial point, and take from ``free`` the parameters that press on a bound."""
     if search.value[k] == math.inf:
@@ -189,7 +176,7 @@ def _accept(
         for i in range(len(point.gap)):
             point.hold[i] = point.gap[i] < 0.0
     lagrangian = gradient.copy()
-    _subtract_holds(point, lagrangian)
+    subtract_holds(point, lagrangian)
     remember(search, k, lagrangian)
     copy(search.trial[k], search.x[k])
     search.length[k] = 1.0
@@ -200,99 +187,10 @@ def _accept(
         point.metric[p] = total if 0.0 < total < math.inf else 1.0
 
 
-@inner
-def _subtract_holds(point: _Point, gradient: Array) -> None:
-    """Turn the gradient into the Lagrangian's, which is smooth where the point passes a kink."""
-    for i in range(len(point.gap)):
-        force = point.hold[i]
-        if point.cost[i] < math.inf:
-            force = (force - (point.gap[i] < 0.0)) * point.cost[i]
-        if force != 0.0:
-            add_row(point.rows, i, -force, gradient)
-
-
-@inner
-def _metric_of_edges(point: _Point, constraints: Array) -> None:
-    """At an impossible point, weigh the parameters as if each wall were a measured rate."""
-    row_start, column, slope = point.rows
-    for p in range(len(constraints)):
-        point.metric[p] = constraints[p] if 0.0 < constraints[p] < math.inf else 0.0
-    for i in range(len(point.gap)):
-        if point.cost[i] == math.inf:
-            variance = 1.0 + abs(point.gap[i]) + point.count[i]
-            for e in span(row_start, i):
-                point.metric[column[e]] += slope[e] ** 2 / variance
-    for p in range(len(constraints)):
-        if not 0.0 < point.metric[p] < math.inf:
-            point.metric[p] = 1.0
-
-
-@inner
-def _set_bounds(programme: Programme, search: Search, x: Array, metric: Array, free: Array) -> None:
-    first = len(programme.slack) - 2 * len(x)
-    for i in range(first, len(programme.slack)):
-        p = (i - first) >> 1
-        programme.slack[i] = search.high[p] - x[p] if (i - first) & 1 else x[p] - search.low[p]
-        programme.scale[i] = 1.0 / math.sqrt(metric[p])
-        programme.tolerance[i] = 1e-13 * programme.scale[i]
-        if free[p] and programme.slack[i] < math.inf:
-            programme.most[i] = math.inf
-
-
-@inner
-def _set_edges(programme: Programme, point: _Point, x: Array, free: Array) -> None:
-    """The edges as constraints of a Newton step. A concave kink is none: it only helps."""
-    row_start, column, slope = point.rows
-    for i in range(len(point.gap)):
-        gap, cost, count = point.gap[i], point.cost[i], point.count[i]
-        variance = magnitude = 0.0
-        for e in span(row_start, i):
-            magnitude += abs(slope[e] * x[column[e]])
-            if free[column[e]]:
-                variance += slope[e] ** 2 / point.metric[column[e]]
-        hair = _HAIR + 1e-14 * magnitude
-        programme.slack[i] = gap
-        programme.scale[i] = math.sqrt(variance)
-        programme.tolerance[i] = 0.1 * hair
-        if not (0.0 < variance < math.inf and cost > 0.0):
-            continue
-        if cost < math.inf and gap < 0.0:
-            programme.least[i] = -cost
-        else:
-            programme.most[i] = cost
-        if cost == math.inf:
-            aim = max(hair, count) if gap < 0.0 else min(max(hair, count), gap)
-            programme.slack[i] -= aim if count < NEGLIGIBLE_COUNT else _KEPT_SHARE * aim
-
-
-@inner
-def _aim_projection(
-    programme: Programme, point: _Point, restoring: bool, attempt: int, whole_step: bool
-) -> None:
-    """Change the constraints of a step into those of the shortest way back to the edges."""
-    for i in range(len(point.gap)):
-        if programme.least[i] == programme.most[i]:
-            continue
-        gap, hold, is_wall = point.gap[i], point.hold[i], point.cost[i] == math.inf
-        held = whole_step and not restoring and hold > 0.0 and (is_wall or hold < 1.0)
-        if is_wall and restoring:
-            # Well inside at first; less so if the walls leave no room for that.
-            room = max(_KEPT_SHARE * point.count[i], 0.01) * 0.5**attempt
-            programme.slack[i] = gap - (min(room, gap) if gap > 0.0 else room)
-        elif is_wall and gap < 0.0:  # a curved wall recedes as the point nears it
-            programme.slack[i] += 0.02 * gap
-        elif held:
-            programme.least[i], programme.most[i] = -math.inf, math.inf
-            if is_wall:
-                programme.slack[i] = 0.98 * max(gap - 10.0 * programme.tolerance[i], 0.0)
-        elif not is_wall:
-            programme.least[i] = programme.most[i] = 0.0
-
-
 @allocating
 def _solve(
     programme: Programme,
-    point: _Point,
+    point: Point,
     search: Search,
     k: int,
     gradient: Array,
@@ -303,7 +201,8 @@ def _solve(
     is_step: bool,
 ) -> tuple[Array, bool]:
     """The Newton step, or else the projection, and whether it meets all the constraints."""
-    step, right = np.zeros(len(free)), gradient.copy()
+    step = np.zeros(len(free))
+    right = gradient.copy()
     new = -1
     for _ in range(100 + 2 * len(programme.slack)):
         if is_step:
@@ -336,14 +235,15 @@ def _conclude(
     holding: Holding,
     k: int,
     programme: Programme,
-    point: _Point,
+    point: Point,
     gradient: Array,
     h: Curvature,
     solved: bool,
     no_gain: bool,
 ) -> None:
     """Keep the multipliers of the new step, and stop if it has nothing to gain."""
-    x, step = search.x[k], search.step[k]
+    x = search.x[k]
+    step = search.step[k]
     lagrangian = gradient.copy()
     to_edges = 0.0  # the gain of going as far as the edges
     for i in range(len(programme.slack)):
@@ -360,14 +260,15 @@ def _conclude(
             relief = point.hold[wall] if search.distance[k] < _NEARLY_DONE else 0.0
             solved &= programme.multiplier[wall] < relief + _SETTLED
     for i in range(len(point.gap)):
-        multiplier, cost = programme.multiplier[i], point.cost[i]
+        multiplier = programme.multiplier[i]
+        cost = point.cost[i]
         if cost < math.inf:
             point.hold[i] = (point.gap[i] < 0.0) + (multiplier / cost if cost > 0.0 else 0.0)
         else:
             point.hold[i] = multiplier if point.count[i] < NEGLIGIBLE_COUNT else 0.0
     last = search.changes[k % len(search.changes), MEMORY]
     copy(gradient, last)
-    _subtract_holds(point, last)
+    subtract_holds(point, last)
     for p in range(len(x)):  # the new multipliers may release a parameter from its bound
         inwards = -last[p] if x[p] <= search.low[p] else last[p] if x[p] >= search.high[p] else 0.0
         was_held = programme.most[len(point.gap) + 2 * p + (x[p] > search.low[p])] == 0.0
@@ -396,7 +297,8 @@ def advance_dense(
     factor = prepare(h, search.free)
     for i, k in enumerate(rows):
         load_dense(matrices[i], h)
-        trial, measured = search.trial[k], auxiliary[k % len(auxiliary)]
+        trial = search.trial[k]
+        measured = auxiliary[k % len(auxiliary)]
         if values[i] < math.inf:
             steady(constraints, trial, measured, gradients[i], h.diagonal)
         else:  # the metric of a projection starts from the constraints
@@ -422,7 +324,8 @@ def minimise_templates(
     h = template_curvature(layout, out, len(gradient))
     factor = prepare(h, search.free)
     for k in range(len(search.x)):
-        seen, measured = counts[k % len(counts)], auxiliary[k % len(counts)]
+        seen = counts[k % len(counts)]
+        measured = auxiliary[k % len(counts)]
         if search.status[k] != RUNNING:
             continue
         constant = counts_constant(seen) + constraints_constant(constraints, measured)

@@ -50,7 +50,8 @@ class Programme(NamedTuple):
 @allocating
 def new_programme(edges: int, size: int) -> Programme:
     """Room for so many ``edges`` and ``size`` parameters."""
-    count, room = edges + 2 * size, min(size, _MOST_ACTIVE) + 1
+    count = edges + 2 * size
+    room = min(size, _MOST_ACTIVE) + 1
     return Programme(
         np.zeros(count),
         np.zeros(count),
@@ -94,7 +95,8 @@ def add_row(rows: Rows, i: int, times: float, vector: Array) -> None:
 @inner
 def most_violated(programme: Programme, rows: Rows, step: Array) -> int:
     """The constraint whose multiplier is most in need of a change, or −1 if ``step`` is optimal."""
-    worst, found = 0.0, -1
+    worst = 0.0
+    found = -1
     for i in range(len(programme.slack)):
         if programme.least[i] == programme.most[i] or programme.is_active[i]:
             continue
@@ -102,7 +104,8 @@ def most_violated(programme: Programme, rows: Rows, step: Array) -> int:
         limit = programme.most[i] if left < 0.0 else programme.least[i]
         violated = programme.multiplier[i] != limit and abs(left) > programme.tolerance[i]
         if violated and abs(left) > worst * programme.scale[i]:
-            worst, found = abs(left) / programme.scale[i], i
+            worst = abs(left) / programme.scale[i]
+            found = i
     return found
 
 
@@ -113,7 +116,9 @@ def satisfy(programme: Programme, rows: Rows, new: int, response: Array, step: A
     The active constraints stay met, unless their own multipliers reach the ends of their ranges.
     A constraint that cannot be met is ignored from then on.
     """
-    multiplier, active, responses = programme.multiplier, programme.active, programme.responses
+    multiplier = programme.multiplier
+    active = programme.active
+    responses = programme.responses
     sign = 1.0 if programme.slack[new] + along(rows, new, step) < 0.0 else -1.0
     end = programme.most[new] if sign > 0.0 else programme.least[new]
     shares = np.zeros(len(active))
@@ -128,12 +133,16 @@ def satisfy(programme: Programme, rows: Rows, new: int, response: Array, step: A
         if variance > _DEPENDENT * along(rows, new, response) > 0.0 and count + 1 < len(active):
             to_meet = abs(programme.slack[new] + along(rows, new, step)) / variance
         change = min(to_meet, abs(end - multiplier[new]))
-        leaving, leaves_at = -1, 0.0
+        leaving = -1
+        leaves_at = 0.0
         for row in range(count):
-            i, rate = active[row], -sign * shares[row]
+            i = active[row]
+            rate = -sign * shares[row]
             limit = programme.most[i] if rate > 0.0 else programme.least[i]
             if rate != 0.0 and (limit - multiplier[i]) / rate < change:
-                change, leaving, leaves_at = max((limit - multiplier[i]) / rate, 0.0), row, limit
+                change = max((limit - multiplier[i]) / rate, 0.0)
+                leaving = row
+                leaves_at = limit
         if not change < math.inf:
             programme.least[new] = programme.most[new] = multiplier[new]
             return
@@ -152,13 +161,15 @@ def satisfy(programme: Programme, rows: Rows, new: int, response: Array, step: A
         programme.is_active[active[leaving]] = False
         active[leaving] = active[count - 1]
         copy(responses[count - 1], responses[leaving])
-        programme.sizes[0], programme.sizes[1] = count - 1, leaving
+        programme.sizes[0] = count - 1
+        programme.sizes[1] = leaving
 
 
 @inner
 def _extend_root(programme: Programme, rows: Rows) -> float:
     """Update the factor up to the constraint being added; return that one's squared pivot."""
-    root, pivot = programme.root, 0.0
+    root = programme.root
+    pivot = 0.0
     for i in range(programme.sizes[1], programme.sizes[0] + 1):
         for j in range(i + 1):
             pivot = along(rows, programme.active[j], programme.responses[i])
@@ -178,7 +189,8 @@ def _back_substitute(root: Array, right: Array) -> None:
 @allocating
 def refine(programme: Programme, rows: Rows, step: Array) -> None:
     """Put the step back on the active constraints, which a nearly singular H lets it miss."""
-    count, root = programme.sizes[1], programme.root
+    count = programme.sizes[1]
+    root = programme.root
     missed = np.zeros(count)
     for row in range(count):
         i = programme.active[row]

@@ -41,8 +41,11 @@ def empty_edges(layout: Layout, points: int) -> Edges:
 @inner
 def fill_edges(layout: Layout, out: Rates, counts: Array, edges: Edges, point: int) -> None:
     """Write the edges of the evaluation in ``out``, with its residuals, as those of ``point``."""
-    gap, slope, cost = edges.gap[point], edges.slope[point], edges.cost[point]
-    edge, entry = len(counts), len(out.jacobian)
+    gap = edges.gap[point]
+    slope = edges.slope[point]
+    cost = edges.cost[point]
+    edge = len(counts)
+    entry = len(out.jacobian)
     copy(out.rate, gap[:edge])
     copy(counts, edges.count[point, :edge])
     copy(out.jacobian, slope[:entry])
@@ -53,7 +56,8 @@ def fill_edges(layout: Layout, out: Rates, counts: Array, edges: Edges, point: i
         first = edge
         b = layout.first_bin[sample]
         at = layout.shift_start[sample]
-        total = pull = 0.0
+        total = 0.0
+        pull = 0.0
         for c in cells:
             gap[edge] = out.clearance[c]
             cost[edge] = out.residual[b] * out.lever[c]

@@ -12,7 +12,8 @@ Density = Callable[[Array, Array], Array]
 """The density for some of K parameter points, given their rows and (1 or rows, N) places."""
 
 # Each zoom looks at so many places, and narrows the bracket of a minimum eightfold.
-_ZOOM_PLACES, _ZOOMS = 17, 3
+_ZOOM_PLACES = 17
+_ZOOMS = 3
 # A place this share of a bin from a jump or an end shows the density's slope or limit there.
 _BESIDE = 1e-7
 
@@ -28,7 +29,7 @@ def check_points(edges: Array, jumps: Array) -> Array:
         Those of the edges at which it may be discontinuous.
     """
     beside = _BESIDE * np.diff(edges).min()
-    places = [edges, (edges[1:] + edges[:-1]) / 2, jumps - beside]
+    places = [edges, jumps - beside]
     places.append(np.array([edges[0] + beside, edges[-1] - beside]))
     return np.unique(np.clip(np.concatenate(places), edges[0], edges[-1]))
 
@@ -51,12 +52,14 @@ def descend(density: Density, grid: Array, heights: Array, chosen: Array) -> tup
     if not len(rows):
         return places, heights
     each = np.arange(len(rows))
-    low, high = grid[columns - 1], grid[columns + 1]
+    low = grid[columns - 1]
+    high = grid[columns + 1]
     for _ in range(_ZOOMS):
         at = np.linspace(low, high, _ZOOM_PLACES, axis=1)
         found = np.nan_to_num(density(rows, at), nan=np.inf)
         middle = np.clip(found.argmin(axis=1), 1, _ZOOM_PLACES - 2)
-        low, high = at[each, middle - 1], at[each, middle + 1]
+        low = at[each, middle - 1]
+        high = at[each, middle + 1]
     left, centre, right = (found[each, middle + side] for side in (-1, 0, 1))
     vertex = np.clip(np.nan_to_num((left - right) / (left + right - 2 * centre)), -2, 2)
     at = np.column_stack([at, at[each, middle] + vertex * (high - low) / 4])
@@ -77,7 +80,8 @@ def dips(grid: Array, heights: Array) -> Array:
     """
     widths = np.diff(grid)
     slopes = np.diff(heights, axis=1) / widths
-    falling, rising = -slopes[:, :-1], slopes[:, 1:]
+    falling = -slopes[:, :-1]
+    rising = slopes[:, 1:]
     depth = np.maximum(falling * widths[1:], rising * widths[:-1])
     found = np.zeros(heights.shape, dtype=bool)
     middle = heights[:, 1:-1]
