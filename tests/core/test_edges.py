@@ -16,7 +16,7 @@ from workspaces import histosys, normsys, simple
 PART_4 = REAL / "datacards/tutorials/longexercise/part4/200/combined.txt"
 # 71 is possible at −1 only far from the start. In the last four, a floor meets its bin's wall.
 SEEDS = [*range(20), 71, 27, 55, 571, 875]
-PROBLEMS = [(seed, False) for seed in SEEDS] + [(seed, True) for seed in range(10)]
+PROBLEMS = [(seed, False) for seed in SEEDS] + [(seed, True) for seed in (*range(8), 14, 41, 74)]
 
 
 @pytest.mark.parametrize(("seed", "renormalised"), PROBLEMS)
@@ -107,6 +107,28 @@ def test_a_negative_yield_goes_as_far_as_the_density_allows():
     fit = hepinfer.fit(model, minos="N")
     assert fit.parameters["N"].value == pytest.approx(best, rel=1e-5)
     assert best + fit.parameters["N"].minos[0] == pytest.approx(lowest, rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_parabola_that_touches_zero_inside_its_range(seed):
+    rng = np.random.default_rng(seed)
+    events = rng.uniform(0.4, 1, 12) * rng.choice([-1, 1], 12)
+    samples = {"b": {"shape": "formula", "formula": "c + d*x + x*x", "yield": "B"}}
+    fit = hepinfer.fit(unbinned(events, samples, "B", c={"start": 1}, d={"start": 0}))
+    grid = np.linspace(-1, 1, 2001)
+
+    def nll(y):
+        heights = np.maximum(y[0] + y[1] * events + events**2, 1e-300)
+        return 12 - np.log(12 * heights / (2 * y[0] + 2 / 3)).sum()
+
+    positive = {"type": "ineq", "fun": lambda y: y[0] + y[1] * grid + grid**2}
+    expected = optimize.minimize(nll, [0.1, 0.0], constraints=positive, tol=1e-12)
+    c = fit.parameters["c"].value
+    d = fit.parameters["d"].value
+    assert fit.valid
+    assert c == pytest.approx(d**2 / 4, abs=1e-7)
+    assert fit.twice_nll == pytest.approx(2 * expected.fun, abs=1e-4)
+    assert fit.parameters["B"].error == pytest.approx(math.sqrt(12), rel=0.01)
 
 
 def test_an_end_point_has_an_error():

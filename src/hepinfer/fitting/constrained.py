@@ -17,9 +17,9 @@ from hepinfer.arrays import Array
 from hepinfer.compiled import allocating, copy, kernel
 from hepinfer.fitting.edge_constraints import (
     Point,
+    add_walls_to_kinks,
     aim_projection,
     metric_of_edges,
-    relieve_kinks,
     set_bounds,
     set_edges,
     subtract_holds,
@@ -119,7 +119,8 @@ def advance(
         holding.hold[slot],
         holding.metric[slot],
     )
-    in_corner = relieve_kinks(point, edges.lever[row], search.distance[k] < _NEARLY_DONE)
+    nearly_done = search.distance[k] < _NEARLY_DONE
+    in_corner = search.value[k] < math.inf and add_walls_to_kinks(point, edges, row, nearly_done)
     x = search.x[k]
     trial = search.trial[k]
     step = search.step[k]

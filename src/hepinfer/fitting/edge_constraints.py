@@ -5,11 +5,14 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from hepinfer.arrays import Array
-from hepinfer.compiled import inner, span
+from hepinfer.compiled import allocating, inner, span
 from hepinfer.fitting.newton import Search
 from hepinfer.fitting.quadratic import Programme, Rows, add_row
 from hepinfer.model.densities import NEGLIGIBLE_COUNT
+from hepinfer.model.edges import Edges
 
 # Steps stop this many events short of a wall, so that rounding cannot carry them past it.
 _HAIR = 1e-11
@@ -33,18 +36,24 @@ class Point(NamedTuple):
     metric: Array
 
 
-@inner
-def relieve_kinks(point: Point, lever: Array, nearly_done: bool) -> bool:
-    """Make the kinks' costs the Lagrangian's: a cell that leaves its floor lifts its bin's wall.
+@allocating
+def add_walls_to_kinks(point: Point, edges: Edges, row: int, nearly_done: bool) -> bool:
+    """Make the kinks' costs the Lagrangian's: a wall that holds the fit has corners at them too.
 
-    That waits until the search is ``nearly_done``. Returns whether the last step was held by a
-    wall and reached one of its kinks.
+    The multipliers are the last step's. A cost that is too low would spoil the next step, so none
+    is lowered until the search is ``nearly_done``. Returns whether the last step reached a kink
+    at which such a wall has a corner.
     """
-    reached = False
+    shared = np.zeros(len(point.gap))
     for i in range(len(point.gap)):
         if point.cost[i] < math.inf and point.hold[point.wall[i]] > 0.0:
-            if nearly_done:
-                point.cost[i] -= point.hold[point.wall[i]] * lever[i]
+            shared[edges.group[i]] += point.hold[point.wall[i]] * edges.share[row, i]
+    reached = False
+    for i in range(len(point.gap)):
+        change = shared[edges.group[i]] - point.hold[point.wall[i]] * edges.lever[row, i]
+        if point.cost[i] < math.inf and 0.0 < abs(change) < math.inf:
+            if change > 0.0 or nearly_done:
+                point.cost[i] += change
             reached |= point.hold[i] != (point.gap[i] < 0.0)
     return reached
 

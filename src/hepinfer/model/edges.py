@@ -31,6 +31,9 @@ class Edges(NamedTuple):
     wall, lever
         The wall whose gap has a corner at each kink too, shape (E,), and by how much its slope
         along the kink's gap rises there, shape (K, E). The lever of a wall is 0.
+    group, share
+        Kinks whose cells keep their sum are a group, named by its first edge, shape (E,). At any
+        of them, the slope of each one's wall falls by that one's share, shape (K, E).
     """
 
     row_start: Array
@@ -41,6 +44,8 @@ class Edges(NamedTuple):
     count: Array
     wall: Array
     lever: Array
+    group: Array
+    share: Array
 
     def rows(self, point: int, chosen: Array, size: int) -> Array:
         """The derivatives of the ``chosen`` gaps at one point, by all ``size`` parameters."""
@@ -71,6 +76,8 @@ def walls(gap: Array, slope: Array, count: Array | float = 0.0) -> Edges:
         count=np.broadcast_to(count, gap.shape),
         wall=np.arange(number),
         lever=np.zeros(gap.shape),
+        group=np.arange(number),
+        share=np.zeros(gap.shape),
     )
 
 
@@ -87,6 +94,7 @@ def joined(parts: Sequence[Edges], columns: Sequence[Array]) -> Edges:
     lengths = np.concatenate([np.diff(part.row_start) for part in parts])
     placed = [own[part.column] for part, own in zip(parts, columns, strict=True)]
     firsts = np.cumsum([0] + [len(part.wall) for part in parts[:-1]])
+    offsets = np.repeat(firsts, [len(part.wall) for part in parts])
     return Edges(
         row_start=np.append(0, np.cumsum(lengths)),
         column=np.concatenate(placed).astype(np.uint32),
@@ -94,6 +102,8 @@ def joined(parts: Sequence[Edges], columns: Sequence[Array]) -> Edges:
         slope=doubles(np.hstack([part.slope for part in parts])),
         cost=doubles(np.hstack([part.cost for part in parts])),
         count=doubles(np.hstack([part.count for part in parts])),
-        wall=np.concatenate([part.wall + first for part, first in zip(parts, firsts, strict=True)]),
+        wall=np.concatenate([part.wall for part in parts]) + offsets,
         lever=doubles(np.hstack([part.lever for part in parts])),
+        group=np.concatenate([part.group for part in parts]) + offsets,
+        share=doubles(np.hstack([part.share for part in parts])),
     )

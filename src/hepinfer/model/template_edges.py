@@ -18,12 +18,16 @@ def empty_edges(layout: Layout, points: int) -> Edges:
     lengths = [np.diff(layout.row_start)]
     columns = [layout.column]
     bins = [np.arange(len(layout.row_start) - 1)]
+    groups = bins.copy()
+    first = len(bins[0])
     for sample in np.flatnonzero(layout.kinked):
         cells = layout.cell_start[sample + 1] - layout.cell_start[sample]
         moving = layout.variation_parameter[slice(*layout.variation_start[sample : sample + 2])]
         lengths.append(np.full(cells, len(moving)))
         columns.append(np.tile(moving, cells))
         bins.append(layout.first_bin[sample] + np.arange(cells))
+        groups.append(np.full(cells, first))
+        first += cells
     row_start = np.append(0, np.cumsum(np.concatenate(lengths)))
     shape = (points, len(row_start) - 1)
     return Edges(
@@ -35,6 +39,8 @@ def empty_edges(layout: Layout, points: int) -> Edges:
         count=np.zeros(shape),
         wall=np.concatenate(bins),
         lever=np.zeros(shape),
+        group=np.concatenate(groups),
+        share=np.zeros(shape),
     )
 
 
@@ -63,6 +69,7 @@ def fill_edges(layout: Layout, out: Rates, counts: Array, edges: Edges, point: i
             cost[edge] = out.residual[b] * out.lever[c]
             edges.lever[point, edge] = out.lever[c]
             morphed = layout.floor[sample] + max(gap[edge], 0.0)
+            edges.share[point, edge] = out.lever[c] * morphed
             total += morphed
             pull += cost[edge] * morphed
             for v in span(layout.variation_start, sample):
@@ -72,8 +79,10 @@ def fill_edges(layout: Layout, out: Rates, counts: Array, edges: Edges, point: i
             edge += 1
             b += 1
         # What one cell of a renormalised sample gains, all its cells lose in proportion.
-        shared = pull / total if layout.nominal_sum[sample] != 0.0 else 0.0
+        per_total = 1.0 / total if layout.nominal_sum[sample] != 0.0 else 0.0
+        shared = pull * per_total
         for i in range(first, edge):
+            edges.share[point, i] *= per_total
             cost[i] = cost[i] - shared if abs(cost[i] - shared) < math.inf else 0.0
 
 
