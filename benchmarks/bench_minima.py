@@ -80,9 +80,7 @@ def rows(quick):
             theirs, old = ask(question, 2, **release)
             found = [answer[key] for key in keys]
             agrees = close(found, [old[key] for key in keys], 2e-3)
-            method = (
-                "Whole processes, on 171 parameters. Most fits end on a template's floor."
-            )
+            method = "Whole processes, on 171 parameters. Most fits end on a template's floor."
             peer = "hepinfer 0.2.0"
             yield Row(
                 work, peer, ours.seconds, theirs.seconds, target, agrees, method, ours.peak_mb

@@ -114,7 +114,7 @@ def advance(
         rows,
         edges.gap[row],
         edges.cost[row],
-        edges.count[row],
+        edges.events[row],
         edges.wall,
         holding.hold[slot],
         holding.metric[slot],
@@ -257,7 +257,7 @@ def _conclude(
             along_edges -= 0.5 * lagrangian[p] * step[p]
     for i in range(len(point.gap)):  # the cost of a kink rests on the last multiplier of its wall
         wall = point.wall[i]
-        if wall != i and programme.is_active[i] and point.count[wall] < NEGLIGIBLE_COUNT:
+        if wall != i and programme.is_active[i] and point.events[wall] < NEGLIGIBLE_COUNT:
             relief = point.hold[wall] if search.distance[k] < _NEARLY_DONE else 0.0
             solved &= programme.multiplier[wall] < relief + _SETTLED
     for i in range(len(point.gap)):
@@ -266,7 +266,7 @@ def _conclude(
         if cost < math.inf:
             point.hold[i] = (point.gap[i] < 0.0) + (multiplier / cost if cost > 0.0 else 0.0)
         else:
-            point.hold[i] = multiplier if point.count[i] < NEGLIGIBLE_COUNT else 0.0
+            point.hold[i] = multiplier if point.events[i] < NEGLIGIBLE_COUNT else 0.0
     last = search.changes[k % len(search.changes), MEMORY]
     copy(gradient, last)
     subtract_holds(point, last)

@@ -30,7 +30,7 @@ class Point(NamedTuple):
     rows: Rows
     gap: Array
     cost: Array
-    count: Array
+    events: Array
     wall: Array
     hold: Array
     metric: Array
@@ -77,7 +77,7 @@ def metric_of_edges(point: Point, constraints: Array) -> None:
         point.metric[p] = constraints[p] if 0.0 < constraints[p] < math.inf else 0.0
     for i in range(len(point.gap)):
         if point.cost[i] == math.inf:
-            variance = 1.0 + abs(point.gap[i]) + point.count[i]
+            variance = 1.0 + abs(point.gap[i]) + point.events[i]
             for e in span(row_start, i):
                 point.metric[column[e]] += slope[e] ** 2 / variance
     for p in range(len(constraints)):
@@ -105,7 +105,7 @@ def set_edges(programme: Programme, point: Point, x: Array, free: Array) -> None
     for i in range(len(point.gap)):
         gap = point.gap[i]
         cost = point.cost[i]
-        count = point.count[i]
+        count = point.events[i]
         variance = 0.0
         magnitude = 0.0
         for e in span(row_start, i):
@@ -141,7 +141,7 @@ def aim_projection(
         held = whole_step and not restoring and hold > 0.0 and (is_wall or hold < 1.0)
         if is_wall and restoring:
             # Well inside at first; less so if the walls leave no room for that.
-            room = max(_KEPT_SHARE * point.count[i], _LEAST_ROOM) * 0.5**attempt
+            room = max(_KEPT_SHARE * point.events[i], _LEAST_ROOM) * 0.5**attempt
             programme.slack[i] = gap - (min(room, gap) if gap > 0.0 else room)
         elif is_wall and gap < 0.0:
             programme.slack[i] += _OVERSHOOT * gap

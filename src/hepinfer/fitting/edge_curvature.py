@@ -89,7 +89,7 @@ def _touched(edges: Edges, inside: Array, widths: Array, size: int) -> Array:
     lengths = np.sqrt(np.bincount(owner, (edges.slope[0] * scales[edges.column]) ** 2, count))
     is_near = np.abs(edges.gap[0]) < ON_EDGE * lengths
     is_near &= np.isfinite(lengths)
-    return np.flatnonzero(is_near & (edges.cost[0] > 0) & (edges.count[0] < NEGLIGIBLE_COUNT))
+    return np.flatnonzero(is_near & (edges.cost[0] > 0) & (edges.events[0] < NEGLIGIBLE_COUNT))
 
 
 def curvature(model: Model, x: Array, on: Contact) -> Array:

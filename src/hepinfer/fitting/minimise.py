@@ -239,10 +239,9 @@ class _Problem(NamedTuple):
         run = functools.partial(newton.minimise_templates, search, term.layout, *given)
         if effort.heeds_edges:
             edges = empty_edges(term.layout, 1)
-            state = (search, constrained.begin(search, edges))
-            run = functools.partial(
-                constrained.minimise_templates, *state, term.layout, edges, *given
-            )
+            holding = constrained.begin(search, edges)
+            driver = constrained.minimise_templates
+            run = functools.partial(driver, search, holding, term.layout, edges, *given)
         if not term.derived.arguments:
             run(effort.evaluations)
             return

@@ -81,7 +81,7 @@ class BinnedTerm(Term):
         return np.where(possible, np.maximum(data, strength), data)
 
     def linearised_edges(self, x: Array, data: Array) -> Edges:
-        return walls(*self.jacobian(x), count=data)
+        return walls(*self.jacobian(x), events=data)
 
     def predicted_bins(self) -> Array | bool:
         """Which bins can have a positive rate."""

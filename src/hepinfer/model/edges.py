@@ -26,7 +26,7 @@ class Edges(NamedTuple):
         The derivatives of the gaps, laid out like ``column``, shape (K, len(column)).
     cost
         By how much the slope of −ln L rises as the gap passes 0; infinite for a wall. (K, E).
-    count
+    events
         The events that keep a fit off each wall, as a bin's count does, shape (K, E).
     wall, lever
         The wall whose gap has a corner at each kink too, shape (E,), and by how much its slope
@@ -41,7 +41,7 @@ class Edges(NamedTuple):
     gap: Array
     slope: Array
     cost: Array
-    count: Array
+    events: Array
     wall: Array
     lever: Array
     group: Array
@@ -56,14 +56,14 @@ class Edges(NamedTuple):
         return rows
 
 
-def walls(gap: Array, slope: Array, count: Array | float = 0.0) -> Edges:
+def walls(gap: Array, slope: Array, events: Array | float = 0.0) -> Edges:
     """Walls that may each depend on every parameter.
 
     Parameters
     ----------
     gap, slope
         The gaps and their derivatives, shapes (K, E) and (K, E, p).
-    count
+    events
         The events that keep a fit off each wall.
     """
     points, number, size = slope.shape
@@ -73,7 +73,7 @@ def walls(gap: Array, slope: Array, count: Array | float = 0.0) -> Edges:
         gap=gap,
         slope=slope.reshape(points, number * size),
         cost=np.full(gap.shape, np.inf),
-        count=np.broadcast_to(count, gap.shape),
+        events=np.broadcast_to(events, gap.shape),
         wall=np.arange(number),
         lever=np.zeros(gap.shape),
         group=np.arange(number),
@@ -101,7 +101,7 @@ def joined(parts: Sequence[Edges], columns: Sequence[Array]) -> Edges:
         gap=doubles(np.hstack([part.gap for part in parts])),
         slope=doubles(np.hstack([part.slope for part in parts])),
         cost=doubles(np.hstack([part.cost for part in parts])),
-        count=doubles(np.hstack([part.count for part in parts])),
+        events=doubles(np.hstack([part.events for part in parts])),
         wall=np.concatenate([part.wall for part in parts]) + offsets,
         lever=doubles(np.hstack([part.lever for part in parts])),
         group=np.concatenate([part.group for part in parts]) + offsets,

@@ -36,7 +36,7 @@ def empty_edges(layout: Layout, points: int) -> Edges:
         gap=np.zeros(shape),
         slope=np.zeros((points, row_start[-1])),
         cost=np.full(shape, np.inf),
-        count=np.zeros(shape),
+        events=np.zeros(shape),
         wall=np.concatenate(bins),
         lever=np.zeros(shape),
         group=np.concatenate(groups),
@@ -53,7 +53,7 @@ def fill_edges(layout: Layout, out: Rates, counts: Array, edges: Edges, point: i
     edge = len(counts)
     entry = len(out.jacobian)
     copy(out.rate, gap[:edge])
-    copy(counts, edges.count[point, :edge])
+    copy(counts, edges.events[point, :edge])
     copy(out.jacobian, slope[:entry])
     for sample in range(len(layout.first_bin)):
         if not layout.kinked[sample]:
