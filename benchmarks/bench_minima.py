@@ -62,7 +62,7 @@ def combine_interval(folder):
 
 
 QUESTIONS = (
-    (LIMIT, ["limit", "--method", "asymptotic"], ["observed"], 5, combine_limit, 10),
+    (LIMIT, ["limit", "--method", "asymptotic"], ["limit"], 5, combine_limit, 10),
     (INTERVAL, ["interval", "--method", "profile"], ["low", "high"], 10, combine_interval, 5),
 )
 
