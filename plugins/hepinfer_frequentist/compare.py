@@ -50,10 +50,13 @@ def _usual_questions(model: Model, options: CompareOptions) -> list[str]:
 
 def _entry(question: str, result: Any) -> Entry:
     low = None
+    pieces = ()
     if question == "limit":
         quantity, value, error = "limit", result.limit, result.error
+        pieces = result.intervals
     elif question == "interval":
         quantity, value, error, low = "interval", result.high, result.error, result.low
+        pieces = result.intervals if len(result.intervals) > 1 else ()
     elif question == "evidence":
         quantity, value, error = "ln B10", result.log_bayes_factor, result.error
     else:
@@ -68,6 +71,7 @@ def _entry(question: str, result: Any) -> Entry:
         error=error,
         seconds=result.seconds,
         low=low,
+        intervals=pieces,
     )
 
 

@@ -18,6 +18,7 @@ from hepinfer.model.model import Model
 from hepinfer.parallel import Runner
 from hepinfer.plugin import answer, backends
 from hepinfer.results.coverage import Coverage
+from hepinfer.results.pieces import Pieces
 from hepinfer_frequentist import tails, toys
 from hepinfer_frequentist.exact import known_background
 from hepinfer_frequentist.options import CoverageOptions
@@ -63,13 +64,18 @@ class Subject:
         """The method's result."""
         return answer(self.question, model, self.method, **self.given, **more)
 
-    def ends(self, model: Model, data: Data, **more: Any) -> tuple[float, float]:
-        """What the method accepts for one data set; NaN if it gives no answer."""
+    def allowed(self, model: Model, data: Data, **more: Any) -> Pieces:
+        """The pieces that the method accepts for one data set; none if it gives no answer."""
         try:
             result = self.ask(model.with_data(data, "toy"), **more)
         except HepinferError:
-            return math.nan, math.nan
-        return (-math.inf, result.limit) if self.question == "limit" else (result.low, result.high)
+            return ()
+        return result.intervals or ((-math.inf, result.limit),)
+
+
+def _contains(pieces: Array, values: Array) -> Array:
+    """Whether each value lies in one of the ``pieces``, which have shape (n, 2)."""
+    return ((pieces[:, :1] <= values) & (values <= pieces[:, 1:])).any(axis=0)
 
 
 def coverage(model: Model, options: CoverageOptions) -> Coverage:
@@ -139,27 +145,28 @@ def _likely_counts(e: Counting, span: tuple[float, float]) -> range:
 
 
 def _summed(runner: Runner, subject: Subject, e: Counting, counts: range, grid: Array) -> _Curve:
-    outputs = runner.map(_ends_of_count, [(subject, n) for n in counts])
-    ends = np.array([output["ends"] for output in outputs])
+    outputs = runner.map(_pieces_of_count, [(subject, n) for n in counts])
+    allowed = [np.reshape(output["pieces"], (-1, 2)) for output in outputs]
+    ends = np.concatenate(allowed)
     # Coverage is least just outside the end of some count's interval.
     edges = (ends + np.array([-1e-9, 1e-9]) * np.abs(ends)).ravel()
     values = np.concatenate([grid, edges[(edges > grid[0]) & (edges < grid[-1])]])
-    n, covered = np.array(counts), []
-    for value in values:
-        mean, inside = (
-            e.background + e.signal * value,
-            (ends[:, 0] <= value) & (value <= ends[:, 1]),
-        )
-        covered.append(np.exp(special.xlogy(n, mean) - mean - special.gammaln(n + 1))[inside].sum())
+    means = e.background + e.signal * values
+    covered = np.zeros(len(values))
+    for n, pieces in zip(counts, allowed, strict=True):
+        inside = _contains(pieces, values)
+        mean = means[inside]
+        covered[inside] += np.exp(special.xlogy(n, mean) - mean - special.gammaln(n + 1))
     how = "a count over a known background can be summed exactly"
     errors = np.full(len(values), _NEGLECTED)
-    return _Curve(values, np.minimum(covered, 1.0), errors, int(np.isnan(ends[:, 0]).sum()), how)
+    failed = sum(not len(pieces) for pieces in allowed)
+    return _Curve(values, np.minimum(covered, 1.0), errors, failed, how)
 
 
-def _ends_of_count(model: Model, task: Any, rng: np.random.Generator) -> dict[str, Any]:
+def _pieces_of_count(model: Model, task: Any, rng: np.random.Generator) -> dict[str, Any]:
     subject, n = task
     data = Data((np.full((1, 1), float(n)),), model.observed.auxiliary)
-    return {"ends": subject.ends(model, data, seed=int(rng.integers(2**31)))}
+    return {"pieces": np.array(subject.allowed(model, data, seed=int(rng.integers(2**31))))}
 
 
 def _sampled(
@@ -168,32 +175,37 @@ def _sampled(
     """Each toy is answered once, and weighted to every true value."""
     points = np.array([toys.point_at(profile, value) for value in values.tolist()])
     # The two ends have neighbours on one side only, so they need more toys of their own.
-    task = (subject, toys.Mixture(np.vstack([points, points[[0, -1]]])), points)
+    task = (subject, toys.Mixture(np.vstack([points, points[[0, -1]]])), points, values)
     precision, size, outputs = options.precision or PRECISION, options.toys or 200, []
     while size > 0:
         sizes = [min(10, size - first) for first in range(0, size, 10)]
-        outputs += runner.map(_ends_of_toys, [(*task, count) for count in sizes])
-        ends, log_weight = (np.concatenate([o[key] for o in outputs]) for key in ("ends", "weight"))
+        outputs += runner.map(_answer_toys, [(*task, count) for count in sizes])
+        inside = np.concatenate([output["inside"] for output in outputs])
+        log_weight = np.concatenate([output["weight"] for output in outputs])
         weights = special.softmax(np.maximum(log_weight, -1e300), axis=0)
-        inside = (ends[:, :1] <= values) & (values <= ends[:, 1:])
         covered = np.minimum((weights * inside).sum(axis=0), 1.0)
         # With no miss at all, the error is still that of one toy.
         variance = (weights**2 * (inside - covered) ** 2).sum(axis=0)
         errors = np.sqrt(variance + (weights**2).sum(axis=0) ** 2)
         growth = np.sqrt(np.mean(errors**2)) / precision
-        wanted = len(ends) * min(8, 1.1 * growth**2) if growth > 1 and not options.toys else 0
-        size = math.ceil(wanted) - len(ends)
-    how = f"of {len(ends)} toys, with the nuisance parameters at their conditional fits"
-    return _Curve(values, covered, errors, int(np.isnan(ends[:, 0]).sum()), how)
+        wanted = len(inside) * min(8, 1.1 * growth**2) if growth > 1 and not options.toys else 0
+        size = math.ceil(wanted) - len(inside)
+    how = f"of {len(inside)} toys, with the nuisance parameters at their conditional fits"
+    failed = sum(int(output["failed"]) for output in outputs)
+    return _Curve(values, covered, errors, failed, how)
 
 
-def _ends_of_toys(model: Model, task: Any, rng: np.random.Generator) -> dict[str, Any]:
-    subject, mixture, points, size = task
+def _answer_toys(model: Model, task: Any, rng: np.random.Generator) -> dict[str, Any]:
+    subject, mixture, points, values, size = task
     _, data = mixture.draw(model, size, rng)
-    ends = [
-        subject.ends(
+    allowed = [
+        subject.allowed(
             model, data.take(slice(k, k + 1)), seed=int(seed), precision=_INNER_PRECISION, workers=1
         )
         for k, seed in enumerate(rng.integers(2**31, size=size))
     ]
-    return {"ends": ends, "weight": mixture.log_weights(model, data, points).T}
+    return {
+        "inside": np.array([_contains(np.reshape(pieces, (-1, 2)), values) for pieces in allowed]),
+        "failed": sum(not pieces for pieces in allowed),
+        "weight": mixture.log_weights(model, data, points).T,
+    }

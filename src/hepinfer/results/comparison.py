@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from hepinfer.results.base import Result
+from hepinfer.results.pieces import Pieces, describe
 from hepinfer.results.table import Table
 
 
@@ -13,6 +14,7 @@ class Entry:
     """One method's answer: a limit, a Z, an ln B10, or an interval from ``low`` to ``value``.
 
     ``quantity`` says which, and ``error`` is the numerical standard error of ``value``.
+    ``intervals`` holds the allowed pieces of an interval or limit that has gaps.
     """
 
     question: str
@@ -22,6 +24,7 @@ class Entry:
     error: float | None
     seconds: float
     low: float | None = None
+    intervals: Pieces = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,5 +45,14 @@ class Comparison(Result):
             for e in self.entries
         ]
         columns = ("question", "method", "quantity", "from", "value", "numerical error", "seconds")
-        skipped = Table("Not applicable", ("method", "reason"), list(self.skipped.items()))
-        return [Table("Answers", columns, rows), *([skipped] if self.skipped else [])]
+        tables = [Table("Answers", columns, rows)]
+        gapped = [
+            (e.question, e.method, describe(e.intervals, e.error or 0.0))
+            for e in self.entries
+            if e.intervals
+        ]
+        if gapped:
+            tables.append(Table("Answers with gaps", ("question", "method", "allowed"), gapped))
+        if self.skipped:
+            tables.append(Table("Not applicable", ("method", "reason"), list(self.skipped.items())))
+        return tables

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from hepinfer.results.base import Result
 from hepinfer.results.curve import Density
-from hepinfer.results.pieces import Pieces, as_pieces, describe
-from hepinfer.results.table import percent, show
+from hepinfer.results.pieces import Pieces, as_pieces, describe, tabulate
+from hepinfer.results.table import Table, percent, show
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,3 +58,6 @@ class Interval(Result):
         best = "" if self.estimate is None else f"; best value {show(self.estimate, scale)}"
         pieces = describe(self.intervals, self.error)
         return f"{self.poi} is in {pieces} at {percent(self.cl)} {level}{best}."
+
+    def tables(self) -> list[Table]:
+        return [tabulate(self.intervals, self.error)] if len(self.intervals) > 1 else []

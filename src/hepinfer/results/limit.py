@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from hepinfer.results.base import Result
 from hepinfer.results.curve import ClsCurve, Density
-from hepinfer.results.pieces import Pieces, as_pieces, describe
+from hepinfer.results.pieces import Pieces, as_pieces, describe, tabulate
 from hepinfer.results.sample import Preview
 from hepinfer.results.table import Table, percent, with_numerical_error
 
@@ -58,7 +58,7 @@ class Limit(Result):
         return text
 
     def tables(self) -> list[Table]:
-        tables = []
+        tables = [tabulate(self.intervals, self.error)] if self.intervals else []
         if self.expected:
             title = "Expected limits" + (f" ({self.expected_from})" if self.expected_from else "")
             errors = self.expected_errors or [None] * len(_BANDS)
@@ -100,7 +100,15 @@ class LimitGrid(Result):
         ]
         columns = ("signal", *self.labels, "limit", "numerical error", *_BANDS, "method")
         failures = Table("No limit", ("signal", "cause"), list(self.failures.items()))
-        return [
-            Table("Upper limits", columns, rows, whole=True),
-            *([failures] if self.failures else []),
+        tables = [Table("Upper limits", columns, rows, whole=True)]
+        gapped = [
+            (name, describe(found.intervals, found.error))
+            for name, found in self.limits.items()
+            if found.intervals
         ]
+        if gapped:
+            title = "Signals whose excluded region is not one piece"
+            tables.append(Table(title, ("signal", "allowed"), gapped))
+        if self.failures:
+            tables.append(failures)
+        return tables

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from hepinfer.results.table import with_numerical_error
+from hepinfer.results.table import Table, with_numerical_error
 
 Pieces = tuple[tuple[float, float], ...]
 """Disjoint ranges ``(low, high)``, in increasing order."""
@@ -15,6 +15,11 @@ def as_pieces(ranges: Iterable[Iterable[float]]) -> Pieces:
     return tuple(sorted((float(low), float(high)) for low, high in ranges))
 
 
+def from_ends(ends: Sequence[float]) -> Pieces:
+    """The pieces whose ends, in rising order, are these."""
+    return as_pieces(zip(ends[::2], ends[1::2], strict=True))
+
+
 def describe(pieces: Pieces, error: float = 0.0) -> str:
     """The pieces as text, such as ``[-2, -1] or [1, 2]``; each end has the numerical ``error``."""
     texts = []
@@ -23,3 +28,10 @@ def describe(pieces: Pieces, error: float = 0.0) -> str:
         low, high = (with_numerical_error(end, error, scale) if end else "0" for end in piece)
         texts.append(f"[{low}, {high}]")
     return " or ".join(texts)
+
+
+def tabulate(pieces: Pieces, error: float) -> Table:
+    """One row for each piece; ``error`` is the numerical error of every end."""
+    rows = [(number, low, error, high, error) for number, (low, high) in enumerate(pieces, 1)]
+    columns = ("piece", "low", "numerical error", "high", "numerical error")
+    return Table("Allowed pieces", columns, rows)

@@ -140,8 +140,9 @@ def _compared(entries: list[Entry]) -> Figure:
     )
     for row, entry in enumerate(entries):
         axes.errorbar(entry.value, row, xerr=entry.error, fmt="o", color=BLUE)
-        if entry.low is not None:
-            axes.plot([entry.low, entry.value], [row, row], "o-", color=BLUE)
+        whole = () if entry.low is None else ((entry.low, entry.value),)
+        for piece in entry.intervals or whole:
+            axes.plot(piece, [row, row], "o-", color=BLUE)
     axes.set_yticks(range(len(names)), names, size=10)
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.margins(x=0.1)

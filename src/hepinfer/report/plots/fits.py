@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib import ticker
@@ -33,6 +34,8 @@ from hepinfer.results.table import percent, with_error
 _RANKED, _CORRELATED, _PAGE = 20, 16, 40
 # −2 ln λ that encloses 68.27% and 95% for two parameters: −2 ln(1 − cl).
 _JOINT = {2.2958: "68.3%", 5.9915: "95%"}
+# −2 ln λ at 1σ and 2σ. Shading below them shows each piece of those intervals.
+_SHADED_LEVELS = (1.0, 4.0)
 
 
 @drawings.register
@@ -198,6 +201,10 @@ def _profile(scan: Scan) -> Figure:
     axes.plot(scan.axes[0], scan.twice_delta_nll, "o-", color=BLUE, markersize=3)
     axes.plot(scan.best[0], 0, "o", color=RED, markersize=6, clip_on=False, zorder=3)
     top = max(axes.get_ylim()[1], 1.2)
+    heights = np.minimum(scan.twice_delta_nll, 2 * top)  # an impossible point is infinite
+    for level in _SHADED_LEVELS:
+        style: dict[str, Any] = {"color": BLUE, "alpha": 0.15, "linewidth": 0}
+        axes.fill_between(scan.axes[0], heights, level, heights < level, interpolate=True, **style)
     axes.set(
         xlim=(min(*scan.axes[0], scan.best[0]), max(*scan.axes[0], scan.best[0])), ylim=(0, top)
     )

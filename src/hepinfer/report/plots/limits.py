@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -31,10 +33,12 @@ from hepinfer.results.curve import ClsCurve, Density
 from hepinfer.results.evidence import GRADES, Evidence, PriorWidths
 from hepinfer.results.interval import Belt, Interval
 from hepinfer.results.limit import Limit, LimitGrid
+from hepinfer.results.pieces import Pieces
 from hepinfer.results.table import percent, show
 
 _ONE_SIGMA, _TWO_SIGMA = "#5fbf6a", "#f5d93d"
 _ROWS = 40
+_EXCLUDED: dict[str, Any] = {"facecolor": "none", "edgecolor": RED, "hatch": "//", "linewidth": 0}
 
 
 @drawings.register
@@ -42,10 +46,13 @@ def _limit(limit: Limit) -> Iterator[Drawing]:
     level = percent(limit.cl)
     if limit.cls and len(limit.cls.values) > 1:
         caption = f"CLs against {limit.poi}. The limit is where it falls to {1 - limit.cl:.3g}."
+        if limit.intervals:
+            caption += " The hatched values below the limit are excluded too."
         yield Drawing("cls", caption, partial(_cls, limit, limit.cls))
     if limit.density:
         caption = f"Prior and posterior of {limit.poi}. The shaded part holds {level}."
-        draw = partial(density, limit.poi, limit.density, (-math.inf, limit.limit), level)
+        allowed = limit.intervals or ((-math.inf, limit.limit),)
+        draw = partial(density, limit.poi, limit.density, allowed, level)
         yield Drawing("posterior", caption, draw)
     caption = f"The {level} limit" + ", and those expected without a signal" * bool(limit.expected)
     draw = partial(_rows, {limit.method: limit})
@@ -67,10 +74,8 @@ def _interval(interval: Interval) -> Iterator[Drawing]:
     level = percent(interval.cl)
     if interval.density:
         caption = f"Prior and posterior of {interval.poi}. The shaded part holds {level}."
-        ends = (interval.low, interval.high)
-        yield Drawing(
-            "posterior", caption, partial(density, interval.poi, interval.density, ends, level)
-        )
+        draw = partial(density, interval.poi, interval.density, interval.intervals, level)
+        yield Drawing("posterior", caption, draw)
     if interval.belt:
         caption = f"The {level} confidence belt. The interval is where the observed value is in it."
         yield Drawing("belt", caption, partial(_belt, interval, interval.belt))
@@ -97,6 +102,14 @@ def bands(axes: Axes, x: Sequence[float], expected: Sequence[Sequence[float]]) -
     axes.plot(x, median, "k--", linewidth=1.2, label="Expected")
 
 
+def _gaps(limit: Limit) -> list[tuple[float, float]]:
+    """The excluded ranges below a limit, which start at 0 if that is excluded."""
+    gaps = [(below[1], above[0]) for below, above in itertools.pairwise(limit.intervals)]
+    if limit.intervals and limit.intervals[0][0] > 0:
+        gaps.insert(0, (0.0, limit.intervals[0][0]))
+    return gaps
+
+
 def _cls(limit: Limit, curve: ClsCurve) -> Figure:
     figure, axes = single(literal(limit.poi), "CLs")
     if curve.expected:
@@ -105,6 +118,8 @@ def _cls(limit: Limit, curve: ClsCurve) -> Figure:
     alpha = 1 - limit.cl
     axes.axhline(alpha, color=RED, linewidth=1)
     axes.plot(limit.limit, alpha, "o", color=RED, markersize=6, label=f"Limit: {show(limit.limit)}")
+    for number, gap in enumerate(_gaps(limit)):
+        axes.axvspan(*gap, label="" if number else "Also excluded", **_EXCLUDED)
     axes.set_ylim(0, 1.05)
     axes.legend(loc="upper right", reverse=True, frameon=True, edgecolor="none")
     return figure
@@ -128,6 +143,10 @@ def _rows(limits: dict[str, Limit]) -> Figure:
             )
         axes.vlines(expected[2], rows - 0.35, rows + 0.35, "k", "--", lw=1.2, label="Expected")
     axes.plot(observed, rows, "ko", markersize=6, label=data_name(first, "Observed"))
+    gaps = [(row, *gap) for row, limit in enumerate(limits.values()) for gap in _gaps(limit)]
+    if gaps:
+        places, starts, ends = np.transpose(gaps)
+        axes.barh(places, ends - starts, 0.7, starts, label="Excluded", **_EXCLUDED)
     shown = np.append(expected, observed)
     shown = shown[np.isfinite(shown) & (shown > 0)]
     if shown.size and shown.max() > 30 * shown.min():
@@ -138,23 +157,22 @@ def _rows(limits: dict[str, Limit]) -> Figure:
     axes.set_yticks(rows, names, fontsize=10)
     axes.tick_params(axis="y", length=0)
     axes.set_ylim(len(names) - 0.4, -0.6)
-    figure.legend(loc="upper right", ncols=4)
+    figure.legend(loc="upper right", ncols=5 if gaps else 4, fontsize=9 if gaps else None)
     return figure
 
 
-def density(
-    name: str, curve: Density, shaded: tuple[float, float] | None = None, level: str = ""
-) -> Figure:
-    """A posterior with its prior, and one ``shaded`` range."""
+def density(name: str, curve: Density, shaded: Pieces = (), level: str = "") -> Figure:
+    """A posterior with its prior, and some ``shaded`` ranges."""
     figure, axes = single(literal(name), "Probability density")
     x, posterior = np.array(curve.values), np.array(curve.posterior)
     finite = np.isfinite(posterior)
     top = posterior[finite].max()
     axes.plot(x, posterior, color=BLUE, label="Posterior")
-    if shaded:
-        inside = np.clip(x[finite], *shaded)
+    for number, piece in enumerate(shaded):
+        inside = np.clip(x[finite], *piece)
         height = np.interp(inside, x[finite], posterior[finite])
-        axes.fill_between(inside, height, color=BLUE, alpha=0.25, linewidth=0, label=level)
+        label = "" if number else level
+        axes.fill_between(inside, height, color=BLUE, alpha=0.25, linewidth=0, label=label)
     prior = np.array(curve.prior)
     usable = np.isfinite(prior) & (prior > 0)
     if usable.any():
@@ -169,7 +187,8 @@ def density(
 
 def _ends(interval: Interval) -> Figure:
     figure, axes = single(literal(interval.poi), "", size=(WIDTH, 1.6), left=0.4)
-    axes.plot([interval.low, interval.high], [0, 0], "|-", color=BLUE, markersize=14)
+    for piece in interval.intervals:
+        axes.plot(piece, [0, 0], "|-", color=BLUE, markersize=14)
     axes.plot(interval.estimate if interval.estimate is not None else np.nan, 0, "ko", markersize=6)
     axes.set(yticks=[], xmargin=0.3, title=f"{percent(interval.cl)} interval ({interval.method})")
     return figure
@@ -182,8 +201,11 @@ def _belt(interval: Interval, belt: Belt) -> Figure:
     ends = np.subtract(belt.low, half), np.add(belt.high, half)
     axes.fill_betweenx(belt.values, *ends, color=BLUE, alpha=0.35, lw=0, label="Accepted")
     axes.plot(belt.observed, belt.values, "k", label="Observed")
-    axes.axhline(interval.low, color=RED, linewidth=1, label="Interval")
-    axes.axhline(interval.high, color=RED, linewidth=1)
+    for number, (low, high) in enumerate(interval.intervals):
+        axes.axhline(low, color=RED, linewidth=1, label="" if number else "Interval")
+        axes.axhline(high, color=RED, linewidth=1)
+        if len(interval.intervals) > 1:
+            axes.axhspan(low, high, color=RED, alpha=0.1, linewidth=0)
     axes.set_ylim(min(belt.values), max(belt.values))
     legend(axes, 3)
     return figure
