@@ -11,8 +11,8 @@ import numpy as np
 from scipy import special
 
 from hepinfer.arrays import Array
-from hepinfer.fitting.minimise import minimise
-from hepinfer.fitting.profile import best_fit
+from hepinfer.fitting.global_fit import minimise_globally
+from hepinfer.fitting.profile import local_minima
 from hepinfer.model.binned import BinnedTerm
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
@@ -22,23 +22,33 @@ from hepinfer.results.gof import GoodnessOfFit
 from hepinfer_frequentist import toys
 from hepinfer_frequentist.asymptotic import ERROR_OF_Q
 from hepinfer_frequentist.fit import ignoring_bounds, in_coarse_bins
-from hepinfer_frequentist.hypothesis import no_toys
+from hepinfer_frequentist.hypothesis import no_asimov, no_toys
 from hepinfer_frequentist.options import ToyCount
 from hepinfer_frequentist.toy_significance import Tail
 
 PRECISION = 0.03
 _FEWEST_EVENTS = 10.0
 _MAX_SHIFT = 0.03
+# An eigenvalue of the scaled information below this share of the largest is rounding.
+_SINGULAR = 1e-13
+# A parameter whose whole range changes the deviance by less than this has no effect.
+_NO_EFFECT = 1e-6
+# Another minimum within this much of the deviance, 3σ, is often the deeper one in a repeat.
+_RIVAL_DEVIANCE = 9.0
 
 
 @dataclass(frozen=True)
 class Deviance:
-    """The fit of the model that is tested, which is ``model`` in bins and at its best mass."""
+    """The fit of the model that is tested, which is ``model`` in bins.
+
+    ``runner_up`` is how much larger the deviance is at the next minimum, if there is one.
+    """
 
     model: Model
     x: Array
     statistic: float
     dof: int
+    runner_up: float
     notes: tuple[str, ...]
 
     @classmethod
@@ -47,13 +57,18 @@ class Deviance:
         model, notes = in_coarse_bins(given), []
         if model is not given:
             notes.append("Unbinned data were put in equal bins, about 2n^0.4 of them.")
-        fit = best_fit(model)
+        minima = local_minima(model)
+        fit = minima.take([0]).checked("the fit")
         statistic = max(0.0, 2 * float(saturated(model, model.observed)[0] + fit.nll[0]))
-        dof = _degrees_of_freedom(model)
-        if model.floating:
-            notes.append(f"Toys hold {model.floating[0]} at its best value.")
-            model = model.with_parameters({n: fit.x[0, model.index(n)] for n in model.floating})
-        return cls(model, fit.x[0], statistic, dof, tuple(notes))
+        determined = _determined(model, fit.x[0])
+        if determined < model.free.sum():
+            notes.append(
+                f"The data determine only {determined} of the {model.free.sum()} free parameters; "
+                "the others take no degree of freedom."
+            )
+        dof = max(_measurements(model) - determined, 1)
+        runner_up = 2 * float(minima.nll[1:].min(initial=math.inf) - fit.nll[0])
+        return cls(model, fit.x[0], statistic, dof, runner_up, tuple(notes))
 
 
 def saturated(model: Model, data: Data) -> Array:
@@ -68,12 +83,36 @@ def saturated(model: Model, data: Data) -> Array:
     return total + auxiliary.derivatives(x, data.auxiliary)[0]
 
 
-def _degrees_of_freedom(model: Model) -> int:
+def _measurements(model: Model) -> int:
+    """The number of bins, rows and auxiliary measurements."""
     counts = 0
     for term, part in zip(model.terms, model.observed.parts, strict=True):
         used = term.predicted_bins() if isinstance(term, BinnedTerm) else True
         counts += int(np.broadcast_to(used, part[0].shape).sum())
-    return counts + len(model.auxiliary.observed) - int(model.free.sum())
+    return counts + len(model.auxiliary.observed)
+
+
+@np.errstate(all="ignore")
+def _determined(model: Model, x: Array) -> int:
+    """How many combinations of parameters the data determine at ``x``: the information's rank."""
+    unconstrained = model.free.copy()
+    unconstrained[model.auxiliary.arrays.parameter] = False
+    constrained = int(model.free.sum() - unconstrained.sum())
+    information = (model.curvature(x)[2] if no_asimov(model) else model.fisher(x))[0]
+    diagonal = np.diag(information)
+    # An infinite slope, as of √μ at 0, determines its parameter.
+    steep = unconstrained & ~np.isfinite(diagonal)
+    acting = unconstrained & ~steep & (diagonal * (model.high - model.low) ** 2 > _NO_EFFECT)
+    scale = np.sqrt(diagonal[acting])
+    values = np.linalg.eigvalsh(information[np.ix_(acting, acting)] / np.outer(scale, scale))
+    return constrained + int(steep.sum() + np.sum(values > _SINGULAR * values.max(initial=0)))
+
+
+def _determined_elsewhere(model: Model, x: Array) -> int:
+    """The rank at or beside ``x``, where no slope vanishes by accident, as that of c² does at 0."""
+    inwards = np.where(model.high - x < x - model.low, -1, 1)
+    steps = inwards * model.widths(x) * np.linspace(0.1, 0.3, len(x))
+    return max(_determined(model, x), _determined(model, x + model.free * steps))
 
 
 def unsuitable(model: Model, options: Options) -> str | None:
@@ -85,7 +124,10 @@ def unsuitable(model: Model, options: Options) -> str | None:
                 "the data have no saturated model to compare with, as with single labels, fitted "
                 "noise or a bare likelihood. Compare models with `evidence`, or look at `predict`."
             )
-    if _degrees_of_freedom(model) < 1:
+    measurements = _measurements(model)
+    if measurements <= model.free.sum() and measurements <= _determined_elsewhere(
+        model, model.start
+    ):
         return (
             "the free parameters can match any data, so nothing is left to test. "
             "Hold the signal (--fix), or use `significance`."
@@ -108,12 +150,12 @@ def asymptotic(model: Model, options: Options) -> GoodnessOfFit:
         p=max(p, 1e-300),
         error=p - lower,
         bound=p < 1e-300,
-        notes=tuple(note for note in fit.notes if not note.startswith("Toys")),
+        notes=fit.notes,
     )
 
 
 def by_toys(model: Model, options: ToyCount) -> GoodnessOfFit:
-    """The share of toys from the best fit whose own fit is as bad."""
+    """The share of toys from the best fit whose own global fit is as bad."""
     fit, tail = Deviance.of(model), Tail()
     first = options.toys or toys.affordable(fit.model, 0.1, 400, 10_000)
     patience = 60 if options.precision else 3
@@ -147,7 +189,7 @@ def by_toys(model: Model, options: ToyCount) -> GoodnessOfFit:
 def _deviances(model: Model, task: tuple[Array, int], rng: np.random.Generator) -> dict[str, Any]:
     x, size = task
     data = model.simulate(x, rng, size)
-    fits = minimise(model, data, start=x, tolerance=toys.FIT_TOLERANCE)
+    fits = minimise_globally(model, data, start=x, tolerance=toys.FIT_TOLERANCE)
     return {"deviance": 2 * (saturated(model, data) + fits.nll), **toys.tally(fits)}
 
 
@@ -170,6 +212,10 @@ def _doubt(fit: Deviance) -> str | None:
     model, counts = fit.model, _expected_counts(fit)
     if counts.min(initial=math.inf) < _FEWEST_EVENTS:
         return f"a count is expected to be only {counts.min():.2g}, too few for χ²"
+    if fit.runner_up < _RIVAL_DEVIANCE:
+        return "the likelihood has several minima of similar depth, which χ² does not allow for"
+    if _measurements(model) - fit.dof < _determined_elsewhere(model, fit.x):
+        return "a parameter has no effect at the best fit, but has one beside it"
     # A count raises the mean deviance by 1/6ν, and a parameter near its bound by about 1/2.
     room = np.minimum(fit.x - model.low, model.high - fit.x)
     held = np.sum(model.free & (room <= 2 * np.sqrt(np.diag(ignoring_bounds(model, fit.x)))))
