@@ -253,8 +253,9 @@ class _Task:
         exact = len(posterior.names) <= quadrature.EXACT_UP_TO and best.method == "quadrature"
         wants_draws = posterior.model.floating or not (exact or best.method == "laplace")
         if first.cloud is None and signal_names(posterior) and wants_draws:
-            drawn = self.converge("importance", posterior, math.inf, 1.0)
-            first = replace(first, cloud=drawn.cloud)
+            with contextlib.suppress(NoAnswerError):  # the draws are only for plots
+                drawn = self.converge("importance", posterior, math.inf, 1.0)
+                first = replace(first, cloud=drawn.cloud)
         return hypotheses.result(
             [estimate.value for estimate in estimates],
             [estimate.error for estimate in estimates],

@@ -94,6 +94,8 @@ class _Compared:
             space.from_model(part.reshape(-1, x.shape[2]))
             for part in np.split(x, [x.shape[1] // 3], axis=1)
         )
+        if space.curved:  # the chains may have found a mode that this posterior's search did not
+            space.finds_new_mode(training[:: max(1, len(training) // 500)])
         mixture = Mixture.around(space, _HEAVY)
         if len(mixture.weights) == 1:
             mixture = mixture.matched(training, space.gradient(training)[1])

@@ -117,8 +117,13 @@ def _best_proposal(posterior: Posterior, attempt: Attempt) -> tuple[Space | Unwa
     space: Space | Unwarped = posterior.space
     rng = attempt.rng()
     count = round(_PILOT * min(max(attempt.effort, 0.2) * max(len(posterior.names) / 20, 1), 8))
-    start = Mixture.around(posterior.space, HEAVY)
-    proposal, efficiency = _adapted(space, start, count, rng)
+    for _ in range(_ADAPTATIONS):
+        start = Mixture.around(posterior.space, HEAVY)
+        proposal, efficiency = _adapted(space, start, count, rng)
+        if not posterior.space.curved:
+            break
+        if not posterior.space.finds_new_mode(proposal.draw(rng, count // 4)):
+            break
     if efficiency < 0.5:
         x, slope, _, _ = posterior.space.warp(start.centres)
         start = replace(start, centres=x[:, posterior.free], roots=slope[:, :, None] * start.roots)

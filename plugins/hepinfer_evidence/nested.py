@@ -5,19 +5,24 @@ from __future__ import annotations
 import math
 import warnings
 
+import numpy as np
+
 from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
 from hepinfer.posterior import Posterior
 from hepinfer_evidence.estimate import Attempt, Cloud, Estimate
 
 MAX_PARAMETERS = 30
+# A run that finds a mode leaves hundreds of points in its bulk. A lighter mode than this moves
+# ln Z by less than the run's error.
+_HEAVY_MODE, _LEAST_POINTS = 0.1, 10
 
 
 def nested(posterior: Posterior, attempt: Attempt) -> Estimate:
     """Skilling's nested sampling, from the posterior's proper base density.
 
-    It uses no modes and no gradients, so it is independent of the other estimators. Its error is
-    √(information / live points), and it can miss a mode that no live point falls in.
+    No modes or gradients steer it, so it is independent of the other estimators. Its error is
+    √(information / live points). A run that misses a known mode is refused.
     """
     import dynesty
 
@@ -42,13 +47,32 @@ def nested(posterior: Posterior, attempt: Attempt) -> Estimate:
             cause = " ".join(str(error).split())[:200]
             raise NoAnswerError(f"dynesty failed ({cause}). Use --method auto.") from None
         run = sampler.results
-    cloud = Cloud.of(posterior, base.from_unit(run.samples), run.logwt)
+    x = base.from_unit(run.samples)
+    _require_every_mode(posterior, x)
+    cloud = Cloud.of(posterior, x, run.logwt)
     diagnostics = {
         "live_points": live,
         "evaluations": int(sum(run.ncall)),
         "dynesty": dynesty.__version__,
     }
     return Estimate(float(run.logz[-1]), float(run.logzerr[-1]), cloud, diagnostics)
+
+
+def _require_every_mode(posterior: Posterior, x: Array) -> None:
+    """Refuse a run whose points ``x`` never came near a heavy mode that the fits know."""
+    space = posterior.space
+    if not space.curved:
+        return
+    fit = space.approximation
+    u = space.from_model(x)
+    size = u.shape[1]
+    for peak, root, weight in zip(fit.peaks, fit.roots, fit.weights, strict=False):
+        squares = (np.linalg.solve(root, (u - peak).T) ** 2).sum(axis=0)
+        if weight > _HEAVY_MODE and np.sum(squares < 2 * size) < _LEAST_POINTS:
+            raise NoAnswerError(
+                "Nested sampling missed a narrow mode of the posterior. "
+                "Raise --live-points, or use --method auto."
+            )
 
 
 def _same(cube: Array) -> Array:

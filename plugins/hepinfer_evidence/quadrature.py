@@ -12,6 +12,7 @@ from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
 from hepinfer.fitting.quadrature import integrate
 from hepinfer.posterior import Posterior
+from hepinfer.posterior.branches import Branches
 from hepinfer.posterior.laplace import Approximation, log_volume, root_of_inverse
 from hepinfer.posterior.space import Space
 from hepinfer_evidence.estimate import Attempt, Estimate, checked_tail, signal_names
@@ -37,7 +38,7 @@ def quadrature(posterior: Posterior, attempt: Attempt) -> Estimate:
     signal = signal_names(posterior)
     if not exact and not signal:
         return importance(posterior, attempt)
-    if not exact and not posterior.model.floating and len(posterior.space.approximation.peaks) > 1:
+    if not exact and not posterior.model.floating and _has_branches(posterior):
         raise NoAnswerError(
             "The posterior has several modes, and quadrature over the strength alone would follow "
             "only one. Use --method importance."
@@ -57,6 +58,12 @@ def quadrature(posterior: Posterior, attempt: Attempt) -> Estimate:
     }
     correction, noise = controlled_log_mean(weights, control)
     return replace(estimate, value=estimate.value + correction, error=math.hypot(noise, error[0]))
+
+
+def _has_branches(posterior: Posterior) -> bool:
+    """Whether there are several modes, or are some at any likely value of the strength."""
+    space = posterior.space
+    return len(space.approximation.peaks) > 1 or Branches(space, posterior.model.poi).most > 1
 
 
 @dataclass(frozen=True)

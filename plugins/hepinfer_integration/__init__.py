@@ -49,7 +49,7 @@ def hepinfer_plugin() -> list[Backend]:
             name="hpd",
             question="interval",
             api_version=1,
-            summary="The shortest credible interval: highest posterior density.",
+            summary="Highest posterior density: the shortest region, in one or more pieces.",
             run=f"{__name__}.choosing:hpd",
             options=CredibleIntervalOptions,
         ),

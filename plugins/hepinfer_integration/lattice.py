@@ -12,8 +12,8 @@ from scipy import special
 from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
 from hepinfer.posterior import Posterior
+from hepinfer.posterior.branches import Branches, Modes
 from hepinfer.posterior.distributions import Tabulated
-from hepinfer.posterior.laplace import root_of_inverse
 from hepinfer.posterior.prior import spread_over
 
 MAX_NUISANCES = 5
@@ -22,6 +22,8 @@ _LEVELS = ((1.5, 4.0), (1.15, 4.8), (0.85, 5.5), (0.6, 6.2), (0.42, 6.8), (0.28,
 _MAX_POINTS = 70_000
 _STRETCH = 0.3
 _BATCH = 100_000
+# More modes than a polynomial has mean a rippled slice, as along a peak's position.
+_MAX_MODES = 2
 
 
 @functools.cache
@@ -37,41 +39,49 @@ def _lattice(size: int, spacing: float, radius: float) -> tuple[Array, Array]:
 
 
 class _Slices:
-    """Integrals over the nuisance parameters, each around its own conditional mode."""
+    """Integrals over the nuisance parameters, with a lattice around each conditional mode.
+
+    Where there are several, their Gaussian approximations share out the density among them. The
+    shares add up to 1 everywhere, so they do not bias the integral however rough they are.
+    """
 
     def __init__(self, posterior: Posterior) -> None:
-        self.space, self.poi = posterior.space, posterior.model.poi
-        self.own, self.rest = posterior.names.index(self.poi), self.space.moving([self.poi])
-        self._known: dict[float, tuple[Array, Array]] = {}
-        median = posterior.prior.from_unit(np.full(len(posterior.names), 0.5))
-        self._starts = self.space.approximation.centre, self.space.from_model(median)
+        self.space = posterior.space
+        self.branches = Branches(self.space, posterior.model.poi)
+        self._known: dict[float, Modes] = {}
 
-    def _frames(self, values: Array) -> tuple[Array, Array]:
-        space, missing = self.space, np.array([v for v in values if v not in self._known])
-        for start in self._starts:  # the second is for values at which the first is impossible
-            if len(missing):
-                x = np.tile(space.joint.start, (len(missing), 1))
-                x[:, space.free[self.own]] = missing
-                held = {self.poi: space.from_model(x)[:, self.own]}
-                u, heights, precision = space.modes(held, start, tolerance=1e-7)
-                roots = root_of_inverse(precision[:, self.rest[:, None], self.rest])
-                self._known.update(zip(missing, zip(u, roots, strict=True), strict=True))
-                missing = missing[heights == -np.inf]
-        centres, roots = map(np.array, zip(*(self._known[value] for value in values), strict=True))
-        return centres, roots
+    def _modes(self, values: Array) -> list[Modes]:
+        missing = np.array([value for value in values if value not in self._known])
+        if len(missing):
+            self._known.update(zip(missing, self.branches.at(missing), strict=True))
+        return [self._known[value] for value in values]
 
     def log_density(self, points: Array, log_weights: Array, values: Array) -> Array:
-        centres, roots = self._frames(values)
-        found = []
-        for rows in np.array_split(
-            range(len(values)), min(len(values), 1 + len(values) * len(points) // _BATCH)
-        ):
-            u = np.repeat(centres[rows, None], len(points), axis=1)
-            u[:, :, self.rest] += points @ roots[rows].swapaxes(1, 2)
-            heights = self.space.log_density(u.reshape(-1, u.shape[2])).reshape(len(rows), -1)
-            found.append(special.logsumexp(heights + log_weights, axis=1))
-        stretch = np.log(self.space.warp(centres)[1][:, self.own])
-        return np.concatenate(found) + np.linalg.slogdet(roots)[1] - stretch
+        slices = self._modes(values)
+        counts = np.array([len(modes.heights) for modes in slices])
+        found = np.empty(len(values))
+        for count in np.unique(counts):
+            alike = np.flatnonzero(counts == count)
+            batches = min(len(alike), 1 + len(alike) * count**2 * len(points) // _BATCH)
+            for rows in np.array_split(alike, batches):
+                modes = Modes(*map(np.array, zip(*(slices[row] for row in rows), strict=True)))
+                found[rows] = self._integrals(modes, points, log_weights)
+        return found
+
+    def _integrals(self, modes: Modes, points: Array, log_weights: Array) -> Array:
+        """ln of the integrals of some slices, whose modes have the leading axes (slices, modes)."""
+        own, rest = self.branches.own, self.branches.rest
+        u = np.repeat(modes.centres[:, :, None], len(points), axis=2)
+        u[..., rest] += points @ modes.roots.swapaxes(2, 3)
+        terms = self.space.log_density(u.reshape(-1, u.shape[3])).reshape(u.shape[:3])
+        terms += log_weights + np.linalg.slogdet(modes.roots)[1][:, :, None]
+        if modes.heights.shape[1] > 1:
+            offsets = u[:, None][..., rest] - modes.centres[:, :, None, None][..., rest]
+            pulls = offsets @ np.linalg.inv(modes.roots).swapaxes(2, 3)[:, :, None]
+            claims = modes.heights[:, :, None, None] - (pulls**2).sum(axis=4) / 2
+            terms += np.einsum("smmp->smp", special.log_softmax(claims, axis=1))
+        stretch = np.log(self.space.warp(modes.centres[:, 0])[1][:, own])
+        return special.logsumexp(terms, axis=(1, 2)) - stretch
 
 
 def marginals(posterior: Posterior, tail: float) -> Iterator[tuple[Tabulated, int]]:
@@ -87,14 +97,16 @@ def marginals(posterior: Posterior, tail: float) -> Iterator[tuple[Tabulated, in
     u = np.repeat(fits.peaks, 3, axis=0)
     u[:, own] += np.outer(widths, [-2.5, 0, 2.5]).ravel()
     marks = space.to_model(u)[:, position].tolist()
-    if model.floating or not size:
+    if model.poi in space.curved or not size:
         marks += spread_over(low, high, 40)
     if not size:
         yield Tabulated(functools.partial(_alone, posterior), low, high, marks), 0
         return
-    if len(fits.peaks) > 1 and not model.floating:
-        raise NoAnswerError("The posterior has several modes. Use --method hmc or tempering.")
     slices = _Slices(posterior)
+    if slices.branches.most > _MAX_MODES:
+        raise NoAnswerError(
+            "The nuisance parameters have many modes. Use --method hmc or tempering."
+        )
     for spacing, radius in _LEVELS:
         if (math.sqrt(math.pi) * radius / spacing) ** size / math.gamma(size / 2 + 1) > _MAX_POINTS:
             return

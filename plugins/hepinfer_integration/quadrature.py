@@ -21,12 +21,16 @@ from hepinfer.posterior.distributions import Distribution, curve
 from hepinfer.results.curve import Density
 from hepinfer.results.interval import Interval
 from hepinfer.results.limit import Limit
+from hepinfer.results.pieces import from_ends
 from hepinfer_integration import lattice
 from hepinfer_integration.counting import CountingPosterior, count_quantile
 
 # Finer lattices are tried, even if the precision is met, while points × data size is this small.
 _CHEAP, _LEAST_COST = 200_000, 400
 _PRECISION = 1e-3
+_CURVE_POINTS = 200
+# The most by which ln of the whole integral may change between two lattices that are compared.
+_MASS_SETTLED = 0.02
 
 Reading = Callable[[Distribution], tuple[float, ...]]
 
@@ -68,23 +72,31 @@ def _solve(model: Model, reading: Reading, cl: float, goal: float, enough: float
     posterior = Posterior(model)
     posterior.check()
     log_prior = functools.partial(posterior.log_prior_along, model.poi)
-    history, share = [], math.inf
+    history: list[tuple[float, ...]] = []
+    share = log_mass = math.inf
     size = max(sum(part.size for part in model.observed.parts), _LEAST_COST)
     for marginal, points in lattice.marginals(posterior, 1 - cl):
         found = _read(marginal, reading, log_prior=log_prior, notes=posterior.notes)
         if not points:
             return found
+        # Lattices that miss the same share of every slice agree on the values, but not on this.
+        unsettled = posterior.space.curved and abs(marginal.log_mass - log_mass) > _MASS_SETTLED
+        log_mass = marginal.log_mass
+        if history and (unsettled or len(history[-1]) != len(found.values)):
+            history.clear()
+            share = math.inf
         history.append(found.values)
         if len(history) == 1:
             continue
         along = found.error * (1 + 30 * posterior.tail_share / marginal.accuracy)
         found = replace(found, error=_lattice_error(history) + along)
-        share = found.error / (np.ptp(found.values) or max(abs(found.values[0]), _width(marginal)))
+        length = np.diff(found.values)[::2].sum()
+        share = found.error / (length or max(abs(found.values[0]), _width(marginal)))
         if share < goal and (points * size >= _CHEAP or (share < 2e-5 and len(history) > 2)):
             break
     if not share <= enough:
         raise NoAnswerError(
-            f"Quadrature reaches a precision of only {share:.1g} on this posterior. "
+            f"Quadrature reaches a precision of only {min(share, 1):.1g} on this posterior. "
             "Use --method hmc, or a larger --precision."
         )
     return found
@@ -114,7 +126,11 @@ def _density(found: _Solution) -> Density:
     marginal = found.marginal
     low, high = marginal.quantile([1e-4, 1 - 1e-4])
     low = marginal.low if low - marginal.low < 0.2 * (high - low) else low
-    values = low + (high - low) * (np.arange(200) + 0.5) / 200
+    # Modes that are far apart are narrow on the plot, and need more points.
+    narrowest = np.diff(marginal.quantile(np.linspace(0.05, 0.95, 10))).min()
+    is_narrow = high - low > _CURVE_POINTS * narrowest
+    count = _CURVE_POINTS * (5 if is_narrow else 1)
+    values = low + (high - low) * (np.arange(count) + 0.5) / count
     return Density(
         values=tuple(values.tolist()),
         posterior=tuple(np.exp(marginal.log_density(values)).tolist()),
@@ -166,26 +182,27 @@ def _with_exact_bands(found: Limit, counted: CountingPosterior) -> Limit:
 
 
 def interval(model: Model, options: CredibleIntervalOptions, *, shortest: bool) -> Interval:
-    """The central or the shortest interval of the marginal posterior."""
+    """The central interval of the marginal posterior, or its region of highest density."""
     credible.require_free_poi(model)
     model, cl = with_priors(model, options.prior, options.priors), options.cl
 
     def ends(marginal: Distribution) -> tuple[float, ...]:
         if shortest:
-            return marginal.shortest(cl)
+            return marginal.highest(cl)
         return tuple(marginal.quantile([(1 - cl) / 2, (1 + cl) / 2]).tolist())
 
     found = _solve(model, ends, cl, *_targets(options.precision))
-    (low, high), notes = found.values, [*model.spec.notes, *found.notes]
+    notes = [*model.spec.notes, *found.notes]
     heights = found.marginal.log_density(found.marginal.quantile(np.linspace(0.005, 0.995, 199)))
     rising = np.minimum(np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1])
-    if (rising - heights).max() > 0.1:
-        notes.append("The posterior has several modes; one interval may span the gaps between.")
+    if not shortest and (rising - heights).max() > 0.1:
+        notes.append(credible.SPANS_GAPS)
     return Interval(
         poi=model.poi,
         cl=cl,
-        low=low,
-        high=high,
+        low=found.values[0],
+        high=found.values[-1],
+        intervals=from_ends(found.values),
         error=found.error,
         estimate=found.marginal.mode(),
         prior=prior_label(model),

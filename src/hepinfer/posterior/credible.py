@@ -14,10 +14,11 @@ from hepinfer.arrays import Array
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.model.model import Model
 from hepinfer.plugin import delegate
-from hepinfer.posterior import diagnostics
+from hepinfer.posterior import diagnostics, highest
 from hepinfer.posterior.assigning import with_priors
 from hepinfer.results.interval import Interval
 from hepinfer.results.limit import Limit
+from hepinfer.results.pieces import from_ends
 
 if TYPE_CHECKING:
     from hepinfer.plugin.bayesian import CredibleIntervalOptions, CredibleLimitOptions
@@ -25,6 +26,10 @@ if TYPE_CHECKING:
 
 PRECISION = 0.01
 _CHEAP_PARAMETERS = 30
+SPANS_GAPS = (
+    "The posterior has several modes, and a central interval spans the gaps between them. "
+    "--method hpd leaves those out."
+)
 
 Estimator = Callable[[Array], tuple[tuple[float, ...], float, float]]
 """From draws to some values, their Monte Carlo error, and the size that error is a share of."""
@@ -96,33 +101,41 @@ def _sampled_limit(
 def interval_from_sampler(
     method: str, model: Model, options: CredibleIntervalOptions, *, shortest: bool
 ) -> Interval:
-    """The central or shortest interval from any `sample` backend.
+    """The central interval, or the region of highest density, from any `sample` backend.
 
-    Its ends are known to ``options.precision`` times its length.
+    Its ends are known to ``options.precision`` times the summed length of its pieces.
     """
     require_free_poi(model)
     model = with_priors(model, options.prior, options.priors)
     position, cl = model.index(model.poi), options.cl
+    bounds = float(model.low[position]), float(model.high[position])
 
     def estimator(draws: Array) -> tuple[tuple[float, ...], float, float]:
+        if shortest and (cuts := highest.valleys(draws)):
+            pieces, error = highest.sampled_pieces(draws, cuts, cl, bounds)
+            return sum(pieces, ()), error, float(np.diff(pieces).sum())
         if shortest:
-            ends, errors = _shortest(draws, cl, model.low[position], model.high[position])
+            ends, errors = _shortest(draws, cl, *bounds)
         else:
             found = [diagnostics.quantile(draws, p) for p in ((1 - cl) / 2, (1 + cl) / 2)]
             ends, errors = zip(*found, strict=True)
         return ends, max(errors), ends[1] - ends[0]
 
     precision = options.precision or PRECISION
-    (low, high), error, sample = _sampled(method, model, options, estimator, precision)
+    ends, error, sample = _sampled(method, model, options, estimator, precision)
+    notes = sample.notes
+    if not shortest and any(ends[0] < cut < ends[1] for cut in highest.valleys(sample.poi_draws)):
+        notes = (*notes, SPANS_GAPS)
     return Interval(
         poi=model.poi,
         cl=cl,
-        low=low,
-        high=high,
+        low=ends[0],
+        high=ends[-1],
+        intervals=from_ends(ends),
         error=error,
         prior=sample.prior,
         density=sample.previews[model.poi].density,
-        notes=sample.notes,
+        notes=notes,
         diagnostics={"integration": method, **sample.diagnostics},
     )
 
@@ -163,7 +176,7 @@ def _shortest(
     draws: Array, cl: float, low: float, high: float
 ) -> tuple[tuple[float, ...], tuple[float, ...]]:
     """The ends of the shortest interval, and their errors from resampling stretches of chains."""
-    if diagnostics.effective_size(draws) * min(cl, 1 - cl) < 100:
+    if diagnostics.effective_size(draws) * min(cl, 1 - cl) < highest.MIN_TAIL_DRAWS:
         return (float(draws.min()), float(draws.max())), (math.inf,)
     grid = np.unique(np.quantile(draws, np.linspace(0, 1, min(round(200 / (1 - cl)), 20_000))))
     pieces = np.array_split(draws.ravel(), 64)

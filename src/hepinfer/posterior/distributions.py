@@ -13,8 +13,14 @@ from scipy import special
 
 from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
+from hepinfer.posterior.highest import level_holding
 
 _EDGE = 1e-8
+# Tabulated ln density is off by at most this many times the accuracy of its integral, or by the
+# floor. A shallower valley splits no interval.
+_DENSITY_ERROR, _DENSITY_FLOOR = 1e3, 1e-7
+# Each round puts this many points between the two that bracket an end of a piece.
+_REFINEMENTS, _REFINING_POINTS = 4, 32
 
 
 class Distribution(abc.ABC):
@@ -49,7 +55,10 @@ class Distribution(abc.ABC):
 
     def mode(self) -> float:
         """Where the density is highest."""
-        p = np.linspace(_EDGE, 1 - _EDGE, 257)
+        return self._mode_between(_EDGE, 1 - _EDGE)
+
+    def _mode_between(self, first: float, last: float) -> float:
+        p = np.linspace(first, last, 257)
         for _ in range(5):
             best = int(np.argmax(self.log_density(self.quantile(p))))
             p = np.linspace(p[max(best - 1, 0)], p[min(best + 1, len(p) - 1)], 33)
@@ -68,6 +77,10 @@ class Distribution(abc.ABC):
         edge = 2 * _EDGE * (1 - cl)
         below = 0.0 if left < edge else 1 - cl if left > 1 - cl - edge else left
         return self._snapped(below, edge / 4), self._snapped(below + cl, edge / 4)
+
+    def highest(self, cl: float) -> tuple[float, ...]:
+        """The ends of all pieces of the region of highest density that holds ``cl``, in order."""
+        return self.shortest(cl)
 
     def _snapped(self, p: float, edge: float) -> float:
         if p < edge and math.isfinite(self.low):
@@ -276,9 +289,8 @@ class Tabulated(Distribution):
 
     def log_density(self, x: Array) -> Array:
         y = np.clip(self._to_axis(x), self._panels[0, 0], self._panels[-1, 1])
-        panel = np.searchsorted(self._panels[:, 0], y, side="right") - 1
-        left, right = self._panels[panel, 0], self._panels[panel, 1]
-        value = _series_at(self._series[panel], 2 * (y - left) / (right - left) - 1)
+        panel, t = self._place(y)
+        value = _series_at(self._series[panel], t)
         return np.log(np.maximum(value, 1e-300)) - self._from_axis(y)[1]
 
     def quantile(self, p: Any) -> Array:
@@ -299,6 +311,53 @@ class Tabulated(Distribution):
             t = np.where((left <= t) & (t <= right), t, (left + right) / 2)
         return self._from_axis(start + half * (t + 1))[0]
 
+    def cdf(self, x: Array) -> Array:
+        """The probability below each value."""
+        panel, t = self._place(self._to_axis(x))
+        return self._before[panel] + _series_at(self._integral[panel], t)
+
+    def _place(self, y: Array) -> tuple[Array, Array]:
+        """The panel of each point on the axis, and its position there from −1 to 1."""
+        y = np.clip(y, self._panels[0, 0], self._panels[-1, 1])
+        panel = np.searchsorted(self._panels[:, 0], y, side="right") - 1
+        left, right = self._panels[panel, 0], self._panels[panel, 1]
+        return panel, 2 * (y - left) / (right - left) - 1
+
+    @property
+    def _noise(self) -> float:
+        return max(_DENSITY_ERROR * self.accuracy, _DENSITY_FLOOR)
+
+    def _outline(self) -> Array:
+        """Values that resolve every mode, without the far tails, where the series are noise."""
+        x = np.unique(self.rule(4)[0])
+        first, last = self.quantile([1e-6, 1 - 1e-6])
+        return np.concatenate([[first], x[(first < x) & (x < last)], [last]])
+
+    def mode(self) -> float:
+        x = self._outline()
+        best = int(np.argmax(self.log_density(x)))
+        around = self.cdf(x[[max(best - 1, 0), min(best + 1, len(x) - 1)]])
+        first = _EDGE if best == 0 else around[0]
+        last = 1 - _EDGE if best == len(x) - 1 else around[1]
+        found = [super().mode(), self._mode_between(first, last)]
+        heights = self.log_density(np.array(found))
+        return found[int(heights[1] > heights[0] + self._noise)]
+
+    def highest(self, cl: float) -> tuple[float, ...]:
+        x = self._outline()
+        for _ in range(_REFINEMENTS):
+            places = _region(self.log_density(x), self.cdf(x), cl, self._noise)
+            if len(places) <= 2:
+                return self.shortest(cl)
+            ends = np.interp(places, np.arange(len(x)), x)
+            before = np.minimum(places.astype(int), len(x) - 2)
+            if places[0] == 0 and math.isfinite(self.low):
+                ends[0] = self.low
+            if places[-1] == len(x) - 1 and math.isfinite(self.high):
+                ends[-1] = self.high
+            x = np.union1d(x, np.linspace(x[before], x[before + 1], _REFINING_POINTS))
+        return tuple(ends.tolist())
+
     def rule(self, pieces: int) -> tuple[Array, Array]:
         """Nodes and weights for expectation values, with each panel cut into ``pieces``."""
         t, weights = np.polynomial.legendre.leggauss(12)
@@ -307,6 +366,25 @@ class Tabulated(Distribution):
         density = self._series @ chebyshev.chebvander(t, _ORDER).T
         x = self._from_axis(self._panels[:, :1] + half * (t + 1))[0]
         return x.ravel(), (density * half * np.tile(weights, pieces) / pieces).ravel()
+
+
+def _region(heights: Array, cdf: Array, cl: float, noise: float) -> Array:
+    """Where on a grid, in fractional steps, the pieces of highest density start and end."""
+    steps = np.arange(len(heights))
+
+    def places(level: float) -> Array:
+        inside = heights > level
+        changes = np.flatnonzero(np.diff(inside))
+        found = changes + (level - heights[changes]) / np.diff(heights)[changes]
+        found = np.concatenate([steps[:1][inside[:1]], found, steps[-1:][inside[-1:]]])
+        gaps = found[1:-1].reshape(-1, 2)
+        deep = [heights[int(a) : int(b) + 1].min() < level - noise for a, b in gaps]
+        return np.concatenate([found[:1], gaps[deep].ravel(), found[-1:]])
+
+    def probability(level: float) -> float:
+        return float(np.diff(np.interp(places(level), steps, cdf))[::2].sum())
+
+    return places(level_holding(cl, probability, heights.min() - 1, heights.max())[0])
 
 
 @np.errstate(all="ignore")

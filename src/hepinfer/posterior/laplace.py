@@ -16,6 +16,11 @@ SMALL = 30
 """Up to this many parameters, fits are cheap and independent draws resemble the posterior."""
 _GRID, _FINEST_GRID = 400, 5000
 _NEGLIGIBLE = 14.0
+# In widths of the main mode. One on a bound, as √μ makes at 0, can be far narrower.
+_OFF_BOUND = (0.1, 1e-4)
+# In ln density, at 2σ on both sides, where a Gaussian falls by 2.
+_MAX_FALL = 6.0
+_MAX_HALVINGS = 40
 
 
 def root_of_inverse(precision: Array) -> Array:
@@ -43,6 +48,28 @@ def _inverted(lower: Array) -> Array:
 def log_volume(roots: Array) -> Array:
     """ln of the integral of a unit-height Gaussian with each root."""
     return np.linalg.slogdet(roots)[1] + roots.shape[1] / 2 * math.log(2 * math.pi)
+
+
+def narrowed(space: Space, u: Array, moves: Array, roots: Array) -> Array:
+    """The ``roots`` of the coordinates ``moves``, with each axis halved until it fits the density.
+
+    They come from the slopes of the rates, and so are far too wide where one vanishes, as that of
+    c² does at 0.
+    """
+    roots = roots.copy()
+    heights = space.log_density(u)
+    rows, axes = np.nonzero(np.isfinite(heights)[:, None].repeat(len(moves), axis=1))
+    for _ in range(_MAX_HALVINGS):
+        if not len(rows):
+            break
+        steps = np.zeros((len(rows), u.shape[1]))
+        steps[:, moves] = 2 * roots[rows, :, axes]
+        sides = space.log_density(np.vstack([u[rows] + steps, u[rows] - steps])).reshape(2, -1)
+        too_wide = heights[rows] - sides.max(axis=0) > _MAX_FALL
+        rows = rows[too_wide]
+        axes = axes[too_wide]
+        roots[rows, :, axes] /= 2
+    return roots
 
 
 class Approximation:
@@ -115,8 +142,8 @@ class Approximation:
         return np.concatenate(found)
 
 
-def approximate(space: Space) -> Approximation:
-    """Look for modes from scattered starts, and scan any floating parameters."""
+def approximate(space: Space, hints: Array | None = None) -> Approximation:
+    """Look for modes from the global fit, scattered starts and ``hints``; scan floating masses."""
     size = len(space.names)
     along = np.empty((0, size)), np.empty((0, size, size)), np.empty(0)
     starts = space.centre[None]
@@ -124,16 +151,22 @@ def approximate(space: Space) -> Approximation:
         along = _along_floating(space)
         starts = np.vstack([starts, along[0][np.argsort(-along[2])[:3]]])
     else:
-        starts = np.vstack([starts, (_scattered if size <= SMALL else _past_valleys)(space)])
+        starts = np.vstack([starts, (scattered if size <= SMALL else _past_valleys)(space)])
+    guesses = len(starts)
+    starts = np.vstack([starts, _beside_minima(space), starts[:0] if hints is None else hints])
     u, values, precision = space.modes(start=starts)
     roots = root_of_inverse(precision)
+    if space.curved and size <= SMALL:
+        roots = narrowed(space, u, np.arange(size), roots)
     masses = values + log_volume(roots)
     kept: list[int] = []
     for k in np.argsort(-values, kind="stable"):
         if not kept or (
             values[k] > -np.inf
             and masses[k] > masses[kept[0]] - _NEGLIGIBLE
-            and all(_apart(space, u[k], u[other]) for other in kept)
+            and all(valley_between(space, u[k], u[other]) for other in kept)
+            # A fit vouches for its maximum, which may lie on a kink.
+            and (k >= guesses or _is_level(space, u[k]))
         ):
             kept.append(k)
     kept.sort(key=lambda k: -masses[k])
@@ -142,18 +175,37 @@ def approximate(space: Space) -> Approximation:
     return Approximation(centres, roots, masses, len(kept))
 
 
-def _apart(space: Space, lower: Array, higher: Array) -> bool:
+def _beside_minima(space: Space) -> Array:
+    """Starts at the global fit's maxima. A bound is infinitely far away, so they move off it."""
+    x = space.minima
+    room = np.minimum(x[:, space.free] - space.low, space.high - x[:, space.free])
+    on_bound = (room < _OFF_BOUND[-1] * space.widths).any(axis=1)
+    starts = [x[~on_bound]]
+    for share in _OFF_BOUND:
+        moved = x[on_bound]
+        margin = share * space.widths
+        moved[:, space.free] = np.clip(
+            moved[:, space.free], space.low + margin, space.high - margin
+        )
+        starts.append(moved)
+    return space.from_model(np.vstack(starts))
+
+
+def valley_between(space: Space, lower: Array, higher: Array) -> bool:
     """Whether a valley lies between two maxima."""
     values = space.log_density(lower + np.linspace(0, 1, 9)[:, None] * (higher - lower))
     # In a large model, chains cross a shallow valley more easily than they jump.
-    if values.min() > values[0] - (0.5 if len(lower) <= SMALL else 3):
-        return False
-    # A search that stalled on a curved ridge has a valley beside it too, but is no maximum.
-    _, gradient, matrix = space.curvature(lower[None])
+    return bool(values.min() <= values[0] - (0.5 if len(lower) <= SMALL else 3))
+
+
+def _is_level(space: Space, u: Array) -> bool:
+    """False where a search stalled on a curved ridge, which has a valley beside it too."""
+    _, gradient, matrix = space.curvature(u[None])
     return bool(np.sum((gradient @ root_of_inverse(matrix)[0]) ** 2) < 0.01)
 
 
-def _scattered(space: Space) -> Array:
+def scattered(space: Space) -> Array:
+    """Starts that are spread over the priors, and mirror images of the known mode."""
     rng, size = np.random.default_rng(0), len(space.names)
     centre = space.to_model(space.centre)
     x = space.posterior.prior.from_unit(rng.uniform(0.02, 0.98, (12, size)))

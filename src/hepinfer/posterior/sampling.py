@@ -32,6 +32,8 @@ _MAX_DIVERGENT = 0.02
 _MIXING_GRADIENTS, _PRECISION_GRADIENTS = 3e6, 1e7
 _KEPT_DOUBLES = 24_000_000
 _PREVIEWS = 6
+_PREVIEW_BINS = 60
+_MAX_STARTS = 5
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,19 @@ def run_chains(sampler: Sampler, model: Model, options: SampleOptions) -> Sample
         draws_format(options.output)
     posterior = Posterior(model, options.prior, options.priors)
     posterior.check()
+    for _ in range(_MAX_STARTS):
+        if (result := _converged(sampler, posterior, options)) is not None:
+            if options.output:
+                result.save_draws(options.output)
+            return result
+    raise NoAnswerError(
+        f"The posterior has many modes: after {_MAX_STARTS} fresh starts, the chains still found "
+        "higher ones. Narrow the ranges or priors of the parameters in formulas."
+    )
+
+
+def _converged(sampler: Sampler, posterior: Posterior, options: SampleOptions) -> Sample | None:
+    """The converged chains; or ``None`` if they came upon a new mode, and have to start again."""
     # The draws of a limit are not for keeping, so fewer of them stay.
     keeping = options.goal is None or options.output or options.draws
     room = _KEPT_DOUBLES if keeping else _KEPT_DOUBLES // 12
@@ -101,6 +116,8 @@ def run_chains(sampler: Sampler, model: Model, options: SampleOptions) -> Sample
     with contextlib.closing(sampler(posterior, options)) as blocks:
         for block in blocks:
             chains, length, size = block.draws.shape
+            if posterior.space.curved and posterior.space.finds_new_mode(block.draws[:, -1]):
+                return None
             x = posterior.space.to_model(block.draws.reshape(-1, size))[:, posterior.free]
             kept.add(x.T.reshape(size, chains, length))
             focus.add(x[:, lead].reshape(chains, length))
@@ -129,8 +146,6 @@ def run_chains(sampler: Sampler, model: Model, options: SampleOptions) -> Sample
         log_ratios=ratios.array() if ratios.seen else None,
     )
     result.diagnostics.update(block.diagnostics, draws=total, divergences=divergences)
-    if options.output:
-        result.save_draws(options.output)
     return result
 
 
@@ -258,7 +273,10 @@ def _marginal(draws: Array) -> Marginal:
 
 def _preview(posterior: Posterior, name: str, thinned: Array, draws: Array) -> Preview:
     low, high = np.quantile(draws, [0.0005, 0.9995])
-    counts, edges = np.histogram(draws, 60, (low, high))
+    # Modes that are far apart are narrow on the plot, and need finer bins.
+    narrowest = np.diff(np.quantile(draws, np.linspace(0.05, 0.95, 10))).min()
+    bins = _PREVIEW_BINS * (4 if high - low > 2 * _PREVIEW_BINS * narrowest else 1)
+    counts, edges = np.histogram(draws, bins, (low, high))
     heights = counts / (draws.size * np.diff(edges))
     traces = thinned[:8, :: max(1, thinned.shape[1] // 125)][:, :125]
     values = (edges[1:] + edges[:-1]) / 2

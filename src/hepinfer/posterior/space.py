@@ -11,15 +11,21 @@ import numpy as np
 from hepinfer.arrays import Array, doubles
 from hepinfer.errors import NoAnswerError
 from hepinfer.fitting.minimise import minimise
+from hepinfer.fitting.profile import local_minima
 from hepinfer.model.data import Data
+from hepinfer.model.linearity import one_sided_names
 from hepinfer.model.model import Model
-from hepinfer.posterior.laplace import Approximation, approximate, root_of_inverse
+from hepinfer.posterior.laplace import Approximation, approximate, root_of_inverse, valley_between
 from hepinfer.posterior.warp import bend, unwarp, warp
 
 if TYPE_CHECKING:
     from hepinfer.posterior.density import Posterior
 
 _BATCH_DOUBLES = 2_000_000
+# The scan along a floating mass finds its peaks, so only the best few fits add anything.
+_MINIMA_IF_FLOATING = 3
+# In ln density: a draw this far above every known mode is on the way to another.
+_HIGHER = 0.5
 
 
 class Space:
@@ -32,6 +38,10 @@ class Space:
     ----------
     centre, widths
         One mode, in ``u``, and roughly each parameter's posterior standard deviation there.
+    curved
+        The parameters that can give several modes: non-linear ones and one-sided systematics.
+    minima
+        Full points at the maxima that a global fit finds, highest first; none if none is curved.
     """
 
     def __init__(self, posterior: Posterior) -> None:
@@ -45,6 +55,10 @@ class Space:
         softened = tuple(t.with_barrier(part, 0.5 / max(part.size, 1)) for t, part in parts)
         self._softened = Data(softened, joint.observed.auxiliary)
         self.batch = max(1, _BATCH_DOUBLES // max(len(joint.names), *(p.size for p in softened)))
+        samples = [sample for channel in joint.spec.channels for sample in channel.samples]
+        curved = {*joint.nonlinear, *(name for one in samples for name in one_sided_names(one))}
+        self.curved = tuple(name for name in self.names if name in curved)
+        self.minima = self._global_fits()
         self._settle(self._first_point())
 
     @property
@@ -52,10 +66,26 @@ class Space:
         """The model whose likelihood is the posterior."""
         return self.posterior.joint
 
+    def _global_fits(self) -> Array:
+        joint = self.joint
+        none = np.empty((0, len(joint.names)))
+        if not set(self.curved) - set(joint.floating):
+            return none
+        try:
+            found = local_minima(joint)
+        except NoAnswerError:  # there is no maximum, which `Posterior.check` reports
+            return none
+        points = found.x[np.isfinite(found.nll) & found.converged]
+        return points[:_MINIMA_IF_FLOATING] if joint.floating else points
+
     def _first_point(self) -> Array:
         """The best of the start values, the prior's median and the likelihood's maximum."""
         posterior, joint, size = self.posterior, self.joint, len(self.names)
-        candidates = [joint.start, posterior.prior.from_unit(np.full(size, 0.5))[0]]
+        candidates = [
+            joint.start,
+            posterior.prior.from_unit(np.full(size, 0.5))[0],
+            *self.minima[:1],
+        ]
         if joint is posterior.model and not posterior.model.spec.terms:
             candidates.append(minimise(joint, self._softened, tolerance=1e-3).x[0])
         x, rng = np.array(candidates), np.random.default_rng(0)
@@ -209,6 +239,22 @@ class Space:
     def approximation(self) -> Approximation:
         """Laplace's approximation at each mode, and along any floating mass."""
         return approximate(self)
+
+    def finds_new_mode(self, u: Array) -> bool:
+        """Search again if one of these draws is above all known modes, and say if that found one.
+
+        `approximation` then includes it, and whatever was built on the old one is out of date.
+        """
+        known = self.approximation
+        values = self.log_density(u)
+        if not values.max() > self.log_density(known.peaks).max() + _HIGHER:
+            return False
+        renewed = approximate(self, np.vstack([known.peaks, u[np.argmax(values)]]))
+        peak = renewed.peaks[np.argmax(self.log_density(renewed.peaks))]
+        if not all(valley_between(self, old, peak) for old in known.peaks):
+            return False
+        self.approximation = renewed
+        return True
 
     def starts(self, rng: np.random.Generator, count: int) -> Array:
         """Possible points that are spread wider than the posterior, over all known modes."""
