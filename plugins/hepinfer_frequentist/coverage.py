@@ -75,7 +75,8 @@ class Subject:
 
 def _contains(pieces: Array, values: Array) -> Array:
     """Whether each value lies in one of the ``pieces``, which have shape (n, 2)."""
-    return ((pieces[:, :1] <= values) & (values <= pieces[:, 1:])).any(axis=0)
+    inside: Array = (pieces[:, :1] <= values) & (values <= pieces[:, 1:])
+    return inside.sum(axis=0) > 0
 
 
 def coverage(model: Model, options: CoverageOptions) -> Coverage:

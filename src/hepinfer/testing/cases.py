@@ -101,6 +101,19 @@ def _interval(centre: float, sigma: float, slack: float, result: Any) -> Iterato
     yield Claim("high", result.high, result.error, centre + sigma, slack * sigma)
 
 
+def _mirrored_interval(result: Any) -> Iterator[Claim]:
+    sigma = math.sqrt(1900) / 600
+    if len(result.intervals) == 1:
+        # A method of one piece may span both solutions, or describe only the one that it found.
+        outer = max(-result.low, result.high)
+        yield Claim("the outer end", outer, result.error, 3 + sigma, 0.6 * sigma)
+        return
+    yield Claim("the number of pieces", len(result.intervals), 0, 2)
+    for (low, high), centre in zip(result.intervals, (-3, 3), strict=True):
+        yield Claim(f"low beside {centre}", low, result.error, centre - sigma, 0.05 * sigma)
+        yield Claim(f"high beside {centre}", high, result.error, centre + sigma, 0.05 * sigma)
+
+
 def _scan(result: Any) -> Iterator[Claim]:
     for mu, found in zip(result.axes[0], result.twice_delta_nll, strict=True):
         yield Claim(f"−2 ln λ at {mu:g}", found, result.error, ((mu - _FAR) / SIGMA) ** 2, 1e-4)
@@ -224,6 +237,7 @@ CASES = {
         Case("gaussian", _far, partial(_interval, _FAR, SIGMA, 1e-3)),
         Case("counting", _counting, partial(_interval, _N - _B, math.sqrt(_N), 0.08)),
         Case("line", examples.line, partial(_interval, *_SLOPE, 0.01)),
+        Case("mirrored", examples.mirrored, _mirrored_interval),
     ),
     "sample": (
         Case("gaussian", _far, partial(_sample, _FAR, SIGMA)),

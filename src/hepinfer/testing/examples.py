@@ -54,6 +54,14 @@ def counts(observed: list[float], signal: list[float], background: list[float]) 
     return load({"channels": {"counts": channel}})
 
 
+def mirrored() -> Model:
+    """A count of 1000 + 100 c², which cannot tell c = 3 from −3."""
+    samples = {"signal": {"source": [100.0], "factor": "c^2"}, "background": {"source": [1000.0]}}
+    channel = {"data": [1900], "samples": samples, "mc_statistics": False}
+    parameters = {"c": {"range": [-10, 10]}}
+    return load({"channels": {"counts": channel}, "parameters": parameters, "poi": "c"})
+
+
 def spectrum_counts() -> tuple[Array, Array, Array]:
     """Observed counts, unit signal and background of `spectrum`, in bins of width 1."""
     signal, background = np.diff(ndtr((np.arange(101) - PEAK) / PEAK_WIDTH)), np.full(100, 1e4)
