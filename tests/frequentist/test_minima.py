@@ -7,8 +7,8 @@ import pytest
 from scipy import optimize, special, stats
 
 import hepinfer
+from hepinfer import better_fits
 from hepinfer.errors import NoAnswerError
-from hepinfer.fitting import better_fits
 from hepinfer.fitting.global_fit import minimise_globally
 from hepinfer.fitting.profile import Profile, best_fit, local_minima, regions
 from support import command

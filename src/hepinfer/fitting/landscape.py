@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hepinfer.arrays import Array
-from hepinfer.errors import InputError
+from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting import scans
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.fitting.rivals import Refitter, nearer_zero
@@ -81,6 +81,11 @@ def survey(model: Model, data: Data | None = None, hints: Sequence[Array] = ()) 
             raise InputError(f"Searching over {name!r} needs a finite range. Give one.")
     refitter = Refitter(model, model.observed if data is None else data, model.free, TOLERANCE)
     fits = minimise(model, data, start=_first_starts(model, data, hints), tolerance=TOLERANCE)
+    spikes = model.collapsed(fits.x)
+    if spikes.all():  # the search goes on from the start values
+        fits = Minima(model.start[None], np.array([np.inf]), *np.zeros((2, 1), dtype=bool))
+    else:
+        fits = fits.take(~spikes)
     found: list[scans.Scan] = []
     grids: dict[int, Grid] = {}
     for turn in range(MAX_ROUNDS if model.nonlinear else 0):
@@ -95,6 +100,11 @@ def survey(model: Model, data: Data | None = None, hints: Sequence[Array] = ()) 
             fits = fits.joined(refitter.tried(np.vstack(starts), best.nll[0] + MAX_RISE))
         if not fits.nll.min() < best.nll[0] - DISTINCT_NLL:
             break
+    if spikes.all() and not fits.converged.any():
+        raise NoAnswerError(
+            "Every fit narrows a peak to a spike on a few events, where the likelihood has no "
+            "maximum. Fix its width, or give it a range (--fix, --range)."
+        )
     leaders = _distinct(model, data, fits)
     leaders = leaders.take(np.arange(min(len(leaders.nll), LEADERS)))
     fits = fits.joined(refitter.across_systematics(leaders))
@@ -170,7 +180,8 @@ def _joint_starts(refitter: Refitter, x: Array, grids: dict[int, Grid]) -> Array
         tolerance=scans.ROUGH_TOLERANCE,
         evaluations=scans.ROUGH_EVALUATIONS,
     )
-    order = np.argsort(rough.nll, kind="stable")[: np.isfinite(rough.nll).sum()]
+    rough = rough.take(np.isfinite(rough.nll) & ~model.collapsed(rough.x))
+    order = np.argsort(rough.nll, kind="stable")
     new = np.diff(rough.nll[order], prepend=-np.inf) > 10 * scans.ROUGH_TOLERANCE
     return rough.x[order[new][:JOINT_STARTS_FITTED]]
 

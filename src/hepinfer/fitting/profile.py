@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hepinfer import better_fits
 from hepinfer.errors import InputError, NoAnswerError
-from hepinfer.fitting import better_fits
 from hepinfer.fitting.global_fit import searched
 from hepinfer.fitting.landscape import MAX_FOR_SCATTERED_STARTS, TOLERANCE, survey
 from hepinfer.fitting.minimise import Minima, minimise
@@ -131,9 +131,12 @@ class Profile:
     def consider(self, fit: Minima) -> None:
         """Start again from one allowed ``fit`` if it is better than the best."""
         gain = self.best.nll[0] - fit.nll[0]
-        if gain > 1e-6:
-            refit = minimise(self.model, self.data, start=fit.x, tolerance=TOLERANCE)
-            self.best = refit.checked("the fit")
+        if gain <= 1e-6:
+            return
+        refit = minimise(self.model, self.data, start=fit.x, tolerance=TOLERANCE)
+        if self.model.collapsed(refit.x)[0]:
+            return
+        self.best = refit.checked("the fit")
         if gain > better_fits.MIN_GAIN and self.data is None:
             better_fits.report(self.model, self.best.x[0])
 

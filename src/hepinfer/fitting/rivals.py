@@ -63,21 +63,23 @@ class Refitter:
         if not len(starts):
             return Minima(starts, np.zeros(0), rows > 0, rows > 0)
         trials = self._fit(starts, rows, TRIAL_EVALUATIONS)
-        slow = np.flatnonzero(~trials.converged & (trials.nll < ceiling))
-        return self._finished(trials, rows, slow[np.argsort(trials.nll[slow])[:MAX_FINISHED]])
+        slow = np.flatnonzero(~trials.converged & (_merit(self.model, trials) < ceiling))
+        trials = self._finished(trials, rows, slow[np.argsort(trials.nll[slow])[:MAX_FINISHED]])
+        return trials.take(~self.model.collapsed(trials.x))
 
     def improved(self, fits: Minima, starts: Array, rows: Array) -> Minima:
         """``fits``, replaced where one of ``starts`` leads lower for its data set in ``rows``."""
         if not len(rows):
             return fits
         trials = self._fit(starts, rows, TRIAL_EVALUATIONS)
-        slow = np.flatnonzero(~trials.converged & (trials.nll < fits.nll[rows] + PROMISING))
+        is_promising = _merit(self.model, trials) < _merit(self.model, fits)[rows] + PROMISING
+        slow = np.flatnonzero(~trials.converged & is_promising)
         trials = self._finished(trials, rows, slow)
-        order = np.lexsort((_merit(trials), rows))
+        order = np.lexsort((_merit(self.model, trials), rows))
         best = order[np.diff(rows[order], prepend=-1) > 0]
         tie = 10 * self.tolerance
         with np.errstate(invalid="ignore"):
-            gain = _merit(fits)[rows[best]] - _merit(trials)[best]
+            gain = _merit(self.model, fits)[rows[best]] - _merit(self.model, trials)[best]
         wins_tie = nearer_zero(self.model, trials.x[best], fits.x[rows[best]])
         best = best[gain > np.where(wins_tie, -tie, tie)]
         return _replaced(fits, rows[best], trials.take(best))
@@ -112,9 +114,9 @@ def nearer_zero(model: Model, first: Array, second: Array) -> Array:
     return np.abs(first[:, index]) < CLEARLY_SMALLER * np.abs(second[:, index])
 
 
-def _merit(fits: Minima) -> Array:
+def _merit(model: Model, fits: Minima) -> Array:
     """−ln L, with a handicap for not converging, as in `Minima.lowest`."""
-    return fits.nll + 1e-4 * ~fits.converged
+    return np.where(model.collapsed(fits.x), np.inf, fits.nll + 1e-4 * ~fits.converged)
 
 
 def _replaced(fits: Minima, rows: Array, others: Minima) -> Minima:

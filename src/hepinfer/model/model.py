@@ -271,6 +271,12 @@ class Model:
         for term, columns, part in self._pieces(data):
             term.check_maximum(x[0, columns], part, low[columns], high[columns])
 
+    def collapsed(self, x: Array) -> Array:
+        """Which of K points some term rules out as estimates; see `Term.collapsed`."""
+        pairs = zip(self.terms, self.columns, strict=True)
+        low = np.where(self.free, self.low, self.start)
+        return np.any([term.collapsed(x[:, own], low[own]) for term, own in pairs], axis=0)
+
     def fisher(self, x: Array) -> Array:
         """The expected information of the main and auxiliary data, shape (K, P, P)."""
         x = np.atleast_2d(doubles(x))

@@ -127,6 +127,13 @@ class Term(abc.ABC):
         """Raise `NoAnswerError` if the fit that ended at the one point ``x`` was running after a
         maximum that does not exist within these bounds."""
 
+    def collapsed(self, x: Array, low: Array) -> Array:
+        """Which of K points lie on the way to an infinite likelihood, and so are no estimates.
+
+        ``low`` holds the lower bounds of the parameters.
+        """
+        return np.zeros(len(x), dtype=bool)
+
     def covering(self, ranges: Mapping[str, tuple[float, float]]) -> Term:
         """The term, accurate where parameters now have these ranges; a fixed one is a point."""
         return self

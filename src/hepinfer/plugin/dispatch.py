@@ -9,8 +9,8 @@ from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
 from hepinfer import clock
+from hepinfer.better_fits import settled
 from hepinfer.errors import InputError, nearest
-from hepinfer.fitting.better_fits import settled
 from hepinfer.plugin.descriptors import Backend, resolve
 from hepinfer.plugin.options import Options
 from hepinfer.plugin.registry import registry

@@ -11,9 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from hepinfer.better_fits import settled
 from hepinfer.checkpoints import resumable
 from hepinfer.errors import HepinferError, InputError, NoAnswerError
-from hepinfer.fitting.better_fits import settled
 from hepinfer.formats.loading import Source, load
 from hepinfer.formats.options import DataOptions, ModelOptions
 from hepinfer.model.model import Model
