@@ -181,7 +181,7 @@ def test_the_yield_of_a_fluctuation_with_a_free_mass_may_be_zero():
 
 
 def test_the_mass_of_a_weak_peak_is_refused_and_that_of_a_clear_one_given():
-    with pytest.raises(NoAnswerError, match="may be a fluctuation.*`search`"):
+    with pytest.raises(NoAnswerError, match=r"may be a fluctuation.*`search`"):
         hepinfer.interval(spectrum(50, 130).with_poi("mass"))
     clear = hepinfer.interval(spectrum(400, 130).with_poi("mass"), seed=1, precision=0.1)
     assert clear.low < 130 < clear.high < clear.low + 0.3
