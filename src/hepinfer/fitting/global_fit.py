@@ -20,6 +20,8 @@ DIPS_FITTED = 4
 MARGIN = 1.5
 # A toy's best fit lies within this many σ of the point that it was drawn from, or fitted at first.
 TOY_REACH = 7.0
+# Slices are taken to rise at most this much faster than the profile, except towards their dips.
+SLICE_STEEPNESS = 10.0
 # The other minima of the observed data that are tried as well.
 KNOWN_MINIMA = 4
 # A screen stores a covariance matrix at each point; past this many numbers, toys use slices.
@@ -85,12 +87,15 @@ class _Search:
         self.free = refitter.free
         self.landscape = landscape
         self.guides = [scan for scan in landscape.guides if self.free[scan.column]]
+        self.can_screen = len(refitter.data) > 1 and refitter.is_quick
+        if self.can_screen:
+            self.guides = [landscape.profiled(self.model, guide) for guide in self.guides]
 
     def improved(self, fits: Minima, starts: Array) -> Minima:
         """The lowest fits from the dips of all scans."""
         # A fit that has not moved may be on a maximum, where the slope vanishes too.
         moved = fits.converged[:, None] & (fits.x != starts)
-        reach = self._reach(fits.x)
+        reach = self._reach(fits)
         candidates = []
         for guide in self.guides:
             for rows in self._batches(len(fits.nll), guide):
@@ -114,10 +119,12 @@ class _Search:
         size = max(2, _BATCH_DOUBLES // guide.x.size)
         yield from np.array_split(np.arange(count), 1 + count // size)
 
-    def _reach(self, x: Array) -> float:
-        """The −ln L of the observed data above which no point can suit data that ``x`` suits."""
+    def _reach(self, fits: Minima) -> float:
+        """The −ln L of the observed data above which no point can beat ``fits``."""
+        if self.refitter.data is self.model.observed:  # a scan is below any fit that holds more
+            return float(fits.nll.max()) + MARGIN
         best = self.landscape.minima.nll[0]
-        sample = x[:: 1 + len(x) // 16]
+        sample = fits.x[:: 1 + len(fits.x) // 16]
         rise = max(-self.model.log_likelihood(sample).min() - best, 0.0)
         return best + (np.sqrt(2 * rise) + TOY_REACH) ** 2 / 2
 
@@ -126,21 +133,23 @@ class _Search:
         values = guide.x[0, :, guide.column]
         kept = self._within(guide, reach)
         screened = guide.x.size * len(model.names) <= MAX_SCREEN_SIZE
-        if len(data) > 1 and self.refitter.refits_are_cheap and screened:
+        if self.can_screen and screened:
             return self._screen(guide, x).scan(model, data, kept)
         x = scans.with_signal(model, x, self.free)
-        if len(data) == 1 and guide.profiled:
+        if len(self.refitter.data) == 1 and guide.profiled:
             return scans.refitted(model, data, x, self.free, guide.column, values[kept])
         return scans.sliced(model, data, x, guide.column, values[kept])
 
     def _within(self, guide: scans.Scan, reach: float) -> Array:
         """The points of a scan that are within reach, or beside one that is or beside a dip."""
-        if not guide.profiled:
-            return np.ones(guide.nll.shape[1], dtype=bool)
+        if not guide.profiled:  # a slice rises faster than the profile
+            best = self.landscape.minima.nll[0]
+            reach = best + SLICE_STEEPNESS * (reach - best)
         # Where the observed data cannot occur, a toy still may.
         near = ~(guide.nll[0] > reach) | np.isinf(guide.nll[0])
         found = scans.dips(guide, self.landscape.grids[guide.column], guide.nll.shape[1])
         near[found.places[found.floor < reach]] = True
+        near[np.nan_to_num(guide.nll[0], nan=np.inf).argmin()] = True
         return np.convolve(near, np.ones(3), "full")[1:-1] > 0
 
     def _screen(self, guide: scans.Scan, x: Array) -> scans.Screen:

@@ -29,6 +29,8 @@ DIPS_FITTED_IF_DEAR = 4
 LEADERS = 4
 # Minima this far above the best, in −ln L, are over 10σ away and matter to no answer.
 MAX_RISE = 50.0
+# A trial that is slow to converge is carried on only within this of the best, or 3.5σ.
+WORTH_FINISHING = 6.0
 # Joint starts for each non-linear parameter, at most, and the trial points behind each.
 JOINT_STARTS_EACH = 16
 MAX_JOINT_STARTS = 96
@@ -56,6 +58,18 @@ class Landscape:
     guides: tuple[scans.Scan, ...]
     grids: dict[int, Grid]
     screens: dict[bytes, scans.Screen] = field(default_factory=dict)
+    _profiled: dict[int, scans.Scan] = field(default_factory=dict)
+
+    def profiled(self, model: Model, guide: scans.Scan) -> scans.Scan:
+        """One of the observed data's guides with the other parameters refitted, if they are not."""
+        if guide.profiled:
+            return guide
+        if guide.column not in self._profiled:
+            values = self.grids[guide.column].values
+            self._profiled[guide.column] = scans.refitted(
+                model, model.observed, guide.x[:, 0], model.free, guide.column, values
+            )
+        return self._profiled[guide.column]
 
 
 _observed: weakref.WeakKeyDictionary[Model, Landscape] = weakref.WeakKeyDictionary()
@@ -97,7 +111,7 @@ def survey(model: Model, data: Data | None = None, hints: Sequence[Array] = ()) 
         if turn == 0 and len(grids) > 1:
             starts.append(_joint_starts(refitter, reference[0], grids))
         if found:
-            fits = fits.joined(refitter.tried(np.vstack(starts), best.nll[0] + MAX_RISE))
+            fits = fits.joined(refitter.tried(np.vstack(starts), best.nll[0] + WORTH_FINISHING))
         if not fits.nll.min() < best.nll[0] - DISTINCT_NLL:
             break
     if spikes.all() and not fits.converged.any():
@@ -146,7 +160,7 @@ def _grids(model: Model, best: Array, reference: Array) -> dict[int, Grid]:
 
 def _scan(refitter: Refitter, x: Array, index: int, grid: Grid) -> scans.Scan:
     model = refitter.model
-    if refitter.refits_are_cheap or model.names[index] in model.floating:
+    if refitter.refits_are_cheap or model.names[index] in (*model.floating, *model.spec.pois):
         return scans.refitted(model, refitter.data, x, model.free, index, grid.values)
     return scans.sliced(model, refitter.data, x, index, grid.values)
 

@@ -18,6 +18,8 @@ TRIAL_EVALUATIONS = 40
 # In −ln L: how far above the fit to beat such a rival may be, and still be finished.
 PROMISING = 0.5
 MAX_FINISHED = 4
+# Numbers in a data set. Past this, fits at all points of all scans take over about half a second.
+MAX_CHEAP_SIZE = 1200
 # Each round can move one systematic to its other side.
 MAX_SIDE_CHANGES = 8
 # Mirror images, which differ by their tolerance, keep the sign of their start.
@@ -36,9 +38,14 @@ class Refitter:
     tolerance: float
 
     @property
-    def refits_are_cheap(self) -> bool:
-        """Whether a fit at every point of a scan is affordable."""
+    def is_quick(self) -> bool:
+        """Whether derivatives at every point of a scan are affordable."""
         return all(term.quick for term in self.model.terms)
+
+    @property
+    def refits_are_cheap(self) -> bool:
+        """Whether a whole fit at every point is, even for a single answer."""
+        return self.is_quick and sum(part[0].size for part in self.data.parts) <= MAX_CHEAP_SIZE
 
     def _fit(self, starts: Array, rows: Array, evaluations: int | None = None) -> Minima:
         held = np.flatnonzero(self.model.free & ~self.free)

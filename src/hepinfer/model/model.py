@@ -275,7 +275,8 @@ class Model:
         """Which of K points some term rules out as estimates; see `Term.collapsed`."""
         pairs = zip(self.terms, self.columns, strict=True)
         low = np.where(self.free, self.low, self.start)
-        return np.any([term.collapsed(x[:, own], low[own]) for term, own in pairs], axis=0)
+        found = [term.collapsed(x[:, own], self.start[own], low[own]) for term, own in pairs]
+        return np.any(found, axis=0)
 
     def fisher(self, x: Array) -> Array:
         """The expected information of the main and auxiliary data, shape (K, P, P)."""

@@ -127,10 +127,10 @@ class Term(abc.ABC):
         """Raise `NoAnswerError` if the fit that ended at the one point ``x`` was running after a
         maximum that does not exist within these bounds."""
 
-    def collapsed(self, x: Array, low: Array) -> Array:
+    def collapsed(self, x: Array, start: Array, low: Array) -> Array:
         """Which of K points lie on the way to an infinite likelihood, and so are no estimates.
 
-        ``low`` holds the lower bounds of the parameters.
+        ``start`` and ``low`` hold the parameters' start values and lower bounds.
         """
         return np.zeros(len(x), dtype=bool)
 

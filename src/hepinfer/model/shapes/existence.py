@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.special import gammaln
 
 from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
@@ -24,6 +25,12 @@ MAX_LEVEL = 690.0
 HARMLESS_LEVEL = 30.0
 # Intervals and tests take a fit this many σ from the best one.
 REACH = 5.0
+# A peak is a spike if it has no lower bound above this share of the range, has narrowed to this
+# share of its start, holds fewer events than this, and chance gives such a cluster this often.
+UNBOUNDED_WIDTH = 2e-5
+SPIKE_WIDTH = 0.25
+SPIKE_EVENTS = 10.0
+SPIKE_CHANCE = 1e-4
 
 
 def check_maximum(term: ShapeTerm, x: Array, data: Array, movable: Array) -> None:
@@ -53,6 +60,37 @@ def check_maximum(term: ShapeTerm, x: Array, data: Array, movable: Array) -> Non
                 "from the middle of the range, as in exp(a*(x - x0)), or write it as a 'formula', "
                 "which cannot overflow."
             )
+
+
+@np.errstate(all="ignore")
+def spikes(term: ShapeTerm, events: int, x: Array, start: Array, low: Array) -> Array:
+    """At which of K points a peak has shrunk onto chance neighbours among single events.
+
+    On one event it would gain without end.
+
+    Parameters
+    ----------
+    term, events
+        The channel, and the number of its events.
+    x, start, low
+        The points, and the parameters' start values and lower bounds.
+    """
+    points = np.vstack([x, start, low])
+    values = dict(zip(term.names, points.T[:, :, None], strict=True))
+    length = np.ptp(term.spectrum.span)
+    found = np.zeros(len(x), dtype=bool)
+    for peak in term.spectrum.components:
+        if not (peak.shape.peak and names_in(peak.arguments[1])):
+            continue
+        widths = evaluate(peak.arguments[1], values, len(points))[0][:, 0]
+        widths, (first, least) = np.split(widths, [len(x)])
+        held = evaluate(peak.size, values, len(points))[0][: len(x), 0]
+        neighbours = 4 * widths * events / length  # those expected within ±2 widths
+        log_chance = np.log(events) + (held - 1) * np.log(neighbours) - gammaln(np.fmax(held, 1))
+        is_narrow = (least < UNBOUNDED_WIDTH * length) & (widths < SPIKE_WIDTH * first)
+        is_few = (held > 0) & (held < SPIKE_EVENTS)
+        found |= is_narrow & is_few & (log_chance > np.log(SPIKE_CHANCE))
+    return found
 
 
 def undue_inflation(

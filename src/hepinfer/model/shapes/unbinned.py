@@ -42,11 +42,6 @@ _SUMMARY_ORDER, _SUMMARY_ERROR, _NARROWER = 8, 1e-6, 0.75
 _STRETCHES = 32
 # A density that only touches 0 may round to this many events below it, over the whole range.
 _ROUNDING = 1e-12
-# A peak is a spike on chance neighbours if it has fewer events than this, has narrowed to this
-# share of its start, and has no lower bound above this share of the range.
-SPIKE_EVENTS = 10.0
-SPIKE_WIDTH = 0.25
-UNBOUNDED = 2e-5
 
 
 class UnbinnedShapes(ShapeTerm):
@@ -291,21 +286,10 @@ class UnbinnedShapes(ShapeTerm):
         peaks = [c for c in self.spectrum.components if c.shape.peak and names_in(c.arguments[1])]
         return [(c.arguments[1], _NARROWER * self.spectrum.probed(c)[1].min()) for c in peaks]
 
-    def collapsed(self, x: Array, low: Array) -> Array:
-        # A peak on a single event gains without end as it narrows.
-        found = np.zeros(len(x), dtype=bool)
-        values = dict(zip(self.names, x.T[:, :, None], strict=True))
-        lowest = dict(zip(self.names, low[:, None, None], strict=True))
-        for peak in self.spectrum.components:
-            if not (peak.shape.peak and names_in(peak.arguments[1])):
-                continue
-            if evaluate(peak.arguments[1], lowest, 1)[0] > UNBOUNDED * np.ptp(self.spectrum.span):
-                continue
-            width = evaluate(peak.arguments[1], values, len(x))[0][:, 0]
-            events = evaluate(peak.size, values, len(x))[0][:, 0]
-            is_narrow = width < SPIKE_WIDTH * self.spectrum.probed(peak)[1].min()
-            found |= is_narrow & (events > 0) & (events < SPIKE_EVENTS)
-        return found
+    def collapsed(self, x: Array, start: Array, low: Array) -> Array:
+        from hepinfer.model.shapes.existence import spikes
+
+        return spikes(self, len(self.events), x, start, low)
 
     def _too_narrow(self, x: Array) -> Array:
         values = dict(zip(self.names, x.T[:, :, None], strict=True))
