@@ -222,3 +222,21 @@ def test_only_curved_parameters_are_searched():
     samples = {"a * b / d": [10, 5], "mu": [1, 2], "c^2": [1, 1], "exp(k)": [3, 1]}
     model = hepinfer.load(templates([15, 9], "mu", samples, **{name: {} for name in "abcdk"}))
     assert set(model.nonlinear) == {"c", "k"}
+
+
+def test_a_free_width_does_not_collapse_onto_chance_neighbours(tmp_path):
+    rng = np.random.default_rng(3)
+    events = np.r_[rng.uniform(100, 160, 50), rng.normal(125, 2, 12), 140.0, 140.002]
+    path = tmp_path / "events.csv"
+    np.savetxt(path, events, header="m", comments="")
+
+    signal = {"shape": "gaussian", "mean": "mass", "sigma": "w", "yield": "mu"}
+    samples = {"background": {"shape": "exponential"}, "signal": signal}
+    channel = {"variable": "m", "unbinned": True, "range": [100, 160], "samples": samples}
+    channel["data"] = {"file": str(path)}
+    parameters = {"mass": {"start": 125}, "w": {"start": 2}}
+    model = hepinfer.load({"channels": {"c": channel}, "parameters": parameters, "poi": "mu"})
+    found = hepinfer.fit(model)
+    spike = {"c_background_yield": 62, "c_background_slope": 0, "mu": 2, "mass": 140.001, "w": 1e-3}
+    assert -2 * model.log_likelihood(model.point(spike))[0] < found.twice_nll
+    assert found.valid and 0.5 < found.parameters["w"].value < 5
