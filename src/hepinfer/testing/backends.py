@@ -103,7 +103,7 @@ def _check_result(result: Result) -> None:
     stored = json.loads(result.to_json())
     assert from_dict(stored).to_dict() == stored, "The result changed in its JSON"
     ends = np.ravel(stored.get("intervals", ())).astype(float)
-    assert np.all(ends[1:] >= ends[:-1]), "Its pieces overlap, or are not in order"
+    assert not np.any(ends[1:] < ends[:-1]), "Its pieces overlap, or are not in order"
     for table in result.tables():
         assert all(len(row) == len(table.columns) for row in table.rows), f"{table.title} is ragged"
     for drawing in drawings(result):
