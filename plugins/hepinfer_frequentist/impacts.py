@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from hepinfer import better_fits
 from hepinfer.arrays import Array
 from hepinfer.errors import InputError, nearest
 from hepinfer.fitting.minimise import Minima, minimise
@@ -44,6 +45,7 @@ def impacts(model: Model, options: ImpactOptions) -> Impacts:
     with Runner(options, model, "Impacts") as runner:
         tasks = [(found.x, held[i : i + each]) for i in range(0, len(held), each)]
         outputs = list(runner.map(_refit, tasks))
+    better_fits.offer(model, np.vstack([found.x, *(output["lowest"] for output in outputs)]))
     moves = [row for output in outputs for row in output["moves"].tolist()]
     failed = [flag for output in outputs for flag in output["failed"].tolist()]
     parameters = {}
@@ -107,8 +109,10 @@ def _refit(model: Model, task: Any, rng: np.random.Generator) -> dict[str, Any]:
     poi = model.index(model.poi)
     moves = np.full((len(held), 4), np.nan)
     failed = np.zeros(len(held), dtype=bool)
+    lowest = []
     for row, (i, values, covariance) in enumerate(held):
         fits, predicted = _shifted_fits(model, x, i, values, covariance / (covariance[i] or 1.0))
+        lowest.append(fits.lowest())
         ends = np.where(fits.converged, fits.x[:, poi], predicted[:, poi])
         for k in np.flatnonzero(~fits.converged):
             again = _in_stages(model, x, i, predicted[k, i])
@@ -117,7 +121,7 @@ def _refit(model: Model, task: Any, rng: np.random.Generator) -> dict[str, Any]:
             else:
                 failed[row] = True
         moves[row, : len(values)] = ends - x[poi]
-    return {"moves": moves, "failed": failed}
+    return {"moves": moves, "failed": failed, "lowest": min(lowest, key=lambda fit: fit.nll[0]).x}
 
 
 def _shifted_fits(

@@ -45,6 +45,22 @@ def report(model: Model, x: Array) -> None:
         question.minima.clear()
 
 
+def offer(model: Model, points: Array) -> None:
+    """`report` the best of K ``points`` if it beats a best fit that the question has used."""
+    question = _current.get() or _Question()
+    for other, minima in list(question.minima.items()):
+        if _same_problem(model, other):
+            held = other.free | (points == other.start)
+            allowed = points[((other.low <= points) & (points <= other.high) & held).all(axis=1)]
+            if not len(allowed):
+                continue
+            gains = (other.log_likelihood(allowed) + minima.nll[0]).clip(min=0)
+            gains[other.collapsed(allowed)] = 0
+            if gains.max() > MIN_GAIN:
+                report(other, allowed[gains.argmax()])
+                return
+
+
 def known(model: Model) -> list[Array]:
     """The points reported so far for these parameters and data, whatever their ranges were."""
     question = _current.get() or _Question()

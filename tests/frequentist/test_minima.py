@@ -203,6 +203,18 @@ def test_a_better_point_in_a_scan_becomes_the_fit_of_the_whole_run():
     assert found["scan"].best[0] == pytest.approx(2.3, abs=1e-4)
 
 
+def test_an_offered_point_restarts_a_question_only_if_it_is_better():
+    model = needle()
+    fits = []
+
+    def question():
+        fits.append(best_fit(model).x[0, 0])
+        better_fits.offer(model, np.array([[0.0], [2.3001]]))
+
+    better_fits.settled(model, question)
+    assert fits == pytest.approx([1, 2.3], abs=1e-5)
+
+
 def test_a_question_that_never_settles_is_refused():
     model = mirrored()
     with pytest.raises(NoAnswerError, match="many minima"):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hepinfer import better_fits
 from hepinfer.arrays import Array, doubles
 from hepinfer.errors import NoAnswerError
 from hepinfer.fitting.minimise import minimise
@@ -247,6 +248,7 @@ class Space:
         """
         known = self.approximation
         values = self.log_density(u)
+        better_fits.offer(self.posterior.model, self.to_model(u[[np.argmax(values)]]))
         if not values.max() > self.log_density(known.peaks).max() + _HIGHER:
             return False
         renewed = approximate(self, np.vstack([known.peaks, u[np.argmax(values)]]))
