@@ -27,7 +27,7 @@ def combine(*models: Model) -> Model:
         parameters[parameter.name] = _merge(parameters.get(parameter.name, parameter), parameter)
     formulas = {name: formula for spec in specs for name, formula in spec.formulas.items()}
     for name, formula in chain.from_iterable(spec.formulas.items() for spec in specs):
-        if (formula.text, formula.names) != (formulas[name].text, formulas[name].names):
+        if formula != formulas[name]:
             raise InputError(f"The models define {name!r} by different formulas. Rename one.")
     priors = {prior.names: prior for spec in specs for prior in spec.priors}
     for prior in chain.from_iterable(spec.priors for spec in specs):
@@ -43,7 +43,7 @@ def combine(*models: Model) -> Model:
             priors=tuple(priors.values()),
             search_over=_union(spec.search_over for spec in specs),
             inputs=_union(spec.inputs for spec in specs),
-            notes=_union(spec.notes for spec in specs),
+            notes=_union((*spec.notes, *spec.combination_notes) for spec in specs),
         )
     )
 

@@ -139,6 +139,8 @@ class Specification:
         Paths or URLs of the files that were read.
     notes
         Things the reader of any result should know about how the input was understood.
+    combination_notes
+        Notes that apply only once the model is multiplied by another.
     """
 
     parameters: tuple[Parameter, ...]
@@ -151,6 +153,7 @@ class Specification:
     questions: tuple[tuple[str, Mapping[str, Any]], ...] = ()
     inputs: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    combination_notes: tuple[str, ...] = ()
 
     def used_names(self) -> set[str]:
         """The parameters and formulas that the channels and terms depend on."""

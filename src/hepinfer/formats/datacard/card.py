@@ -12,14 +12,22 @@ from hepinfer.files import read_text
 from hepinfer.formats import checks
 
 _HEADER = ("imax", "jmax", "kmax", "shapes", "bin", "observation", "process", "rate")
+_RULE = re.compile(r"--+.*|[-=_*]+")
+_NUISANCE_TYPE = re.compile(r"ln[NU]|gmN|shape[NU?]*|(rateP|flatP|p)aram|extArg|autoMCStats|edit")
 
 
 @dataclass(frozen=True)
 class Line:
     """The words of one line, and where it stands."""
 
-    place: str
+    path: Path
+    position: int
     words: tuple[str, ...]
+
+    @property
+    def place(self) -> str:
+        """The file and the line's number."""
+        return f"{self.path}, line {self.position}"
 
     def error(self, message: str) -> InputError:
         """An error about this line."""
@@ -58,6 +66,12 @@ class Card:
     shapes: dict[tuple[str, str], Line] = field(default_factory=dict)
     declared: dict[str, Line] = field(default_factory=dict)
     lines: list[Line] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def skip(self, line: Line, reason: str) -> None:
+        """Pass over a line, and say so."""
+        text = " ".join(line.words)[:40]
+        self.notes.append(f"{line.place}: {text!r} {reason}. As in Combine, it is skipped.")
 
     def check_count(self, keyword: str, found: int, what: str) -> None:
         """Compare with ``imax``, ``jmax`` or ``kmax``, which guard against lost lines."""
@@ -73,12 +87,14 @@ def parse(path: Path) -> Card:
     """Split a datacard into its parts."""
     card = Card(path)
     table: dict[str, list[Line]] = {"bin": [], "observation": [], "process": [], "rate": []}
-    for number, text in enumerate(read_text(path, 64 * 2**20).splitlines(), 1):
-        words = tuple(text.partition("#")[0].split())
-        if not words or re.fullmatch(r"--+.*|[-=_*]+", " ".join(words)):
-            continue
-        line, keyword = Line(f"{path}, line {number}", words), words[0].lower()
-        if table["rate"]:
+    lines = _lines(path)
+    first_words = {line.words[0] for line in lines}
+    for line in lines:
+        words = line.words
+        keyword = _keyword(words, first_words)
+        if table["rate"] and len(words) == 1:
+            card.skip(line, "is a single word")
+        elif table["rate"]:
             card.lines.append(line)
         elif keyword == "shapes":
             line.need(4, "shapes PROCESS CHANNEL FILE HISTOGRAM [VARIED_HISTOGRAM]")
@@ -90,8 +106,12 @@ def parse(path: Path) -> Card:
                 table[keyword].append(line)
             else:
                 card.declared[keyword] = line
-        elif card.declared or card.shapes or any(table.values()) or _is_misspelt(keyword, words):
+        elif _is_misspelt(keyword, words):
             raise line.error(f"unknown directive {words[0][:40]!r}. {nearest(keyword, _HEADER)}")
+        elif len(words) > 1 and _NUISANCE_TYPE.fullmatch(words[1]):
+            card.skip(line, "stands above the `rate` line")
+        elif card.declared or card.shapes or any(table.values()):  # so it is no title
+            card.skip(line, "is no directive")
     if len(table["process"]) != 2 or not table["rate"] or len(table["bin"]) not in (1, 2):
         raise InputError(
             f"{path}: not a datacard, which needs a `bin` line, two `process` lines and a `rate` "
@@ -103,8 +123,28 @@ def parse(path: Path) -> Card:
     return card
 
 
+def _lines(path: Path) -> list[Line]:
+    """The lines that are not empty, a comment or a rule."""
+    lines = []
+    for position, text in enumerate(read_text(path, 64 * 2**20).splitlines(), 1):
+        words = tuple(text.partition("#")[0].split())
+        if words and not _RULE.fullmatch(" ".join(words)):
+            lines.append(Line(path, position, words))
+    return lines
+
+
+def _keyword(words: tuple[str, ...], first_words: set[str]) -> str:
+    """A line's first word. A directive may have capitals, unless it reads as free text."""
+    lower = words[0].lower()
+    if lower == "shapes":
+        is_directive = "FAKE" in words or ".root" in " ".join(words)
+    else:
+        is_directive = lower not in first_words
+    return lower if is_directive else words[0]
+
+
 def _is_misspelt(keyword: str, words: tuple[str, ...]) -> bool:
-    """Free text may head a card, but a mistyped directive must not pass for its title."""
+    """Free text may stand above the rates, but a mistyped directive must not pass for it."""
     like_a_directive = len(words) > 1 and (words[1] == "*" or ".root" in " ".join(words))
     return like_a_directive and bool(difflib.get_close_matches(keyword, _HEADER))
 

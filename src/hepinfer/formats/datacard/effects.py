@@ -1,18 +1,18 @@
-"""What the table of systematics does to each column, and the ``nuisance edit`` lines."""
+"""What the table of systematics does to each column."""
 
 from __future__ import annotations
 
-import re
-import warnings
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
-from hepinfer.errors import nearest
 from hepinfer.formats.datacard.card import Column, Line
 from hepinfer.model.specification import Factor, Normalisation
 
-_MOST_OPERATORS = 5
+# A log-normal entry is a factor. One that halves a yield at 1σ may be a relative error written in
+# its place; a line on which every entry divides the yield by five can hardly be anything else.
+_DOUBTFUL_FACTOR = 0.5
+_IMPLAUSIBLE_FACTOR = 0.2
 
 
 @dataclass(frozen=True)
@@ -65,61 +65,20 @@ def effect(name: str, kind: str, entry: str, line: Line) -> Effect | None:
     return Effect(name, kind, entry, line, name)
 
 
-def matching(line: Line, pattern: str, names: Collection[str]) -> set[str]:
-    """The names that are ``pattern``, a regular expression; a lone ``*`` is every name."""
-    if pattern == "*" or pattern.isidentifier():
-        return set(names) if pattern == "*" else {pattern} if pattern in names else set()
-    # More than this could backtrack for hours.
-    if len(re.findall(r"[*+?{(]", pattern)) > _MOST_OPERATORS or re.search(r"\)[*+{]", pattern):
-        raise line.error(f"the pattern {pattern[:40]!r} is too intricate. Use several lines.")
-    try:
-        with warnings.catch_warnings(action="error"):
-            expression = re.compile(pattern)
-    except (re.error, Warning, OverflowError):
-        raise line.error(f"{pattern[:40]!r} is no regular expression. Write .* for any.") from None
-    return {name for name in names if name == pattern or expression.fullmatch(name)}
-
-
-def chosen(line: Line, columns: Sequence[Effects]) -> list[Effects]:
-    """The columns of ``nuisance edit ACTION PROCESS CHANNEL ...``."""
-    processes = matching(line, line.words[3], {item.column.process for item in columns})
-    channels = matching(line, line.words[4], {item.column.channel for item in columns})
-    found = [c for c in columns if c.column.process in processes and c.column.channel in channels]
-    if not found and "ifexists" not in line.words[5:]:
-        raise line.error(
-            f"no process matches {line.words[3]!r} in {line.words[4]!r}. "
-            "Check both names, or add ifexists."
-        )
-    return found
-
-
-def drop(line: Line, columns: Sequence[Effects], known: Collection[str]) -> None:
-    """``nuisance edit drop PROCESS CHANNEL NAME``."""
-    names = matching(line, line.words[5], known)
-    if not names and "ifexists" not in line.words[6:]:
-        raise line.error(f"no systematic to drop. {nearest(line.words[5], known)}")
-    for effects in chosen(line, columns):
-        for name in names:
-            effects.named.pop(name, None)
-
-
-def rename(line: Line, columns: Sequence[Effects], old: str, new: str) -> None:
-    """Move the entries of one systematic in these columns to another."""
-    for effects in columns:
-        moved = effects.named.pop(old, ())
-        if {item.kind for item in moved} & {item.kind for item in effects.named.get(new, ())}:
-            raise line.error(f"{new!r} already acts on {effects.column}. Drop one of the two.")
-        effects.add(*(replace(item, name=new) for item in moved))
-
-
-def add(line: Line, columns: Sequence[Effects]) -> None:
-    """``nuisance edit add PROCESS CHANNEL NAME TYPE VALUE [overwrite]``."""
-    name, kind, entry, *options = line.words[5:]
-    if (added := effect(name, kind, entry, line)) is None:
-        return
-    for effects in chosen(line, columns):
-        if name in effects.named and ("overwrite" not in options or "addq" in options):
-            raise line.error(
-                f"{name!r} already acts on {effects.column}. Give the total, with overwrite."
-            )
-        effects.named[name] = (added,)
+def check_sizes(entries: Sequence[Effect]) -> list[str]:
+    """Refuse a line of relative errors where factors belong; give a note if in doubt."""
+    if not entries or not entries[0].kind.startswith("ln"):
+        return []
+    line = entries[0].line
+    sizes = [max(map(line.number, item.entry.split("/", 1))) for item in entries]
+    size = min(sizes)
+    if not 0 < size < _DOUBTFUL_FACTOR:
+        return []
+    smallest = entries[sizes.index(size)]
+    meaning = (
+        f"{smallest.kind} {smallest.entry} multiplies the yield by {size:g} at 1σ. "
+        f"For an uncertainty of {100 * size:g}%, write {1 + size:g}"
+    )
+    if max(sizes) <= _IMPLAUSIBLE_FACTOR and not any("/" in item.entry for item in entries):
+        raise line.error(f"{meaning}; if that factor is meant, write {1 / size:.6g}/{size:g}.")
+    return [f"{line.place}: {meaning}."]

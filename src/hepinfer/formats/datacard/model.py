@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +14,9 @@ import numpy as np
 from hepinfer.errors import InputError
 from hepinfer.formats.checks import check_formulas, check_parameters, weighted_data_notes
 from hepinfer.formats.datacard.card import Column, parse
+from hepinfer.formats.datacard.definitions import Definitions
 from hepinfer.formats.datacard.effects import Effect, Effects
+from hepinfer.formats.datacard.joining import reach_notes, read_lines, wildcard_notes
 from hepinfer.formats.datacard.nuisances import Nuisances
 from hepinfer.formats.datacard.shapes import Shapes
 from hepinfer.formats.datacard.statistics import add_statistics
@@ -42,53 +44,49 @@ def read(
 ) -> list[Specification]:
     """The model of each datacard, with the signal strength ``r``. ``mass`` replaces ``$MASS``.
 
-    As after ``combineCards.py``, a card may use or constrain a parameter of another, and channels
-    are relabelled if two have one name.
+    As after ``combineCards.py``, the cards share their parameters, formulas and the edits that
+    name no channel, and channels are relabelled if two have one name.
     """
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("A datacard is given twice, which would count its data twice. Remove one.")
-    cards = [Nuisances(parse(path), mass) for path in paths]
-    _share(cards)
+    definitions = Definitions(mass)
+    cards = [Nuisances(parse(path), definitions) for path in paths]
+    read_lines(cards)
+    check_formulas(definitions.formulas, ", ".join(map(str, paths)))
+    parameters = definitions.parameters()
     names = [name for card in cards for name in card.by_channel]
     clash = len(set(names)) < len(names)
     specs = []
     for number, card in enumerate(cards, 1):
         with RootFiles() as files:
-            builder = _Builder(card, Shapes(card.card, mass, files))
+            builder = _Builder(card, parameters, Shapes(card.card, mass, files))
             specs.append(builder.build(selection, f"ch{number}" if clash else None))
     used = {name for spec in specs for name in spec.used_names()}
+    shared_notes = [*definitions.notes, *wildcard_notes(cards)]
     for index, (card, spec) in enumerate(zip(cards, specs, strict=True)):
+        measured = definitions.measured_in(card.card.path)
         idle = [
             f"{line.place}: {name!r} acts on no process."
-            for name, line in card.measured.items()
+            for name, line in measured.items()
             if name not in used and len(spec.channels) == len(card.by_channel)
         ]
-        specs[index] = replace(pruned(spec, card.measured), notes=(*spec.notes, *idle))
+        specs[index] = replace(
+            pruned(spec, measured),
+            notes=(*card.card.notes, *shared_notes, *spec.notes, *idle),
+            combination_notes=tuple(reach_notes(card)) if len(cards) == 1 else (),
+        )
     return specs
 
 
-def _share(cards: list[Nuisances]) -> None:
-    """Let each card know the parameters, formulas and `param` constraints of the others."""
-    parameters = {name: p for card in cards for name, p in card.parameters.items()}
-    measured = {name: card.parameters[name] for card in cards for name in card.measured}
-    formulas = {name: formula for card in cards for name, formula in card.formulas.items()}
-    for card in cards:
-        # Only a free factor takes on another card's constraint.
-        own = {
-            name: p
-            for name, p in card.parameters.items()
-            if p.constraint or p.fixed or name not in measured
-        }
-        card.parameters = {**card.parameters, **parameters, **measured, **own}
-        card.formulas = formulas | card.formulas
-        check_formulas(card.formulas, card.card.path)
-
-
 class _Builder:
-    def __init__(self, nuisances: Nuisances, shapes: Shapes) -> None:
-        self.card, self.nuisances, self.shapes = nuisances.card, nuisances, shapes
-        strength = Parameter("r", 1.0, 0.0, 20.0, high_is_hint=True)
-        self.parameters = {"r": strength, **nuisances.parameters}
+    def __init__(
+        self, nuisances: Nuisances, parameters: Mapping[str, Parameter], shapes: Shapes
+    ) -> None:
+        self.card = nuisances.card
+        self.nuisances = nuisances
+        self.formulas = nuisances.definitions.formulas
+        self.shapes = shapes
+        self.parameters = dict(parameters)
         self.notes: list[str] = []
 
     def build(self, selection: ChannelChoice, prefix: str | None) -> Specification:
@@ -106,7 +104,7 @@ class _Builder:
             tuple(self.parameters.values()),
             tuple(channels),
             pois=("r",),
-            formulas=self.nuisances.formulas,
+            formulas=self.formulas,
             inputs=(str(self.card.path), *self.shapes.files.locations),
             notes=tuple(dict.fromkeys(self.notes)),
         )
@@ -200,10 +198,10 @@ class _Builder:
             column.process,
             histogram.values * (wanted / total),
             tuple(modifiers),
-            errors=np.sqrt(histogram.variances) * (wanted / total),
+            errors=np.sqrt(histogram.variances) * (0.0 if counting else wanted / total),
             log_morph=logarithmic,
             floor=None if counting else _FLOOR * (1 if statistics else wanted),
-            renormalise=not counting and not raw and (logarithmic or statistics is None),
+            renormalise=not counting and (logarithmic or statistics is None),
         )
 
     def _sideband(self, entries: list[Effect], column: Column, rate: float) -> tuple[float, float]:
@@ -253,7 +251,7 @@ class _Builder:
             nominal.check_bins(down)
             strength = line.number(effect.entry)
             ratios = np.array([up.values.sum(), down.values.sum()]) / nominal.values.sum()
-            if ratios.min() <= 0 or not 0 < strength < 100:
+            if (ratios.min() <= 0 and not raw) or not 0 < strength < 100:
                 raise line.error(
                     f"{who} has a sum or a strength that is not positive. Correct or drop it."
                 )
@@ -278,8 +276,8 @@ class _Builder:
     @cached_property
     def _starts(self) -> dict[str, float]:
         starts = {name: parameter.start for name, parameter in self.parameters.items()}
-        for name in formula_order(self.nuisances.formulas):
-            formula = self.nuisances.formulas[name]
+        for name in formula_order(self.formulas):
+            formula = self.formulas[name]
             if starts.keys() >= set(formula.names):
                 starts[name] = float(formula({n: np.float64(starts[n]) for n in formula.names}))
         return starts

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import os
+import re
+from pathlib import Path
+
 from hepinfer.errors import InputError
 from hepinfer.formats.datacard.card import Card, Line
 from hepinfer.inputs.histogram import Histogram
@@ -13,7 +17,10 @@ class Shapes:
     """The histograms of a card."""
 
     def __init__(self, card: Card, mass: float | None, files: RootFiles) -> None:
-        self.card, self.mass, self.files = card, mass, files
+        self.card = card
+        self.mass = mass
+        self.files = files
+        self._locations: dict[str, str | Path] = {}
 
     def _line(self, channel: str, process: str) -> Line | None:
         for key in ((channel, process), (channel, "*"), ("*", process), ("*", "*")):
@@ -48,9 +55,20 @@ class Shapes:
         for keyword, value in keywords.items():
             location, pattern = location.replace(keyword, value), pattern.replace(keyword, value)
         try:
-            file = self.files[location if is_url(location) else self.card.path.parent / location]
+            file = self.files[self._located(location)]
+            if re.match(r"theta\d", systematic) and pattern not in file:
+                # Combine puts "theta" before a name that begins with a digit. A file may not.
+                pattern = pattern.replace(systematic, systematic.removeprefix("theta"))
             if optional and pattern not in file:
                 return None
             return file.histogram(pattern, root_errors=True)
         except InputError as error:
             raise line.error(str(error)) from None
+
+    def _located(self, location: str) -> str | Path:
+        """A file beside the card, or else one in the working directory."""
+        if location not in self._locations:
+            beside = self.card.path.parent / location
+            elsewhere = is_url(location) or (os.path.isfile(location) and not os.path.exists(beside))
+            self._locations[location] = location if elsewhere else beside
+        return self._locations[location]

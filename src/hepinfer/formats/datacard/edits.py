@@ -1,0 +1,182 @@
+"""The ``nuisance edit`` lines."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from hepinfer.errors import nearest
+from hepinfer.formats.datacard.card import Line
+from hepinfer.formats.datacard.definitions import Definitions, systematic
+from hepinfer.formats.datacard.effects import Effects, check_sizes, effect
+from hepinfer.model.specification import Factor
+
+_MOST_OPERATORS = 5  # a pattern with more could backtrack for hours
+
+
+def is_freeze(line: Line) -> bool:
+    """Whether a line is ``nuisance edit freeze``."""
+    return line.words[1:3] == ("edit", "freeze")
+
+
+def is_global_rename(line: Line) -> bool:
+    """Whether a line is ``nuisance edit rename OLD NEW``."""
+    return line.words[1:3] == ("edit", "rename") and len(line.words) == 5
+
+
+def apply_edit(
+    line: Line, definitions: Definitions, own: Sequence[Effects], every: Sequence[Effects]
+) -> None:
+    """Carry out one edit.
+
+    Parameters
+    ----------
+    line
+        The edit.
+    definitions
+        The parameters of the lines that were read so far.
+    own, every
+        The columns of the line's card, and those of all cards.
+    """
+    line.need(4, "nuisance edit ACTION ARGUMENTS...")
+    action = line.words[2]
+    if action == "freeze":
+        _freeze(line, definitions)
+    elif is_global_rename(line):
+        _rename_everywhere(line, definitions, every)
+    elif action == "rename":
+        _rename(line, definitions, own)
+    elif action == "drop":
+        _drop(line, definitions, own)
+    elif action == "add":
+        _add(line, definitions, own)
+    else:
+        raise line.error(
+            f"`nuisance edit {action[:40]}` is not supported. Make the change in the card's table."
+        )
+
+
+def _freeze(line: Line, definitions: Definitions) -> None:
+    """Fix the free parameters that match, or the systematics if none of those does."""
+    pattern = line.words[3]
+    systematics = definitions.systematic_names()
+    free = _matching(line, pattern, definitions.free_names())
+    constrained = _matching(line, pattern, systematics)
+    if free and free <= definitions.formulas.keys():
+        raise line.error(f"{min(free)!r} is a formula. Freeze its parameters instead.")
+    if not free and not constrained and line.words[4:] != ("ifexists",):
+        raise line.error(
+            f"nothing to freeze in the lines above. {nearest(pattern, definitions.declarations)}"
+        )
+    definitions.frozen |= free or constrained
+    if free and (spared := constrained - free):
+        definitions.notes.append(
+            f"{line.place}: {pattern!r} matches free parameters such as {min(free)!r}, so as in "
+            f"Combine it leaves systematics such as {min(spared)!r} floating."
+        )
+
+
+def _rename_everywhere(line: Line, definitions: Definitions, columns: Sequence[Effects]) -> None:
+    old, new = line.words[3:]
+    if old not in definitions.declarations and definitions.new_names.get(old) == new:
+        return  # several cards have this line
+    _require_systematic(line, definitions, old)
+    definitions.rename(old, new)
+    for effects in columns:
+        _move(effects, old, new)
+        effects.factors = [Factor(new) if f.parameter == old else f for f in effects.factors]
+
+
+def _rename(line: Line, definitions: Definitions, columns: Sequence[Effects]) -> None:
+    line.need(7, "nuisance edit rename [PROCESS CHANNEL] OLD NEW")
+    old, new = line.words[5:7]
+    if old == new or (old not in definitions.declarations and "ifexists" in line.words[7:]):
+        return
+    _require_systematic(line, definitions, old)
+    tabled = {item.kind: item for item in definitions.systematics(old) if item.kind != "param"}
+    if not tabled:
+        raise line.error(f"{old!r} has no entries in the table. Leave out PROCESS and CHANNEL.")
+    definitions.copy(list(tabled.values()), new)
+    overwritten = []
+    for effects in _chosen(line, columns):
+        present = effects.named.pop(new, ())
+        effects.add(*(item for item in present if item.kind not in tabled))
+        overwritten += [effects.column for item in present if item.kind in tabled]
+        _move(effects, old, new)
+    if overwritten:
+        definitions.notes.append(
+            f"{line.place}: as in Combine, the entries of {old!r}, even empty ones, replace those "
+            f"that {new!r} had, such as for {overwritten[0]}."
+        )
+
+
+def _move(effects: Effects, old: str, new: str) -> None:
+    effects.add(*(replace(item, name=new) for item in effects.named.pop(old, ())))
+
+
+def _require_systematic(line: Line, definitions: Definitions, name: str) -> None:
+    if definitions.systematics(name):
+        return
+    if name in definitions.free_names():
+        raise line.error(f"{name!r} is no systematic. Rename it in its own lines.")
+    known = definitions.systematic_names()
+    raise line.error(f"no systematic {name!r} in the lines above. {nearest(name, known)}")
+
+
+def _drop(line: Line, definitions: Definitions, columns: Sequence[Effects]) -> None:
+    line.need(6, "nuisance edit drop PROCESS CHANNEL NAME [ifexists]")
+    known = definitions.declarations
+    names = _matching(line, line.words[5], known)
+    if not names and "ifexists" not in line.words[6:]:
+        raise line.error(f"no systematic to drop. {nearest(line.words[5], known)}")
+    for effects in _chosen(line, columns):
+        for name in names:
+            effects.named.pop(name, None)
+
+
+def _add(line: Line, definitions: Definitions, columns: Sequence[Effects]) -> None:
+    line.need(8, "nuisance edit add PROCESS CHANNEL NAME TYPE VALUE [overwrite]")
+    name, kind, entry, *options = line.words[5:]
+    if kind not in ("lnN", "lnU"):
+        raise line.error("only lnN and lnU can be added. Write a line of the table.")
+    definitions.declare(systematic(name, kind, line))
+    if (added := effect(name, kind, entry, line)) is None:
+        return
+    definitions.notes += check_sizes([added])
+    for effects in _chosen(line, columns):
+        if name in effects.named and ("overwrite" not in options or "addq" in options):
+            raise line.error(
+                f"{name!r} already acts on {effects.column}. Give the total, with overwrite."
+            )
+        effects.named[name] = (added,)
+
+
+def _chosen(line: Line, columns: Sequence[Effects]) -> list[Effects]:
+    """The columns of ``nuisance edit ACTION PROCESS CHANNEL ...``."""
+    processes = _matching(line, line.words[3], {item.column.process for item in columns})
+    channels = _matching(line, line.words[4], {item.column.channel for item in columns})
+    found = [c for c in columns if c.column.process in processes and c.column.channel in channels]
+    if not found and "ifexists" not in line.words[5:]:
+        raise line.error(
+            f"no process matches {line.words[3]!r} in {line.words[4]!r}. "
+            "Check both names, or add ifexists."
+        )
+    return found
+
+
+def _matching(line: Line, pattern: str, names: Collection[str]) -> set[str]:
+    """The names that are ``pattern``, a regular expression; a lone ``*`` is every name."""
+    if pattern == "*":
+        return set(names)
+    if pattern.isidentifier():
+        return {pattern} if pattern in names else set()
+    if len(re.findall(r"[*+?{(]", pattern)) > _MOST_OPERATORS or re.search(r"\)[*+{]", pattern):
+        raise line.error(f"the pattern {pattern[:40]!r} is too intricate. Use several lines.")
+    try:
+        with warnings.catch_warnings(action="error"):
+            expression = re.compile(pattern)
+    except (re.error, Warning, OverflowError):
+        raise line.error(f"{pattern[:40]!r} is no regular expression. Write .* for any.") from None
+    return {name for name in names if name == pattern or expression.fullmatch(name)}
