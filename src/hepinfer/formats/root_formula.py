@@ -37,6 +37,9 @@ def root_formula(text: str, arguments: Sequence[str]) -> tuple[Formula, list[str
         A sentence for each division that loses its remainder.
     """
     text = re.sub(r"\bx\[(\d+)\]", r"@\1", text)
+    for word in _WORD.findall(text):
+        if re.fullmatch(r"0+[1-9]\d+", word):
+            raise InputError(f"{quoted(word)} is an octal number in C++. Leave out the first 0.")
     formula = Formula(text, arguments)
     if "/" not in text:
         return formula, []
@@ -60,7 +63,7 @@ def renamed(formula: Formula, old: str, new: str) -> Formula:
     if old not in formula.names:
         return formula
     arguments = [new if name == old else name for name in formula.arguments]
-    text = _WORD.sub(lambda word: f"`{new}`" if word[0] == old else word[0], formula.text)
+    text = _WORD.sub(lambda word: new if word[0] == old else word[0], formula.text)
     return Formula(text, arguments)
 
 

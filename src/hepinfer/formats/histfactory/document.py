@@ -40,7 +40,7 @@ _SCHEMA = {
     "OverallSys": ("Name High Low", ""),
     "ShapeSys": (f"Name ConstraintType {_SOURCE}", ""),
     "NormFactor": ("Name Val High Low Const", ""),
-    "ShapeFactor": ("Name", ""),
+    "ShapeFactor": (f"Name Const {_SOURCE}", ""),
 }
 
 
@@ -59,6 +59,15 @@ class Node:
     def words(self) -> list[str]:
         """The element's text, split."""
         return (self.element.text or "").split()
+
+    @property
+    def names(self) -> list[str]:
+        """The parameters that the element's text lists, apart by spaces or backslashes."""
+        return (self.element.text or "").replace("\\", " ").split()
+
+    def child(self, tag: str) -> Node | None:
+        """The child with this tag. Of several, ROOT heeds the last."""
+        return next(reversed(self.children(tag)), None)
 
     def children(self, tag: str) -> list[Node]:
         """The children with this tag."""
