@@ -34,6 +34,24 @@ def pyhf_log_likelihood(spec, model, points):
     ]
 
 
+@pytest.mark.parametrize("kind", ["staterror", "shapesys"])
+def test_fixed_false_frees_a_bin_without_error_as_in_pyhf(kind):
+    spec = simple([3, 9], [25, 18], [40, 29], modifier(kind, "g", [0.0, 2.0]))
+    spec["measurements"][0]["config"]["parameters"] = [{"name": "g", "fixed": False}]
+    model = hepinfer.load(spec)
+    assert not any(pyhf.Workspace(spec).model().config.suggested_fixed())
+    assert model.free.all()
+    assert "frees all bins of 'g'" in model.spec.notes[0]
+    points = scattered(model, np.random.default_rng(0), 3)
+    assert model.log_likelihood(points) == pytest.approx(pyhf_log_likelihood(spec, model, points))
+
+
+def test_of_two_measurements_with_one_name_the_first_holds():
+    spec = configured()
+    spec["measurements"] += configured({"name": "k", "fixed": True})["measurements"]
+    assert hepinfer.load(spec).free.all()
+
+
 @pytest.mark.parametrize("seed", range(25))
 def test_likelihood_equals_pyhfs(seed):
     spec = random_workspace(seed)

@@ -75,7 +75,9 @@ class _Reader:
         observed = {entry["name"]: entry for entry in workspace["observations"]}
         if len(observed) < len(workspace["observations"]):
             raise InputError("A channel has two entries in 'observations'. Keep one.")
-        measurements = {entry["name"]: entry["config"] for entry in workspace["measurements"]}
+        measurements: dict[str, Any] = {}
+        for entry in workspace["measurements"]:  # of two with one name, pyhf takes the first
+            measurements.setdefault(entry["name"], entry["config"])
         name = measurement or next(iter(measurements), "")
         if name not in measurements:
             raise InputError(f"No measurement {name!r}. {nearest(name, measurements)}")
@@ -102,6 +104,12 @@ class _Reader:
             notes.append(
                 f"No sample uses {len(idle)} of the measurement's parameters, such as {idle[0]!r}."
             )
+        notes += [
+            f"The measurement frees all bins of {key!r}. As in pyhf, those without a yield or an "
+            "error then float with an uncertainty of 100%. Leave out 'fixed' to hold them."
+            for key, family in self.families.items()
+            if settings.get(key, {}).get("fixed") is False and not _relative_errors(family)[1].all()
+        ]
         if poi in self.families and self.families[poi].size == 1:
             poi += "[0]"
         if poi and all(parameter.name != poi for parameter in parameters):
@@ -174,6 +182,19 @@ def _numbers(values: Any) -> Array:
     return array
 
 
+def _relative_errors(family: _Family) -> tuple[Array, Array]:
+    """Each bin's relative error, and whether it has one. pyhf's placeholder is 1."""
+    size = max(family.size, 1)
+    relative = np.ones(size)
+    if not family.sums:
+        return relative, np.ones(size, dtype=bool)
+    total, variance = np.hstack(list(family.sums.values()))
+    usable = (total > 0) & (variance > 0)
+    with np.errstate(over="ignore"):  # an infinite width is refused with its parameter
+        relative[usable] = np.sqrt(variance[usable]) / total[usable]
+    return relative, usable
+
+
 def _parameters(name: str, family: _Family, settings: Mapping[str, Any]) -> list[Parameter]:
     start, bounds, extra = _KINDS[family.kind]
     size = max(family.size, 1)
@@ -199,12 +220,7 @@ def _parameters(name: str, family: _Family, settings: Mapping[str, Any]) -> list
 
     if not isinstance(fixed := settings.get("fixed", False), bool):
         raise InputError(f"Parameter {name!r} has 'fixed': {fixed!r}. Write true or false.")
-    usable, relative = np.ones(size, dtype=bool), np.ones(size)
-    if family.sums:  # a bin without yield or error keeps a fixed placeholder, as in pyhf
-        total, variance = np.hstack(list(family.sums.values()))
-        usable = (total > 0) & (variance > 0)
-        with np.errstate(over="ignore"):  # an infinite width is refused with its parameter
-            relative[usable] = np.sqrt(variance[usable]) / total[usable]
+    relative, usable = _relative_errors(family)
     constraints: list[Constraint | None] = [None] * size
     if family.kind == "shapesys":
         pairs = zip(setting("auxdata", relative**-2), setting("factors", relative**-2), strict=True)
@@ -222,7 +238,7 @@ def _parameters(name: str, family: _Family, settings: Mapping[str, Any]) -> list
             float(starts[b]),
             float(ranges[b][0]),
             float(ranges[b][1]),
-            fixed=fixed or bool(ranges[b][0] == ranges[b][1] or not usable[b]),
+            fixed=bool(settings.get("fixed", not usable[b]) or ranges[b][0] == ranges[b][1]),
             constraint=constraints[b],
             group=MC_STATISTICS if family.kind == "staterror" else None,
             high_is_hint=family.kind == "normfactor",
