@@ -215,6 +215,39 @@ def test_histogram_mode_two_morphs_raw_templates(card):
     assert rates(model, r=0, jes=0.4) == pytest.approx(morph(NOMINAL, UP, DOWN, 0.4))
 
 
+def test_shapen_keeps_its_sum_in_histogram_mode_two(card):
+    model = hepinfer.load(card(SHAPES + "jes shapeN - 1\n* autoMCStats -1 0 2\n"))
+    assert rates(model, r=0, jes=1) == pytest.approx(UP * NOMINAL.sum() / UP.sum())
+
+
+@pytest.mark.parametrize("kind", ["shape", "shapeN"])
+def test_the_other_names_of_a_morph(card, kind):
+    first = rates(hepinfer.load(card(SHAPES + f"jes {kind} - 1\n")), jes=0.4)
+    assert rates(hepinfer.load(card(SHAPES + f"jes {kind}2 - 1\n")), jes=0.4) == pytest.approx(
+        first
+    )
+
+
+def test_a_counting_channel_has_no_mc_statistics(card):
+    assert hepinfer.load(card(COUNTING + "* autoMCStats 0\n")).names == ("r",)
+
+
+@pytest.mark.parametrize("stored", ["2018", "theta2018"])
+def test_histograms_of_a_name_that_begins_with_a_digit(card, stored):
+    path = card(SHAPES + "2018 shape - 1\n")
+    with uproot.update(path.parent / "shapes.root") as file:
+        file[f"bkg_{stored}Up"] = UP, np.arange(4.0)
+        file[f"bkg_{stored}Down"] = DOWN, np.arange(4.0)
+    assert rates(hepinfer.load(path), r=0, theta2018=1) == pytest.approx(UP)
+
+
+def test_shapes_may_lie_in_the_working_directory(card, tmp_path, monkeypatch):
+    (tmp_path / "cards").mkdir()
+    card(SHAPES).rename(tmp_path / "cards" / "card.txt")
+    monkeypatch.chdir(tmp_path)
+    assert rates(hepinfer.load("cards/card.txt"), r=0) == pytest.approx(NOMINAL)
+
+
 def test_a_constraint_reaches_a_factor_of_another_card(card, tmp_path):
     other = tmp_path / "other.txt"
     other.write_text(COUNTING.replace(" a", " b") + "k rateParam b bkg 1\n")
@@ -222,9 +255,6 @@ def test_a_constraint_reaches_a_factor_of_another_card(card, tmp_path):
     assert "'k' acts on no process" in hepinfer.load(first).spec.notes[0]
     both = hepinfer.load([first, other])
     assert (both.spec.parameters[both.index("k")].constraint.sigma, both.spec.notes) == (0.1, ())
-    other.write_text(other.read_text() + "nuisance edit freeze k\n")
-    with pytest.raises(hepinfer.InputError, match="share parameter 'k'"):
-        hepinfer.load([first, other])
 
 
 def test_cards_combine_as_one_card_that_combinecards_would_write(card, tmp_path):

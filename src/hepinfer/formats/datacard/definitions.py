@@ -109,7 +109,7 @@ class Definitions:
         parameters = {STRENGTH.name: STRENGTH}
         for name in sorted(self.declarations, key=self._rank):
             parameters[name] = self._constrained(name) or self._free(name)
-        if self.mass is not None and not self.systematics("MH"):
+        if self.mass is not None and "MH" not in self.formulas and not self.systematics("MH"):
             parameters["MH"] = Parameter("MH", self.mass, fixed=True)
         for name in self.frozen & parameters.keys():
             parameters[name] = replace(parameters[name], fixed=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import contextlib
 import re
 from pathlib import Path
 
@@ -20,7 +20,7 @@ class Shapes:
         self.card = card
         self.mass = mass
         self.files = files
-        self._locations: dict[str, str | Path] = {}
+        self._paths: dict[str, Path] = {}
 
     def _line(self, channel: str, process: str) -> Line | None:
         for key in ((channel, process), (channel, "*"), ("*", process), ("*", "*")):
@@ -66,9 +66,12 @@ class Shapes:
             raise line.error(str(error)) from None
 
     def _located(self, location: str) -> str | Path:
-        """A file beside the card, or else one in the working directory."""
-        if location not in self._locations:
-            beside = self.card.path.parent / location
-            elsewhere = is_url(location) or (os.path.isfile(location) and not os.path.exists(beside))
-            self._locations[location] = location if elsewhere else beside
-        return self._locations[location]
+        """A URL, a file beside the card, or else one in the working directory."""
+        if is_url(location):
+            return location
+        if location not in self._paths:
+            self._paths[location] = self.card.path.parent / location
+            with contextlib.suppress(OSError):  # such as a name too long for the file system
+                if not self._paths[location].exists() and Path(location).is_file():
+                    self._paths[location] = Path(location)
+        return self._paths[location]
