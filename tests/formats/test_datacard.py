@@ -305,7 +305,7 @@ def test_untidy_cards_give_the_same_model(card):
         (COUNTING + "x trG 0.1 -\n", "line 10: 'trG' lines are not supported"),
         (COUNTING + "pdf discrete\n", "'discrete' lines"),
         (COUNTING + "nuisance edit flip * * a\n", "edit flip"),
-        (COUNTING + "x lnN 1.1 -\nnuisance edit drop * * y\n", "no systematic to drop"),
+        (COUNTING + "x lnN 1.1 -\nnuisance edit drop sig a y\n", "no systematic to drop"),
         (COUNTING + "x lnN 1.1 -\nnuisance edit add * * x lnN 2 addq\n", "already acts"),
         (COUNTING + "x lnN 1.1 -\nnuisance edit freeze (x+)+y\n", "too intricate"),
         (COUNTING + "x lnN - 1.1 1.2\n", "3 entries for 2 columns"),

@@ -141,6 +141,16 @@ def test_freeze(cards, endings, frozen):
             {"y": 1},
             [10, 12],
         ),
+        (
+            ["x lnN - 1.5; nuisance edit rename x y; nuisance edit rename y z", ""],
+            {"z": 1},
+            [15, 10],
+        ),
+        (  # combineCards.py sorts the edits, and puts the second first
+            ["x lnN - 1.5; nuisance edit rename x y", "y lnN - 2; nuisance edit rename y z"],
+            {"z": 1},
+            [10, 20],
+        ),
         (["x lnN - 1.5; y lnN - 2; nuisance edit rename x y"], {"y": 1}, [30]),
         (["x lnN - 1.5; y lnN - 2; nuisance edit rename * * x y"], {"y": 1}, [15]),
         (["x lnN 1.5 -; y lnN - 2; nuisance edit rename * * x y"], {"y": 1}, [10]),
@@ -164,6 +174,10 @@ def test_a_group_reaches_other_cards_and_renamed_parameters(cards):
     )
     assert parameter(model, "y").group == "all"
     assert noted(model, "'w' is no parameter")
+
+
+def test_a_drop_in_every_channel_may_find_nothing(cards):
+    assert noted(hepinfer.load(cards("nuisance edit drop * * x")), "no systematic to drop")
 
 
 def test_a_wildcard_stays_in_its_card_and_says_so(cards):

@@ -130,7 +130,10 @@ def _drop(line: Line, definitions: Definitions, columns: Sequence[Effects]) -> N
     known = definitions.declarations
     names = _matching(line, line.words[5], known)
     if not names and "ifexists" not in line.words[6:]:
-        raise line.error(f"no systematic to drop. {nearest(line.words[5], known)}")
+        message = f"no systematic to drop. {nearest(line.words[5], known)}"
+        if "*" not in line.words[3:5]:
+            raise line.error(message)
+        definitions.notes.append(f"{line.place}: {message}")  # Combine goes on too
     for effects in _chosen(line, columns):
         for name in names:
             effects.named.pop(name, None)

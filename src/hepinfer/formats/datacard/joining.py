@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 import fnmatch
 from collections.abc import Iterator, Sequence
 
@@ -11,43 +10,55 @@ from hepinfer.formats.datacard.edits import apply_edit, is_freeze, is_global_ren
 from hepinfer.formats.datacard.nuisances import Nuisances
 from hepinfer.model.specification import Factor
 
-
-class _Turn(enum.IntEnum):
-    """Where a line stands in a combined card."""
-
-    TABLE = enum.auto()
-    PARAM = enum.auto()
-    COLUMN_EDIT = enum.auto()
-    RENAME = enum.auto()
-    FREEZE = enum.auto()
+_Step = tuple[Nuisances, Line]
 
 
 def read_lines(cards: Sequence[Nuisances]) -> None:
-    """Read every line after the rates: one card's in their order, several cards' by turns."""
-    steps = [(turn, card, line) for card in cards for turn, line in _turns(card.lines)]
-    if len(cards) > 1:
-        steps.sort(key=lambda step: step[0])
+    """Read every line after the rates: one card's in their order, several cards' as combined."""
+    steps = [(card, line) for card in cards for line in card.lines]
     every = [effects for card in cards for effects in card.effects]
-    for _, card, line in steps:
+    for card, line in steps if len(cards) == 1 else _in_combined_order(steps):
         if line.words[1] == "edit":
             apply_edit(line, card.definitions, card.effects, every)
         else:
             card.read(line)
 
 
-def _turns(lines: Sequence[Line]) -> Iterator[tuple[_Turn, Line]]:
-    new_names: set[str] = set()
-    for line in lines:
-        if line.words[1] != "edit":
-            turn = _Turn.PARAM if line.words[1] == "param" else _Turn.TABLE
-        elif is_freeze(line):
-            turn = _Turn.FREEZE
-        elif is_global_rename(line):
-            turn = _Turn.RENAME
-            new_names.add(line.words[4])
-        else:  # an edit of a new name has to wait for it
-            turn = _Turn.RENAME if new_names.intersection(line.words[5:6]) else _Turn.COLUMN_EDIT
-        yield turn, line
+def _in_combined_order(steps: list[_Step]) -> Iterator[_Step]:
+    """The tables, the ``param`` lines, then the edits. Each step is to be taken before the next."""
+    yield from (step for step in steps if step[1].words[1] not in ("param", "edit"))
+    yield from (step for step in steps if step[1].words[1] == "param")
+    edits = [step for step in steps if step[1].words[1] == "edit"]
+    edits.sort(key=lambda step: _sorting_key(step[1]), reverse=True)
+    while edits:
+        ready = next((i for i, step in enumerate(edits) if not _must_wait(step, edits)), 0)
+        yield edits.pop(ready)
+
+
+def _sorting_key(line: Line) -> tuple[int, tuple[str, ...]]:
+    """``combineCards.py`` sorts edits by length and text, having added ifexists to any with *."""
+    words = line.words[2:]
+    if len(words) > 3 and "*" in words[1:3] and "ifexists" not in words:
+        words = (*words, "ifexists")
+    return len(words), words
+
+
+def _must_wait(step: _Step, pending: list[_Step]) -> bool:
+    """Whether an edit concerns a name that does not exist until a later one has made it."""
+    card, line = step
+    subject, _ = _used_and_made(line)
+    if subject is None or subject in card.definitions.declarations:
+        return False
+    return any(_used_and_made(other)[1] == subject for _, other in pending)
+
+
+def _used_and_made(line: Line) -> tuple[str | None, str | None]:
+    """The systematic that an edit takes, and the one that it gives."""
+    names = line.words[3:] if is_global_rename(line) else line.words[5:]
+    first, second, *_ = (*names, None, None)
+    if line.words[2:3] == ("add",):
+        return None, first
+    return first, second if line.words[2:3] == ("rename",) else None
 
 
 def wildcard_notes(cards: Sequence[Nuisances]) -> list[str]:
