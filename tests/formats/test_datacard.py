@@ -4,9 +4,10 @@ import hist
 import numpy as np
 import pytest
 import uproot
-from scipy import special
+from scipy import optimize, special, stats
 
 import hepinfer
+from hepinfer.fitting.minimise import minimise
 from support import REAL, command, reference_cases
 from workspaces import numerical_gradient
 
@@ -150,6 +151,45 @@ def test_a_minimum_where_a_template_meets_its_floor(card):
     fit = hepinfer.fit(path, fix={"r": 0.01})
     assert fit.valid
     assert fit.parameters["jes"].value == pytest.approx(-1 / 3, abs=1e-3)
+
+
+@pytest.fixture
+def sparse(card):
+    """Its last bin has no data, and a Gaussian shift that can make its total negative."""
+    path = card(SHAPES + "* autoMCStats 10\n")
+    with uproot.update(path.parent / "shapes.root") as file:
+        file["data_obs"] = np.array([36.0, 3.0, 0.0]), np.arange(4.0)
+    return hepinfer.load(path, range={"r": (-2, 5)})
+
+
+def test_a_total_below_the_threshold_stops_at_zero(sparse):
+    shifts = np.array([-1 / math.sqrt(3), -1, -3])
+    values = [
+        sparse.log_likelihood(sparse.point({"r": 0, "prop_bina_bin2_bkg": s})) for s in shifts
+    ]
+    assert np.diff(np.ravel(values)) == pytest.approx(np.diff(-(shifts**2) / 2))
+
+
+@pytest.mark.parametrize("r", [-1.0, -0.5, 0.0, 1.0, 3.0])
+def test_fits_on_either_side_of_a_totals_floor(sparse, r):
+    def profile(nll, low, high):
+        return optimize.minimize_scalar(nll, bounds=(low, high), options={"xatol": 1e-10}).fun
+
+    # The other bins do not depend on this one's shift, so its minimum can be found alone.
+    def own(shift):
+        return max(1 + 2 * r + math.sqrt(3) * shift, 0) - stats.norm.logpdf(shift)
+
+    for objective in (None, sparse.curvature):
+        fit = minimise(sparse, fix={"r": r}, objective=objective)
+        assert fit.converged[0]
+        assert own(fit.x[0, sparse.index("prop_bina_bin2_bkg")]) == pytest.approx(
+            profile(own, -7, 7), abs=1e-6
+        )
+
+
+def test_toys_beside_a_totals_floor_converge(sparse):
+    toys = sparse.simulate(sparse.point({"r": 0}), np.random.default_rng(0), 300)
+    assert minimise(sparse, toys, fix={"r": 0.1}).converged.all()
 
 
 def test_an_empty_sideband_is_valid(card):

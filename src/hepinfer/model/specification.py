@@ -101,7 +101,8 @@ class Channel:
 
     ``edges`` is ``None`` for unrolled or unlabelled bins. A parameter in ``total_shifts`` adds
     θ × the quadrature sum of the samples' normalised errors to its bin. A ``blinded`` channel's
-    data was never read: ``observed`` is a placeholder.
+    data was never read: ``observed`` is a placeholder. With ``floor_totals``, a negative total is
+    raised to 0 in the bins that have no such shift; elsewhere it is impossible.
     """
 
     name: str
@@ -111,6 +112,7 @@ class Channel:
     label: str = ""
     total_shifts: tuple[str | None, ...] = ()
     blinded: bool = False
+    floor_totals: bool = False
 
 
 @dataclass(frozen=True, eq=False)

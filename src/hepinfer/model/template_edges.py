@@ -55,6 +55,12 @@ def fill_edges(layout: Layout, out: Rates, counts: Array, edges: Edges, point: i
     copy(out.rate, gap[:edge])
     copy(counts, edges.events[point, :edge])
     copy(out.jacobian, slope[:entry])
+    for i, floored in enumerate(layout.floored_bins):  # without data, its wall is only a kink
+        gap[floored] = out.clearance[len(out.cell) + i]
+        cost[floored] = math.inf if counts[floored] > 0.0 else 1.0
+        if gap[floored] < 0.0:
+            for e in span(layout.row_start, floored):
+                slope[e] = out.raised_jacobian[e]
     for sample in range(len(layout.first_bin)):
         if not layout.kinked[sample]:
             continue

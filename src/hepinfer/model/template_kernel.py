@@ -26,6 +26,7 @@ class Layout(NamedTuple):
     row_start: Array
     column: Array
     total_slot: Array  # of the parameter that shifts the bin's total, or −1
+    floored_bins: Array  # those whose total is raised to 0
     # by sample
     first_bin: Array
     cell_start: Array
@@ -72,7 +73,9 @@ class Rates(NamedTuple):
     variance: Array
     variance_slope: Array
     gain: Array
-    clearance: Array  # of a morphed cell above its floor, before it is raised to that
+    # Of each morphed cell above its floor, before it is raised to that; then of each floored bin.
+    clearance: Array
+    raised_jacobian: Array  # the entries that a bin had before its total was raised
     lever: Array  # the derivative of a cell's yield by its morphed value, at a fixed sum
     variation: Array  # rows: θ, its smoothed size and that one's two derivatives
     factor: Array  # rows: the polynomial part, two derivatives, and the exponent
@@ -95,7 +98,8 @@ def allocate(layout: Layout) -> Rates:
         np.zeros(bins),
         np.zeros(entries),
         np.zeros(cells),
-        np.zeros(cells),
+        np.zeros(cells + len(layout.floored_bins)),
+        np.zeros(entries if len(layout.floored_bins) else 0),
         np.zeros(cells),
         np.zeros((4, len(layout.variation_slot))),
         np.zeros((4, len(layout.factor_slot))),
@@ -322,6 +326,13 @@ def evaluate(layout: Layout, x: Array, order: int, out: Rates) -> None:
             out.jacobian[layout.chain_target[i]] += out.jacobian[source] * x[layout.chain_slope[i]]
         for source in layout.chain_source:
             out.jacobian[source] = out.second[source] = 0.0
+    for i, b in enumerate(layout.floored_bins):
+        out.clearance[len(out.cell) + i] = out.rate[b]
+        if out.rate[b] < 0.0:
+            out.rate[b] = 0.0
+            for e in span(layout.row_start, b):
+                out.raised_jacobian[e] = out.jacobian[e]
+                out.jacobian[e] = out.second[e] = 0.0
 
 
 @inner

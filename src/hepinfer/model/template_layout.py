@@ -81,6 +81,8 @@ class _Builder:
         links = self._links(shared)
         for b, name in enumerate(channel.total_shifts or [None] * len(own)):
             lists["total_slot"].append(slot(name, b) if name else -1)
+            if channel.floor_totals and not name:
+                lists["floored_bins"].append(len(lists["total_slot"]) - 1)
             for formula, parameter in links + self._links(own[b]):
                 lists["chain_source"].append(self.entries + slot(formula, b))
                 lists["chain_target"].append(self.entries + slot(parameter, b))

@@ -38,7 +38,7 @@ class Templates(BinnedTerm):
         self.derived = Derived(parameter_names(channels), formulas, leading)
         self.names = self.derived.names
         self.layout = layout = flatten(channels, self.derived)
-        self.has_kinks = bool(layout.kinked.any())
+        self.has_kinks = bool(layout.kinked.any()) or len(layout.floored_bins) > 0
         self.observed = doubles(np.concatenate([channel.observed for channel in channels]))
         self.blinded = tuple(channel.name for channel in channels if channel.blinded)
         ends = np.cumsum([0] + [len(channel.observed) for channel in channels]).tolist()

@@ -118,7 +118,11 @@ class _Builder:
             label, data.values, tuple(samples.values()), data.edges, data.label, blinded=blind
         )
         statistics = self.nuisances.statistics.get(name)
-        if statistics is None or statistics.threshold < 0 or not samples:
+        if statistics is None or not samples or not self.card.shapes:
+            return channel
+        # Combine floors every total, but its fits solve for the shift of a total within the floor.
+        channel = replace(channel, floor_totals=True)
+        if statistics.threshold < 0:
             return channel
         weights = [
             self._start_normalisation(sample)
