@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import sys
 import types
@@ -13,14 +12,9 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
-from numba.core.caching import FunctionCache
-from numba.core.compiler import Compiler
-from numba.core.dispatcher import Dispatcher
-from numba.core.runtime import rtsys
-from numba.extending import register_jitable
+from numba.extending import is_jitted, register_jitable
 
-from hepinfer import clock
+from hepinfer import clock, numba_internals
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -40,10 +34,7 @@ def kernel(function: Function) -> Function:
     stamp = _stamp(function)
     function.__qualname__ += f"_{stamp:08x}"
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # nowhere writable to cache
-        compiled._cache = _Cache(function)
-    # Kernels take only numbers and arrays, so other packages' extensions need not load.
-    compiled._compilation_chain_init_hook = lambda: None
+    numba_internals.load_quickly(compiled, function)
     setattr(compiled, _STAMP, stamp)
     return cast(Function, compiled)
 
@@ -53,7 +44,7 @@ def inner(function: Function) -> Function:
 
     It is then spared reference counting, which dominates short loops over tuples of arrays.
     """
-    return _part(function, _nrt=False)
+    return _part(function, **numba_internals.without_reference_counts())
 
 
 def allocating(function: Function) -> Function:
@@ -63,23 +54,25 @@ def allocating(function: Function) -> Function:
 
 def _part(function: Function, **options: Any) -> Function:
     setattr(function, _STAMP, _stamp(function))
-    return cast(Function, register_jitable(pipeline_class=_Part, **_OPTIONS, **options)(function))
+    options |= _OPTIONS | numba_internals.optimised_once()
+    return cast(Function, register_jitable(**options)(function))
 
 
 def _stamp(function: Callable[..., Any]) -> int:
-    """A checksum of the function's file and of the compiled code that the file imports.
+    """A checksum of the function's file, of the compiled code that it imports, and of this file.
 
     numba notices changes only in a kernel's own file, so this goes into its cached name.
     """
     imported = {vars(value)[_STAMP] for value in function.__globals__.values() if _ours(value)}
     stamp = _checksum(function.__code__.co_filename)
-    for other in sorted(imported):
+    for other in [_checksum(__file__), *sorted(imported)]:
         stamp = zlib.crc32(other.to_bytes(4), stamp)
     return stamp
 
 
 def _ours(value: object) -> bool:
-    return isinstance(value, Dispatcher | types.FunctionType) and hasattr(value, _STAMP)
+    is_function = is_jitted(value) or isinstance(value, types.FunctionType)
+    return is_function and hasattr(value, _STAMP)
 
 
 @functools.cache
@@ -87,56 +80,20 @@ def _checksum(filename: str) -> int:
     return zlib.crc32(Path(filename).read_bytes())
 
 
-class _Cache(FunctionCache):
-    """numba's cache, but a hit does not import the compiler, which takes a third of a short run.
-
-    Kernels must therefore hash nothing: hashing is linked in only with the compiler.
-    """
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)
-        return self._load_overload(sig, target_context)
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with contextlib.suppress(OSError):  # on a full disk, the next run compiles again
-            super().save_overload(sig, data)
+@functools.cache
+def _announce_once() -> None:
+    print(_COMPILING, file=sys.stderr)
 
 
-class _Part(Compiler):
-    """Leaves a function to be optimised within its kernel, not again for each caller on the way."""
-
-    def __init__(self, typingctx: Any, targetctx: Any, _: Any, *arguments: Any) -> None:
-        library = targetctx.codegen().create_library("part")
-        library._optimize_final_module = lambda: None
-        super().__init__(typingctx, targetctx, library, *arguments)
+def _announce(compilation: dict[str, Any]) -> None:
+    """Explain the pause when a kernel is not in the cache."""
+    if _ours(compilation["dispatcher"]):
+        _announce_once()
 
 
-class _Announcer(event.Listener):
-    """Explains the pause when a kernel is not in the cache."""
-
-    announced = False
-
-    def on_start(self, compilation: event.Event) -> None:
-        if not self.announced and _ours(compilation.data["dispatcher"]):
-            self.announced = True
-            print(_COMPILING, file=sys.stderr)
-
-    def on_end(self, compilation: event.Event) -> None:
-        """Nothing to say."""
-
-
-class _Stopwatch(event.Listener):
-    """Keeps the loading and compiling of kernels out of the time that a result reports."""
-
-    def on_start(self, _: event.Event) -> None:
-        clock.pause()
-
-    def on_end(self, _: event.Event) -> None:
-        clock.resume()
-
-
-event.register("numba:compile", _Announcer())
-event.register("numba:compiler_lock", _Stopwatch())
+numba_internals.listen("numba:compile", _announce, lambda: None)
+# Loading and compiling kernels is kept out of the time that a result reports.
+numba_internals.listen("numba:compiler_lock", lambda _: clock.pause(), clock.resume)
 
 
 @inner

@@ -73,7 +73,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0
     except click.ClickException as error:
         message, status = f"{error.format_message()} See --help.", 2
-    except click.Abort:
+    except click.Abort as error:
+        if isinstance(error.__cause__, EOFError):  # a fault, which click takes for Ctrl-D
+            raise error.__cause__ from None
         message, status = "Interrupted. The same command resumes a long run.", 130
     except MemoryError:
         message, status = "Out of memory. Reduce the model, or use a larger machine.", 3
