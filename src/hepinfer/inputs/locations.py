@@ -16,6 +16,11 @@ def is_url(location: str | os.PathLike[str]) -> bool:
     return "://" in os.fspath(location)
 
 
+def is_http(location: str) -> bool:
+    """Whether a location is on a web server."""
+    return location.startswith(("http://", "https://"))
+
+
 @contextlib.contextmanager
 def reading(what: str) -> Iterator[None]:
     """Turn whatever a library raises on a damaged or unreachable file into one clear error."""
@@ -42,14 +47,8 @@ def expand(pattern: str, directory: Path = Path()) -> list[str]:
     if is_url(pattern):
         if "*" not in pattern.partition("?")[0]:
             return [pattern]
-        import fsspec
-
         with reading(pattern):
-            system, stem = fsspec.url_to_fs(pattern)
-            # Most file systems drop the scheme and the server from the names they list.
-            matches = [
-                n if is_url(n) else pattern.removesuffix(stem) + n for n in system.glob(stem)
-            ]
+            matches = _remote_matches(pattern)
     else:
         # pathlib raises on an unknown user or an overlong name, and its glob finds hidden files
         # such as the "._" copies of macOS.
@@ -62,3 +61,15 @@ def expand(pattern: str, directory: Path = Path()) -> list[str]:
     if not matches:
         raise InputError(f"{pattern}: no file matches. Check the pattern.")
     return sorted(matches)
+
+
+def _remote_matches(pattern: str) -> list[str]:
+    if is_http(pattern):
+        from hepinfer.inputs import web
+
+        return web.glob(pattern)
+    import fsspec
+
+    system, stem = fsspec.url_to_fs(pattern)
+    # Most file systems drop the scheme and the server from the names they list.
+    return [n if is_url(n) else pattern.removesuffix(stem) + n for n in system.glob(stem)]

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from hepinfer.errors import InputError, without_credentials
-from hepinfer.inputs.locations import expand, is_url, reading
+from hepinfer.inputs.locations import expand, is_http, is_url, reading
 from hepinfer.inputs.rootfile import RootFile
 from hepinfer.inputs.tables.base import Table
 
@@ -97,7 +97,11 @@ def _stream(location: str) -> Iterator[IO[bytes]]:
     with contextlib.ExitStack() as stack:
         stream: Any
         with reading(location):
-            if is_url(location):
+            if is_http(location):
+                from hepinfer.inputs import web
+
+                stream = stack.enter_context(web.stream(location))
+            elif is_url(location):
                 import fsspec
 
                 stream = stack.enter_context(fsspec.open(location))

@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 
 from hepinfer.errors import InputError, nearest, without_credentials
 from hepinfer.inputs.histogram import Histogram
-from hepinfer.inputs.locations import is_url, reading
+from hepinfer.inputs.locations import is_http, is_url, reading
 
 Kind = Literal["histogram", "tree"]
 CLASSES: dict[Kind, re.Pattern[str]] = {
@@ -38,6 +38,10 @@ class RootFile:
                 _check_local(Path(location))
                 options = {"handler": uproot.MultithreadedFileSource} | options
                 options.setdefault("use_threads", False)
+            elif is_http(location):
+                from hepinfer.inputs.web import HttpSource
+
+                options = {"handler": HttpSource} | options
             # The dictionary form keeps a colon in a file's name from being read as a separator.
             self.directory = uproot.open({location: None}, array_cache=None, **options)
 
