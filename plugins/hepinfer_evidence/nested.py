@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import math
-import warnings
+import threading
 
 import numpy as np
 
 from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
 from hepinfer.posterior import Posterior
+from hepinfer.process_state import ignoring_warnings
 from hepinfer_evidence.estimate import Attempt, Cloud, Estimate
 
 MAX_PARAMETERS = 30
 # A run that finds a mode leaves hundreds of points in its bulk. A lighter mode than this moves
 # ln Z by less than the run's error.
 _HEAVY_MODE, _LEAST_POINTS = 0.1, 10
+# dynesty saves and restores the warnings filters, so two runs at once would leave them changed.
+_ONE_RUN = threading.RLock()
 
 
 def nested(posterior: Posterior, attempt: Attempt) -> Estimate:
@@ -36,8 +39,8 @@ def nested(posterior: Posterior, attempt: Attempt) -> Estimate:
         return value - float(base.log_density(x)[0]) if value > -math.inf else value
 
     live = max(round(attempt.options.live_points * attempt.effort), 5 * size)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # advice on speed, for options that users do not set
+    # Its warnings are advice on speed, for options that users do not set.
+    with _ONE_RUN, ignoring_warnings(module="dynesty"), np.errstate(all="ignore"):
         try:
             sampler = dynesty.NestedSampler(
                 log_ratio, _same, size, nlive=live, bootstrap=0, rstate=attempt.rng()

@@ -7,6 +7,7 @@ model, seed or version is ever mixed in. Pickle only feeds the digest; the files
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import functools
 import hashlib
 import io
@@ -24,7 +25,7 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.errors import InputError
+from hepinfer.errors import ClusterError, HepinferError, InputError
 from hepinfer.files import atomic, cache_directory
 from hepinfer.plugin.options import Options
 
@@ -32,7 +33,9 @@ Output = dict[str, Any]
 
 SAVE_SECONDS = 5.0
 _KEEP_DAYS = 30
-_question: list[_Question] = []
+_question: contextvars.ContextVar[_Question | None] = contextvars.ContextVar(
+    "question", default=None
+)
 
 
 class _Question:
@@ -41,31 +44,29 @@ class _Question:
     def __init__(self) -> None:
         self.began = time.monotonic()
         self.checkpoints: list[Checkpoint] = []
+        self.cut_short = False
 
 
 @contextlib.contextmanager
 def resumable() -> Iterator[None]:
-    """Keep the checkpoints made in this block until all of it has finished."""
-    if _question:
-        yield
-        return
-    _question.append(question := _Question())
+    """Keep the checkpoints made in this block until all of it is answered or refused.
+
+    They outlast what another attempt may not meet: Ctrl-C, a lack of memory, a failing cluster.
+    """
+    outer = _question.get()
+    question = outer or _Question()
+    token = _question.set(question)
     try:
         yield
-    except KeyboardInterrupt:
+    except BaseException as error:
+        if isinstance(error, ClusterError) or not isinstance(error, HepinferError):
+            question.cut_short = True
         raise
-    except Exception:
-        _discard(question)
-        raise
-    else:
-        _discard(question)
     finally:
-        _question.clear()
-
-
-def _discard(question: _Question) -> None:
-    for checkpoint in question.checkpoints:
-        checkpoint.remove()
+        _question.reset(token)
+        if outer is None and not question.cut_short:
+            for checkpoint in question.checkpoints:
+                checkpoint.remove()
 
 
 class _Unversioned(Exception):
@@ -115,9 +116,10 @@ class Checkpoint:
         self._root = cache_directory() / "checkpoints-1"
         self._pending: list[tuple[Any, Output]] = []
         self._saved_at = time.monotonic()
-        self._used = False
-        if _question and enabled:
-            _question[0].checkpoints.append(self)
+        self._used: set[Path] = set()
+        self._question = _question.get()
+        if self._question and enabled:
+            self._question.checkpoints.append(self)
 
     @functools.cached_property
     def _folder(self) -> Path | None:
@@ -141,9 +143,9 @@ class Checkpoint:
         key = _digest((work, job)) if self._index else None
         if key is None or key not in self._index:
             return None
-        self._used = True
+        self._used.add(self._index[key])
         with (
-            contextlib.suppress(OSError, ValueError, zipfile.BadZipFile),
+            contextlib.suppress(OSError, EOFError, ValueError, zipfile.BadZipFile),
             np.load(self._index[key]) as saved,
         ):
             return {name[len(key) + 1 :]: saved[name] for name in saved if name.startswith(key)}
@@ -158,30 +160,37 @@ class Checkpoint:
 
     def close(self, *, interrupted: bool) -> None:
         """Save what an unfinished question could need again; otherwise clear up."""
-        if interrupted or (_question and time.monotonic() - _question[0].began > SAVE_SECONDS):
+        question = self._question
+        if interrupted or (question and time.monotonic() - question.began > SAVE_SECONDS):
             self._save()
-        elif not _question:
+        elif question is None:
             self.remove()
         self._pending = []
 
     def remove(self) -> None:
-        """Delete this run's files, and those of runs abandoned long ago."""
-        if self._used and self._folder:
-            shutil.rmtree(self._folder, ignore_errors=True)
+        """Delete this run's files, and those of runs abandoned long ago.
+
+        Runs of the same model with other seeds or questions share the folder, and keep theirs.
+        """
+        if not (self._used and self._folder):
+            return
+        for path in self._used:
             with contextlib.suppress(OSError):
-                for folder in self._root.iterdir():
-                    if time.time() - folder.stat().st_mtime > _KEEP_DAYS * 86400:
-                        shutil.rmtree(folder)
+                path.unlink()
+        with contextlib.suppress(OSError):
+            self._folder.rmdir()
+        with contextlib.suppress(OSError):
+            for folder in self._root.iterdir():
+                if time.time() - folder.stat().st_mtime > _KEEP_DAYS * 86400:
+                    shutil.rmtree(folder)
 
     def _save(self) -> None:
         keyed = [(_digest(task), output) for task, output in self._pending if self._folder]
         arrays = {f"{key}/{name}": v for key, output in keyed if key for name, v in output.items()}
         if arrays and self._folder:
-            self._used = True
+            path = self._folder / f"{uuid.uuid4().hex}.npz"
+            self._used.add(path)
             # A run that cannot be saved can still finish.
-            with (
-                contextlib.suppress(InputError),
-                atomic(self._folder / f"{uuid.uuid4().hex}.npz") as path,
-            ):
-                np.savez(path, allow_pickle=False, **arrays)
+            with contextlib.suppress(InputError), atomic(path) as temporary:
+                np.savez(temporary, allow_pickle=False, **arrays)
         self._pending, self._saved_at = [], time.monotonic()

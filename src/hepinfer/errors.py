@@ -27,6 +27,10 @@ class InputError(HepinferError):
     """A file, option or model cannot be used as given."""
 
 
+class ClusterError(InputError):
+    """A Dask cluster cannot do the work. What it has finished is kept for the next attempt."""
+
+
 class NoAnswerError(HepinferError):
     """The input is well formed, but no trustworthy answer was reached."""
 

@@ -15,10 +15,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hepinfer.checkpoints import Checkpoint, Output
-from hepinfer.errors import InputError
+from hepinfer.process_state import one_blas_thread
 from hepinfer.progress import ProgressBar
 
 if TYPE_CHECKING:
+    from hepinfer.cluster import Cluster
     from hepinfer.plugin.options import Options
 
 Work = Callable[[Any, Any, np.random.Generator], Output]
@@ -58,12 +59,14 @@ class Runner:
     def __enter__(self) -> Runner:
         if not self._nested:
             # One BLAS thread keeps sums in one order, and leaves the cores to the tasks.
-            self._stack.enter_context(_blas().limit(limits=1))
+            self._stack.enter_context(one_blas_thread())
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        self._stack.close()
-        self._checkpoint.close(interrupted=error is not None)
+        try:  # first, since closing a connection to a lost cluster may fail
+            self._checkpoint.close(interrupted=error is not None)
+        finally:
+            self._stack.close()
 
     def map(self, work: Work, tasks: Iterable[Any]) -> list[Output]:
         """``work(shared, task, rng)`` for each task, in order.
@@ -112,62 +115,23 @@ class Runner:
         return self.options.workers is not None or (self._task_seconds or 0) > _WORTH_A_THREAD
 
     def _on_cluster(self, work: Work, jobs: Sequence[_Job]) -> Iterator[tuple[int, Output]]:
-        client, shared = self._cluster
-        import distributed
-
-        futures = {
-            client.submit(_run, work, shared, _Opaque(job), pure=False): i
-            for i, job in enumerate(jobs)
-        }
-        try:
-            for future in distributed.as_completed(futures, loop=client.loop):
-                yield futures.pop(future), future.result()
-        finally:
-            client.cancel(list(futures))
+        return self._cluster.map(functools.partial(_run, work), jobs)
 
     @functools.cached_property
-    def _cluster(self) -> tuple[Any, Any]:
-        client = self.options.scheduler
-        if isinstance(client, str):
-            try:
-                import distributed
+    def _cluster(self) -> Cluster:
+        from hepinfer.cluster import Cluster
 
-                client = self._stack.enter_context(distributed.Client(client, set_as_default=False))
-            except ImportError:
-                raise InputError("--scheduler needs Dask. Install hepinfer[dask].") from None
-            except (OSError, ValueError) as error:
-                raise InputError(
-                    f"No Dask scheduler answers at {client!r} ({error}). Check the address."
-                ) from None
-        # As a task, not scattered data, it is made again if the worker that holds it dies.
-        return client, client.submit(_Opaque.content, _Opaque(self.shared), pure=False)
+        return self._stack.enter_context(Cluster(self.options.scheduler, self.shared))
 
 
-class _Opaque:
-    """Keeps Dask from reading tuples and strings inside a value as parts of a task graph."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-    def content(self) -> Any:
-        return self.value
-
-
-def _run(work: Work, shared: Any, job: _Job | _Opaque) -> Output:
-    task, stream = job.content() if isinstance(job, _Opaque) else job
+def _run(work: Work, shared: Any, job: _Job) -> Output:
+    task, stream = job
     token = _inside_task.set(True)
     try:
         output = work(shared, task, np.random.default_rng(stream))
     finally:
         _inside_task.reset(token)
     return {name: np.asarray(value) for name, value in output.items()}
-
-
-@functools.cache
-def _blas() -> Any:
-    import threadpoolctl
-
-    return threadpoolctl.ThreadpoolController()
 
 
 def cores() -> int:

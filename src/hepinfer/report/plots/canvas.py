@@ -7,7 +7,7 @@ import functools
 import io
 import logging
 import re
-import warnings
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +20,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
+from hepinfer.process_state import ignoring_warnings
 from hepinfer.results.base import Result
 
 # matplotlib's petroff10, a sequence made for readers with any colour vision.
@@ -63,6 +64,10 @@ _STYLE = {
     "text.parse_math": True,
     "text.usetex": False,
 }
+# A name in a script that the fonts lack shows as boxes; its caption has it in full.
+_FONT_WARNINGS = "Glyph .* missing|Matplotlib currently does not"
+# matplotlib's settings belong to the whole process, and its text layout is not thread-safe.
+_DRAWING = threading.RLock()
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -84,17 +89,15 @@ def drawings(result: Result) -> Iterable[Drawing]:
 
 @contextlib.contextmanager
 def styled() -> Iterator[None]:
-    """Apply the style without changing the user's settings."""
+    """Apply the style for the block, in one thread at a time, and then restore the user's."""
     fonts = logging.getLogger("fontTools")
-    level = fonts.level
-    fonts.setLevel(logging.ERROR)
-    try:
-        with mpl.rc_context(_STYLE), warnings.catch_warnings():
-            # A name in a script that the fonts lack shows as boxes; its caption has it in full.
-            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
-            yield
-    finally:
-        fonts.setLevel(level)
+    with _DRAWING, ignoring_warnings(message=_FONT_WARNINGS), contextlib.ExitStack() as restore:
+        restore.callback(fonts.setLevel, fonts.level)
+        fonts.setLevel(logging.ERROR)
+        # `rc_context` would also undo what other threads have set meanwhile.
+        restore.callback(mpl.rcParams.update, {key: mpl.rcParams[key] for key in _STYLE})
+        mpl.rcParams.update(_STYLE)
+        yield
 
 
 class Plot(Figure):
