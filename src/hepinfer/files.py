@@ -73,6 +73,29 @@ def write_text(path: str | os.PathLike[str], text: str) -> None:
         temporary.write_text(text, encoding="utf-8")
 
 
+def has_content(path: str | os.PathLike[str]) -> bool:
+    """Whether there is a file at ``path`` that holds something to lose."""
+    return os.path.isfile(path) and Path(path).stat().st_size > 0  # noqa: PTH113 - Path may raise
+
+
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Refuse, before the work, an output that is write-protected or has nowhere to go."""
+    real = Path(os.path.realpath(path))
+    if os.path.isdir(path):  # noqa: PTH112
+        raise InputError(f"{path}: is a directory. Name a file.")
+    if os.path.isfile(path):  # noqa: PTH113
+        # A rename would replace it all the same.
+        if not (os.access(path, os.W_OK) and real.stat().st_mode & 0o222):
+            raise InputError(f"{path}: is write-protected. Write to another file.")
+    elif os.path.exists(path):  # noqa: PTH110
+        return  # a device or pipe
+    folder = next(folder for folder in real.parents if os.path.exists(folder))  # noqa: PTH110
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(
+            f"{path}: cannot be written ({folder} is no writable directory). Choose another place."
+        )
+
+
 def cache_directory() -> Path:
     """Where filled histograms and checkpoints go: ``HEPINFER_CACHE`` or the user's cache."""
     import platformdirs

@@ -14,7 +14,7 @@ from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.inputs.filling import Request, tallies
 from hepinfer.inputs.ntuple import Ntuple
-from hepinfer.inputs.writing import write_histograms
+from hepinfer.inputs.writing import check_destination, write_histograms
 from hepinfer.model.specification import MAX_BINS
 from hepinfer.results.histogram import FilledHistogram
 
@@ -58,6 +58,8 @@ def histogram(
         raise InputError(f"There cannot be {workers} workers. Give at least 1.")
     if not all(isinstance(text, str) for text in (variable, cut or "", weight or "")):
         raise InputError("The variable, cut and weight are expressions. Give them as text.")
+    if output is not None:
+        check_destination(output, [name])
     request = Request(Ntuple.of(source, tree), variable, _edges(bins, edges), cut, weight)
     began = time.perf_counter()
     (total,) = tallies([request], cache=cache, workers=workers)

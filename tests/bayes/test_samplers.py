@@ -242,6 +242,7 @@ def test_arviz_reads_the_draws_and_agrees_on_the_diagnostics(tmp_path):
     arviz = pytest.importorskip("arviz")
     found = hepinfer.sample(on_off().model, method="metropolis", output=tmp_path / "draws.nc")
     data = arviz.from_netcdf(tmp_path / "draws.nc")
+    assert found.to_arviz().posterior.equals(data.posterior)
     for name, ours in found.parameters.items():
         assert np.array_equal(data.posterior[name], found.posterior[name])
         assert ours.rhat == pytest.approx(float(arviz.rhat(data)[name]), abs=2e-4)

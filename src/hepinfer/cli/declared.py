@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import json
 import os
 import re
 from collections.abc import Mapping
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 import click
 
 from hepinfer.errors import InputError
+from hepinfer.files import check_writable, has_content, read_text
 from hepinfer.formats.options import DataOptions, ModelOptions
 
 if TYPE_CHECKING:
@@ -84,15 +86,38 @@ def source(models: tuple[str, ...]) -> Any:
 
 
 def protect_inputs(output: str | None, models: tuple[str, ...], options: Mapping[str, Any]) -> None:
-    """Refuse to write over a file that the command reads, or may read through a model."""
+    """Refuse to write over a file that the command reads."""
     if not output or not os.path.isfile(output):  # noqa: PTH113 - Path may raise
         return
     listed = (value if isinstance(value, list) else [value] for value in options.values())
     for name in (*models, *itertools.chain.from_iterable(listed)):
         if isinstance(name, str) and os.path.realpath(output) == os.path.realpath(name):
             raise InputError(f"{output}: is an input of this command. Write to another file.")
-    if Path(output).suffix.lower() not in (".json", ".html") and Path(output).stat().st_size:
+
+
+def check_save(output: str, models: tuple[str, ...], options: Mapping[str, Any]) -> None:
+    """Refuse, before the work, a file for ``--save`` that is not ours to replace."""
+    protect_inputs(output, models, options)
+    check_writable(output)
+    if not has_content(output):
+        return
+    if Path(output).suffix.lower() != ".json":
         raise InputError(f"{output}: exists, and may be an input. Write to a .json file.")
+    if _holds_model(Path(output)):
+        raise InputError(f"{output}: holds a model or a patch. Write to another file.")
+
+
+def _holds_model(path: Path) -> bool:
+    try:
+        content = json.loads(read_text(path))
+    except (InputError, ValueError, RecursionError):
+        return False
+    match content:
+        case {"format_version": _, "kind": _}:
+            return False
+        case {"channels": _} | {"distributions": _} | {"patches": _} | [{"op": _}, *_]:
+            return True
+    return False
 
 
 def given(values: Mapping[str, Any]) -> dict[str, Any]:

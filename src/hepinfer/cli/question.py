@@ -22,11 +22,14 @@ def command_for(question: str) -> click.Command:
         from hepinfer.verbs import ask
 
         options = declared.given(values)
-        declared.protect_inputs(save, models, options)
-        result = ask(question, declared.source(models), **options)
         if save:
-            result.save(save)
-        declared.emit(result, as_json)
+            declared.check_save(save, models, options)
+        result = ask(question, declared.source(models), **options)
+        try:
+            if save:
+                result.save(save)
+        finally:  # a full disk must not cost the answer
+            declared.emit(result, as_json)
         if not getattr(result, "valid", True):
             raise NoAnswerError(result.notes[0])
 

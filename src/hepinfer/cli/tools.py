@@ -84,14 +84,15 @@ def histogram(files: tuple[str, ...], as_json: bool, **options: Any) -> None:
 @click.option(
     "-o", "--output", metavar="FILE", help="Write here (.json, .json.gz, .root), not to the screen."
 )
-def export(models: tuple[str, ...], output: str | None, **values: Any) -> None:
+@click.option("--force", is_flag=True, help="Replace a file that is not an earlier export.")
+def export(models: tuple[str, ...], output: str | None, force: bool, **values: Any) -> None:
     """Write MODEL, or the combination of several, as a pyhf workspace.
 
     A model that pyhf would understand differently is refused. An output file ending in .root gets
     the histograms instead, such as those filled from ntuples.
     """
     options = declared.given(values)
-    workspace = hepinfer.export(declared.source(models), output, **options)
+    workspace = hepinfer.export(declared.source(models), output, force=force, **options)
     if output is None:
         click.echo(json.dumps(workspace, indent=1))
 

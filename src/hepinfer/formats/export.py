@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import gzip
 import json
 import math
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from hepinfer.errors import InputError
-from hepinfer.files import atomic
+from hepinfer.files import atomic, check_writable, has_content, read_text
 from hepinfer.formats import pyhf
 from hepinfer.formats.loading import Source, load
 from hepinfer.model.model import Model
@@ -30,17 +31,32 @@ from hepinfer.model.specification import (
 )
 
 _Names = tuple[str | None, ...]
+_MEASUREMENT = "measurement"
 
 
 def export(
-    model: Source, path: str | os.PathLike[str] | None = None, /, **options: Any
+    model: Source,
+    path: str | os.PathLike[str] | None = None,
+    /,
+    *,
+    force: bool = False,
+    **options: Any,
 ) -> dict[str, Any]:
     """The pyhf workspace of a model, also written to ``path`` (``.json`` or ``.json.gz``).
 
     A model that pyhf would understand differently is refused. JSON has no infinity, so an open
     bound becomes 10 standard deviations for a constrained parameter and a wide one otherwise.
-    A ``path`` ending in ``.root`` gets the model's histograms instead, and nothing is returned.
-    ``options`` are those of `hepinfer.load`.
+
+    Parameters
+    ----------
+    model
+        A model, or anything that `hepinfer.load` reads.
+    path
+        If it ends in ``.root``, the model's histograms are added to it, and nothing is returned.
+    force
+        Whether to replace a file that is not an earlier export. An input is never replaced.
+    **options
+        Those of `hepinfer.load`.
     """
     if path is not None and not os.fspath(path).endswith((".json", ".json.gz", ".root")):
         raise InputError(f"{path}: end the name in .json, .json.gz or, for histograms, .root.")
@@ -54,14 +70,37 @@ def export(
 
         write_templates(loaded.spec, path)
         return {}
+    if path is not None:
+        check_writable(path)
+        if has_content(path) and not (force or _is_export(Path(path))):
+            raise InputError(
+                f"{path}: exists, and is no earlier export. Choose another name, or add --force."
+            )
     writer = _Writer(loaded)
     workspace = writer.workspace()
     writer.verify(workspace)
     if path is not None:
-        content = json.dumps(workspace, indent=1).encode()
+        content = _text(workspace).encode()
         with atomic(path) as temporary:
             temporary.write_bytes(gzip.compress(content) if temporary.suffix == ".gz" else content)
     return workspace
+
+
+def _text(workspace: dict[str, Any]) -> str:
+    return json.dumps(workspace, indent=1)
+
+
+def _is_export(path: Path) -> bool:
+    """Whether a file has the exact layout of an export. pyhf's schema has no room for a mark."""
+    with contextlib.suppress(InputError, ValueError, LookupError, TypeError, RecursionError):
+        text = read_text(path)
+        workspace = json.loads(text)
+        return (
+            list(workspace) == ["version", "channels", "observations", "measurements"]
+            and [item["name"] for item in workspace["measurements"]] == [_MEASUREMENT]
+            and text.splitlines() == _text(workspace).splitlines()
+        )
+    return False
 
 
 def _refusal(what: str) -> InputError:
@@ -98,7 +137,7 @@ class _Writer:
             "version": "1.0.0",
             "channels": channels,
             "observations": [{"name": c.name, "data": c.observed.tolist()} for c in spec.channels],
-            "measurements": [{"name": "measurement", "config": config}],
+            "measurements": [{"name": _MEASUREMENT, "config": config}],
         }
 
     def _sample(self, channel: Channel, sample: Sample) -> dict[str, Any]:

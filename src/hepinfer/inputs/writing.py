@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,35 +13,71 @@ from typing import Any
 import numpy as np
 
 from hepinfer.errors import InputError
-from hepinfer.files import atomic
+from hepinfer.files import atomic, check_writable, has_content
 from hepinfer.inputs.histogram import Histogram
+from hepinfer.inputs.key_order import put_newest_first
 from hepinfer.inputs.locations import reading
 from hepinfer.inputs.rootfile import RootFile, kind_of
+from hepinfer.locks import locked
 from hepinfer.model.specification import Specification, Variation
+
+# Hundreds of batch jobs may queue for one file, and each copies it.
+WAIT_SECONDS = 600.0
 
 
 def write_histograms(path: str | os.PathLike[str], histograms: Mapping[str, Histogram]) -> None:
-    """Add TH1D to a ROOT file, atomically. What it held stays, if only as an older cycle."""
-    import uproot
+    """Add TH1D to a ROOT file, atomically. What it held stays, if only as an older cycle.
 
+    Writers of one file take turns, so that each adds to what the last one left.
+    """
+    check_destination(path, histograms)
     target = Path(path)
-    if target.suffix.lower() != ".root":
-        raise InputError(f"{target}: histograms are written as ROOT files. End the name in .root.")
-    for name in histograms:
+    real = Path(os.path.realpath(target))
+    lock = real.with_name(f".{real.name[:64]}.lock")
+    with locked(lock, target, patience=WAIT_SECONDS), atomic(target) as temporary:
+        before = _status(target)
+        if has_content(target):
+            _check_free(target, histograms)
+            shutil.copy(target, temporary)
+        _add(temporary, histograms, target)
+        if _status(target) != before:
+            raise InputError(
+                f"{target}: another program is writing to it. Run again once that has finished."
+            )
+
+
+def check_destination(path: str | os.PathLike[str], names: Iterable[str]) -> None:
+    """Refuse a file or names that `write_histograms` could not use, before any are filled."""
+    if Path(path).suffix.lower() != ".root":
+        raise InputError(f"{path}: histograms are written as ROOT files. End the name in .root.")
+    for name in names:
         if not re.fullmatch(r"[^/;:]+(/[^/;:]+)*", name):
             raise InputError(f"{name!r} cannot name a histogram. Use a name such as region/sample.")
-    exists = target.exists()
+    check_writable(path)
+
+
+def _add(copy: Path, histograms: Mapping[str, Histogram], original: Path) -> None:
+    import uproot
+
+    exists = copy.exists()
+    with copy.open("r+b" if exists else "w+b") as stream:
+        with reading(str(original)):
+            file = (uproot.update if exists else uproot.recreate)(stream)
+        with file:
+            for name, histogram in histograms.items():
+                file[name] = _th1(histogram)
     if exists:
-        _check_free(target, histograms)
-    with atomic(target) as temporary:
-        if exists:
-            shutil.copy(target, temporary)
-        with temporary.open("r+b" if exists else "w+b") as stream:
-            with reading(str(target)):
-                file = (uproot.update if exists else uproot.recreate)(stream)
-            with file:
-                for name, histogram in histograms.items():
-                    file[name] = _th1(histogram)
+        with reading(str(original)):
+            put_newest_first(copy)
+
+
+def _status(path: Path) -> tuple[int, ...] | None:
+    """What any change to a file alters. It is opened, since NFS answers `stat` from a cache."""
+    if not path.is_file():
+        return None
+    with path.open("rb") as stream:
+        status = os.fstat(stream.fileno())
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def write_templates(spec: Specification, path: str | os.PathLike[str]) -> None:

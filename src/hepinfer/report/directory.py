@@ -13,25 +13,34 @@ from pathlib import Path
 
 from hepinfer.errors import InputError
 from hepinfer.files import atomic, read_text, write_text
+from hepinfer.locks import locked
 
 MANIFEST, RESULTS = ".hepinfer-files.json", "results.json"
+_LOCK = ".hepinfer.lock"
 _VERSION = 1
 # The manifest is a file that anyone can edit, so it can only name what a run can write.
 _WRITABLE = re.compile(r"results\.json|report\.html|(plots|tables|hepdata)/\w[\w.-]*")
 
 
-class Directory:
+class Directory(contextlib.ExitStack):
     """Writes a run's files, and lists them with their checksums in a hidden manifest.
 
     Only a listed file that nobody has changed is ever deleted. Any other file that is in the way
-    is renamed, and `notes` says so.
+    is renamed, and `notes` says so. It is a context manager, and until it exits, any other run
+    into the same place is refused: one of the two would lose its results.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
+        super().__init__()
         self.path = Path(path)
         self.notes: list[str] = []
-        self._written = self._read_manifest()
-        self._write_manifest()  # a place that cannot be written fails before the work
+        if os.path.isfile(self.path):  # noqa: PTH113
+            raise InputError(f"{self.path} is a file. Give a directory for the results.")
+        with contextlib.ExitStack() as opening:
+            opening.enter_context(locked(self.path / _LOCK, self.path, patience=0))
+            self._written = self._read_manifest()
+            self._write_manifest()  # a place that cannot be written fails before the work
+            self.push(opening.pop_all())
 
     def begin(self, results: str) -> None:
         """Write ``results.json``, and only then remove the rest of an earlier run."""
@@ -87,8 +96,6 @@ class Directory:
         )
 
     def _write_manifest(self) -> None:
-        if os.path.isfile(self.path):  # noqa: PTH113
-            raise InputError(f"{self.path} is a file. Give a directory for the results.")
         stored = {"format_version": _VERSION, "files": self._written}
         write_text(self.path / MANIFEST, json.dumps(stored, indent=1))
 

@@ -55,9 +55,9 @@ def write_report(result: Result, output: str | os.PathLike[str]) -> None:
     if not isinstance(run, Run):
         results = {result.kind: result}
         run = Run(title=result.kind, results=results, seed=result.seed, versions=result.versions)
-    directory = Directory(output)
-    directory.begin(run.to_json())
-    directory.write(report_files(run, Painter()))
+    with Directory(output) as directory:
+        directory.begin(run.to_json())
+        directory.write(report_files(run, Painter()))
 
 
 def report_files(run: Run, painter: Painter, inputs: Sequence[str] = ()) -> dict[str, str | bytes]:

@@ -77,11 +77,12 @@ def run(
     drawn = report and output is not None
     # With one core, or with the plots' code already loaded, another process would gain little.
     spare = (parsed.workers or cores()) > 1 and "hepinfer.report.plots" not in sys.modules
-    with contextlib.closing(Painter(ahead=drawn and spare)) as painter:
+    with contextlib.ExitStack() as stack:
+        painter = stack.enter_context(contextlib.closing(Painter(ahead=drawn and spare)))
         model = load(model, workers=parsed.workers, **reading)
         shared = {key: getattr(parsed, key) for key in options if key not in (*reading, "prior")}
         items = agenda(model, _listed(model, questions), shared, parsed.prior)
-        directory = None if output is None else Directory(output)
+        directory = None if output is None else stack.enter_context(Directory(output))
         found = replace(
             _answer(model, items, progress, painter),
             seed=parsed.seed,

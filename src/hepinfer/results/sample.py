@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
+import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from hepinfer.errors import InputError
-from hepinfer.files import atomic
+from hepinfer.files import atomic, check_writable, has_content
 from hepinfer.results.base import Result
 from hepinfer.results.curve import Density
 from hepinfer.results.table import Table, show, with_error
@@ -18,10 +20,30 @@ _IN_MEMORY = {"stored": False}
 
 
 def draws_format(path: str | os.PathLike[str]) -> str:
-    """The suffix of a file for draws, which must name a known format."""
+    """The suffix of a file for draws, which must name a known format and be ours to replace."""
     if (suffix := Path(path).suffix) not in (".nc", ".npz"):
         raise InputError(f"{path}: draws are written as .nc or .npz. Use one of those.")
+    check_writable(path)
+    if has_content(path) and not _holds_draws(path, suffix):
+        raise InputError(f"{path}: exists, and holds no earlier draws. Choose another name.")
     return suffix
+
+
+def _holds_draws(path: str | os.PathLike[str], suffix: str) -> bool:
+    with contextlib.suppress(OSError, KeyError, zipfile.BadZipFile):
+        if suffix == ".npz":
+            with zipfile.ZipFile(path) as archive:
+                return set(archive.namelist()) == {"draws.npy", "names.npy", "format_version.npy"}
+        import h5py
+
+        with h5py.File(path, "r", locking=False) as file:
+            return file["posterior"].attrs["inference_library"] in ("hepinfer", b"hepinfer")
+    return False
+
+
+def _variable_name(name: str) -> str:
+    """A parameter's name in NetCDF and ArviZ, where a slash starts a group and two are taken."""
+    return f"{name}_" if name in ("chain", "draw") else name.replace("/", "∕")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,10 +114,21 @@ class Sample(Result):
 
     @property
     def posterior(self) -> dict[str, Any]:
-        """Each parameter's draws, shape (chains, length), as ``arviz.from_dict`` takes them."""
+        """Each parameter's draws, shape (chains, length), as NumPy arrays. See also `to_arviz`."""
         if self.draws is None:
             raise InputError("A result read from JSON holds no draws. Save them with --output.")
         return {name: self.draws[:, :, i] for i, name in enumerate(self.names)}
+
+    def to_arviz(self) -> Any:
+        """The draws for the installed ArviZ: a ``DataTree``, or before 1.0 ``InferenceData``."""
+        try:
+            import arviz
+        except ImportError:
+            raise InputError("to_arviz needs ArviZ. Install the package arviz.") from None
+        posterior = {_variable_name(name): draws for name, draws in self.posterior.items()}
+        if arviz.__version__.startswith("0."):
+            return arviz.from_dict(posterior=posterior)
+        return arviz.from_dict({"posterior": posterior})
 
     def save_draws(self, path: str | os.PathLike[str]) -> None:
         """Write the draws as NetCDF (``.nc``, for ``arviz.from_netcdf``) or NumPy's ``.npz``."""
@@ -115,9 +148,7 @@ class Sample(Result):
                 for axis, size in (("chain", self.chains), ("draw", self.length)):
                     group.create_variable(axis, (axis,), data=np.arange(size))
                 for name, draws in posterior.items():
-                    # A slash would start a group, and the two axes' names are taken.
-                    name = name.replace("/", "∕") + "_" * (name in ("chain", "draw"))
-                    group.create_variable(name, ("chain", "draw"), data=draws)
+                    group.create_variable(_variable_name(name), ("chain", "draw"), data=draws)
 
     def summary(self) -> str:
         worst = max(found.rhat for found in self.parameters.values())
