@@ -70,7 +70,7 @@ def _stamp(function: Callable[..., Any]) -> int:
     return stamp
 
 
-def _ours(value: object) -> bool:
+def _ours(value: Any) -> bool:
     is_function = is_jitted(value) or isinstance(value, types.FunctionType)
     return is_function and hasattr(value, _STAMP)
 

@@ -85,7 +85,7 @@ def test_a_failed_write_after_an_upgrade_leaves_no_old_code_in_use(compiles):
 @pytest.mark.parametrize(
     "change",
     [
-        "from numba.core import caching, cpu\n"
+        "from numba.core import caching, ccallback, cpu\n"
         "del caching.FunctionCache, cpu.CPUTargetOptions.__mro__[1]._nrt\n",
         "from numba.core import caching, compiler\n"
         "del caching.Cache._load_overload, caching.Cache._save_overload\n"
