@@ -88,10 +88,7 @@ QUESTIONS = {
 _IN_PYTHON = ("own likelihood", "combination")
 REFUSED = {
     **{(kind, "search"): "no mass to search over" for kind in MODELS if "mass" not in kind},
-    **{
-        ("floating mass", q): "'peak' floats"
-        for q in ("limit", "significance", "coverage", "compare")
-    },
+    **{("floating mass", q): "'peak' floats" for q in ("limit", "significance", "compare")},
     **{(kind, "predict"): "not made of counts" for kind in ("unbinned", *_IN_PYTHON)},
     **{(kind, "yields"): "no channel of counts" for kind in ("regression", "own likelihood")},
     ("counting", "gof"): "nothing is left to test",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -14,6 +13,7 @@ from hepinfer.formats.datacard.effects import Effects, check_sizes, effect
 from hepinfer.model.specification import Factor
 
 _MOST_OPERATORS = 5  # a pattern with more could backtrack for hours
+_AMBIGUOUS_SET = re.compile(r"\[\[|\[[^]]*(--|&&|~~|\|\|)")
 
 
 def is_freeze(line: Line) -> bool:
@@ -178,8 +178,9 @@ def _matching(line: Line, pattern: str, names: Collection[str]) -> set[str]:
     if len(re.findall(r"[*+?{(]", pattern)) > _MOST_OPERATORS or re.search(r"\)[*+{]", pattern):
         raise line.error(f"the pattern {pattern[:40]!r} is too intricate. Use several lines.")
     try:
-        with warnings.catch_warnings(action="error"):
-            expression = re.compile(pattern)
-    except (re.error, Warning, OverflowError):
+        if _AMBIGUOUS_SET.search(pattern):
+            raise re.error("a set whose meaning Python has reserved")
+        expression = re.compile(pattern)
+    except (re.error, OverflowError):
         raise line.error(f"{pattern[:40]!r} is no regular expression. Write .* for any.") from None
     return {name for name in names if name == pattern or expression.fullmatch(name)}
