@@ -8,6 +8,7 @@ import pytest
 from hepinfer.errors import InputError
 from hepinfer.inputs.columns import read_columns
 from hepinfer.inputs.ntuple import Ntuple
+from hepinfer.inputs.tables import delimited
 from support import REAL
 
 CLEAN = "m,n,kind\n1234.5,1,mu\n-0.25,2,el\n"
@@ -98,3 +99,81 @@ def test_the_four_lepton_tables():
     )
     found = read_columns(Ntuple.of(REAL / "tables" / "*.csv"), ["M"]).values["M"]
     assert found.tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("kind,m\nee,1\n#mu#mu,2\n#mu#mu,3\ne#mu,4\n", [1, 2, 3, 4]),
+        ("kind m\n#mu#mu 1\n# a 5\n#tau#tau 2\n", [1, 2]),
+        ("#kind,m\n#mu#mu,1\nee,2\n", [1, 2]),
+        ("ratio,m\n0.5,1\n#DIV/0!,2\n#N/A,3\n#WERT!,4\n", [1, 2, 3, 4]),
+        ('kind,m\nee,1\n"#ee",2\n', [1, 2]),
+        ("#,m\n1,5\n2,6\n", [5, 6]),
+        ("id,m\n#1,5\n#2,6\n", [5, 6]),
+        ("kind,m\nee,1\n#checked, and fine\n#checked,\n####\nmm,2\n", [1, 2]),
+        ('note,m\n"two\n#lines",1\nx,2\n', [1, 2]),
+        (
+            "#class tools::wcsv::ntuple\n#title B4\n#column int n\n#column double m\n1,5\n2,6\n",
+            [5, 6],
+        ),
+    ],
+)
+def test_entries_that_begin_with_a_hash_are_kept(tmp_path, content, expected):
+    assert read(tmp_path, content, ["m"]) == {"m": expected}
+
+
+@pytest.mark.parametrize("row", ["#3,4", "# 3,4"])
+def test_an_entry_that_is_commented_out_is_noted(tmp_path, row):
+    (tmp_path / "t.csv").write_text(f"n,m\n1,2\n{row}\n")
+    columns = read_columns(Ntuple.of(tmp_path / "t.csv"), ["m"])
+    assert columns.values["m"].tolist() == [2]
+    assert "line 3 is commented out" in columns.notes[0]
+
+
+@pytest.mark.parametrize("header", ["n,kind,m", "# n,kind,m", "N, Kind, M", "\ufeffn,kind,m"])
+def test_a_second_header_gives_the_order_of_the_rows_below(tmp_path, header):
+    assert read(tmp_path, f"m,n,kind\n1234.5,1,mu\n{header}\n2,el,-0.25\n") == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("m\n1\n#DIV/0!\n2\n", "line 3: '#DIV/0!' in the column 'm' is not a number"),
+        ("kind,m\nee,1\n#mu#mu,2\n#mu#mu,\n", "line 4: the value of 'm' is missing"),
+        ("kind,m\nee,1\n#mu#mu,2\n#mu#mu,2,5\n", "line 4: has 3 cells"),
+        ("kind,m\nee,1\n#ee,2\n", "line 3: '#ee' may start an entry or comment one out"),
+        ("# m n a\n1 2 3\n# n m b\n2 1 3\n", "line 3: is a second header"),
+        ("# m n a\n1 2 3\n# b m n\n2 1 3\n", "line 3: is a second header"),
+    ],
+)
+def test_doubtful_rows_with_a_hash_are_refused(tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, content, ["m"])
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", " "])
+@pytest.mark.parametrize("seed", range(5))
+def test_plain_and_untidy_blocks_give_what_was_written(tmp_path, monkeypatch, separator, seed):
+    rng = np.random.default_rng(seed)
+    monkeypatch.setattr(delimited, "BLOCK_LENGTH", int(rng.integers(1, 200)))
+    names = ["m", "n", "kind"]
+    lines = [separator.join(names)]
+    written = {name: [] for name in names}
+    for n in range(300):
+        if n > 10 and rng.random() < 0.1:
+            names = rng.permutation(names).tolist() if rng.random() < 0.5 else names
+            lines += [rng.choice(["", "# remark", '# 5" wide']), separator.join(names)]
+        kind = rng.choice(["mu", "#tau", "two\nlines"], p=[0.9, 0.05, 0.05])
+        row = {"m": rng.normal(), "n": n, "kind": str(kind)}
+        cells = {"m": repr(row["m"]), "n": str(n), "kind": f'"{kind}"' if "\n" in kind else kind}
+        if separator == ";":
+            cells["m"] = cells["m"].replace(".", ",")
+        lines.append(separator.join(cells[name] for name in names))
+        for name in names:
+            written[name].append(row[name])
+    content = "\n".join(lines) + "\n"
+    assert read(tmp_path, content) == written
+    last_line = content.count("\n") + 1
+    with pytest.raises(InputError, match=f"line {last_line}: has 2 cells"):
+        read(tmp_path, f"{content}1{separator}2\n")

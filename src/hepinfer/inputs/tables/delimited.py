@@ -1,71 +1,80 @@
-"""Tables saved as text, with commas, semicolons, tabs, bars or spaces between the cells."""
+"""Tables saved as text, with commas, semicolons, tabs, bars or spaces between the cells.
+
+pyarrow reads the text in blocks. A block with anything but plain rows is first tidied row by row.
+"""
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import csv
 import functools
 import io
 import itertools
-import math
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
+import pyarrow
+import pyarrow.compute
+import pyarrow.csv
 
 from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.inputs.locations import reading
 from hepinfer.inputs.tables.base import Chunk, Column, Leaf, Table
+from hepinfer.inputs.tables.cells import decimal_signs, is_missing, number
+from hepinfer.inputs.tables.layout import Layout, Row, is_text, width
 
-# The layout, the decimal sign and which columns hold text are judged from this many lines.
+# The layout and which columns hold text are judged from this many lines.
 SAMPLE_LINES = 1000
+DECIMAL_SIGN_ROWS = 100
 MAX_LINE_LENGTH = 2**20
-CHUNK_CELLS = 2**17
+# No more than the limit on lines, so that only a block's last line can pass that.
+BLOCK_LENGTH = MAX_LINE_LENGTH
 
-_WORDS = {
-    **dict.fromkeys(("", "na", "n/a", "#n/a", "<na>", "nan", "null"), math.nan),
-    "true": 1.0,
-    "false": 0.0,
-    **dict.fromkeys(("inf", "+inf", "infinity"), math.inf),
-    **dict.fromkeys(("-inf", "-infinity"), -math.inf),
-}
-_GROUPING = {".": r"[,'’\s]", ",": r"[.'’\s]"}
-_NUMBER = {
-    sign: re.compile(
-        rf"[-+−]?(?=[{sign}]?\d)(\d*|[1-9]\d{{0,2}}({group}\d{{3}})+)([{sign}]\d*)?([eE][-+]?\d+)?"
-    )
-    for sign, group in _GROUPING.items()
-}
 _TOTAL = re.compile(r"\s*(grand )?(totals?|sum|mean|average):?\s*", re.IGNORECASE)
 
-Row = tuple[int, list[str]]
+
+class _Block(NamedTuple):
+    """Successive entries: the text of the wanted columns, each entry's line, and the last row."""
+
+    columns: list[Any]
+    lines: Sequence[int]
+    last: list[str]
 
 
 class DelimitedTable(Table):
     """A header row of names, perhaps under a title, and then one row for each entry.
 
-    Blank rows, comments after ``#`` and repeats of the header are passed over.
+    Blank rows and comments are passed over. A second header gives the order of the columns below.
     """
 
     def __init__(self, stream: IO[bytes], name: str) -> None:
         self.name = name
         self._text = io.TextIOWrapper(stream, encoding="utf-8-sig")
-        lines = list(itertools.islice(self._lines(), SAMPLE_LINES))
-        self._separator = _separator(lines)
-        self._header_line, self._header = self._find_header(list(self._split(lines)))
-        self._names = [name.strip() for name in self._header]
-        self._sample = [row for _, row in itertools.islice(self._rows(), SAMPLE_LINES)]
-        cells = {cell.strip() for row in self._sample[:100] for cell in row}
+        self._layout = Layout(list(itertools.islice(self._lines(), SAMPLE_LINES)), name)
+        self._names = self._layout.names
+        self._order = list(range(len(self._names)))
+        self._skipped: set[int] = set()
+        self._rewind()
+        rows = self._entries(self._layout.split(self._lines(), self._layout.header_line))
+        self._sample = [row.cells for row in itertools.islice(rows, SAMPLE_LINES)]
+        cells = {cell.strip() for row in self._sample[:DECIMAL_SIGN_ROWS] for cell in row}
         # 1,234 reads either way, so only a cell such as 1,5 or 1.5 settles the decimal sign.
-        settled = (sign for sign in ".," if any(_signs(cell) == {sign} for cell in cells))
+        settled = (sign for sign in ".," if any(decimal_signs(cell) == {sign} for cell in cells))
         self._decimal = next(settled, None)
 
     @functools.cached_property
     def entries(self) -> int:
-        return sum(1 for _ in self._rows())
+        return sum(len(block.lines) for block in self._blocks([0]))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        if not self._skipped:
+            return ()
+        more = f" and {len(self._skipped) - 1} more" if len(self._skipped) > 1 else ""
+        return (f"{self.name}: the entry on line {min(self._skipped)}{more} is commented out.",)
 
     def progress(self, chunk: Chunk) -> float:
         return 0.0  # Counting the rows would take a pass of its own.
@@ -80,151 +89,207 @@ class DelimitedTable(Table):
             raise InputError(f"{self.name}: has {len(matches)} columns named {name!r}. Rename one.")
         if not matches:
             return None
-        cells = [row[self._names.index(matches[0])].strip() for row in self._sample]
-        given = [cell for cell in cells if not _is_missing(cell)]
-        return Leaf(matches[0], text=2 * sum(map(_is_number, given)) < len(given))
+        position = self._names.index(matches[0])
+        return Leaf(matches[0], text=is_text(row[position] for row in self._sample))
 
     def chunks(self, leaves: Collection[Leaf]) -> Iterator[Callable[[], Chunk]]:
-        start, rows, size = 0, self._rows(), max(1024, CHUNK_CELLS // len(self._header))
-        while batch := list(itertools.islice(rows, size)):
-            columns = {leaf: Column(self._values(leaf, batch)) for leaf in leaves}
-            yield functools.partial(Chunk, start, len(batch), columns, [n for n, _ in batch])
-            start += len(batch)
+        start = 0
+        for block in self._blocks([self._names.index(leaf.field) for leaf in leaves] or [0]):
+            columns = {
+                leaf: Column(self._values(leaf, cells, block.lines))
+                for leaf, cells in zip(leaves, block.columns, strict=False)
+            }
+            yield functools.partial(Chunk, start, len(block.lines), columns, block.lines)
+            start += len(block.lines)
 
-    def _lines(self) -> Iterator[str]:
+    def _read(self, length: int = 0) -> str:
+        """The next ``length`` characters, and on to the end of a line."""
         with reading(self.name):
-            self._text.seek(0)
             try:
-                while line := self._text.readline(MAX_LINE_LENGTH):
-                    if len(line) == MAX_LINE_LENGTH:
-                        raise ValueError(f"a line passes the limit of {len(line):,} characters")
-                    if "\0" in line:  # UTF-16 without its mark decodes as UTF-8
-                        raise UnicodeError
-                    yield line
+                start = self._text.read(length)
+                end = self._text.readline(MAX_LINE_LENGTH)
+                if len(end) == MAX_LINE_LENGTH:
+                    raise ValueError(f"a line passes the limit of {len(end):,} characters")
+                if "\0" in start or "\0" in end:  # UTF-16 without its mark decodes as UTF-8
+                    raise UnicodeError
             except UnicodeError:
                 raise InputError(f"{self.name}: is not UTF-8 text. Save it as UTF-8.") from None
+        return start + end
 
-    def _split(self, lines: Iterable[str], strict: bool = False) -> Iterator[Row]:
-        reader, last = _reader(lines, self._separator, strict), 0
-        try:
-            for row in reader:
-                if any(map(str.strip, row)):
-                    yield last + 1, row
-                last = reader.line_num
-        except csv.Error as error:
-            raise InputError(f"{self.name}, line {last + 1}: {error}. Check its quotes.") from None
+    def _lines(self) -> Iterator[str]:
+        return iter(self._read, "")
 
-    def _find_header(self, rows: list[Row]) -> Row:
-        """The first row as wide as the data, or failing that a comment just above it."""
-        if not rows:
-            raise InputError(f"{self.name}: is empty. Write it again.")
-        width = _usual([_width(row) for _, row in rows if not _is_comment(row)])
-        above: Row = (0, [])
-        numeric = [_is_number(row[0].strip()) for _, row in rows]
-        if width == 1 and 2 * sum(numeric) >= len(rows) and not numeric[0]:
-            rows = rows[numeric.index(True) - 1 :]  # A title is as wide as a lone column's name.
-        for line, row in rows:
-            filled = [cell.strip() for cell in row if cell.strip()]
-            # A data frame's index has no name, so one cell may be blank.
-            if not _is_comment(row) and _width(row) >= width and len(filled) >= width - 1:
-                if any(map(_is_number, filled)) and _width(above[1]) == width:
-                    return above
-                if not all(map(_is_number, filled)):
-                    return line, row[: _width(row)]
-                break
-            if _is_comment(row):
-                first = row[0].lstrip("# ")
-                above = line, [first, *row[1:]] if first else row[1:]
-        raise InputError(
-            f"{self.name}: has no header as wide as its data. Put a row above the data with a "
-            f"name for each of the {width} cells between {self._separator!r}."
-        )
+    def _rewind(self) -> None:
+        """Go to the line below the header."""
+        with reading(self.name):
+            self._text.seek(0)
+        for _ in range(self._layout.header_line):
+            self._read()
+        self._order.sort()
 
-    def _rows(self) -> Iterator[Row]:
-        header, width, last = self._header, len(self._header), None
-        for line, row in self._split(self._lines(), strict=True):
-            if line <= self._header_line or _is_comment(row) or row[:width] == header:
-                continue
-            if len(row) != width and (len(row) < width or _width(row) > width):
-                raise InputError(
-                    f"{self.name}, line {line}: has {len(row)} cells, but the header on line "
-                    f"{self._header_line} has {width}. Complete or remove the row, and quote any "
-                    "cell that holds the separator."
-                )
-            last = line, row
-            yield last
-        if last and _TOTAL.fullmatch(first := next(filter(str.strip, last[1]))):
+    def _blocks(self, wanted: Sequence[int]) -> Iterator[_Block]:
+        """Each block once the next is read, so that a final summary is refused as such."""
+        last = None
+        for block in self._read_blocks(wanted):
+            if last:
+                yield last
+            last = block
+        if last is None:
+            return
+        first = next(filter(str.strip, last.last))
+        if _TOTAL.fullmatch(first):
             raise InputError(
-                f"{self.name}, line {last[0]}: {first!r} starts a summary. Remove the row."
+                f"{self.name}, line {last.lines[-1]}: {first!r} starts a summary. Remove the row."
             )
+        yield last
 
-    def _values(self, leaf: Leaf, batch: Sequence[Row]) -> Array:
-        position = self._names.index(leaf.field)
-        cells = [row[position] for _, row in batch]
-        if leaf.text:
-            return np.array(["" if _is_missing(cell) else cell.strip() for cell in cells])
-        if self._decimal != ",":
-            with contextlib.suppress(ValueError):
-                return np.array(cells, dtype=float)
-        return np.array([self._number(row[position], line, leaf.field) for line, row in batch])
+    def _read_blocks(self, wanted: Sequence[int]) -> Iterator[_Block]:
+        self._rewind()
+        before = self._layout.header_line
+        while text := self._read(BLOCK_LENGTH):
+            end = before + text.count("\n") + (not text.endswith("\n"))
+            block = self._plain_block(text, before, wanted)
+            if block is None:
+                # A quoted cell may run on past the end of the block.
+                lines = itertools.chain(io.StringIO(text), self._lines())
+                rows = list(_until(self._layout.split(lines, before), end))
+                end = rows[-1].last_line
+                block = self._tidied_block(rows, wanted)
+            if block is not None:
+                yield block
+            before = end
 
-    def _number(self, cell: str, line: int, name: str) -> float:
-        cell, decimal = cell.strip(), self._decimal or "."
-        if cell.lower() in _WORDS:
-            return _WORDS[cell.lower()]
-        if not _NUMBER[decimal].fullmatch(cell):
-            problem = "is not a number" + " like the others" * bool(_signs(cell))
-        elif self._decimal is None and "," in cell:
-            problem = "may hold a decimal comma or a thousands separator"
-        else:
-            return float(re.sub(_GROUPING[decimal], "", cell).replace(",", ".").replace("−", "-"))
-        raise InputError(
-            f"{self.name}, line {line}: {cell[:40]!r} in the column {name!r} {problem}. "
-            "Write it as in 1234.5, or leave the cell empty if it is unknown."
+    @functools.cached_property
+    def _irregular_line(self) -> re.Pattern[str]:
+        """Finds the start of a line that may be a comment, a blank row or a header."""
+        separator = re.escape(self._layout.separator)
+        names = "|".join(map(re.escape, self._names))
+        padding = '[ "\ufeff]*'
+        return re.compile(
+            rf'\n{padding}(?:#|[{separator} \t"]*\n|(?i:{names}){padding}[{separator}\n])'
         )
 
+    def _plain_block(self, text: str, before: int, wanted: Sequence[int]) -> _Block | None:
+        """The entries of a text that has one on each line, or else None."""
+        separator = self._layout.separator
+        text = text.rstrip("\n") + "\n"
+        quotes = text.count('"')
+        if quotes and (quotes % 2 or separator == " " or ' "' in text):
+            return None
+        if separator == " " and any(gap in "\n" + text for gap in ("  ", "\t", "\n ", " \n")):
+            text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
+        if self._layout.ends_in_separator:
+            text = text.replace(separator + "\n", "\n")
+        if self._irregular_line.search("\n" + text):
+            return None
+        try:
+            columns = _parse(text, separator, len(self._names), [self._order[i] for i in wanted])
+        except pyarrow.ArrowInvalid:
+            return None
+        count = text.count("\n")
+        if len(columns[0]) != count:
+            return None
+        (last,) = self._layout.split([text[text.rfind("\n", 0, -1) + 1 :]], strict=False)
+        if not width(last.cells):
+            return None
+        return _Block(columns, range(before + 1, before + 1 + count), last.cells)
 
-def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
-    if separator == " ":
-        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    # A stray quote in a comment must not swallow the rows below.
-    plain = (line.replace('"', "") if line[0] == "#" else line for line in lines)
-    return csv.reader(plain, delimiter=separator, skipinitialspace=True, strict=strict)
+    def _tidied_block(self, rows: Iterable[Row], wanted: Sequence[int]) -> _Block | None:
+        entries = list(self._entries(rows))
+        if not entries:
+            return None
+        text = io.StringIO()
+        writer = csv.writer(text, quoting=csv.QUOTE_ALL)
+        writer.writerows([row.cells[i] for i in wanted] for row in entries)
+        columns = _parse(text.getvalue(), ",", len(wanted), range(len(wanted)))
+        return _Block(columns, [row.line for row in entries], entries[-1].cells)
+
+    def _entries(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """The rows that are entries, with their cells in the order of the first header."""
+        columns = len(self._names)
+        for row in rows:
+            if not width(row.cells):
+                continue
+            if order := self._layout.order(row):
+                self._order = order
+                continue
+            cells = row.cells
+            fits = len(cells) >= columns >= width(cells)
+            if fits and self._order != sorted(self._order):
+                cells = [cells[place] for place in self._order]
+            if self._layout.is_comment(row, self._order):
+                if columns > 1 and self._layout.fits(row.cells, self._order):
+                    self._skipped.add(row.line)
+            elif fits:
+                yield row if cells is row.cells else row._replace(cells=cells)
+            else:
+                raise InputError(
+                    f"{self.name}, line {row.line}: has {len(cells)} cells, but the header on line "
+                    f"{self._layout.header_line} has {columns}. Complete or remove the row, and "
+                    "quote any cell that holds the separator."
+                )
+
+    def _values(self, leaf: Leaf, cells: Any, lines: Sequence[int]) -> Array:
+        cells = pyarrow.compute.utf8_trim_whitespace(cells)
+        if not leaf.text:
+            with contextlib.suppress(pyarrow.ArrowInvalid):
+                return _numbers(cells, self._decimal)
+        # Words and numbers in other notations are looked at once each.
+        coded = pyarrow.compute.dictionary_encode(cells)
+        codes: Array = np.from_dlpack(coded.indices)
+        distinct = coded.dictionary.to_pylist()
+        if leaf.text:
+            return np.array(["" if is_missing(cell) else cell for cell in distinct])[codes]
+        values = np.empty(len(distinct))
+        for code, cell in enumerate(distinct):
+            try:
+                values[code] = number(cell, self._decimal)
+            except ValueError as problem:
+                raise InputError(
+                    f"{self.name}, line {lines[int(np.argmax(codes == code))]}: {cell[:40]!r} in "
+                    f"the column {leaf.field!r} {problem}. Write it as in 1234.5, or leave the "
+                    "cell empty if it is unknown."
+                ) from None
+        return values[codes]
 
 
-def _separator(lines: list[str]) -> str:
-    # Commas and spaces come last, since they also stand inside numbers and labels.
-    lines = [line for line in lines if line.strip() and line[0] != "#"]
-    for separator in "\t;|, ":
-        with contextlib.suppress(csv.Error):
-            widths = [len(row) for row in _reader(lines, separator)]
-            if _usual(widths) > 1 and (separator != " " or widths[-1] > 1):
-                return separator
-    return ","
+def _until(rows: Iterable[Row], last_line: int) -> Iterator[Row]:
+    for row in rows:
+        yield row
+        if row.last_line >= last_line:
+            return
 
 
-def _usual(widths: list[int]) -> int:
-    counts = collections.Counter(widths)
-    return max(counts, key=lambda width: (counts[width], width), default=0)
+def _parse(text: str, separator: str, columns: int, wanted: Iterable[int]) -> list[Any]:
+    """The cells of some columns of a text with no header, as Arrow's strings."""
+    content = text.encode()
+    names = [str(place) for place in wanted]
+    table = pyarrow.csv.read_csv(
+        pyarrow.BufferReader(content),
+        pyarrow.csv.ReadOptions(
+            column_names=[str(place) for place in range(columns)],
+            block_size=len(content) + 1,
+            use_threads=False,
+        ),
+        pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+        pyarrow.csv.ConvertOptions(
+            include_columns=names,
+            column_types=dict.fromkeys(names, pyarrow.string()),
+            check_utf8=False,
+        ),
+    )
+    return [column.combine_chunks() for column in table.columns]
 
 
-def _width(row: list[str]) -> int:
-    """The number of cells up to the last filled one."""
-    return max((count for count, cell in enumerate(row, 1) if cell.strip()), default=0)
-
-
-def _is_comment(row: list[str]) -> bool:
-    return row[0].startswith("#") and row[0] != "#N/A"
-
-
-def _is_missing(cell: str) -> bool:
-    return math.isnan(_WORDS.get(cell.strip().lower(), 0.0))
-
-
-def _signs(cell: str) -> set[str]:
-    """The decimal signs with which a cell reads as a number."""
-    return {sign for sign, pattern in _NUMBER.items() if pattern.fullmatch(cell)}
-
-
-def _is_number(cell: str) -> bool:
-    return cell.lower() in _WORDS or bool(_signs(cell))
+def _numbers(cells: Any, decimal: str | None) -> Array:
+    """Cells that are all plain numbers or empty; raises `pyarrow.ArrowInvalid` otherwise."""
+    if decimal == ",":
+        # A point then separates thousands, and must not pass for a decimal point.
+        cells = pyarrow.compute.replace_substring(cells, ".", "'")
+        cells = pyarrow.compute.replace_substring(cells, ",", ".")
+    try:
+        values = cells.cast(pyarrow.float64())
+    except pyarrow.ArrowInvalid:
+        filled = pyarrow.compute.replace_substring_regex(cells, "^(NA|N/A|null)?$", "nan")
+        values = filled.cast(pyarrow.float64())
+    return np.from_dlpack(values)
