@@ -13,10 +13,12 @@ import numpy as np
 from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.inputs.filling import Request, tallies
+from hepinfer.inputs.locations import expand, friend_location
 from hepinfer.inputs.ntuple import Ntuple
 from hepinfer.inputs.writing import check_destination, write_histograms
 from hepinfer.model.specification import MAX_BINS
 from hepinfer.results.histogram import FilledHistogram
+from hepinfer.validation import plain_signs
 
 Numbers = str | Sequence[float] | Array
 
@@ -29,6 +31,7 @@ def histogram(
     bins: Numbers | None = None,
     edges: Numbers | None = None,
     tree: str | None = None,
+    friends: str | Sequence[str] = (),
     cut: str | None = None,
     weight: str | None = None,
     output: str | os.PathLike[str] | None = None,
@@ -47,6 +50,9 @@ def histogram(
         Either ``(count, low, high)`` for equal bins, or the bin edges.
     tree
         The tree's name, which may be left out if each file holds only one.
+    friends
+        Trees with further branches for the same entries, each as ``FILE.root:TREE``, as
+        ``FILE.root``, or as ``TREE`` in the source's own files.
     output, name
         A ROOT file to add the histogram to, and its name there.
     cache
@@ -60,7 +66,11 @@ def histogram(
         raise InputError("The variable, cut and weight are expressions. Give them as text.")
     if output is not None:
         check_destination(output, [name])
-    request = Request(Ntuple.of(source, tree), variable, _edges(bins, edges), cut, weight)
+    ntuple = Ntuple.of(source, tree)
+    for friend in [friends] if isinstance(friends, str) else friends:
+        file, friend_tree = friend_location(os.fspath(friend))
+        ntuple = ntuple.with_friend(expand(file) if file else (), friend_tree)
+    request = Request(ntuple, variable, _edges(bins, edges), cut, weight)
     began = time.perf_counter()
     (total,) = tallies([request], cache=cache, workers=workers)
     seconds, filled = time.perf_counter() - began, request.histogram(total)
@@ -91,7 +101,9 @@ def _edges(bins: Numbers | None, edges: Numbers | None) -> Array:
         raise InputError("Give the binning once: as bins N,LO,HI or as a list of edges.")
     given = edges if bins is None else bins
     try:
-        numbers = np.array(given.split(",") if isinstance(given, str) else given, float).ravel()
+        numbers = np.array(
+            plain_signs(given).split(",") if isinstance(given, str) else given, float
+        ).ravel()
     except (TypeError, ValueError):
         raise InputError(
             f"The binning {given!r} is not numbers. Separate them by commas."

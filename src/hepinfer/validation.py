@@ -15,6 +15,11 @@ LARGEST = 1e50
 Location = tuple[int | str, ...]
 
 
+def plain_signs(given: Any) -> Any:
+    """A text with ``-`` for the minus signs and en dashes that papers and slides have."""
+    return given.replace("−", "-").replace("–", "-") if isinstance(given, str) else given
+
+
 class Strict(pydantic.BaseModel):
     """A frozen model that refuses unknown keys and offers the nearest valid one."""
 

@@ -74,8 +74,14 @@ def _with_data(question: str, model: Model, which: DataOptions) -> Model:
         return model
     from hepinfer.fitting.asimov import with_asimov
 
-    signal = QUESTIONS[question].asimov_signal if which.inject is None else which.inject
+    signal = _default_signal(question, model) if which.inject is None else which.inject
     return with_asimov(model, which.asimov or "postfit", signal)
+
+
+def _default_signal(question: str, model: Model) -> float:
+    """A fixed parameter of interest has its value in the expected data too, as any other has."""
+    poi = model.parameters[model.index(model.poi)]
+    return poi.start if poi.fixed else QUESTIONS[question].asimov_signal
 
 
 class Verb(Protocol[Answer]):

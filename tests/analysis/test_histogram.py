@@ -94,7 +94,7 @@ def test_edges_that_passed_through_single_precision_match():
     assert (one + other).values.sum() == 74
 
 
-def test_labelled_bins_in_another_order_are_refused(stored):
+def test_labelled_bins_are_never_added_by_position(stored):
     one, other = (hist.Hist(hist.axis.StrCategory(list(o))).fill(["a"]) for o in ("ab", "ba"))
     for convert in (Histogram.from_object, stored):
         with pytest.raises(InputError, match="labelled 'b' against 'a'"):

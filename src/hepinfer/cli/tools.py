@@ -62,6 +62,13 @@ def inspect(models: tuple[str, ...], as_json: bool, **values: Any) -> None:
 @click.command(params=[declared.JSON])
 @click.argument("files", nargs=-1, required=True)
 @click.option("--tree", help="The tree's name, if a file holds several.")
+@click.option(
+    "--friend",
+    "friends",
+    multiple=True,
+    metavar="[FILE.root:]TREE",
+    help="A tree with further branches for the same entries.",
+)
 @click.option("--variable", required=True, help="What to fill, in TTree::Draw's language.")
 @click.option("--cut", help="Which entries to fill.")
 @click.option("--weight", help="The weight of each entry.")

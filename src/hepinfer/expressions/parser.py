@@ -17,6 +17,7 @@ from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 from hepinfer.errors import InputError, nearest
 from hepinfer.expressions.functions import CONSTANTS, FUNCTIONS, SYNONYMS
 from hepinfer.expressions.tree import Node, node
+from hepinfer.validation import plain_signs
 
 MAX_LENGTH = 100_000
 MAX_NESTING = 64
@@ -235,6 +236,13 @@ def _check_size(text: str) -> None:
         raise InputError(f"it lacks {'a closing' if depth > 0 else 'an opening'} bracket. Add it.")
 
 
+def _with_plain_signs(text: str) -> str:
+    """Typeset minus signs as operators, except in quoted texts and names."""
+    parts = re.split(r'("[^"]*"|`[^`]*`)', text)
+    parts[::2] = map(plain_signs, parts[::2])
+    return "".join(parts)
+
+
 def _syntax_problem(text: str, error: Any) -> str:
     token = getattr(error, "token", None)
     if token is not None and token.type == "$END":
@@ -267,7 +275,7 @@ def parse(text: str, dialect: Dialect) -> Node:
     """The tree of an expression, or an `InputError` that says where it is wrong."""
     try:
         _check_size(text)
-        return _parser(dialect).parse(text)
+        return _parser(dialect).parse(_with_plain_signs(text))
     except UnexpectedInput as error:
         problem = _syntax_problem(text, error)
     except InputError as error:

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from hepinfer.plugin.options import Assignments, Many, Span
-from hepinfer.validation import Strict
+from hepinfer.validation import Strict, plain_signs
 
-Finite = Annotated[float, Field(allow_inf_nan=False)]
+Finite = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(plain_signs)]
 Count = Annotated[float, Field(ge=0, le=1e15)]
 
 
@@ -68,4 +68,4 @@ class DataOptions(Strict):
     asimov: Literal["prefit", "postfit"] | None = None
     """Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data."""
     inject: Finite | None = None
-    """The signal strength in that expected data; by default 0 for a limit and otherwise 1."""
+    """The signal strength in that expected data; by default its fixed value, else 1 (limit: 0)."""

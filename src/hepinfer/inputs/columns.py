@@ -27,7 +27,7 @@ class Columns:
     weights
         ``(cut)*(weight)`` of each row, or None if all are 1.
     notes
-        How many entries met invalid arithmetic.
+        What was assumed in reading, and how many entries met invalid arithmetic.
     """
 
     values: dict[str, Array]
@@ -42,12 +42,14 @@ def read_columns(
     selection = Selection(tuple(expressions), cut, weight)
     pieces: list[list[Array]] = []
     invalid: Counter[str] = Counter()
+    remarks: dict[str, None] = {}
     for part, chain in chained(ntuple, selection.needs_chain):
         with part.open() as table, np.errstate(all="ignore"):
             program = Program(table, chain)
             draw = program.draw(selection, allow_text=True)
             for read in table.chunks(program.leaves):
                 pieces += [_rows(block, draw, invalid) for block in Selector.over(program, read())]
+            remarks.update(dict.fromkeys(table.notes))
     pieces = [piece for piece in pieces if len(piece[0])] or [
         [np.zeros(0)] * (len(expressions) + 1)
     ]
@@ -61,7 +63,9 @@ def read_columns(
             )
         values[text] = np.concatenate(column)
     joined = np.concatenate(weights)
-    return Columns(values, None if np.all(joined == 1) else joined, notes(ntuple.name, invalid))
+    return Columns(
+        values, None if np.all(joined == 1) else joined, (*remarks, *notes(ntuple.name, invalid))
+    )
 
 
 def _rows(block: Selector, draw: Draw, invalid: Counter[str]) -> list[Array]:

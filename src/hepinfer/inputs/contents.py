@@ -16,8 +16,8 @@ def describe_root_file(location: str | os.PathLike[str]) -> Contents:
     """List the histograms with their bins, the trees with their branches, and all else."""
     with RootFile(location) as file:
         classnames = file.classnames().items()
-        entries = (_entry(file, *c) for c in classnames if "TDirectory" not in c[1])
-        return Contents(file=file.location, objects=tuple(entries), method="uproot")
+        entries = tuple(_entry(file, *c) for c in classnames if "TDirectory" not in c[1])
+        return Contents(file=file.location, objects=entries, method="uproot", notes=file.notes)
 
 
 def _entry(file: RootFile, name: str, classname: str) -> Entry:
@@ -37,7 +37,12 @@ def _histogram(file: RootFile, name: str) -> tuple[str, dict[str, Any]]:
     summary = f"{histogram.describe_bins()}, sum {total:g}"
     summary += f", {flow:g} outside" * bool(flow) + ", scaled without Sumw2" * bool(histogram.notes)
     ranges = [[float(edges[0]), float(edges[-1])] for edges in histogram.axes if edges is not None]
-    return summary, {"bins": list(histogram.shape), "ranges": ranges, "sum": total}
+    details = {"bins": list(histogram.shape), "ranges": ranges, "sum": total}
+    if histogram.labels:
+        details["labels"] = [list(labels) for labels in histogram.labels]
+    if histogram.buffer is not None:
+        details["automatic_range"] = True
+    return summary, details
 
 
 def _tree(file: RootFile, name: str) -> tuple[str, dict[str, Any]]:

@@ -1,7 +1,7 @@
 """Filled histograms kept on disk, and served only while their input is provably the same.
 
 Each file and tree has one NumPy archive, which a change of the file or of this package voids.
-URLs and arrays in memory give no such proof, and are never cached.
+URLs, arrays in memory and friends in other files give no such proof, and are never cached.
 """
 
 from __future__ import annotations
@@ -69,6 +69,7 @@ class FillCache:
 
     def __init__(self, ntuple: Ntuple, chain: Chain | None, *, enabled: bool) -> None:
         self._chain, self._identity, self._source = chain, None, None
+        self._friends = [friend.key for friend in ntuple.friends]
         if ntuple.files and not is_url(ntuple.files[0]):
             self._source = Path(ntuple.files[0])
             with reading(ntuple.files[0]):
@@ -93,20 +94,22 @@ class FillCache:
             )
         if self._identity is None or now != self._opened:
             return
-        fresh = {self._key(job): tally for job, tally in tallies.items()}
+        fresh = {self._key(job): tally for job, tally in tallies.items() if tally.self_contained}
         kept, cells = {}, 0
         for key, tally in (fresh | self._load()).items():
             cells += len(tally.sums)
             if cells <= MAX_STORED_CELLS:
                 kept[key] = tally
-        contents = {key: [len(tally.sums), tally.invalid] for key, tally in kept.items()}
+        contents = {
+            key: [len(tally.sums), tally.invalid, tally.notes] for key, tally in kept.items()
+        }
         index = json.dumps({"version": VERSION, "identity": self._identity, "contents": contents})
         sums = np.concatenate([np.zeros((0, 2)), *(tally.sums for tally in kept.values())])
         with contextlib.suppress(InputError), files.atomic(self._path) as temporary:
             np.savez(temporary, index=np.bytes_(index), sums=sums)
 
     def _key(self, job: Job) -> str:
-        return _digest(job, self._chain if job.selection.needs_chain else None)
+        return _digest(job, self._friends, self._chain if job.selection.needs_chain else None)
 
     def _load(self) -> dict[str, Tally]:
         if self._identity is None:
@@ -117,8 +120,10 @@ class FillCache:
             index = json.loads(archive["index"][()])
             if index["identity"] == self._identity:
                 sums, tallies, start = archive["sums"], {}, 0
-                for key, (cells, invalid) in index["contents"].items():
-                    tallies[key] = Tally(sums[start : start + cells], Counter(invalid))
+                for key, (cells, invalid, notes) in index["contents"].items():
+                    tallies[key] = Tally(
+                        sums[start : start + cells], Counter(invalid), tuple(notes)
+                    )
                     start += cells
                 return tallies
         return {}

@@ -30,18 +30,22 @@ MOST_WORKERS = 8
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """A histogram of ``variable``, weighted by ``(cut)*(weight)`` as in ``TTree::Draw``."""
+    """A histogram of ``variable``, weighted by ``(cut)*(weight)`` as in ``TTree::Draw``.
+
+    A variation gives the ``nominal_weights``; see `Selection`.
+    """
 
     ntuple: Ntuple
     variable: str
     edges: Any
     cut: str | None = None
     weight: str | None = None
+    nominal_weights: tuple[str, ...] | None = None
 
     @classmethod
     def total(cls, ntuple: Ntuple, weight: str | None, cut: str | None = None) -> Request:
-        """A request whose one bin is the sum of weights."""
-        return cls(ntuple, "0", (0.0, 1.0), cut, weight)
+        """A request whose one bin is the sum of weights, of which each entry has one."""
+        return cls(ntuple, "0", (0.0, 1.0), cut, weight, nominal_weights=())
 
     @functools.cached_property
     def job(self) -> Job:
@@ -49,7 +53,10 @@ class Request:
         if count > MAX_BINS:
             raise InputError(f"{self.name}: has more than {MAX_BINS:,} bins. Use fewer.")
         checked: Any = Histogram.from_arrays(np.zeros(max(count, 1)), None, self.edges, self.name)
-        selection = Selection((self.variable,), self.cut, self.weight)
+        # A variation that keeps the weight needs no check, and may share the nominal's job.
+        varied = self.weight and self.weight not in (self.nominal_weights or ())
+        nominal_weights = self.nominal_weights if varied else None
+        selection = Selection((self.variable,), self.cut, self.weight, nominal_weights)
         return Job(selection, tuple(checked.edges.tolist()))
 
     @property
@@ -58,7 +65,8 @@ class Request:
 
     def histogram(self, total: Tally) -> Histogram:
         sums, squares = total.sums.T.copy()
-        axes, remarks = (np.array(self.job.edges),), notes(self.name, total.invalid)
+        axes = (np.array(self.job.edges),)
+        remarks = total.notes + notes(self.name, total.invalid)
         return Histogram(sums, squares, axes, self.name, self.variable, notes=remarks)
 
 

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from hepinfer.arrays import Array
 from hepinfer.errors import InputError
+from hepinfer.inputs import th1
+from hepinfer.inputs.buffer import filled
+from hepinfer.inputs.locations import reading
 from hepinfer.validation import LARGEST
 
 # Edges agree if they differ by less than this share of the narrowest bin. Edges that passed
 # through single precision do, and no deliberate binning does.
 EDGE_TOLERANCE = 1e-3
+
+Labels = tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +36,14 @@ class Histogram:
         Where it came from, for messages.
     label
         The title of the first axis.
-    categories
-        The names of the bins of labelled axes.
+    labels
+        For each axis the label of each bin, blank where it has none. An axis with no label has an
+        empty tuple, and so has a histogram with none.
     notes
         What was assumed in reading it.
+    buffer
+        The weight and values of every entry, if ROOT took the range from them. Such a histogram
+        can be filled again in any bins.
     """
 
     sums: Array
@@ -44,8 +51,9 @@ class Histogram:
     axes: tuple[Array | None, ...]
     name: str = "histogram"
     label: str = ""
-    categories: tuple[str, ...] = ()
+    labels: tuple[Labels, ...] = ()
     notes: tuple[str, ...] = ()
+    buffer: Array | None = None
 
     def __post_init__(self) -> None:
         values, variances = self.values, self.variances
@@ -76,9 +84,12 @@ class Histogram:
 
     @classmethod
     def from_object(cls, source: Any, name: str = "histogram") -> Histogram:
-        """From a UHI histogram (hist, boost-histogram, uproot), ``np.histogram`` or an array."""
+        """From a UHI histogram (hist, uproot, PyROOT), ``np.histogram`` or an array."""
         if isinstance(source, Histogram):
             return source
+        if hasattr(source, "GetNcells"):
+            with reading(name):
+                source = th1.from_pyroot(source)
         if hasattr(source, "kind") and hasattr(source, "axes"):
             if source.kind != "COUNT":
                 raise InputError(f"{name}: is a profile of means. Give a histogram of events.")
@@ -98,16 +109,17 @@ class Histogram:
         weight, up to that weight. Other contents have unknown errors, which are left out with a
         note, unless ``root_errors`` asks for ROOT's convention of variance = |content|.
         """
-        axes = source.axes
+        stored = th1.contents(source)
         histogram = cls(
-            source.values(flow=True).astype(float),
-            source.variances(flow=True).astype(float),
-            tuple(_ascending(axis.edges(), name) for axis in axes),
+            stored.sums,
+            stored.squares,
+            tuple(_ascending(edges, name) for edges in stored.axes),
             name,
-            str(axes[0].member("fTitle")),
-            tuple(label for axis in axes for label in axis.labels() or ()),
+            str(source.axes[0].member("fTitle")),
+            _if_any([th1.bin_labels(axis) for axis in source.axes]),
+            buffer=stored.buffer,
         )
-        if source.weighted:
+        if stored.weighted:
             return histogram
         # TH1::Scale keeps these two statistics, so their ratio is the common weight.
         total, total_squares = source.member("fTsumw"), source.member("fTsumw2")
@@ -162,38 +174,48 @@ class Histogram:
 
     def check_bins(self, other: Histogram) -> None:
         """Refuse ``other`` unless its bins are the same as these."""
-        difference = self._difference(other)
-        if difference:
-            raise InputError(
-                f"{other.name} and {self.name} have different binning: {difference}. "
-                "Bring them to the same bins."
+        if self.shape != other.shape:
+            raise self._mismatch(other, f"{other.describe_bins()} against {self.describe_bins()}")
+        for axis in range(len(self.axes)):
+            self.check_edges(other, axis)
+        for mine, theirs in zip(self.labels, other.labels, strict=False):
+            for ours, others in zip(mine, theirs, strict=False):
+                if ours != others:
+                    raise self._mismatch(other, f"a bin labelled {others!r} against {ours!r}")
+
+    def check_edges(self, other: Histogram, axis: int) -> None:
+        """Refuse ``other`` if an axis with as many bins as this one's has other edges."""
+        mine = self.axes[axis]
+        theirs = other.axes[axis]
+        if mine is None or theirs is None:
+            return
+        apart = np.abs(mine - theirs) > EDGE_TOLERANCE * np.diff(mine).min()
+        if apart.any():
+            at = apart.argmax()
+            raise self._mismatch(
+                other,
+                f"{other.describe_bins()} against {self.describe_bins()}, with edge {at} at "
+                f"{theirs[at]:g} against {mine[at]:g}",
             )
 
-    def _difference(self, other: Histogram) -> str | None:
-        summary = f"{other.describe_bins()} against {self.describe_bins()}"
-        if self.shape != other.shape:
-            return summary
-        for mine, theirs in zip(self.axes, other.axes, strict=True):
-            if mine is not None and theirs is not None:
-                apart = np.abs(mine - theirs) > EDGE_TOLERANCE * np.diff(mine).min()
-                if apart.any():
-                    at = apart.argmax()
-                    return f"{summary}, with edge {at} at {theirs[at]:g} against {mine[at]:g}"
-        for ours, others in zip(self.categories, other.categories, strict=False):
-            if ours != others:
-                return f"a bin labelled {others!r} against {ours!r}"
-        return None
+    def _mismatch(self, other: Histogram, difference: str) -> InputError:
+        return InputError(
+            f"{other.name} and {self.name} have different binning: {difference}. "
+            "Bring them to the same bins."
+        )
 
     def __add__(self, other: Histogram) -> Histogram:
         self.check_bins(other)
+        buffers = [part.buffer for part in (self, other) if part.buffer is not None]
         return Histogram(
             self.sums + other.sums,
             self.squares + other.squares,
             tuple(b if a is None else a for a, b in zip(self.axes, other.axes, strict=True)),
             self.name,
             self.label or other.label,
-            self.categories or other.categories,
+            self.labels or other.labels,
             tuple(dict.fromkeys(self.notes + other.notes)),
+            np.concatenate(buffers) if len(buffers) == 2 else None,
         )
 
     def scaled(self, factor: float) -> Histogram:
@@ -202,7 +224,17 @@ class Histogram:
             return self
         # An overflow is refused by the check of the result.
         with np.errstate(over="ignore", invalid="ignore"):
-            return replace(self, sums=self.sums * factor, squares=self.squares * factor * factor)
+            buffer = self.buffer
+            if buffer is not None:
+                buffer = np.column_stack([buffer[:, 0] * factor, buffer[:, 1:]])
+            squares = self.squares * factor * factor
+            return replace(self, sums=self.sums * factor, squares=squares, buffer=buffer)
+
+    def refilled(self, axes: Sequence[Array]) -> Histogram:
+        """The entries of `buffer` in the bins with these edges."""
+        assert self.buffer is not None
+        sums, squares = filled(self.buffer, axes)
+        return replace(self, sums=sums, squares=squares, axes=tuple(axes))
 
     def with_edges(self, edges: Any) -> Histogram:
         """The same contents on the given edges."""
@@ -218,6 +250,8 @@ class Histogram:
         """Merge ``bins`` neighbours, or keep only the given edges; the rest becomes flow."""
         edges = self._only_axis()
         if not isinstance(bins, int):
+            if self.buffer is not None:
+                return self.refilled([_ascending(bins, self.name)])
             return self._merged(self._positions(bins))
         if bins < 1 or (len(edges) - 1) % bins:
             raise InputError(
@@ -242,7 +276,7 @@ class Histogram:
                 for flow, outermost in moves:
                     view[outermost] += view[flow]
                     view[flow] = 0
-        return replace(self, sums=sums, squares=squares)
+        return replace(self, sums=sums, squares=squares, buffer=None)
 
     def _only_axis(self) -> Array:
         if self.edges is None:
@@ -272,13 +306,8 @@ class Histogram:
             sums=np.add.reduceat(self.sums, starts),
             squares=np.add.reduceat(self.squares, starts),
             axes=(self._only_axis()[kept],),
-            categories=(),
+            labels=(),
         )
-
-
-def total(histograms: Iterable[Histogram]) -> Histogram:
-    """The sum of one or more histograms with the same bins."""
-    return reduce(operator.add, histograms)
 
 
 def are_counts(values: Array) -> bool:
@@ -310,11 +339,11 @@ def _from_uhi(source: Any, name: str) -> Histogram:
     sums, squares = _numbers(source.values(**options), name), source.variances(**options)
     if not sums.ndim or not sums.size:
         raise InputError(f"{name}: has no bins. Give a histogram with at least one.")
-    axes, categories = [], []
+    axes = []
+    labels = []
     for axis in source.axes:
         bins = list(axis)
-        if axis.traits.discrete:
-            categories += [str(category) for category in bins]
+        labels.append(tuple(map(str, bins)) if axis.traits.discrete else ())
         axes.append(None if axis.traits.discrete else np.array([bins[0][0], *(b[1] for b in bins)]))
     histogram = Histogram(
         np.pad(sums, padding),
@@ -322,10 +351,14 @@ def _from_uhi(source: Any, name: str) -> Histogram:
         tuple(axes),
         name,
         str(getattr(source.axes[0], "label", "")),
-        tuple(categories),
+        _if_any(labels),
     )
     storage = getattr(getattr(source, "storage_type", None), "__name__", "Weight")
     return histogram if squares is not None and storage == "Weight" else _unweighted(histogram)
+
+
+def _if_any(labels: Sequence[Labels]) -> tuple[Labels, ...]:
+    return tuple(labels) if any(labels) else ()
 
 
 def _numbers(values: Any, name: str) -> Array:

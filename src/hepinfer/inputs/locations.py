@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import glob
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -40,6 +41,12 @@ def reading(what: str) -> Iterator[None]:
         if isinstance(error, ImportError):
             remedy = "Install the package that this kind of URL needs."
         raise InputError(f"{what}: cannot be read ({reason}). {remedy}") from None
+
+
+def friend_location(text: str) -> tuple[str | None, str | None]:
+    """The file and the tree in ``FILE.root:TREE``, ``FILE.root`` or ``TREE``."""
+    match = re.fullmatch(r"(.+\.root)(?::(.+))?", text, re.IGNORECASE)
+    return (match[1], match[2]) if match else (None, text)
 
 
 def expand(pattern: str, directory: Path = Path()) -> list[str]:

@@ -6,7 +6,7 @@ import contextlib
 import gzip
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -23,11 +23,15 @@ _PARQUET = (".parquet", ".parq", ".pq")
 
 @dataclass(frozen=True, eq=False)
 class Ntuple:
-    """A chain of files that hold the same columns, or ``events`` in memory. Make it with `of`."""
+    """A chain of files that hold the same columns, or ``events`` in memory. Make it with `of`.
+
+    ``friends`` have further branches for the same entries, and a file for each of ``files``.
+    """
 
     files: tuple[str, ...] = ()
     tree: str | None = None
     events: Any = field(default=None, repr=False)
+    friends: tuple[Ntuple, ...] = ()
 
     @classmethod
     def of(cls, source: Any, tree: str | None = None) -> Ntuple:
@@ -48,10 +52,22 @@ class Ntuple:
             files.setdefault(file if is_url(file) else os.path.realpath(file), file)
         return cls(tuple(files.values()), tree)
 
+    def with_friend(self, files: Sequence[str], tree: str | None) -> Ntuple:
+        """The same events with a friend tree, in their own files unless others are given."""
+        if not self.files or any(map(_is_table, self.files)):
+            raise InputError(f"{self.name}: only a TTree has friends. Join the columns beforehand.")
+        if files and len(files) != len(self.files):
+            raise InputError(
+                f"{self.name}: has {len(self.files)} file(s), and its friend {len(files)}. Give "
+                "the friend one file for each, in the same order."
+            )
+        return replace(self, friends=(*self.friends, Ntuple(tuple(files) or self.files, tree)))
+
     @property
     def key(self) -> tuple[Any, ...]:
         """Equal for the same events."""
-        return (self.files, self.tree) if self.files else (id(self.events),)
+        friends = (friend.key for friend in self.friends)
+        return (self.files, self.tree, *friends) if self.files else (id(self.events),)
 
     @property
     def name(self) -> str:
@@ -63,7 +79,11 @@ class Ntuple:
 
     def parts(self) -> Sequence[Ntuple]:
         """One ntuple for each file."""
-        return [Ntuple((location,), self.tree) for location in self.files] or [self]
+        friends = [friend.parts() for friend in self.friends]
+        return [
+            Ntuple((location,), self.tree, friends=tuple(parts[number] for parts in friends))
+            for number, location in enumerate(self.files)
+        ] or [self]
 
     @contextlib.contextmanager
     def open(self, *, threads: bool = False) -> Iterator[Table]:
@@ -86,10 +106,26 @@ class Ntuple:
             with _stream(location) as stream:
                 yield ParquetTable(stream, shown)
         else:
-            from hepinfer.inputs.tables.root import open_tree, quick_zlib
+            with contextlib.ExitStack() as files:
+                yield self._open_root(files, threads)
 
-            with RootFile(location, use_threads=threads) as file, quick_zlib():
-                yield open_tree(file, self.tree)
+    def _open_root(self, files: contextlib.ExitStack, threads: bool) -> Table:
+        from hepinfer.inputs.tables.friends import Friends
+        from hepinfer.inputs.tables.root import TreeTable, open_tree, quick_zlib
+
+        location = self.files[0]
+        files.enter_context(quick_zlib())
+        table = open_tree(files.enter_context(RootFile(location, use_threads=threads)), self.tree)
+        given = [(friend.files[0], friend.tree) for friend in self.friends]
+        if isinstance(table, TreeTable):
+            table.friends = Friends(table, location, given, files, threads=threads)
+        elif given:
+            raise InputError(f"{table.name}: is an RNTuple, but only a TTree has friends.")
+        return table
+
+
+def _is_table(location: str) -> bool:
+    return without_credentials(location).lower().endswith(_DELIMITED + _PARQUET)
 
 
 @contextlib.contextmanager

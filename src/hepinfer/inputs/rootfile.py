@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from hepinfer.errors import InputError, nearest, without_credentials
+from hepinfer.inputs.cycles import Cycles
 from hepinfer.inputs.histogram import Histogram
 from hepinfer.inputs.locations import is_http, is_url, reading
 
@@ -33,6 +34,7 @@ class RootFile:
 
         location = os.fspath(location)
         self.location = without_credentials(location)  # for messages and notes
+        self._cycles = Cycles()
         with reading(self.location):
             if not is_url(location):
                 _check_local(Path(location))
@@ -57,6 +59,11 @@ class RootFile:
 
     def __contains__(self, name: str) -> bool:
         return self._key(name) is not None
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What ROOT would have read otherwise, among the objects fetched so far."""
+        return self._cycles.notes(self.location)
 
     def classnames(self) -> dict[str, str]:
         """The class of the newest cycle of every object, in all directories."""
@@ -97,7 +104,10 @@ class RootFile:
                 if not key.fClassName.startswith("TDirectory"):
                     return None
                 directory = key.get()
-            return directory.key(last)
+            key = directory.key(last)
+            if ";" not in last:
+                self._cycles.compare(directory, key, name)
+            return key
         return None
 
 
@@ -107,13 +117,14 @@ class RootFiles:
     def __init__(self) -> None:
         self._open: dict[str, RootFile] = {}
         self._seen: dict[str, None] = {}
+        self._notes: dict[str, None] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         while self._open:
-            self._open.popitem()[1].close()
+            self._close(self._open.popitem()[1])
 
     def __getitem__(self, location: str | os.PathLike[str]) -> RootFile:
         location = os.fspath(location)
@@ -121,13 +132,22 @@ class RootFiles:
         self._open[location] = self._open.pop(location) if known else RootFile(location)
         self._seen[location] = None
         if len(self._open) > MAX_OPEN_FILES:
-            self._open.pop(next(iter(self._open))).close()
+            self._close(self._open.pop(next(iter(self._open))))
         return self._open[location]
 
     @property
     def locations(self) -> tuple[str, ...]:
         """Every file that was opened."""
         return tuple(self._seen)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The notes of every file that was opened."""
+        return (*self._notes, *(note for file in self._open.values() for note in file.notes))
+
+    def _close(self, file: RootFile) -> None:
+        self._notes.update(dict.fromkeys(file.notes))
+        file.close()
 
 
 def _suggest(name: str, names: list[str]) -> str:

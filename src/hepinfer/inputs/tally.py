@@ -6,7 +6,7 @@ import contextlib
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -30,17 +30,24 @@ class Job(NamedTuple):
 
 @dataclass
 class Tally:
-    """Sums of weights and of their squares, a row a bin with flow; counts of invalid arithmetic."""
+    """Sums of weights and of their squares, a row a bin with flow; counts of invalid arithmetic.
+
+    ``notes`` are those of the files. ``self_contained`` is false if a friend's file was read too.
+    """
 
     sums: Array
     invalid: Counter[str] = field(default_factory=Counter)
+    notes: tuple[str, ...] = ()
+    self_contained: bool = True
 
     @classmethod
     def empty(cls, job: Job) -> Tally:
         return cls(np.zeros((len(job.edges) + 1, 2)))
 
     def __add__(self, other: Tally) -> Tally:
-        return Tally(self.sums + other.sums, self.invalid + other.invalid)
+        notes = tuple(dict.fromkeys(self.notes + other.notes))
+        self_contained = self.self_contained and other.self_contained
+        return Tally(self.sums + other.sums, self.invalid + other.invalid, notes, self_contained)
 
 
 def _in_order(
@@ -82,7 +89,8 @@ def tally(
             for fraction, part in parts:
                 totals = [total + more for total, more in zip(totals, part, strict=True)]
                 advance(fraction)
-    return totals
+    self_contained = not table.reads_other_files
+    return [replace(total, notes=table.notes, self_contained=self_contained) for total in totals]
 
 
 class _Filler:

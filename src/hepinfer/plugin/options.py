@@ -11,7 +11,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, Field
 
-from hepinfer.validation import Strict
+from hepinfer.validation import Strict, plain_signs
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ def _ends(given: Any) -> Any:
         return given
     if given.count(":") != 1:
         raise ValueError(f"should be LOW:HIGH, not {given!r}.")
-    low, high = given.split(":")
+    low, high = plain_signs(given).split(":")
     return low or "-inf", high or "inf"
 
 

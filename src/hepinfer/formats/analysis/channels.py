@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -17,9 +18,10 @@ from hepinfer.formats.analysis.mcstats import add_mc_statistics
 from hepinfer.formats.analysis.parameters import Parameters
 from hepinfer.formats.analysis.schema import ChannelSection, TemplateSample
 from hepinfer.formats.analysis.sections import Source, SystematicSection
-from hepinfer.formats.analysis.sources import Loader, Pending, in_channel
+from hepinfer.formats.analysis.sources import Loader, PendingSum, in_channel
 from hepinfer.formats.analysis.systematics import morphs, normalisation, varied_sources
 from hepinfer.inputs.histogram import Histogram, are_counts
+from hepinfer.inputs.matching import common_bins, in_bins_of, label_notes, labelled_like
 from hepinfer.model.parameters import Parameter
 from hepinfer.model.specification import BinFactors, Channel, Modifier, Sample
 
@@ -53,7 +55,7 @@ class ChannelBuilder:
         self.shapes: dict[str, Any] = {
             key: sample for key, sample in section.samples.items() if key not in self.templates
         }
-        self._pending: dict[tuple[Any, ...], tuple[Pending, Place]] = {}
+        self._pending: dict[tuple[Any, ...], tuple[PendingSum, Place]] = {}
         self._histograms: dict[tuple[Any, ...], Histogram] = {}
         edges = (section.bins.edges if section.bins else None) or []
         if section.variable and len(edges) == 3 and edges[0] in range(3, 101):
@@ -89,7 +91,7 @@ class ChannelBuilder:
                 if side.sources:
                     with self.at(*place, direction):
                         sources = varied_sources(nominal, side.sources)
-                    self._ask((key, name, direction), sources, (*place, direction))
+                    self._ask((key, name, direction), sources, (*place, direction), nominal=nominal)
 
     def _as_data(self, part: Histogram) -> Histogram:
         """Refuse data whose errors show that it is not Poisson distributed."""
@@ -119,20 +121,42 @@ class ChannelBuilder:
 
     def _collect(self) -> Histogram | None:
         """Gather the histograms, and return one that has the bins they all share."""
-        self._histograms = {key: pending() for key, (pending, _) in self._pending.items()}
+        self._histograms = {
+            key: self._pending[key][0].finish(parts) for key, parts in self._matched_parts().items()
+        }
         histograms = list(self._histograms.values())
         if self.section.bins and not histograms:
             empty = Source(counts=np.zeros(len(self.section.bins.array) - 1))
-            histograms = [self.loader.histogram([empty], self.section, self.place)()]
+            pending = self.loader.histogram([empty], self.section, self.place)
+            histograms = [pending.finish(pending.parts())]
         if not histograms:
             return None
-        binning = max(histograms, key=lambda h: (bool(h.categories), h.axes[0] is not None))
+        binning = max(histograms, key=lambda h: (bool(h.labels), h.axes[0] is not None))
         for key, histogram in self._histograms.items():
             with self.at(*self._pending[key][1]):
                 binning.check_bins(histogram)
         if binning.axes[0] is None and (self.section.range or self.section.rebin):
             raise InputError("'range' and 'rebin' need bin edges. Give the channel its 'bins'.")
         return binning
+
+    def _matched_parts(self) -> dict[tuple[Any, ...], list[Histogram]]:
+        """The parts of every sum, with labelled bins in one order and automatic ranges equal."""
+        parts = {key: pending.parts() for key, (pending, _) in self._pending.items()}
+        for key, varied in parts.items():
+            if len(key) == 3:  # a sample, a systematic and a direction
+                nominal = itertools.cycle(parts[key[:1]])
+                parts[key] = list(map(labelled_like, varied, nominal))
+        # The data comes last, so that blinding it does not change the order of the bins.
+        every = [part for key in sorted(parts, key=lambda key: not key) for part in parts[key]]
+        if not any(part.labels or part.buffer is not None for part in every):
+            return parts
+        bins = common_bins(every)
+        for note in label_notes(every, bins):
+            self.note(f"Channel {self.name!r}: {note}")
+        for key, (_, place) in self._pending.items():
+            with self.at(*place):
+                parts[key] = [in_bins_of(part, bins) for part in parts[key]]
+        return parts
 
     def _label(self) -> str:
         titles = (histogram.label for histogram in self._histograms.values())

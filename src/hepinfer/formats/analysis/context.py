@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from hepinfer.arrays import Array
 from hepinfer.errors import InputError
-from hepinfer.formats.analysis.sections import ParameterSection
+from hepinfer.formats.analysis.sections import Friend, ParameterSection
 from hepinfer.formats.analysis.signs import Role
 from hepinfer.inputs.histogram import Histogram
 from hepinfer.inputs.locations import expand
@@ -18,6 +18,7 @@ from hepinfer.model.parameters import Parameter
 from hepinfer.model.specification import Factor, Normalisation, Sample
 
 if TYPE_CHECKING:
+    from hepinfer.inputs.ntuple import Ntuple
     from hepinfer.model.formula import Formula
 
 
@@ -66,6 +67,12 @@ class Context:
                 found[location] = None
         self.inputs.update(found)
         return list(found)
+
+    def befriended(self, ntuple: Ntuple, friends: Iterable[Friend]) -> Ntuple:
+        """An ntuple with the friend trees that its source names."""
+        for friend in friends:
+            ntuple = ntuple.with_friend(self.files(friend.file or ()), friend.tree)
+        return ntuple
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,6 +17,7 @@ import yaml
 
 from hepinfer.errors import InputError
 from hepinfer.files import read_text
+from hepinfer.validation import plain_signs
 
 MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 32
@@ -108,16 +109,16 @@ def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> InputEr
 
 
 def _scalar(event: yaml.ScalarEvent) -> Any:
-    text = event.value
     if event.style:
-        return text
+        return event.value
+    text = plain_signs(event.value)
     if _INTEGER.fullmatch(text):
         return int(text)
     if _REAL.fullmatch(text):
         return float(text)
     if _SPECIAL.fullmatch(text):
         return float(text.replace(".", ""))
-    return _WORDS.get(text, text)
+    return _WORDS.get(text, event.value)
 
 
 class _Assembler:

@@ -155,7 +155,7 @@ class _Drafter:
         nominal = self.objects[file][name]
         for other, entry in self.objects[file].items():
             match = other.startswith(f"{name}_") and VARIATION.fullmatch(other[len(name) :])
-            if match and _same_bins(entry, nominal):
+            if match and entry.kind == "histogram" and _same_bins(entry, nominal):
                 pair = sides.setdefault(match[1].strip("_"), {})
                 pair[match[2].lower()] = {"histogram": other}
                 if entry.details["sum"] <= 0 < nominal.details["sum"]:
@@ -289,6 +289,10 @@ def _filled(entry: Entry, kind: str) -> bool:
 
 
 def _same_bins(one: Entry, other: Entry) -> bool:
+    """Whether two histograms have the same bins, or will have once they are matched."""
+    both = (one.details, other.details)
+    if all("labels" in each for each in both) or any("automatic_range" in each for each in both):
+        return len(one.details["bins"]) == len(other.details["bins"])
     return all(one.details.get(key) == other.details.get(key) for key in ("bins", "ranges"))
 
 

@@ -120,6 +120,8 @@ def _channels(
                 builders.append(
                     ChannelBuilder(name, section, systematics[name], loader, parameters)
                 )
+    for note in files.notes:
+        parameters.context.note(note)
     loader.fill(workers)
     for builder in builders:
         with document.at(*builder.place):

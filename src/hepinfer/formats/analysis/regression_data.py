@@ -11,19 +11,20 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from hepinfer.arrays import Array
 from hepinfer.errors import InputError, nearest
 from hepinfer.files import read_text
 from hepinfer.formats.analysis.context import Context
-from hepinfer.formats.analysis.sections import Section, Text, Texts
+from hepinfer.formats.analysis.sections import Friends, Section, Text, Texts
 from hepinfer.inputs.columns import Columns, read_columns
 from hepinfer.inputs.locations import reading
 from hepinfer.inputs.ntuple import Ntuple
 from hepinfer.inputs.rootfile import RootFile
 from hepinfer.model.formula import Formula
 from hepinfer.model.regression.bases import Quantity
+from hepinfer.validation import plain_signs
 
 MAX_CORRELATED_ROWS = 5000
 
@@ -44,6 +45,7 @@ class DataSection(Section):
 
     file: Texts | None = None
     tree: Text | None = None
+    friends: Friends = Field(default=[])
     graph: Text | None = None
     events: Any = None
     cut: Text | None = None
@@ -66,6 +68,8 @@ class DataSection(Section):
     def _one_origin(self) -> Self:
         if bool(self.file) == (self.events is not None):
             raise ValueError("needs either a 'file' or columns of 'events'")
+        if self.friends and (self.graph or not self.file):
+            raise ValueError("can have 'friends' only for the tree of a 'file'")
         if self.graph and (self.tree or not self.file):
             raise ValueError("can have a 'graph' only with a 'file' and no 'tree'")
         return self
@@ -87,8 +91,11 @@ class Rows:
             return [Ntuple(events=section.events)]
         files = self.context.files(section.file)
         if not section.graph:
-            return [Ntuple.of(files, section.tree)]
-        graphs = {f"{path}:{section.graph}": _read_graph(path, section.graph) for path in files}
+            return [self.context.befriended(Ntuple.of(files, section.tree), section.friends)]
+        graphs = {
+            f"{path}:{section.graph}": _read_graph(path, section.graph, self.context)
+            for path in files
+        }
         self.graphs |= graphs
         return [Ntuple.of(graph) for graph in graphs.values()]
 
@@ -192,13 +199,15 @@ def is_number(text: str) -> bool:
     return True
 
 
-def _read_graph(location: str, name: str) -> dict[str, Array]:
+def _read_graph(location: str, name: str, context: Context) -> dict[str, Array]:
     with RootFile(location) as file, reading(f"{location}:{name}"):
         classname = file.directory.classname_of(name) if name in file else None
         if classname not in _GRAPH_COLUMNS:
             graphs = [key for key, kind in file.classnames().items() if kind in _GRAPH_COLUMNS]
             raise InputError(f"{location}: has no graph {name!r}. {nearest(name, graphs)}")
-        graph, members = file.directory[name], _GRAPH_COLUMNS[classname]
+        context.notes.update(dict.fromkeys(file.notes))
+        graph = file.directory[name]
+        members = _GRAPH_COLUMNS[classname]
         return {column: np.array(graph.member(key), float) for column, key in members.items()}
 
 
@@ -233,10 +242,11 @@ def _matrix_in_file(text: str, context: Context) -> Any:
     if match:
         with RootFile(path) as file:
             histogram = file.histogram(match[2])
+        context.notes.update(dict.fromkeys(file.notes))
         return histogram.values.reshape(histogram.shape)
     matrix = []
     for number, line in enumerate(read_text(Path(path)).splitlines(), 1):
-        cells = line.partition("#")[0].replace(",", " ").replace(";", " ").split()
+        cells = plain_signs(line).partition("#")[0].replace(",", " ").replace(";", " ").split()
         for cell in (cell for cell in cells if not is_number(cell)):
             raise InputError(
                 f"{path}, line {number}: {cell!r} is no number. Write only the matrix, a row on "

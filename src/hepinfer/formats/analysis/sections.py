@@ -11,9 +11,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
-from hepinfer.validation import LARGEST, Strict
+from hepinfer.inputs.locations import friend_location
+from hepinfer.validation import LARGEST, Strict, plain_signs
 
-PERCENTAGE = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)) ?%")
+NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+PERCENTAGE = re.compile(rf"({NUMBER.pattern})\s?%")
 
 
 class Section(Strict):
@@ -43,10 +45,16 @@ def _as_text(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
+def _unquoted(value: Any) -> Any:
+    """The number that a text spells, if it does."""
+    text = plain_signs(value).strip() if isinstance(value, str) else ""
+    return float(text) if NUMBER.fullmatch(text) else value
+
+
 def _not_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("should be a number, not true or false")
-    return value
+    return plain_signs(value)
 
 
 def _open_ends(value: Any) -> Any:
@@ -65,7 +73,7 @@ Text = Annotated[str, Field(min_length=1), BeforeValidator(_as_text)]
 Texts = Annotated[list[Text], BeforeValidator(_as_list)]
 Number = Annotated[float, Field(ge=-LARGEST, le=LARGEST), BeforeValidator(_not_boolean)]
 Positive = Annotated[float, Field(gt=0, le=LARGEST), BeforeValidator(_not_boolean)]
-End = Annotated[float, Field(allow_inf_nan=True)]
+End = Annotated[float, Field(allow_inf_nan=True), BeforeValidator(plain_signs)]
 Range = Annotated[tuple[End, End], BeforeValidator(_open_ends), AfterValidator(_ordered)]
 
 
@@ -81,6 +89,7 @@ class SumOfWeights(Section):
     @model_validator(mode="before")
     @classmethod
     def _from_number(cls, given: Any) -> Any:
+        given = _unquoted(given)
         return {"value": given} if isinstance(given, numbers.Real) else given
 
     @model_validator(mode="after")
@@ -91,12 +100,35 @@ class SumOfWeights(Section):
         return self
 
 
+class Friend(Section):
+    """A tree with further branches for the same entries; by default in the source's own files."""
+
+    file: Annotated[Texts, Field(min_length=1)] | None = None
+    tree: Text | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_short_form(cls, given: Any) -> Any:
+        if not isinstance(given, str | os.PathLike):
+            return given
+        file, tree = friend_location(os.fspath(given))
+        return {"file": file, "tree": tree}
+
+
+def _as_friends(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Friends = Annotated[list[Friend], BeforeValidator(_as_friends)]
+
+
 class Source(Section):
     """Where numbers come from. ``histogram`` and ``events`` may be objects from Python."""
 
     file: Annotated[Texts, Field(min_length=1)] | None = None
     histogram: Any = None
     tree: Text | None = None
+    friends: Friends = Field(default=[])
     events: Any = None
     counts: Any = None
     errors: Any = None
@@ -125,6 +157,8 @@ class Source(Section):
 
 
 def _as_sources(value: Any) -> Any:
+    if isinstance(value, list):
+        value = [_unquoted(item) for item in value]
     several = isinstance(value, list) and not any(isinstance(v, numbers.Real) for v in value)
     return value if several else [value]
 
@@ -133,7 +167,7 @@ Sources = Annotated[list[Source], Field(min_length=1), BeforeValidator(_as_sourc
 
 
 def _ratio(text: Any) -> float | None:
-    match = PERCENTAGE.fullmatch(text.strip()) if isinstance(text, str) else None
+    match = PERCENTAGE.fullmatch(plain_signs(text).strip()) if isinstance(text, str) else None
     return 1 + float(match[1]) / 100 if match else None
 
 
@@ -149,6 +183,7 @@ class Side(Section):
     def _from_short_form(cls, given: Any) -> Any:
         if isinstance(given, str) and given in ("mirror", "nominal"):
             return {"like": given}
+        given = _unquoted(given)
         ratio = given if isinstance(given, numbers.Real) else _ratio(given)
         if ratio is None:
             return {"sources": given}
@@ -226,7 +261,7 @@ class ParameterSection(Section):
     @model_validator(mode="before")
     @classmethod
     def _fixed_at(cls, given: Any) -> Any:
-        value = given.get("fixed") if isinstance(given, Mapping) else None
+        value = _unquoted(given.get("fixed")) if isinstance(given, Mapping) else None
         if isinstance(value, bool) or not isinstance(value, numbers.Real):
             return given
         if given.get("start") not in (None, value):

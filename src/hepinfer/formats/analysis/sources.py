@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import difflib
+import functools
+import operator
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +17,8 @@ from hepinfer.formats.analysis.context import Context
 from hepinfer.formats.analysis.document import Document, Place
 from hepinfer.formats.analysis.schema import ChannelSection
 from hepinfer.formats.analysis.sections import Source
-from hepinfer.inputs.histogram import Histogram, total
+from hepinfer.inputs.histogram import Histogram
+from hepinfer.inputs.matching import total
 from hepinfer.inputs.rootfile import RootFiles
 
 if TYPE_CHECKING:
@@ -31,6 +34,16 @@ KEYS = {
 _NAME = re.compile(r"(?<![\w.])[A-Za-z_][\w.]*")
 
 Pending = Callable[[], Histogram]
+
+
+class PendingSum(NamedTuple):
+    """A sum of sources: its scaled ``parts``, and what brings those to the channel's bins.
+
+    Between the two steps, the parts of a whole channel are matched with each other.
+    """
+
+    parts: Callable[[], list[Histogram]]
+    finish: Callable[[Sequence[Histogram]], Histogram]
 
 
 def given_keys(source: Source) -> dict[str, Any]:
@@ -72,13 +85,17 @@ def _expressions(source: Source) -> tuple[str, str | None, str | None]:
     """The variable, cut and weight, with the branches in ``replace`` swapped."""
     if not source.variable:
         raise InputError("Give this source a 'histogram', or its channel a 'variable' to fill.")
+    cut = source.cut and _swapped(source.cut, source)
+    return _swapped(source.variable, source), cut, _weight(source)
+
+
+def _weight(source: Source) -> str | None:
+    return source.weight and _swapped(source.weight, source)
+
+
+def _swapped(text: str, source: Source) -> str:
     operands = {old: t if _NAME.fullmatch(t) else f"({t})" for old, t in source.replace.items()}
-
-    def swapped(text: str) -> str:
-        return _NAME.sub(lambda name: operands.get(name[0], name[0]), text)
-
-    cut, weight = (text and swapped(text) for text in (source.cut, source.weight))
-    return swapped(source.variable), cut, weight
+    return _NAME.sub(lambda name: operands.get(name[0], name[0]), text)
 
 
 def _check_replaced(source: Source, ntuple: Ntuple) -> None:
@@ -88,7 +105,7 @@ def _check_replaced(source: Source, ntuple: Ntuple) -> None:
     for name in source.replace.keys() - used.values():
         if close := difflib.get_close_matches(name.lower(), used, n=1, cutoff=0.8):
             with ntuple.open() as table:
-                if name not in {*table.names(), *table.aliases}:
+                if name not in table.known_names() and not table.find_in_friends(name):
                     raise InputError(f"'replace' names {name!r}. Did you mean {used[close[0]]!r}?")
 
 
@@ -122,29 +139,40 @@ class Loader:
         channel: ChannelSection,
         place: Place,
         check: Callable[[Histogram], Histogram] = lambda part: part,
-    ) -> Pending:
-        """The sum of ``sources`` in the channel's bins, after ``check`` has seen each."""
-        parts = []
+        nominal: Sequence[Source] | None = None,
+    ) -> PendingSum:
+        """The sum of ``sources`` in the channel's bins, after ``check`` has seen each.
+
+        ``nominal`` are the sources of which these are a variation.
+        """
+        asked = []
+        usual = None if nominal is None else tuple(_weight(source) or "" for source in nominal)
         for index, source in enumerate(sources):
             with self.document.at(*place, index):
                 _check(source)
-                contents = self._contents(source, channel, (*place, index))
-                parts.append((contents, self._divisor(source, (*place, index))))
+                contents = self._contents(source, channel, (*place, index), usual)
+                asked.append((source.scale, contents, self._divisor(source, (*place, index))))
 
-        def finish() -> Histogram:
-            histograms = []
-            for index, (source, (contents, divisor)) in enumerate(zip(sources, parts, strict=True)):
+        def parts() -> list[Histogram]:
+            scaled = []
+            for index, (scale, contents, divisor) in enumerate(asked):
                 with self.document.at(*place, index):
-                    scaled = contents().scaled(source.scale / divisor())
-                    histograms.append(check(_in_bins(scaled, channel)))
+                    scaled.append(contents().scaled(scale / divisor()))
+            return scaled
+
+        def finish(matched: Sequence[Histogram]) -> Histogram:
+            histograms = []
+            for index, part in enumerate(matched):
+                with self.document.at(*place, index):
+                    histograms.append(check(_in_bins(part, channel)))
                     histograms[0].check_bins(histograms[-1])
             with self.document.at(*place):
-                histogram = total(histograms)
+                histogram = functools.reduce(operator.add, histograms)
             for note in histogram.notes:
                 self.context.note(note)
             return histogram
 
-        return finish
+        return PendingSum(parts, finish)
 
     def fill(self, workers: int | None) -> None:
         """Fill everything that was asked of ntuples."""
@@ -198,7 +226,13 @@ class Loader:
             raise InputError(f"The variable {variable!r} holds text. Choose a numeric column.")
         return columns.values[variable], columns.weights
 
-    def _contents(self, source: Source, channel: ChannelSection, place: Place) -> Pending:
+    def _contents(
+        self,
+        source: Source,
+        channel: ChannelSection,
+        place: Place,
+        nominal_weights: tuple[str, ...] | None,
+    ) -> Pending:
         if kind_of(source) == "ntuple":
             from hepinfer.inputs.filling import Request
 
@@ -207,7 +241,8 @@ class Loader:
             _check_replaced(source, ntuple)
             if not channel.bins:
                 raise InputError("The channel needs 'bins' to fill a histogram from events.")
-            return self._ask(Request(ntuple, variable, channel.bins.array, cut, weight), place)
+            request = Request(ntuple, variable, channel.bins.array, cut, weight, nominal_weights)
+            return self._ask(request, place)
         name = "/".join(str(step) for step in place[1:-1] if step not in ("samples", "source"))
         if source.file:
             histogram = self._from_files(source.file, source.histogram)
@@ -223,7 +258,9 @@ class Loader:
     def _ntuple(self, source: Source, tree: str | None) -> Ntuple:
         from hepinfer.inputs.ntuple import Ntuple
 
-        return Ntuple.of(self.context.files(source.file) if source.file else source.events, tree)
+        ntuple = Ntuple.of(self.context.files(source.file) if source.file else source.events, tree)
+        # The friends belong to the source's own tree, and not to that of its sum of weights.
+        return self.context.befriended(ntuple, source.friends if tree == source.tree else ())
 
     def _ask(self, request: Request, place: Place) -> Pending:
         index = len(self._requests)

@@ -19,25 +19,26 @@ PLACEHOLDER = "{nominal}"
 def varied_sources(nominal: Sequence[Source], changes: Sequence[Source]) -> list[Source]:
     """Complete the sources of a variation, which give only the keys that differ.
 
-    One change applies to each nominal source, and equally many pair up. Otherwise the changes
-    replace the whole sum, and inherit only what all nominal sources agree on.
+    One change applies to each nominal source, and equally many pair up. One that would make the
+    nominal sources all alike replaces their sum, and inherits only what they agree on.
     """
     if len(changes) == len(nominal):
         return [_changed(source, change) for source, change in zip(nominal, changes, strict=True)]
-    if len(changes) == 1:
-        each = [_changed(source, changes[0]) for source in nominal]
-        if len(set(map(_identity, each))) == len(set(map(_identity, nominal))):
-            return each
-    completed = []
-    for change in changes:
-        first, *others = (_changed(source, change) for source in nominal)
-        if any((_identity(o), o.scale) != (_identity(first), first.scale) for o in others):
-            raise InputError(
-                f"It is unclear which of the sample's {len(nominal)} sources this replaces. List "
-                "one change for each, in order, or give in full the keys in which they differ."
-            )
-        completed.append(first)
-    return completed
+    if len(changes) > 1:
+        raise InputError(
+            f"This lists {len(changes)} variations for {len(nominal)} "
+            f"source{'s' * (len(nominal) > 1)}, and their sum would be no variation. Make each a "
+            "systematic of its own, or give their envelope. Files to be summed go under 'file'."
+        )
+    each = [_changed(source, changes[0]) for source in nominal]
+    if len(set(map(_identity, each))) == len(set(map(_identity, nominal))):
+        return each
+    if len({(_identity(source), source.scale) for source in each}) > 1:
+        raise InputError(
+            f"It is unclear which of the sample's {len(nominal)} sources this replaces. List "
+            "one change for each, in order, or give in full the keys in which they differ."
+        )
+    return each[:1]
 
 
 def _identity(source: Source) -> tuple[Any, ...]:
@@ -51,7 +52,7 @@ def _changed(source: Source, change: Source) -> Source:
     if new.keys() & {"counts", "histogram", "tree", "events"}:
         old = {key: value for key, value in old.items() if key in KEYS[kind_of(change)]}
     if change.events is not None or not isinstance(change.histogram, str | None):
-        old = {key: value for key, value in old.items() if key not in ("file", "tree")}
+        old = {key: value for key, value in old.items() if key not in ("file", "tree", "friends")}
     elif change.file:
         old.pop("events", None)
     old.pop("errors", None)

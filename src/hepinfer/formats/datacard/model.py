@@ -106,7 +106,7 @@ class _Builder:
             pois=("r",),
             formulas=self.formulas,
             inputs=(str(self.card.path), *self.shapes.files.locations),
-            notes=tuple(dict.fromkeys(self.notes)),
+            notes=tuple(dict.fromkeys([*self.notes, *self.shapes.notes])),
         )
 
     def _channel(self, name: str, label: str, blind: bool) -> Channel:

@@ -10,6 +10,7 @@ from hepinfer.errors import InputError
 from hepinfer.formats.datacard.card import Card, Line
 from hepinfer.inputs.histogram import Histogram
 from hepinfer.inputs.locations import is_url
+from hepinfer.inputs.matching import common_bins, in_bins_of, label_notes, labelled_like
 from hepinfer.inputs.rootfile import RootFiles
 
 
@@ -21,6 +22,14 @@ class Shapes:
         self.mass = mass
         self.files = files
         self._paths: dict[str, Path] = {}
+        self._bins: dict[str, Histogram] = {}
+        self._label_notes: dict[str, str] = {}
+        self._nominals: dict[tuple[str, str], Histogram] = {}
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Where the histograms so far were not read as Combine reads them."""
+        return (*self.files.notes, *self._label_notes.values())
 
     def _line(self, channel: str, process: str) -> Line | None:
         for key in ((channel, process), (channel, "*"), ("*", process), ("*", "*")):
@@ -36,7 +45,32 @@ class Shapes:
     def histogram(
         self, channel: str, process: str, systematic: str = "", *, optional: bool = False
     ) -> Histogram | None:
-        """A template, or its variation such as ``jesUp``; ``None`` if no line names it."""
+        """A template, or its variation such as ``jesUp``; ``None`` if no line names it.
+
+        Labelled bins are in one order for the whole channel.
+        """
+        stored = self._stored(channel, process, systematic, optional=optional)
+        if stored is None:
+            return None
+        if systematic and (nominal := self._stored(channel, process)):
+            stored = labelled_like(stored, nominal)
+        if not stored.labels and stored.buffer is None and stored.sums.any():
+            return stored
+        if channel not in self._bins:
+            columns = (c for c in self.card.columns if c.channel == channel and c.rate)
+            templates = filter(None, (self._stored(channel, c.process) for c in columns))
+            self._bins[channel] = common_bins([*templates] or [stored])
+        for note in label_notes([stored], self._bins[channel]):
+            self._label_notes.setdefault(
+                channel, f"Bin {channel!r}: {note} Combine pairs them by position."
+            )
+        return in_bins_of(stored, self._bins[channel])
+
+    def _stored(
+        self, channel: str, process: str, systematic: str = "", *, optional: bool = False
+    ) -> Histogram | None:
+        if not systematic and (channel, process) in self._nominals:
+            return self._nominals[channel, process]
         line = self._line(channel, process)
         if line is None or (systematic and len(line.words) < 6):
             return None
@@ -61,9 +95,12 @@ class Shapes:
                 pattern = pattern.replace(systematic, systematic.removeprefix("theta"))
             if optional and pattern not in file:
                 return None
-            return file.histogram(pattern, root_errors=True)
+            histogram = file.histogram(pattern, root_errors=True)
         except InputError as error:
             raise line.error(str(error)) from None
+        if not systematic:
+            self._nominals[channel, process] = histogram
+        return histogram
 
     def _located(self, location: str) -> str | Path:
         """A URL, a file beside the card, or else one in the working directory."""

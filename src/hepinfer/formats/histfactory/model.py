@@ -16,6 +16,7 @@ from hepinfer.formats.histfactory.parameters import Parameters
 from hepinfer.formats.selection import ChannelChoice, pruned
 from hepinfer.inputs.histogram import Histogram
 from hepinfer.inputs.locations import is_url
+from hepinfer.inputs.matching import common_bins, in_bins_of, label_notes, labelled_like
 from hepinfer.inputs.rootfile import RootFiles
 from hepinfer.model.parameters import MC_STATISTICS
 from hepinfer.model.specification import (
@@ -58,7 +59,7 @@ def read(path: Path, measurement: str | None, selection: ChannelChoice) -> Speci
         inputs = (str(path), *(str(base / file) for file in listed), *files.locations)
     parameters.apply_settings()
     check_formulas(parameters.formulas, path)
-    notes = [*parameters.notes, *builder.notes]
+    notes = [*parameters.notes, *builder.notes, *files.notes]
     if builder.not_by_theory and not parameters.declared["Lumi"].fixed:
         notes.append(
             f'NormalizeByTheory="False" frees samples such as {builder.not_by_theory[0]!r} from '
@@ -98,23 +99,26 @@ class _Builder:
         self.notes: list[str] = []
         self.not_by_theory: list[str] = []
         self._shape_errors: dict[str, Array] = {}
+        self._as_stored: Histogram  # the present sample, before its bins were matched by label
 
     def channel(self, node: Node, blind: bool) -> Channel:
         name = node.text("Name")
         source = _source(node, ("", "", ""))
         samples: list[Sample] = []
-        nominals: list[Histogram] = []
+        children = list(node.children("Sample"))
+        stored = [self._histogram(child, _source(child, source)) for child in children]
+        if not stored:
+            raise node.error("it has no samples. Add them.")
+        bins = common_bins(stored)
+        nominals = [self._matched(name, histogram, bins) for histogram in stored]
         mc_errors: dict[int, Array] = {}
-        for child in node.children("Sample"):
+        for child, nominal, as_stored in zip(children, nominals, stored, strict=True):
             own_source = _source(child, source)
-            nominal = self._histogram(child, own_source)
-            nominals.append(nominal)
+            self._as_stored = as_stored
             nominals[0].check_bins(nominal)
             if (errors := self._mc_errors(child, own_source, nominal)) is not None:
                 mc_errors[len(samples)] = errors
             samples.append(self._sample(child, own_source, nominal, name))
-        if not samples:
-            raise node.error("it has no samples. Add them.")
         if mc_errors:
             gammas = self._mc_factors(node, [nominals[i] for i in mc_errors], [*mc_errors.values()])
             for i in mc_errors:
@@ -123,10 +127,15 @@ class _Builder:
         if blind or not main or not _source(main[0], source)[2]:
             empty = nominals[0].scaled(0.0)
             return Channel(name, empty.values, tuple(samples), empty.edges, blinded=True)
-        data = self._histogram(main[0], _source(main[0], source))
+        data = self._matched(name, self._histogram(main[0], _source(main[0], source)), bins)
         data.check_bins(nominals[0])
         self.notes += weighted_data_notes(data)
         return Channel(name, data.values, tuple(samples), data.edges, data.label)
+
+    def _matched(self, channel: str, histogram: Histogram, bins: Histogram) -> Histogram:
+        for note in label_notes([histogram], bins):
+            self.notes.append(f"Channel {channel!r}: {note} HistFactory pairs them by position.")
+        return in_bins_of(histogram, bins)
 
     def _mc_errors(self, sample: Node, source: _Source, nominal: Histogram) -> Array | None:
         """A sample's absolute MC errors, if they count."""
@@ -214,7 +223,8 @@ class _Builder:
 
     def _beside(self, nominal: Histogram, node: Node, source: _Source) -> Array:
         """The contents of a histogram that has the bins of ``nominal``."""
-        histogram = self._histogram(node, source)
+        labelled = labelled_like(self._histogram(node, source), self._as_stored)
+        histogram = in_bins_of(labelled, nominal)
         nominal.check_bins(histogram)
         return histogram.values
 

@@ -111,6 +111,13 @@ class Block:
             loop = self._loops[key]
         return loop
 
+    def steps_with(self, column: Node, other: Node) -> bool:
+        """Whether an array has as many elements as another in every entry, and no more indices."""
+        if column.arguments.count(EACH) > other.arguments.count(EACH):
+            return False
+        lengths = self._open_lengths(column, 0, self.entries)
+        return np.array_equal(lengths, self._open_lengths(other, 0, self.entries))
+
     def value(self, formula: Node, loop: Loop) -> Value:
         """A subexpression at each instance of a loop."""
         if (formula, loop) in self._values:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from hepinfer.errors import InputError, nearest
@@ -44,11 +46,16 @@ def chained(ntuple: Ntuple, counted: bool) -> list[tuple[Ntuple, Chain | None]]:
 
 
 class Selection(NamedTuple):
-    """The texts of one call of ``TTree::Draw``, which weights by ``(cut)*(weight)``."""
+    """The texts of one call of ``TTree::Draw``, which weights by ``(cut)*(weight)``.
+
+    If ``nominal_weights`` is given, the weight may loop only over the arrays that those, the
+    variables or the cut loop over. Any other would add up its elements for every entry.
+    """
 
     variables: tuple[str, ...]
     cut: str | None = None
     weight: str | None = None
+    nominal_weights: tuple[str, ...] | None = None
 
     @property
     def needs_chain(self) -> bool:
@@ -68,12 +75,17 @@ class Looping(NamedTuple):
 
 
 class Draw(NamedTuple):
-    """A selection as trees. ``weight`` includes the cut if that can be other than 0 or 1."""
+    """A selection as trees. ``weight`` includes the cut if that can be other than 0 or 1.
+
+    Each array of ``checked`` must have the lengths of one of ``allowed``.
+    """
 
     selection: Selection
     variables: tuple[Node, ...]
     cut: Node | None
     weight: Node | None
+    checked: tuple[Node, ...] = ()
+    allowed: tuple[Node, ...] = ()
 
 
 def is_chained(item: Node) -> bool:
@@ -106,12 +118,24 @@ class Program:
             self._formula(text, False) if text and text.strip() else None
             for text in (selection.cut, selection.weight)
         )
+        checked: tuple[Node, ...] = ()
+        allowed: tuple[Node, ...] = ()
+        if weight and selection.nominal_weights is not None and self.looping(weight).drivers:
+            checked = self.looping(weight).drivers
+            usual = filter(None, [*variables, cut, *self._usable(selection.nominal_weights)])
+            allowed = tuple(item for formula in usual for item in self.looping(formula).drivers)
         if cut and cut.operation not in ("&&", "||", "!", "==", "!=", *_ORDERINGS):
             weight = self._made("*", cut, weight) if weight else cut
         if self.table.weight != 1:
             scale = self._made("number", value=self.table.weight)
             weight = self._made("*", scale, weight) if weight else scale
-        return Draw(selection, variables, cut, weight)
+        return Draw(selection, variables, cut, weight, checked, allowed)
+
+    def _usable(self, texts: Iterable[str]) -> Iterator[Node]:
+        """The expressions whose branches this table has."""
+        for text in filter(None, texts):
+            with contextlib.suppress(InputError):
+                yield self._formula(text, False)
 
     def looping(self, formula: Node) -> Looping:
         if formula not in self._looping:
@@ -165,8 +189,7 @@ class Program:
 
     def _name(self, name: str, text: str, aliases: tuple[str, ...]) -> Node:
         if leaf := self.table.find(name):
-            self.leaves[leaf] = None
-            return self._made("column", *[EACH] * len(leaf.sizes), value=leaf)
+            return self._column(leaf)
         if name in self.table.aliases:
             if len(aliases) >= MAX_ALIAS_DEPTH or name in aliases:
                 raise self._error(name, "is an alias that nests without end. Write it out.")
@@ -186,12 +209,17 @@ class Program:
                 return self._made("number", value=float(self.chain.total))
             before = self._made("number", value=float(self.chain.before))
             return self._made("+", self._made("LocalEntry$"), before)
-        known = [*self.table.names(), *self.table.aliases]
+        if leaf := self.table.find_in_friends(name):
+            return self._column(leaf)
         within = "" if name == text.strip() else f", which {quoted(text)} uses"
         raise InputError(
             f"{self.table.name}: has no {self.table.noun} {quoted(name)}{within}. "
-            + nearest(name, known)
+            + nearest(name, self.table.known_names())
         )
+
+    def _column(self, leaf: Leaf) -> Node:
+        self.leaves[leaf] = None
+        return self._made("column", *[EACH] * len(leaf.sizes), value=leaf)
 
     def _indexed(self, text: str, base: Node, *indices: Node) -> Node:
         if base.operation != "column":

@@ -51,6 +51,7 @@ class Selector(Block):
         self._ones: dict[Loop, Array] = {}
 
     def select(self, draw: Draw) -> Selected:
+        self._check_one_weight(draw)
         factors = [formula for formula in (draw.cut, draw.weight) if formula]
         loop = self.loop([*factors, *draw.variables])
         multiple = any(self.program.looping(formula).multiple for formula in factors)
@@ -80,6 +81,16 @@ class Selector(Block):
                 f"{'NaN' if np.isnan(value) else f'{value:g}'}. Correct it, or remove such "
                 "entries with a cut, as TMath::Finite(...) does."
             )
+
+    def _check_one_weight(self, draw: Draw) -> None:
+        for column in draw.checked:
+            if not any(self.steps_with(column, other) for other in draw.allowed):
+                name = column.value.name
+                raise InputError(
+                    f"{self.program.table.name}: the weight {quoted(draw.selection.weight or '')} "
+                    f"has several values for each entry, those of {name}, which would be added "
+                    f"up. Choose one, as in {name}[0], and make each a systematic of its own."
+                )
 
     def _raw(self, formula: Node, loop: Loop, multiple: bool) -> Value:
         if multiple or formula not in self.program.varying:

@@ -80,6 +80,12 @@ class Table(ABC):
     weight: float = 1.0
     aliases: Mapping[str, str] = {}
     noun = "column"
+    reads_other_files = False
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was assumed in reading the table so far."""
+        return ()
 
     @property
     @abstractmethod
@@ -93,6 +99,14 @@ class Table(ABC):
     @abstractmethod
     def find(self, name: str) -> Leaf | None:
         """The column of this name, or an `InputError` if it exists but cannot be used."""
+
+    def find_in_friends(self, name: str) -> Leaf | None:
+        """As `find`, in other tables that have the same entries."""
+        return None
+
+    def known_names(self) -> list[str]:
+        """The names to offer in place of one that was not found."""
+        return [*self.names(), *self.aliases]
 
     @abstractmethod
     def chunks(self, leaves: Collection[Leaf]) -> Iterator[Callable[[], Chunk]]:

@@ -7,13 +7,18 @@ import functools
 import importlib.util
 import itertools
 from abc import abstractmethod
+from collections import ChainMap
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hepinfer.errors import InputError
 from hepinfer.inputs.locations import reading
 from hepinfer.inputs.rootfile import RootFile, kind_of
 from hepinfer.inputs.tables.base import CHUNK_ENTRIES, Chunk, Leaf, NestedTable
+from hepinfer.inputs.tables.leaf_lists import ListedLeaf, listed_leaves
+
+if TYPE_CHECKING:
+    from hepinfer.inputs.tables.friends import Friends
 
 # Uncompressed bytes to read at a time, where the baskets allow it.
 CHUNK_BYTES = 2**24
@@ -30,7 +35,7 @@ def open_tree(file: RootFile, name: str | None) -> NestedTable:
         name = trees[0]
     tree, where = file.get(name, "tree"), f"{file.location}:{name}"
     with reading(where):
-        return (_TTree if hasattr(tree, "branches") else _RNTuple)(tree, where)
+        return (TreeTable if hasattr(tree, "branches") else _RNTuple)(tree, file, name)
 
 
 @contextlib.contextmanager
@@ -50,12 +55,19 @@ def quick_zlib() -> Iterator[None]:
 class _RootTable(NestedTable):
     noun = "branch"
 
-    def __init__(self, tree: Any, name: str) -> None:
-        self.tree, self.name = tree, name
+    def __init__(self, tree: Any, file: RootFile, path: str) -> None:
+        self.tree = tree
+        self.path = path
+        self.name = f"{file.location}:{path}"
+        self._notes = file.notes
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self._notes
 
     @property
     def entries(self) -> int:
-        return self.tree.num_entries
+        return int(self.tree.num_entries)
 
     @abstractmethod
     def boundaries(self, leaves: Collection[Leaf]) -> Sequence[int]:
@@ -90,28 +102,69 @@ class _RootTable(NestedTable):
         return array
 
 
-class _TTree(_RootTable):
-    def __init__(self, tree: Any, name: str) -> None:
-        super().__init__(tree, name)
-        self.weight = float(tree.member("fWeight"))
+class TreeTable(_RootTable):
+    """A TTree or TNtuple."""
+
+    def __init__(self, tree: Any, file: RootFile, path: str) -> None:
+        super().__init__(tree, file, path)
+        # Geant4 writes an early version of TTree, which has no weight.
+        weight = tree.member("fWeight", none_if_missing=True)
+        self.weight = 1.0 if weight is None else float(weight)
         self.aliases = tree.aliases
-        self.fields = dict(tree.iteritems())
+        self.friends: Friends | None = None
+        self._own: dict[str, Any] = {}
+        for key, branch in tree.iteritems():
+            self._own.setdefault(key, branch)  # Of two with one name, ROOT takes the first.
+        self._listed = {
+            f"{key}.{leaf.name}": leaf
+            for key, branch in self._own.items()
+            for leaf in listed_leaves(branch)
+        }
+        self._adopted: dict[str, Any] = {}
+        self.fields = ChainMap(self._own, self._listed, self._adopted)
+
+    def names(self) -> list[str]:
+        return list(self._own)
+
+    def known_names(self) -> list[str]:
+        return super().known_names() + (self.friends.names() if self.friends else [])
+
+    def find_in_friends(self, name: str) -> Leaf | None:
+        return self.friends.find(name) if self.friends else None
+
+    def adopt(self, friend: TreeTable, leaf: Leaf) -> Leaf:
+        """A friend's column as one of this table."""
+        field = f"{friend.name}:{leaf.field}"
+        self._adopted[field] = friend.fields[leaf.field]
+        self._notes = tuple(dict.fromkeys(self._notes + friend.notes))
+        return leaf._replace(field=field)
 
     @functools.cached_property
     def _spellings(self) -> dict[str, str]:
         """ROOT also knows a branch as ``top.branch``, and by the bare name of a leaf."""
         branches, leaves = {}, {}
-        for key, branch in reversed(list(self.fields.items())):
+        for key, branch in reversed(self._own.items()):
             top, name = key.partition("/")[0].rstrip("."), branch.name.partition("[")[0]
             branches[name] = key
             if "/" in key:
                 branches[f"{top}.{name}"] = key
             stored = [leaf.member("fName") for leaf in branch.member("fLeaves")]
             for leaf in stored:
-                leaves[leaf] = leaves[f"{name}.{leaf}"] = key + f".{leaf}" * (len(stored) > 1)
+                leaves[leaf] = leaves[f"{name.rstrip('.')}.{leaf}"] = key + f".{leaf}" * (
+                    len(stored) > 1
+                )
         return leaves | branches
 
     def find(self, name: str) -> Leaf | None:
+        with reading(f"{self.name}, branch {name!r}"):
+            leaf = self._find(name)
+            # ROOT also takes the tree's own name in front, which tells it from a friend.
+            prefix = f"{self.tree.name}."
+            if leaf is None and name.startswith(prefix):
+                return self._find(name.removeprefix(prefix))
+            return leaf
+
+    def _find(self, name: str) -> Leaf | None:
         if name not in self.fields:
             parts = name.split(".")
             for count in range(len(parts), 0, -1):
@@ -121,6 +174,10 @@ class _TTree(_RootTable):
 
     def type_of(self, field: str) -> Any:
         branch = self.fields[field]
+        if isinstance(branch, ListedLeaf):
+            return branch.array(0, 0).type.content
+        if parts := listed_leaves(branch):
+            raise self.unusable(field, "several leaves", [part.name for part in parts])
         try:
             kind = branch.interpretation.awkward_form(branch.file).type
         except Exception:  # uproot has many ways to say that it does not know a class
@@ -145,8 +202,8 @@ class _TTree(_RootTable):
 
 
 class _RNTuple(_RootTable):
-    def __init__(self, tree: Any, name: str) -> None:
-        super().__init__(tree, name)
+    def __init__(self, tree: Any, file: RootFile, path: str) -> None:
+        super().__init__(tree, file, path)
         self.fields = {field.name: field for field in tree.fields}
 
     def type_of(self, field: str) -> Any:
