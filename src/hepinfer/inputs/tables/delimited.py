@@ -30,8 +30,8 @@ from hepinfer.inputs.tables.layout import Layout, Row, is_text, width
 SAMPLE_LINES = 1000
 DECIMAL_SIGN_ROWS = 100
 MAX_LINE_LENGTH = 2**20
-# No more than the limit on lines, so that only a block's last line can pass that.
-BLOCK_LENGTH = MAX_LINE_LENGTH
+# In characters: enough to hide the cost of a call to pyarrow, while one comment slows few rows.
+BLOCK_LENGTH = 2**17
 
 _TOTAL = re.compile(r"\s*(grand )?(totals?|sum|mean|average):?\s*", re.IGNORECASE)
 
@@ -159,20 +159,21 @@ class DelimitedTable(Table):
                 yield block
             before = end
 
-    @functools.cached_property
-    def _irregular_line(self) -> re.Pattern[str]:
-        """Finds the start of a line that may be a comment, a blank row or a header."""
+    def _may_be_irregular(self, text: str) -> bool:
+        """Whether a line of a text may be a comment, a blank row or a header."""
         separator = re.escape(self._layout.separator)
         names = "|".join(map(re.escape, self._names))
+        entries = "".join(f"(?!{re.escape(c)}{separator})" for c in self._layout.hashed_cells)
         padding = '[ "\ufeff]*'
-        return re.compile(
-            rf'\n{padding}(?:#|[{separator} \t"]*\n|(?i:{names}){padding}[{separator}\n])'
-        )
+        comment = f"(?=#){entries}"
+        blank = rf'[{separator} \t"]*\n'
+        header = rf"(?i:{names}){padding}[{separator}\n]"
+        return bool(re.search(rf"\n{padding}(?:{comment}|{blank}|{header})", "\n" + text))
 
     def _plain_block(self, text: str, before: int, wanted: Sequence[int]) -> _Block | None:
         """The entries of a text that has one on each line, or else None."""
         separator = self._layout.separator
-        text = text.rstrip("\n") + "\n"
+        text, lines = _without_empty_lines(text, before)
         quotes = text.count('"')
         if quotes and (quotes % 2 or separator == " " or ' "' in text):
             return None
@@ -180,19 +181,18 @@ class DelimitedTable(Table):
             text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
         if self._layout.ends_in_separator:
             text = text.replace(separator + "\n", "\n")
-        if self._irregular_line.search("\n" + text):
+        if self._may_be_irregular(text):
             return None
         try:
             columns = _parse(text, separator, len(self._names), [self._order[i] for i in wanted])
         except pyarrow.ArrowInvalid:
             return None
-        count = text.count("\n")
-        if len(columns[0]) != count:
+        if len(columns[0]) != len(lines):
             return None
         (last,) = self._layout.split([text[text.rfind("\n", 0, -1) + 1 :]], strict=False)
         if not width(last.cells):
             return None
-        return _Block(columns, range(before + 1, before + 1 + count), last.cells)
+        return _Block(columns, lines, last.cells)
 
     def _tidied_block(self, rows: Iterable[Row], wanted: Sequence[int]) -> _Block | None:
         entries = list(self._entries(rows))
@@ -207,6 +207,7 @@ class DelimitedTable(Table):
     def _entries(self, rows: Iterable[Row]) -> Iterator[Row]:
         """The rows that are entries, with their cells in the order of the first header."""
         columns = len(self._names)
+        first_order = list(range(columns))
         for row in rows:
             if not width(row.cells):
                 continue
@@ -215,9 +216,9 @@ class DelimitedTable(Table):
                 continue
             cells = row.cells
             fits = len(cells) >= columns >= width(cells)
-            if fits and self._order != sorted(self._order):
+            if fits and self._order != first_order:
                 cells = [cells[place] for place in self._order]
-            if self._layout.is_comment(row, self._order):
+            if row.hashed and self._layout.is_comment(row, self._order):
                 if columns > 1 and self._layout.fits(row.cells, self._order):
                     self._skipped.add(row.line)
             elif fits:
@@ -251,6 +252,16 @@ class DelimitedTable(Table):
                     "cell empty if it is unknown."
                 ) from None
         return values[codes]
+
+
+def _without_empty_lines(text: str, before: int) -> tuple[str, Sequence[int]]:
+    """The other lines of a text that follows line number ``before``, and their numbers."""
+    text = text.rstrip("\n") + "\n"
+    if "\n\n" not in "\n" + text:
+        return text, range(before + 1, before + 1 + text.count("\n"))
+    lines = text.split("\n")
+    numbers = [count for count, line in enumerate(lines, before + 1) if line]
+    return "\n".join(filter(None, lines)) + "\n", numbers
 
 
 def _until(rows: Iterable[Row], last_line: int) -> Iterator[Row]:

@@ -14,8 +14,8 @@ from hepinfer.inputs.tables.cells import is_missing, is_number, is_spreadsheet_e
 
 # Geant4 and other users of the `tools` library declare each column on a line of its own.
 _DECLARED_COLUMN = re.compile(r"#column \S+ (\S+)\s*")
-# Enough for any set of categories, while a column of names such as #1, #2 takes no memory.
-MAX_HASHED_CELLS = 1000
+# Enough for any set of categories, while a column of names such as #1, #2 stays cheap.
+MAX_HASHED_CELLS = 100
 
 
 class Row(NamedTuple):
@@ -36,6 +36,9 @@ class Layout:
         The name of each column; that of a data frame's index is blank.
     header_line
         The last line before the data.
+    hashed_cells
+        The first cells of the entries so far that start with #. A row that starts with one of
+        them is an entry too, even if it is faulty.
     """
 
     def __init__(self, lines: Sequence[str], name: str) -> None:
@@ -52,8 +55,7 @@ class Layout:
         self._plain = [row.cells for row in below if not row.hashed and len(row.cells) >= columns]
         self._numeric: dict[int, bool] = {}
         self._first_cells = {cells[0].strip() for cells in self._plain}
-        # Rows that start as an earlier entry did are entries, even if they are faulty.
-        self._hashed_cells: set[str] = set()
+        self.hashed_cells: set[str] = set()
         self.ends_in_separator = any(len(cells) > columns for cells in self._plain)
 
     def split(self, lines: Iterable[str], before: int = 0, strict: bool = True) -> Iterator[Row]:
@@ -83,7 +85,7 @@ class Layout:
     def order(self, row: Row) -> list[int] | None:
         """If a row is another header, the place in it of each column of the first."""
         cells = _uncommented(row.cells, self.separator) if row.hashed else row.cells
-        if self._known.isdisjoint(_folded(cells[:2])):
+        if self._known.isdisjoint(map(_fold, cells[:2])):
             return None
         found = _folded(cells[: width(cells)])
         if found == self._folded or _folded(row.cells) == self._folded:
@@ -103,12 +105,12 @@ class Layout:
         return None
 
     def is_comment(self, row: Row, order: Sequence[int]) -> bool:
-        """Whether a row starts with # and is no entry, as ``#mu#mu,125`` and ``#DIV/0!,3`` are.
+        """Whether a row that starts with # is no entry, as ``#mu#mu,125`` and ``#DIV/0!,3`` are.
 
         ``order`` is the place of each column under the header that the row follows.
         """
         first = row.cells[0]
-        if not row.hashed or first in self._hashed_cells or is_spreadsheet_error(first):
+        if first in self.hashed_cells or is_spreadsheet_error(first):
             return False
         label = first.lstrip().removeprefix("#")
         if not label or label[0].isspace() or not self.fits(row.cells, order):
@@ -121,8 +123,8 @@ class Layout:
                 f"{self.name}, line {row.line}: {first!r} may start an entry or comment one "
                 "out. Put the cell in quotes, or a space after the # of a comment."
             )
-        if len(self._hashed_cells) < MAX_HASHED_CELLS:
-            self._hashed_cells.add(first)
+        if len(self.hashed_cells) < MAX_HASHED_CELLS:
+            self.hashed_cells.add(first)
         return False
 
     def fits(self, cells: Sequence[str], order: Sequence[int]) -> bool:
@@ -203,9 +205,13 @@ def _uncommented(cells: list[str], separator: str) -> list[str]:
     return [first, *cells[1:]] if first or separator not in " \t" else cells[1:]
 
 
-def _folded(cells: Iterable[str]) -> list[str]:
+def _fold(cell: str) -> str:
     # A file that was appended to another brings its byte order mark along.
-    return [cell.strip().removeprefix("\ufeff").casefold() for cell in cells]
+    return cell.strip().removeprefix("\ufeff").casefold()
+
+
+def _folded(cells: Iterable[str]) -> list[str]:
+    return list(map(_fold, cells))
 
 
 def _declared_header(lines: Sequence[str]) -> Row | None:
