@@ -26,6 +26,19 @@ def reference_cases(name, keep=lambda case: True):
     ]
 
 
+def templates(data, poi, samples, **parameters):
+    """An analysis of one channel, whose ``samples`` are keyed by their factors."""
+    listed = {
+        f"sample_{i}": {
+            "source": [float(n) for n in counts],
+            **({"factor": factor} if factor else {}),
+        }
+        for i, (factor, counts) in enumerate(samples.items())
+    }
+    channel = {"data": [float(n) for n in data], "samples": listed, "mc_statistics": False}
+    return {"channels": {"sr": channel}, "poi": poi, "parameters": parameters}
+
+
 class Outcome(NamedTuple):
     status: int
     out: str

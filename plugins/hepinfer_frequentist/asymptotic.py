@@ -85,7 +85,8 @@ class AsymptoticCls:
         needed = _separation_needed(cl, band)
         guess = needed * (self._sigma or self.asimov.width)
         origin = self.asimov.landmarks(needed**2)[-1]
-        found = self._root(lambda mu: self.separation(mu) - needed, origin, math.inf, guess)
+        stop = self.observed.bounds[1]
+        found = self._root(lambda mu: self.separation(mu) - needed, origin, stop, guess)
         self._sigma = (found - origin) / needed
         return found
 
@@ -141,7 +142,7 @@ def crossing_error(distance: float, t: float) -> float:
 
 def check_possible(profile: Profile, value: float) -> None:
     """Refuse a limit that is only the place where the model stops making sense."""
-    if math.isinf(profile.t(value)):
+    if value < profile.bounds[1] and math.isinf(profile.t(value)):
         raise NoAnswerError(
             f"No value of {profile.name!r} is excluded before {value:.4g}, where the model stops "
             "being valid (a yield turns negative). The data do not bound it: use `scan`."
@@ -171,7 +172,7 @@ def limit(model: Model, options: BandOptions) -> Limit:
     expected = [test.expected_limit(options.cl, band) for band in BAND_SIGMAS]
     levels = [_separation_needed(options.cl, band) ** 2 for band in BAND_SIGMAS]
     points = affordable(model, 1.0, 8, 21)  # each costs two fits
-    top = 1.15 * max(observed, expected[-1])
+    top = min(1.15 * max(observed, expected[-1]), test.observed.bounds[1])
     values = np.linspace(0, top, points).tolist()
     if marks := landmarks_above(test.observed, test.asimov):
         more = [*np.linspace(0, top, 4 * points).tolist(), *marks, *np.ravel(allowed).tolist()]
@@ -194,10 +195,10 @@ def limit(model: Model, options: BandOptions) -> Limit:
 
 def discovery_root(profile: Profile) -> float:
     """√(−2 ln λ(0)), with the sign of the best signal."""
-    null = profile.fit(0.0).checked("the fit without signal").x.repeat(2, axis=0)
-    null[1, profile.index] = 1e30
-    without, with_signal = profile.model.log_likelihood(null, profile.data)
-    if without == with_signal:
+    null = profile.fit(0.0).checked("the fit without signal").x.repeat(4, axis=0)
+    null[1:, profile.index] = [profile.estimate, 1.0, 1e30]
+    without, *with_signal = profile.model.log_likelihood(null, profile.data)
+    if all(value == without for value in with_signal):
         raise NoAnswerError(
             f"The likelihood does not depend on {profile.name!r}, so there is no sensitivity. "
             "Check that the signal is not zero."

@@ -25,6 +25,7 @@ from hepinfer_frequentist.options import BandOptions, SignificanceOptions
 _ALLOWED = 0.06
 _SMALL, _LARGE = 10, 200  # in units of `toys.effort`
 _FAR = 20.0
+_CLEARLY_NEGATIVE = 3.0  # in σ
 _CLEAR_OF_EDGE = 5.0  # in σ; no trial toy gets so far
 _AT_EDGE = "the best fit is at the edge of the possible"
 _NO_ASIMOV = "the model defines no expected data, which the large-sample formula is checked on"
@@ -144,9 +145,27 @@ def _without_toys(method: str, shape: profile_shape.Shape) -> Choice:
     )
 
 
+def _check_sign(model: Model, positive: Profile) -> None:
+    """Refuse a one-sided test of a coefficient that the data clearly put below 0."""
+    is_coefficient = model.parameters[positive.index].measured or (
+        model.spec.formulas and model.poi in model.nonlinear
+    )
+    if not is_coefficient or model.low[positive.index] >= 0:
+        return
+    either = Profile(model)
+    gain = 2 * float(positive.best.nll[0] - either.best.nll[0])
+    if either.estimate < 0 and gain > _CLEARLY_NEGATIVE**2:
+        raise NoAnswerError(
+            f"The data prefer {model.poi} = {either.estimate:.3g} to any positive value by "
+            f"{math.sqrt(gain):.1f}σ, and this test looks only above 0. Use `interval`, or say "
+            f"that negative values are ruled out (--range {model.poi}=0:inf)."
+        )
+
+
 def limit(model: Model, options: BandOptions) -> Choice:
     """The method for a CLs limit."""
     profile = Profile(tested_range(model))
+    _check_sign(model, profile)
     if no_toys(model):
         if no_asimov(model):
             raise InputError(
@@ -177,6 +196,8 @@ def limit(model: Model, options: BandOptions) -> Choice:
 def significance(model: Model, options: SignificanceOptions) -> Choice:
     """The method for the p-value of no signal."""
     profile = Profile(tested_range(model, signed=options.signed))
+    if not options.signed:
+        _check_sign(model, profile)
     z = discovery_root(profile)
     if z * z <= 1e-6 and not options.signed:
         return Choice("asymptotic", "the data show no excess, so Z is 0 by any method")

@@ -62,9 +62,15 @@ def unsuitable_for_toys(model: Model, options: Options) -> str | None:
 
 
 def tested_range(model: Model, *, signed: bool = False) -> Model:
-    """The model with its signal bounded by 0 alone, as one-sided tests need, or not at all."""
+    """The model with its signal bounded by 0 alone, as one-sided tests need, or not at all.
+
+    A non-linear parameter keeps its other bounds, as the model may mean nothing beyond them.
+    """
     index = model.index(model.poi)
     bounds = (-math.inf if signed else 0.0, math.inf)
+    if model.poi in model.nonlinear:
+        low = float(model.low[index]) if signed and model.low[index] < 0 else bounds[0]
+        bounds = (low, float(model.high[index]))
     if (model.low[index], model.high[index]) == bounds:  # what its fits have taught is kept
         return model
     return model.with_parameters(range={model.poi: bounds})
@@ -73,8 +79,10 @@ def tested_range(model: Model, *, signed: bool = False) -> Model:
 def beyond_range(model: Model, limit: float) -> tuple[str, ...]:
     """A note if the limit lies above the range that the user gave."""
     high = model.high[model.index(model.poi)]
-    if limit <= high:
+    if limit < high:
         return ()
+    if limit == high:
+        return (f"The data do not exclude the bound {model.poi} = {high:g}.",)
     return (f"The limit is above the bound {model.poi} = {high:g}: no allowed value is excluded.",)
 
 

@@ -64,10 +64,10 @@ class Guide:
         """Roughly how far each band lies above ``origin``, which is 0 or one of `lookalikes`."""
         if self.formula is None:
             first = self.profile.estimate
-            median = self.distance(first, math.inf)
+            median = self.distance(first, self.profile.bounds[1])
         elif self.lookalikes:
             asimov = self.formula.asimov
-            stop = next((mark for mark in asimov.landmarks() if mark > origin), math.inf)
+            stop = next((mark for mark in asimov.landmarks() if mark > origin), asimov.bounds[1])
             level = asimov.t(origin) + sigmas(self.cl) ** 2 / 2
             median = asimov.crossing_between(origin, stop, level) - origin
         else:

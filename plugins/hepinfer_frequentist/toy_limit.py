@@ -71,6 +71,7 @@ class ToyCls:
         self.profile = Profile(self.model)
         self.null = toys.point_at(self.profile, 0.0)
         self.pilot = toys.pilot_size(self.model, self.precision)
+        self.top = self.profile.bounds[1]
         self.guide = Guide(self.profile, self.cl)
 
     def allowed(self) -> tuple[list[Piece], list[Crossings]]:
@@ -81,6 +82,8 @@ class ToyCls:
         def end(origin: float, stop: float) -> float:
             if origin == first and stop <= first:
                 return 0.0
+            if origin == stop or (stop == self.top and self._keeps(stop)):
+                return stop
             found.append(self._end(origin, stop))
             return origin + math.copysign(float(found[-1].distances[0]), stop - origin)
 
@@ -89,7 +92,7 @@ class ToyCls:
         return pieces, found
 
     def _keeps(self, value: float) -> bool:
-        if self.guide.far_excluded(value):
+        if math.isinf(value) or self.guide.far_excluded(value):
             return False
         values = np.array([value, value])
         (is_kept,) = is_above(
@@ -122,7 +125,7 @@ class ToyCls:
         edge = self._towards(values[0], like_data[self.profile.index])
         sources = [self.null, like_data, edge, edge, toys.point_at(self.profile, values[0])]
         if origin > self.profile.estimate:  # above another valley, both tails count
-            mirrored = max(2 * float(values[0]) - origin, self.profile.estimate)
+            mirrored = float(np.clip(2 * values[0] - origin, self.profile.estimate, self.top))
             sources += [toys.point_at(self.profile, value) for value in (origin, mirrored)]
         sample = self._draw(sources, values, with_middle(values), size, self._thinned(values[0]))
         q = toys.signed_t(self.profile, values[0])
@@ -140,12 +143,12 @@ class ToyCls:
     def expected(self) -> Bands:
         """The limits at the five quantiles of q̃ without a signal."""
         origins = np.zeros(len(BAND_SIGMAS))
-        for value in self.guide.lookalikes:
+        for value in sorted({*self.guide.lookalikes, self.top} - {math.inf}):
             origins[self._bands_keep(value)] = value
-        limits = np.empty(len(origins))
-        errors = np.empty(len(origins))
+        limits = origins.copy()
+        errors = np.zeros(len(origins))
         rounds = []
-        for origin in np.unique(origins).tolist():
+        for origin in np.unique(origins[origins < self.top]).tolist():
             chosen = np.flatnonzero(origins == origin)
             # A single crossing would be sought as the observed one is.
             chosen = np.resize(chosen, max(2, len(chosen)))
@@ -177,6 +180,7 @@ class ToyCls:
             log_cls,
             1 - self.cl,
             lambda distances: self.precision * _BAND_TOLERANCE[chosen] * (origin + distances),
+            reach=self.top - origin,
             most=int(np.clip(0.8 / self.precision**2, 2 * self.pilot, _MAX_BAND_TOYS)),
             nearest=NEAREST_END * guesses.min() if origin else 0.0,
         )
@@ -200,8 +204,8 @@ class ToyCls:
     def curve(self, bands: Bands, allowed: list[Piece]) -> ClsCurve:
         """CLs where the bands were tested, and at the ends of the allowed signals."""
         rounds = bands.rounds
-        top = max(1.1 * allowed[-1][1], *(nodes[-1] for nodes, _ in rounds))
-        if self.guide.landmarks:  # CLs rises again, so it is sampled throughout
+        top = min(max(1.1 * allowed[-1][1], *bands.limits, *(at[-1] for at, _ in rounds)), self.top)
+        if self.guide.landmarks or not rounds:  # CLs rises again, so it is sampled throughout
             nodes = np.union1d(np.linspace(0, top, _CURVE_NODES + 1)[1:], self.guide.landmarks)
             parts = np.array_split(nodes[nodes <= top], _CURVE_NODES // 4)
             rounds = [*rounds, *((at, self._draw_expected(at, self.pilot, 0.0)) for at in parts)]
@@ -216,12 +220,12 @@ class ToyCls:
         )
         # Far beyond its limit, the observed tail may hold none of these toys.
         known = np.isfinite(observed)
-        ends = np.ravel(allowed)[1:]
+        ends = np.array([end for end in np.ravel(allowed) if 0 < end < self.top])
         places = np.concatenate([[0.0], ends, nodes[known]])
         depths = np.concatenate(
             [[0.0], np.full(len(ends), -math.log1p(-self.cl)), -observed[known]]
         )
-        values = np.union1d(np.linspace(0, top, 41), ends[:-1])
+        values = np.union1d(np.linspace(0, top, 41), ends[ends < allowed[-1][1]])
         between_nodes = partial(cls_between, values, falling=not self.guide.landmarks)
         rows = [between_nodes(np.r_[0, nodes], np.r_[0, -row]) for row in expected]
         return ClsCurve(
@@ -334,7 +338,7 @@ def limit(model: Model, options: BandOptions) -> Limit:
         bands = test.expected() if options.expected else None
         curve = test.curve(bands, allowed) if bands else None
     value = allowed[-1][1]
-    error = max(float(end.errors[0]) for end in found)
+    error = max((float(end.errors[0]) for end in found), default=0.0)
     check_possible(test.profile, value + 3 * error)
     result = Limit(
         poi=model.poi,

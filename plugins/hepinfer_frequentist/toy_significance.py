@@ -117,7 +117,10 @@ def significance(model: Model, options: ToySignificanceOptions) -> Significance:
 
         if options.importance and root > 0.5:
             # Nonlinear systematics can move the tail to either side of the best fit.
-            sides = [toys.point_at(profile, profile.estimate * k) for k in (0.5, 1 + 2 / root)]
+            sides = [
+                toys.point_at(profile, min(profile.estimate * k, profile.bounds[1]))
+                for k in (0.5, 1 + 2 / root)
+            ]
             sources = [null, *sides, *[profile.best.x[0]] * 4]
             sources = with_other_directions(sources, profile, 0.0)
             pilot = None

@@ -153,7 +153,9 @@ class Mixture:
             shares = np.vstack(
                 [shares, model.auxiliary.derivatives(first, data.auxiliary)[0] - counts]
             )
-        return logs - np.logaddexp.reduce(shares, axis=0) + math.log(len(shares))
+        mixed = np.logaddexp.reduce(shares, axis=0)
+        # A source beyond a wall gives toys that no point can, and they have no weight.
+        return logs - np.where(np.isfinite(mixed), mixed, np.inf) + math.log(len(shares))
 
 
 @dataclass(frozen=True)

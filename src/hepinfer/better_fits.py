@@ -89,7 +89,7 @@ def settled(model: Model, attempt: Callable[[], Answer]) -> Answer:
             before = len(known(model))
             try:
                 answer = attempt()
-            except NoAnswerError:
+            except Exception:  # what was built on the old best fit may fail in any way
                 if len(known(model)) == before:
                     raise
             else:

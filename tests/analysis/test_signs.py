@@ -34,7 +34,7 @@ def with_shape(sample, counts):
         (["c", "1-c"], 0, True),
         (["c", "sqrt(c)"], 0, True),
         (["c - sqrt(c)"], 0, True),
-        (["c^2"], 0, True),
+        (["c^2"], -math.inf, True),
         (["c", "c^2"], -math.inf, False),
         (["c*lumi", "c*c*lumi"], -math.inf, False),
         (["1 + c + 0.3*c^2"], -math.inf, False),

@@ -11,18 +11,9 @@ from hepinfer import better_fits
 from hepinfer.errors import NoAnswerError
 from hepinfer.fitting.global_fit import minimise_globally
 from hepinfer.fitting.profile import Profile, best_fit, local_minima, regions
-from support import command
+from support import command, templates
 
 EDGES = np.linspace(100, 160, 61)
-
-
-def templates(data, poi, samples, **parameters):
-    listed = {
-        f"sample_{i}": {"source": list(counts), **({"factor": factor} if factor else {})}
-        for i, (factor, counts) in enumerate(samples.items())
-    }
-    channel = {"data": list(data), "samples": listed, "mc_statistics": False}
-    return {"channels": {"sr": channel}, "poi": poi, "parameters": parameters}
 
 
 def deviance(counts, means):

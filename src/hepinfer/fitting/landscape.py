@@ -24,7 +24,7 @@ SCATTERED_STARTS = 8
 SCATTER = 0.7  # in σ of the constraint
 # The dips of a scan that are fitted. An interval on a weak signal's mass has a piece at each.
 DIPS_FITTED = 40
-DIPS_FITTED_IF_DEAR = 4
+DIPS_FITTED_IF_DEAR = 6
 # The minima from which asymmetric systematics are tried on their other side.
 LEADERS = 4
 # Minima this far above the best, in −ln L, are over 10σ away and matter to no answer.
@@ -35,7 +35,10 @@ WORTH_FINISHING = 6.0
 JOINT_STARTS_EACH = 16
 MAX_JOINT_STARTS = 96
 TRIALS_FOR_EACH_START = 8
-JOINT_STARTS_FITTED = 8
+JOINT_STARTS_FITTED = 16
+JOINT_STARTS_IF_DEAR = 8
+MAX_JOINT_ROUNDS = 4
+SAME_CELLS = 2  # starts within so many steps of each other lead to one minimum
 # Scans begin again from a new best fit, as they only cross near the point that they go through.
 MAX_ROUNDS = 4
 # A constrained parameter whose curve turns by less than this, in radians, acts linearly.
@@ -105,13 +108,13 @@ def survey(model: Model, data: Data | None = None, hints: Sequence[Array] = ()) 
     for turn in range(MAX_ROUNDS if model.nonlinear else 0):
         best = fits.lowest()
         reference = scans.with_signal(model, best.x, model.free)
-        grids = _grids(model, best.x[0], reference[0])
+        grids = _grids(refitter, best.x[0], reference[0])
         found = [_scan(refitter, reference, index, grid) for index, grid in grids.items()]
         starts = [_dip_starts(scan, grids[scan.column], best.nll[0]) for scan in found]
-        if turn == 0 and len(grids) > 1:
-            starts.append(_joint_starts(refitter, reference[0], grids))
         if found:
             fits = fits.joined(refitter.tried(np.vstack(starts), best.nll[0] + WORTH_FINISHING))
+        if turn == 0 and len(grids) > 1:
+            fits = _with_joint_starts(refitter, fits, reference[0], grids)
         if not fits.nll.min() < best.nll[0] - DISTINCT_NLL:
             break
     if spikes.all() and not fits.converged.any():
@@ -145,14 +148,15 @@ def _first_starts(model: Model, data: Data | None, hints: Sequence[Array]) -> Ar
     return np.array(starts)
 
 
-def _grids(model: Model, best: Array, reference: Array) -> dict[int, Grid]:
+def _grids(refitter: Refitter, best: Array, reference: Array) -> dict[int, Grid]:
     """The grid of each non-linear parameter that needs a scan, by its position."""
-    widths = model.widths(reference)
+    model = refitter.model
+    widths = model.widths(reference, refitter.data)
     grids = {}
     for index in map(model.index, model.nonlinear):
         point = reference.copy()
         point[index] = best[index]
-        grid = scan_grid(model, index, point, widths[index])
+        grid = scan_grid(model, refitter.data, index, point, widths[index])
         if grid.turn > STRAIGHT or model.parameters[index].constraint is None:
             grids[index] = grid
     return grids
@@ -172,11 +176,34 @@ def _dip_starts(scan: scans.Scan, grid: Grid, best: float) -> Array:
     return np.vstack([scans.nudged(scan, found), scan.x[0, at_end.places]])
 
 
-def _joint_starts(refitter: Refitter, x: Array, grids: dict[int, Grid]) -> Array:
+def _with_joint_starts(
+    refitter: Refitter, fits: Minima, x: Array, grids: dict[int, Grid]
+) -> Minima:
+    """``fits``, and those from rounds of joint starts, until a round finds no new low minimum."""
+    model = refitter.model
+    rng = np.random.default_rng(0)
+
+    def low_minima() -> int:
+        nll = _distinct(model, refitter.data, fits).nll
+        return int(np.sum(nll < nll[0] + WORTH_FINISHING))
+
+    for turn in range(MAX_JOINT_ROUNDS):
+        known = low_minima()
+        lowest = fits.nll.min()
+        starts = _joint_starts(refitter, x, grids, rng)
+        fits = fits.joined(refitter.tried(starts, lowest + WORTH_FINISHING))
+        is_settled = low_minima() <= known and fits.nll.min() > lowest - DISTINCT_NLL
+        if is_settled and (known <= 1 or turn > 0):
+            break
+    return fits
+
+
+def _joint_starts(
+    refitter: Refitter, x: Array, grids: dict[int, Grid], rng: np.random.Generator
+) -> Array:
     """The most promising of many points at which all scanned parameters have moved."""
     model = refitter.model
     count = min(JOINT_STARTS_EACH * len(grids), MAX_JOINT_STARTS)
-    rng = np.random.default_rng(0)
     trials = np.tile(x, (TRIALS_FOR_EACH_START * count, 1))
     for index, grid in grids.items():
         places = rng.uniform(0, len(grid.values) - 1, len(trials))
@@ -184,7 +211,7 @@ def _joint_starts(refitter: Refitter, x: Array, grids: dict[int, Grid]) -> Array
     nll = -model.log_likelihood(trials, refitter.data)
     order = np.argsort(nll, kind="stable")[: np.isfinite(nll).sum()]
     if not refitter.refits_are_cheap or not len(order):
-        return trials[order[:DIPS_FITTED_IF_DEAR]]
+        return _spread_out(trials[order], grids, JOINT_STARTS_IF_DEAR)
     # The best trials may share a valley, so half of the starts are taken as they come.
     chosen = np.union1d(order[: count // 2], np.sort(order)[: count // 2])
     rough = minimise(
@@ -196,8 +223,20 @@ def _joint_starts(refitter: Refitter, x: Array, grids: dict[int, Grid]) -> Array
     )
     rough = rough.take(np.isfinite(rough.nll) & ~model.collapsed(rough.x))
     order = np.argsort(rough.nll, kind="stable")
-    new = np.diff(rough.nll[order], prepend=-np.inf) > 10 * scans.ROUGH_TOLERANCE
-    return rough.x[order[new][:JOINT_STARTS_FITTED]]
+    order = order[rough.nll[order] < rough.nll.min(initial=np.inf) + MAX_RISE]
+    return _spread_out(rough.x[order], grids, JOINT_STARTS_FITTED)
+
+
+def _spread_out(points: Array, grids: dict[int, Grid], most: int) -> Array:
+    """The first ``most`` points that do not lie beside an earlier one in every grid."""
+    places = np.column_stack(
+        [np.searchsorted(grid.values, points[:, index]) for index, grid in grids.items()]
+    )
+    kept: list[int] = []
+    for row, place in enumerate(places):
+        if len(kept) < most and np.all(np.abs(places[kept] - place).max(axis=1) > SAME_CELLS):
+            kept.append(row)
+    return points[kept]
 
 
 def _distinct(model: Model, data: Data | None, fits: Minima) -> Minima:

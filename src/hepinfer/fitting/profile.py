@@ -13,12 +13,17 @@ import numpy as np
 from hepinfer import better_fits
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting.global_fit import searched
-from hepinfer.fitting.landscape import MAX_FOR_SCATTERED_STARTS, TOLERANCE, survey
+from hepinfer.fitting.landscape import (
+    MAX_FOR_SCATTERED_STARTS,
+    TOLERANCE,
+    observed_landscape,
+    survey,
+)
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 
-# The other minima from which each conditional fit starts too.
+# Each conditional fit also starts from so many of the lowest other minima, and of the nearest.
 OTHER_MINIMA = 2
 # A ridge is located among this many points, and then again around the highest, so many times.
 RIDGE_POINTS = 5
@@ -87,7 +92,7 @@ class Profile:
     def minima(self) -> Minima:
         """The `local_minima`."""
         minima = local_minima(self.model, self.data)
-        self._others = minima.x[1 : 1 + OTHER_MINIMA]
+        self._others = minima.x[1:]
         return minima
 
     @cached_property
@@ -121,7 +126,9 @@ class Profile:
         starts = min(done, key=lambda fit: abs(fit.x[0, self.index] - value)).x
         if len(self.model.names) <= MAX_FOR_SCATTERED_STARTS:
             # Another local minimum may be the deeper one at this value.
-            starts = np.vstack([starts, self.model.start, self._others])
+            nearest = np.argsort(np.abs(self._others[:, self.index] - value))[:OTHER_MINIMA]
+            rows = sorted({*nearest.tolist(), *range(min(OTHER_MINIMA, len(self._others)))})
+            starts = np.vstack([starts, self.model.start, self._others[rows]])
         fix = {self.name: value}
         fit = minimise(self.model, self.data, fix=fix, start=starts, tolerance=TOLERANCE).lowest()
         return searched(
@@ -176,7 +183,7 @@ class Profile:
     @property
     def own_valley(self) -> Valley:
         """The valley of the estimate."""
-        return next(valley for valley in self.valleys() if valley.best == self.estimate)
+        return min(self.valleys(), key=lambda valley: abs(valley.best - self.estimate))
 
     def _bottoms(self, level: float) -> list[float]:
         """The parameter's value in each minimum that no other branch passes below."""
@@ -189,7 +196,17 @@ class Profile:
                 continue
             if 2 * (nll - self.fit(value).nll[0]) < MIN_RIDGE:
                 found.append(value)
+        if found and self.data is None and self._repeats():
+            raise NoAnswerError(
+                f"The likelihood repeats without end in {self.name!r}, as for a phase or a "
+                f"frequency. Give it a range (--range {self.name}=LOW:HIGH)."
+            )
         return sorted({self.estimate, *found})
+
+    def _repeats(self) -> bool:
+        grid = observed_landscape(self.model).grids.get(self.index)
+        sides = [side for side, end in zip((-1, 1), self.bounds, strict=True) if math.isinf(end)]
+        return grid is not None and any(grid.keeps_turning(self.estimate, s) for s in sides)
 
     def _ridge(self, left: float, right: float, enough: float) -> float | None:
         """The highest place between two values if it is above both, or one above ``enough``."""

@@ -15,6 +15,7 @@ import numpy as np
 
 from hepinfer.arrays import Array
 from hepinfer.errors import InputError
+from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer.model.term import Term
 
@@ -23,11 +24,15 @@ CONSTRAINT_REACH = 8.0  # in σ
 # Without a range, the scan reaches this many times the parameter's size or error.
 UNBOUNDED_REACH = 1000.0
 LADDER_RATIO = 3.0
-MAX_LADDER_STEPS = 12
+MAX_LADDER_SPAN = 13.0  # in e-foldings; a longer ladder takes larger steps
 EVEN_POINTS = 9
+FINE_RATIO = 1.5
+EVEN_POINTS_STRAIGHT = 25
 # Where the curve cannot be seen, as for a user's likelihood, equal steps have to do.
 EVEN_POINTS_UNSEEN = 65
 EVEN_POINTS_SEARCHED = 401
+POINTS_PER_RIPPLE = 10  # random values have one ripple in three
+NEARBY_REACH = 4.0  # without a range, they cover this many times the size or error
 # In radians. The larger one is 0.57σ for a Gaussian peak, which then loses at most 2% of its Z.
 MIN_TURN = 0.2
 MAX_TURN = 0.7
@@ -38,6 +43,7 @@ MAX_POINTS = 6000
 # Longer expected data are summed in this many groups; far longer ones take too long to look at.
 MAX_COORDINATES = 2000
 MAX_DATA_SIZE = 250_000
+FAR_SHARE = 0.03
 FAR_APART = 1e6  # in σ; stands for a chord of which an end is undefined
 _BATCH_DOUBLES = 2_000_000
 
@@ -57,12 +63,20 @@ class Grid(NamedTuple):
         """The whole angle."""
         return float(self.turned[-1])
 
+    def keeps_turning(self, centre: float, direction: int) -> bool:
+        """Whether the curve makes a whole turn in the far part of one side, as for a phase."""
+        distances = direction * (self.values - centre)
+        is_far = distances > distances.max() * FAR_SHARE
+        return bool(is_far.any() and np.ptp(self.turned[is_far]) > 2 * math.pi)
 
-def scan_grid(model: Model, index: int, x: Array, width: float) -> Grid:
+
+def scan_grid(model: Model, data: Data, index: int, x: Array, width: float) -> Grid:
     """The grid of one parameter.
 
     Parameters
     ----------
+    data
+        The one data set. It guides the grid only if the model defines no expected data.
     index
         The parameter's position.
     x
@@ -72,12 +86,13 @@ def scan_grid(model: Model, index: int, x: Array, width: float) -> Grid:
     """
     curve = _Curve(model, index, x)
     if not curve.terms:
-        even = EVEN_POINTS_SEARCHED if model.names[index] in model.floating else EVEN_POINTS_UNSEEN
-        values = _first_values(model, index, x[index], width, even)
-        shares = (values - values[0]) / np.ptp(values)
-        return Grid(values, shares * even * MAX_TURN, (values - values[0]) / width)
-    first = _first_values(model, index, x[index], width, EVEN_POINTS)
+        return _by_likelihood(model, data, index, x, width)
+    first = _first_values(model, index, x[index], width, EVEN_POINTS, LADDER_RATIO)
     values, rows = _refined(curve, first)
+    if len(values) == len(first) and model.parameters[index].constraint is None:
+        # The curve is straight, and bends only as the other parameters follow.
+        first = _first_values(model, index, x[index], width, EVEN_POINTS_STRAIGHT, FINE_RATIO)
+        values, rows = _refined(curve, first)
     turns = _turns(rows)
     running = np.cumsum(turns)
     step = np.clip(running[-1] / POINTS_BY_TURN, MIN_TURN, MAX_TURN)
@@ -86,21 +101,48 @@ def scan_grid(model: Model, index: int, x: Array, width: float) -> Grid:
     return Grid(values[kept], running[kept], np.cumsum(_chord_lengths(rows))[kept])
 
 
-def _first_values(model: Model, index: int, value: float, width: float, even: int) -> Array:
-    """Equal steps across a finite range, and growing ones away from ``value`` and its mirror."""
+def _by_likelihood(model: Model, data: Data, index: int, x: Array, width: float) -> Grid:
+    """Equal steps, halved for as long as they are too coarse for the likelihood's ripples."""
+    low, high = _scanned_range(model, index, x[index])
+    if math.isinf(high - low):
+        reach = NEARBY_REACH * max(abs(x[index]), abs(model.start[index]), width)
+        low = max(low, x[index] - reach)
+        high = min(high, x[index] + reach)
+    count = EVEN_POINTS_SEARCHED if model.names[index] in model.floating else EVEN_POINTS_UNSEEN
+    while True:
+        points = np.tile(x, (count, 1))
+        points[:, index] = np.linspace(low, high, count)
+        heights = model.log_likelihood(points, data)
+        ripples = np.sum((heights[1:-1] > heights[:-2]) & (heights[1:-1] > heights[2:]))
+        if count >= POINTS_PER_RIPPLE * ripples or 2 * count > MAX_POINTS:
+            break
+        count = 2 * count - 1
+    ladder = _first_values(model, index, x[index], width, 2, LADDER_RATIO)
+    values = _thinned(np.union1d(points[:, index], ladder), min(width, (high - low) / count))
+    shares = np.clip((values - low) / (high - low), 0, 1)
+    return Grid(values, shares * count * MAX_TURN, (values - values[0]) / width)
+
+
+def _first_values(
+    model: Model, index: int, value: float, width: float, even: int, ratio: float
+) -> Array:
+    """Equal steps across a finite range, and growing ones away from ``value``; and its mirror."""
     low, high = _scanned_range(model, index, value)
     size = max(abs(value), abs(model.start[index]), width)
     reach = high - low if math.isfinite(high - low) else UNBOUNDED_REACH * size
     nearest = min(width, reach / even)
-    steps = math.ceil(math.log(reach / nearest) / math.log(LADDER_RATIO))
-    ladder = np.geomspace(nearest, reach, 1 + min(steps, MAX_LADDER_STEPS))
+    steps = math.ceil(min(math.log(reach / nearest), MAX_LADDER_SPAN) / math.log(ratio))
+    ladder = np.geomspace(nearest, reach, 1 + steps)
     values = [np.array([low, high, value, -value, 0.0]), value - ladder, value + ladder]
     if math.isfinite(high - low):
         values.append(np.linspace(low, high, even))
     found = np.unique(np.concatenate(values))
-    found = found[np.isfinite(found) & (low <= found) & (found <= high)]
-    # Two values that differ by rounding would look like a minimum and its neighbour.
-    return found[np.diff(found, prepend=-np.inf) > 1e-6 * nearest]
+    return _thinned(found[np.isfinite(found) & (low <= found) & (found <= high)], nearest)
+
+
+def _thinned(values: Array, step: float) -> Array:
+    """Two values that differ by rounding would look like a minimum and its neighbour."""
+    return values[np.diff(values, prepend=-np.inf) > 1e-6 * step]
 
 
 def _scanned_range(model: Model, index: int, value: float) -> tuple[float, float]:

@@ -24,6 +24,7 @@ ROUGH_TOLERANCE = 1e-3
 TRIAL_SIGNAL = 2.0  # in σ
 # A fit starts this share of the way to the next point, since the slope may vanish at a dip.
 NUDGE = 0.1
+MIN_INFORMATION = 1e-200  # a variance past its reciprocal would overflow
 
 
 class Scan(NamedTuple):
@@ -142,6 +143,8 @@ def refitted(model: Model, data: Data, x: Array, free: Array, index: int, values
 def sliced(model: Model, data: Data, x: Array, index: int, values: Array) -> Scan:
     """−ln L of one or K data sets, with the other parameters as in the K points ``x``."""
     points = _along(x, index, values)
+    if len(x) == 1:
+        return Scan(index, points, -model.log_likelihood(points[0], data)[None], profiled=False)
     columns = [model.log_likelihood(points[:, place], data) for place in range(len(values))]
     return Scan(index, points, -np.column_stack(columns), profiled=False)
 
@@ -204,6 +207,7 @@ def _inverses(matrices: Array) -> Array:
     """The inverses of information matrices. Parameters without information stay put."""
     matrices = np.nan_to_num(matrices, posinf=0, neginf=0)
     diagonal = np.diagonal(matrices, axis1=1, axis2=2)
-    scale = np.divide(1, np.sqrt(diagonal.clip(0)), np.zeros(diagonal.shape), where=diagonal > 0)
+    is_informed = diagonal > MIN_INFORMATION
+    scale = np.divide(1, np.sqrt(diagonal.clip(0)), np.zeros(diagonal.shape), where=is_informed)
     units = scale[:, :, None] * scale[:, None]
     return np.linalg.inv(matrices * units + 1e-9 * np.eye(matrices.shape[1])) * units

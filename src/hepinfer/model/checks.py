@@ -16,6 +16,7 @@ from hepinfer.model.specification import (
     BinFactors,
     BinShifts,
     Channel,
+    Factor,
     Normalisation,
     Sample,
     Specification,
@@ -44,8 +45,9 @@ def check(spec: Specification) -> None:
     for name in sorted(set(needed) - set(names)):
         raise InputError(f"The model has no parameter {name!r}. {nearest(name, names)}")
     known = {*names, *spec.formulas}
+    coefficients = {*spec.formulas, *(n for each in spec.formulas.values() for n in each.names)}
     for channel in spec.channels:
-        _check_channel(channel, known)
+        _check_channel(channel, known, coefficients)
 
 
 def _unique(kind: str, names: Iterable[str]) -> None:
@@ -54,7 +56,7 @@ def _unique(kind: str, names: Iterable[str]) -> None:
             raise InputError(f"Two {kind} are named {name!r}. Rename one.")
 
 
-def _check_channel(channel: Channel, known: set[str]) -> None:
+def _check_channel(channel: Channel, known: set[str], coefficients: set[str]) -> None:
     place, observed = f"Channel {channel.name!r}", channel.observed
     if not channel.samples or not len(observed):
         raise InputError(f"{place} has no samples or no bins. Fill it or remove it.")
@@ -66,8 +68,14 @@ def _check_channel(channel: Channel, known: set[str]) -> None:
     # A floor keeps a yield from going negative, but is no prediction.
     floors = np.array([-np.inf if sample.floor is None else 0.0 for sample in channel.samples])
     total = np.maximum(nominal, floors[:, None]).sum(axis=0)
-    _refuse(place, total < 0, "the samples add up to a negative yield")
-    _refuse(place, (total == 0) & (observed > 0), "there is data but no sample predicts any")
+    # The sum means nothing where a negative term has a coefficient, as interference does.
+    is_plain = np.ones(len(observed), dtype=bool)
+    for sample in channel.samples if coefficients else ():
+        if any(isinstance(m, Factor) and m.parameter in coefficients for m in sample.modifiers):
+            is_plain &= sample.nominal >= 0
+    _refuse(place, is_plain & (total < 0), "the samples add up to a negative yield")
+    is_unexplained = is_plain & (total == 0) & (observed > 0)
+    _refuse(place, is_unexplained, "there is data but no sample predicts any")
 
 
 def _refuse(place: str, bad: Array, cause: str) -> None:

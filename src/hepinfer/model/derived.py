@@ -62,7 +62,7 @@ class Derived:
             values[name], outer = formula.gradient(given, formula.names)
             slopes[name] = {}
             for argument, slope in zip(formula.names, outer, strict=True):
-                finite = np.minimum(np.maximum(slope, -_STEEPEST), _STEEPEST)
+                finite = np.where(np.isinf(slope), np.copysign(_STEEPEST, slope), slope)
                 for p, inner in slopes.get(argument, {argument: 1.0}).items():
                     values[name, p] = slopes[name][p] = slopes[name].get(p, 0.0) + finite * inner
         extended = np.empty((len(x), len(self.entries)))

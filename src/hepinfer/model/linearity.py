@@ -8,15 +8,19 @@ straight line as it changes: where they are linear in it, or in its reciprocal, 
 from __future__ import annotations
 
 import enum
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from hepinfer.model.derived import Derived
 from hepinfer.model.specification import (
     Channel,
+    Factor,
     Normalisation,
     Sample,
+    Specification,
     Variation,
     formula_order,
     parameter_names,
@@ -24,6 +28,12 @@ from hepinfer.model.specification import (
 
 if TYPE_CHECKING:
     from hepinfer.model.formula import Formula
+
+# A larger group of linked factors is one of a bin-by-bin background estimate, and is not searched.
+MAX_ENTANGLED = 24
+# Slopes come from differences over this step, whose error is far below the tolerance of a rank.
+SLOPE_STEP = 1e-7
+RANK_TOLERANCE = 1e-4
 
 
 class Form(enum.Enum):
@@ -80,6 +90,83 @@ def curved_in_factors(channels: Sequence[Channel], formulas: Mapping[str, Formul
         forms = (resolved.get(name, {name: Form.LINEAR}) for name in used)
         found.update(dict.fromkeys(curved_names(forms)))
     return list(found)
+
+
+def entangled_names(spec: Specification) -> list[str]:
+    """The free parameters whose products bend the rates, although each alone is linear.
+
+    The factors k and μk of two samples can take any two values, so the rates fill a plane. The
+    factors a, b and ab cannot take any three, and the rates lie on a curved surface.
+    """
+    loose = {p.name for p in spec.parameters if not p.fixed and p.constraint is None}
+    channels_of: dict[tuple[str, ...], set[str]] = {}
+    for channel in spec.channels:
+        for sample in channel.samples:
+            factors = (m.parameter for m in sample.modifiers if isinstance(m, Factor))
+            product = tuple(
+                sorted(name for name in factors if name in loose or name in spec.formulas)
+            )
+            if product:
+                channels_of.setdefault(product, set()).add(channel.name)
+    if all(len(product) == 1 and product[0] in loose for product in channels_of):
+        return []
+    derived = Derived((name for product in channels_of for name in product), spec.formulas)
+    arguments = {
+        product: loose.intersection(
+            name for factor in product for name in derived.arguments.get(factor, (factor,))
+        )
+        for product in channels_of
+    }
+    found: list[str] = []
+    for names, products in _groups(arguments):
+        # Products in channels of their own, as in the ABCD method, are linear in their logarithms.
+        are_summed = any(
+            channels_of[first] & channels_of[second]
+            for first, second in itertools.combinations(products, 2)
+        )
+        is_suspect = are_summed and 1 < len(names) <= MAX_ENTANGLED
+        if is_suspect and _are_dependent(spec, derived, sorted(names), products):
+            found += sorted(names)
+    return found
+
+
+def _groups(
+    arguments: Mapping[tuple[str, ...], set[str]],
+) -> list[tuple[set[str], list[tuple[str, ...]]]]:
+    """The products that share parameters, directly or through others, with those parameters."""
+    group_of: dict[str, tuple[set[str], list[tuple[str, ...]]]] = {}
+    for product, own in arguments.items():
+        names = set(own)
+        products = [product]
+        for other in {
+            id(group_of[name]): group_of[name] for name in own if name in group_of
+        }.values():
+            names |= other[0]
+            products += other[1]
+        group_of.update(dict.fromkeys(names, (names, products)))
+    return list({id(group): group for group in group_of.values()}.values())
+
+
+def _are_dependent(
+    spec: Specification, derived: Derived, names: list[str], products: list[tuple[str, ...]]
+) -> bool:
+    """Whether the ``products`` span more directions than the parameters can move them in."""
+    starts = {p.name: p.start for p in spec.parameters}
+    points = np.tile([starts[name] for name in derived.names], (len(products) + 2, 1))
+    columns = [derived.names.index(name) for name in names]
+    points[:, columns] = np.random.default_rng(0).uniform(0.2, 0.9, (len(points), len(columns)))
+    nearby = np.tile(points[0], (len(columns), 1))
+    nearby[np.arange(len(columns)), columns] += SLOPE_STEP
+    entries = dict(zip(derived.entries, derived.extend(np.vstack([points, nearby])).T, strict=True))
+    values = np.array([np.prod([entries[name] for name in each], axis=0) for each in products])
+    with np.errstate(all="ignore"):
+        changes = values[:, 1:] - values[:, :1]
+        changes = np.nan_to_num(
+            changes / np.abs(changes).max(axis=1, keepdims=True), posinf=0, neginf=0
+        )
+    spanned, moved = np.split(changes, [len(points) - 1], axis=1)
+    rank = np.linalg.matrix_rank
+    return bool(rank(spanned, tol=RANK_TOLERANCE) > rank(moved / SLOPE_STEP, tol=RANK_TOLERANCE))
 
 
 def one_sided_names(sample: Sample) -> list[str]:

@@ -17,6 +17,7 @@ from hepinfer.errors import InputError, nearest
 from hepinfer.model.checks import check
 from hepinfer.model.data import Data
 from hepinfer.model.edges import Edges, joined
+from hepinfer.model.linearity import entangled_names
 from hepinfer.model.parameters import Parameter
 from hepinfer.model.specification import Specification
 from hepinfer.model.term import Term
@@ -51,6 +52,7 @@ class Model:
 
     def _adopt(self, spec: Specification) -> None:
         self.spec = spec
+        vars(self).pop("nonlinear", None)
         self.parameters = tuple(
             replace(p, high=math.inf) if p.high_is_hint and p.name in spec.pois else p
             for p in spec.parameters
@@ -91,10 +93,11 @@ class Model:
         """The free parameters, such as a mass, that mean nothing without a signal."""
         return tuple(name for name in self.spec.search_over if self.free[self.index(name)])
 
-    @property
+    @cached_property
     def nonlinear(self) -> tuple[str, ...]:
         """The free parameters in which the likelihood can have several maxima."""
         declared = {*self.floating, *(name for term in self.terms for name in term.nonlinear)}
+        declared.update(entangled_names(self.spec))
         return tuple(p.name for p in self.parameters if p.name in declared and not p.fixed)
 
     # Kernels load late, so that closed-form answers start quickly.

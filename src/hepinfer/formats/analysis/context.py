@@ -47,7 +47,7 @@ class Context:
     def signed(self, parameter: Parameter) -> Parameter:
         """A parameter with the bound at 0 that its role calls for, or without it."""
         role = self.role(parameter.name)
-        if role is Role.COEFFICIENT and parameter.low == 0:
+        if role in (Role.COEFFICIENT, Role.SQUARED) and parameter.low == 0:
             return replace(parameter, low=-math.inf)
         if role in (Role.STRENGTH, Role.MAGNITUDE) and parameter.low < 0 < parameter.high:
             return replace(parameter, low=0.0, start=abs(parameter.start))

@@ -96,7 +96,8 @@ class Parameters:
             role = self.context.role(name)
             if role is not None:
                 signed = self.context.signed(parameter)
-                self.declared[name] = replace(signed, measured=role is not Role.STRENGTH)
+                is_signal = role in (Role.STRENGTH, Role.SQUARED)
+                self.declared[name] = replace(signed, measured=not is_signal)
             elif name in self.context.pois and parameter.low < 0:  # a systematic, for example
                 self.declared[name] = replace(parameter, measured=True)
 

@@ -22,11 +22,13 @@ class Role(enum.Enum):
     """What a parameter is, as far as its sign goes."""
 
     STRENGTH = enum.auto()
-    """A yield or a factor, or its root or square: at least 0, which means no signal."""
+    """A yield or a factor, or its root: at least 0, which means no signal."""
+    SQUARED = enum.auto()
+    """Only its square scales a sample: 0 means no signal, and it has either sign."""
     COEFFICIENT = enum.auto()
     """It scales one sample and its square another, as a Wilson coefficient does: of either sign."""
     MAGNITUDE = enum.auto()
-    """No yield, but at least 0, since negative values are undefined or repeat the positive."""
+    """No yield, but at least 0: negative values are undefined, or repeat a shape's width."""
     OTHER = enum.auto()
     """An asymmetry, a slope or a mass: of either sign."""
 
@@ -66,7 +68,10 @@ def roles(analysis: Analysis, pois: Collection[str]) -> dict[str, Role]:
 
 def _role(in_sizes: set[_Use], in_shapes: set[_Use]) -> Role:
     everywhere = in_sizes | in_shapes
-    if _Use.ONLY_POSITIVE in everywhere or everywhere <= {_Use.SQUARE, _Use.EVEN}:
+    is_even = everywhere <= {_Use.SQUARE, _Use.EVEN}
+    if is_even and in_sizes:
+        return Role.SQUARED if _Use.SQUARE in in_sizes else Role.OTHER
+    if _Use.ONLY_POSITIVE in everywhere or is_even:
         scales_a_sample = in_sizes & {_Use.PROPORTIONAL, _Use.SQUARE, _Use.ONLY_POSITIVE}
         return Role.STRENGTH if scales_a_sample else Role.MAGNITUDE
     if _Use.PROPORTIONAL not in in_sizes:
