@@ -45,6 +45,7 @@ def yields(model: Model, options: Options) -> Yields:
             edges=None if region.edges is None else tuple(region.edges.tolist()),
             label=region.label,
             signals=tuple(np.array(region.samples)[signal].tolist()),
+            vetoes=region.vetoes,
         )
     notes = [
         f"{name} is at its bound, where its linear uncertainty is only rough."

@@ -16,6 +16,7 @@ from hepinfer_lee.curves import limit_curve, local_curve
 from hepinfer_lee.hunt import Hunt, is_spectrum
 from hepinfer_lee.options import AutoOptions, SearchOptions, ToyOptions, UpcrossingOptions
 from hepinfer_lee.toys import Estimate, local_estimate, toy_estimate
+from hepinfer_lee.visibility import MIN_SEEN_SHARE
 
 # Plain toys need fewer fits than injected ones if the Gaussian bound on p is above this.
 _COMMON = 0.1
@@ -171,6 +172,15 @@ def _warnings(hunt: Hunt, found: Search) -> list[str]:
     for name in model.floating if hunt.z else ():
         if found.position[name] in (model.low[model.index(name)], model.high[model.index(name)]):
             notes.append(f"The best {name!r} is at an end of its range.")
+    if hunt.gaps:
+        name = model.floating[0]
+        hidden = " and ".join(f"from {low:.4g} to {high:.4g}" for low, high in hunt.gaps)
+        notes.append(
+            f"No peak is sought with {name} {hidden}, where vetoes leave under "
+            f"{MIN_SEEN_SHARE:.0%} of it."
+        )
+        if hunt.z and any(found.position[name] in gap for gap in hunt.gaps):
+            notes.append(f"The best {name!r} is beside a veto, and may lie inside it.")
     if found.local_toys and abs(found.local_toys.z - found.local.z) > 0.02:
         notes.append(
             f"local.z is √q₀ = {found.local.z:.2f}, but local.p is from toys and amounts to "

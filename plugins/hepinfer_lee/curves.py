@@ -37,6 +37,7 @@ def local_curve(hunt: Hunt) -> LocalCurve:
         strength=tuple(hunt.scan.x[rows, model.index(model.poi)].tolist()),
         widths=tuple(hunt.grid.points[0, :, width[0]].tolist()) if surface else (),
         surface=tuple(map(tuple, _by_mass(hunt, z).tolist())) if surface else (),
+        gaps=hunt.gaps if model.floating[:1] == model.spec.search_over[:1] else (),
     )
 
 
@@ -61,6 +62,8 @@ def limit_curve(model: Model, hunt: Hunt, masses: Array, options: SearchOptions)
     best = hunt.position(hunt.peaks.x[0])
     name = next(iter(best))
     places = np.linspace(0, len(masses) - 1, options.limit_points)
+    # A place between the two sides of a veto goes to the nearer one.
+    places = np.where(np.isin(np.ceil(places), hunt.grid.breaks), np.rint(places), places)
     masses = np.union1d(np.interp(places, np.arange(len(masses)), masses), [best[name]]).tolist()
     local = options.model_copy(update={"scheduler": None})
     with Runner(options, (model, local), "limits") as runner:

@@ -12,7 +12,7 @@ from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer_lee.cells import Cells
-from hepinfer_lee.grid import Grid
+from hepinfer_lee.grid import FreeFits, Grid
 from hepinfer_lee.hunt import Hunt, fit_fixed, fit_null
 from hepinfer_lee.screen import screen_of
 
@@ -61,6 +61,7 @@ class Experiments:
 
     def __init__(self, cells: Cells, grid: Grid, sides: int) -> None:
         self.cells, self.grid = cells, grid
+        self.free_fits = FreeFits(cells.model, grid)
         signal = cells.signal(grid.rows)
         self.signals = np.vstack([signal, -signal]) if sides == 2 else signal
         self.screen = screen_of(cells, self.signals)
@@ -115,4 +116,4 @@ class Experiments:
         strength = (self.power * strength) ** (1 / self.power)
         # Half a deficit is safely short of the wall of negative yields.
         start[:, self.cells.poi] = np.where(deficit, -0.5, 1.0) * strength
-        return minimise(self.cells.model, data, start=start, tolerance=_TOLERANCE)
+        return self.free_fits(data, start, _TOLERANCE)

@@ -4,7 +4,8 @@ The mean Euler characteristic of the set where the field exceeds z is
 
     1 − Φ(z) + exp(−z²/2) (L₁/2π + z L₂/(2π)^(3/2)),
 
-which in one dimension is the local p-value plus the mean number of upcrossings.
+which in one dimension is the local p-value plus the mean number of upcrossings. If
+vetoes cut the range of the mass into parts, each part adds its own.
 """
 
 from __future__ import annotations
@@ -42,7 +43,13 @@ def geometry(hunt: Hunt) -> tuple[float, float]:
     """L₁ and L₂: the length of the unit signal's curve, or its surface's half rim and area."""
     if len(hunt.model.floating) < 2:
         return float(hunt.grid.length), 0.0
-    u = _unit_signals(hunt)
+    unit = _unit_signals(hunt)
+    half_rim, area = np.sum([_surface(unit[part]) for part in hunt.grid.parts], axis=0)
+    return float(half_rim), float(area)
+
+
+def _surface(u: Array) -> tuple[float, float]:
+    """The half rim and the area of a rectangle of unit vectors."""
     rim = sum(angle(side[1:], side[:-1]).sum() for side in (u[0], u[-1], u[:, 0], u[:, -1]))
     area = 0.0
     for corner in (u[:-1, :-1], u[1:, 1:]):
@@ -58,7 +65,8 @@ def _scaled_tail(z: float) -> float:
 
 def rice(hunt: Hunt, z: float, sizes: tuple[float, float]) -> Tail:
     """The mean Euler characteristic, for the `geometry` in ``sizes``."""
-    terms = _scaled_tail(z) + sizes[0] / (2 * math.pi) + z * sizes[1] / (2 * math.pi) ** 1.5
+    terms = len(hunt.grid.parts) * _scaled_tail(z)
+    terms = terms + sizes[0] / (2 * math.pi) + z * sizes[1] / (2 * math.pi) ** 1.5
     return hunt.tail(math.log(hunt.sides * terms) - z * z / 2)
 
 
@@ -83,14 +91,16 @@ def _crossings(shared: tuple[Experiments, float], task: Any, rng: np.random.Gene
     grid = experiments.grid
     field = experiments.screen.z(experiments.draw(rng, count), 0.9 * _LEVELS[0])[0]
     field = field.reshape(count, -1, *grid.points.shape[:2])[:, :, grid.pulls == 0]
-    sides = field.shape[1]
+    parts = [field[:, :, part] for part in grid.parts]
+    pieces = field.shape[1] * len(parts)
     low, high = (
-        euler_characteristic(field > level).sum(axis=1) * math.exp(level**2 / 2)
-        - sides * _scaled_tail(level)
+        sum(euler_characteristic(part > level).sum(axis=1) for part in parts)
+        * math.exp(level**2 / 2)
+        - pieces * _scaled_tail(level)
         for level in _LEVELS
     )
     rise = (high - low) / (_LEVELS[1] - _LEVELS[0]) * (min(field.shape[2:]) > 1)
-    return summed(sides * _scaled_tail(z) + low + rise * (z - _LEVELS[0]), crossings=low.sum())
+    return summed(pieces * _scaled_tail(z) + low + rise * (z - _LEVELS[0]), crossings=low.sum())
 
 
 def upcrossings(hunt: Hunt, options: ToyOptions) -> Estimate:
@@ -122,9 +132,11 @@ def _highest(field: Array) -> Array:
     return highest
 
 
-def _fields(shared: tuple[Array, int, float], task: Any, rng: np.random.Generator) -> Any:
+def _fields(
+    shared: tuple[Array, list[slice], int, float], task: Any, rng: np.random.Generator
+) -> Any:
     """Weights, in units of exp(−z²/2), of fields with a peak of height z put anywhere."""
-    (unit, sides, z), count = shared, task[0]
+    (unit, parts, sides, z), count = shared, task[0]
     rows = unit.reshape(-1, unit.shape[2])
     noise = rng.standard_normal((count, rows.shape[1]))
     field = (noise + z * rows[rng.integers(len(rows), size=count)]) @ rows.T
@@ -132,7 +144,8 @@ def _fields(shared: tuple[Array, int, float], task: Any, rng: np.random.Generato
     signed = np.hstack([field, -field]) if sides == 2 else field
     lengths = np.tile(rows.any(axis=1), sides)
     density = log_sum_exp(z * signed - z * z / 2 * lengths) - math.log(len(lengths))
-    highest = _highest((np.abs(field) if sides == 2 else field).reshape(count, *unit.shape[:2]))
+    field = (np.abs(field) if sides == 2 else field).reshape(count, *unit.shape[:2])
+    highest = np.max([_highest(field[:, part]) for part in parts], axis=0)
     return summed(np.exp(np.where(highest >= z, z * z / 2 - density, -np.inf)))
 
 
@@ -142,7 +155,7 @@ def gaussian_process(hunt: Hunt, options: ToyOptions) -> Estimate:
         return Estimate(hunt.tail(0.0))
     unit = _unit_signals(hunt)
     batch = max(16, min(2000, 500_000 // max(unit[..., 0].size, unit.shape[2])))
-    with Runner(options, (unit, hunt.sides, hunt.z), "gaussian process") as runner:
+    with Runner(options, (unit, hunt.grid.parts, hunt.sides, hunt.z), "gaussian process") as runner:
         tally = run(runner, _fields, options, batch=batch, most=_MOST)
     if not tally.mean > 0:
         raise NoAnswerError("No draw of the field reached the data. Raise --toys.")

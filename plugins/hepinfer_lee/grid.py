@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,8 +12,11 @@ import numpy as np
 
 from hepinfer.arrays import Array
 from hepinfer.errors import InputError, NoAnswerError
+from hepinfer.fitting.minimise import Minima, minimise
+from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer_lee.cells import Cells, angle, normalised
+from hepinfer_lee.visibility import visible_ranges
 
 # The angle between neighbours, in one and two dimensions: 0.28σ and 0.4σ of a Gaussian peak. A
 # peak between two of them loses 0.5% and 2% of its Z until a fit frees its position.
@@ -31,12 +36,18 @@ class Grid:
         the range; 0 inside it.
     length, resolutions
         The arc length of the unit signal along the mass, and the range in units of its σ.
+    ranges
+        The parts of the mass's range that are searched, if vetoes hide the signal in the rest.
+    breaks
+        The masses, counted among those `inside`, that begin a part other than the first.
     """
 
     points: Array
     pulls: Array
     length: float = 0.0
     resolutions: float = 0.0
+    ranges: tuple[tuple[float, float], ...] = ()
+    breaks: tuple[int, ...] = ()
 
     @property
     def rows(self) -> Array:
@@ -48,15 +59,44 @@ class Grid:
         """The points within the range, (masses, widths, P)."""
         return self.points[self.pulls == 0]
 
+    @property
+    def parts(self) -> list[slice]:
+        """The masses of each part that is searched, among those `inside`."""
+        return [slice(*ends) for ends in itertools.pairwise([0, *self.breaks, None])]
+
     def maxima(self, z: Array) -> Array:
         """Which of the values, (..., G), are positive local maxima along both axes."""
         field = z.reshape(-1, *self.points.shape[:2])
         top = field > 0
-        top[:, 1:] &= field[:, 1:] > field[:, :-1]
-        top[:, :-1] &= field[:, :-1] >= field[:, 1:]
+        apart = np.zeros((len(self.pulls) - 1, 1), bool)
+        apart[np.flatnonzero(self.pulls == 0)[list(self.breaks)] - 1] = True
+        top[:, 1:] &= apart | (field[:, 1:] > field[:, :-1])
+        top[:, :-1] &= apart | (field[:, :-1] >= field[:, 1:])
         top[:, :, 1:] &= field[:, :, 1:] > field[:, :, :-1]
         top[:, :, :-1] &= field[:, :, :-1] >= field[:, :, 1:]
         return top.reshape(z.shape)
+
+
+class FreeFits:
+    """Fits with the position free, each within the part of the grid that it starts in."""
+
+    def __init__(self, model: Model, grid: Grid) -> None:
+        self.model = model
+        self.ends = [high for _, high in grid.ranges[:-1]]
+        self.parts = [model.with_parameters(range={model.floating[0]: r}) for r in grid.ranges]
+
+    def __call__(self, data: Data | None, start: Array, tolerance: float) -> Minima:
+        """One fit from each row of ``start``, to the observed data or to as many data sets."""
+        if not self.parts:
+            return minimise(self.model, data, start=start, tolerance=tolerance)
+        owners = np.searchsorted(self.ends, start[:, self.model.index(self.model.floating[0])])
+        fits = []
+        for owner in np.unique(owners):
+            rows = np.flatnonzero(owners == owner)
+            own = self.model.observed if data is None else data.take(rows)
+            fits.append(minimise(self.parts[owner], own, start=start[rows], tolerance=tolerance))
+        order = np.argsort(owners, kind="stable")
+        return functools.reduce(Minima.joined, fits).take(np.argsort(order))
 
 
 def even_grid(model: Model, null: Array) -> Grid:
@@ -71,17 +111,24 @@ def adapted_grid(cells: Cells) -> Grid:
     """Steps of equal angle between neighbouring signals."""
     model = cells.model
     coarse = [np.linspace(*_ends(model, name), 3) for name in model.floating]
-    axes, lengths = [], np.zeros(2)
+    axes = []
+    lengths = np.zeros(2)
+    ranges: list[tuple[float, float]] = []
+    breaks: list[int] = []
     for i, name in enumerate(model.floating):
         others = _rectangle(
             model, cells.null, [a[:1] if j == i else a for j, a in enumerate(coarse)]
         )
-        step = _STEP[len(coarse)]
-        values, angles = _refined(cells, others.reshape(-1, len(cells.null)), name, step / 2)
-        arc = np.append(0.0, np.cumsum(np.minimum(angles.max(axis=1), step) + 1e-9))
-        even = np.linspace(0, arc[-1], max(3, 1 + math.ceil(arc[-1] / step)))
-        axes.append(np.interp(even, arc, values))
-        lengths = angles.sum(axis=0) if i == 0 else lengths
+        bases = others.reshape(-1, len(cells.null))
+        searched = visible_ranges(model, bases) if i == 0 else [_ends(model, name)]
+        parts = [_spaced(cells, bases, name, ends) for ends in searched]
+        axes.append(np.concatenate([values for values, _ in parts]))
+        if i == 0:
+            lengths = np.sum([length for _, length in parts], axis=0)
+        if searched != [_ends(model, name)]:
+            ranges = searched
+            breaks = list(itertools.accumulate(len(values) for values, _ in parts[:-1]))
+            coarse[0] = axes[0][[0, len(axes[0]) // 2, -1]]
     _limit_size(cells, math.prod(map(len, axes)))
     points = _rectangle(model, cells.null, axes)
     if not cells.unit(cells.signal(points[:: 1 + len(points) // 20, 0])).any():
@@ -92,7 +139,18 @@ def adapted_grid(cells: Cells) -> Grid:
     (before, low), (after, high) = _beyond(cells, points[0], -1), _beyond(cells, points[-1], 1)
     pulls = np.concatenate([low[::-1], np.zeros(len(points)), high])
     points = np.concatenate([before[::-1], points, after])
-    return Grid(points, pulls, lengths[0], math.sqrt(2) * lengths[1])
+    return Grid(points, pulls, lengths[0], math.sqrt(2) * lengths[1], tuple(ranges), tuple(breaks))
+
+
+def _spaced(
+    cells: Cells, bases: Array, name: str, ends: tuple[float, float]
+) -> tuple[Array, Array]:
+    """Values of one parameter at equal angles, and the sums of the angles of the two views."""
+    step = _STEP[len(cells.model.floating)]
+    values, angles = _refined(cells, bases, name, ends, step / 2)
+    arc = np.append(0.0, np.cumsum(np.minimum(angles.max(axis=1), step) + 1e-9))
+    even = np.linspace(0, arc[-1], max(3, 1 + math.ceil(arc[-1] / step)))
+    return np.interp(even, arc, values), angles.sum(axis=0)
 
 
 def _ends(model: Model, name: str) -> tuple[float, float]:
@@ -141,9 +199,11 @@ def _angles(cells: Cells, bases: Array, name: str, values: Array) -> Array:
     return found * [1.0, math.sqrt(2)]
 
 
-def _refined(cells: Cells, bases: Array, name: str, widest: float) -> tuple[Array, Array]:
+def _refined(
+    cells: Cells, bases: Array, name: str, ends: tuple[float, float], widest: float
+) -> tuple[Array, Array]:
     """Values of one parameter, split until no step is wider than ``widest``, and their angles."""
-    values = np.linspace(*_ends(cells.model, name), 17)
+    values = np.linspace(*ends, 17)
     finest = (values[1] - values[0]) * 0.5**_MAX_HALVINGS
     while True:
         angles = _angles(cells, bases, name, values)

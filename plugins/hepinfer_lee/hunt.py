@@ -15,10 +15,11 @@ from hepinfer.model.binned import BinnedTerm
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer.model.shapes.unbinned import UnbinnedShapes, in_bins
+from hepinfer.model.shapes.windows import Windows
 from hepinfer.normal import log_tail, z_of_log_tail
 from hepinfer.results.search import Tail
 from hepinfer_lee.cells import Cells
-from hepinfer_lee.grid import adapted_grid, even_grid
+from hepinfer_lee.grid import FreeFits, adapted_grid, even_grid
 
 _POLISHED = 12
 
@@ -88,7 +89,7 @@ class Hunt:
         q = self.q(self.scan)
         tops = np.flatnonzero(self.grid.maxima(q) | (np.arange(len(q)) == q.argmax()))
         starts = self.scan.x[tops[np.argsort(-q[tops], kind="stable")[:_POLISHED]]]
-        fits = minimise(self.model, start=starts, tolerance=1e-10)
+        fits = FreeFits(self.model, self.grid)(None, starts, 1e-10)
         order = np.argsort(fits.nll + 1e-4 * ~fits.converged, kind="stable")
         fits.take(order[:1]).checked("the fit with signal")
         return fits.take(order[np.append(True, np.diff(fits.nll[order]) > 1e-5)])
@@ -102,6 +103,15 @@ class Hunt:
     def z(self) -> float:
         """√q₀ of the best peak."""
         return math.sqrt(self.q(self.peaks)[0])
+
+    @property
+    def gaps(self) -> tuple[tuple[float, float], ...]:
+        """The parts of the mass's range that are not searched, since vetoes hide the signal."""
+        if not self.grid.ranges:
+            return ()
+        mass = self.model.index(self.model.floating[0])
+        span = (float(self.model.low[mass]), float(self.model.high[mass]))
+        return tuple(Windows(*np.transpose(self.grid.ranges)).vetoes(span))
 
     def local(self, z: float) -> Tail:
         """The asymptotic p-value at a fixed mass."""

@@ -17,13 +17,17 @@ _LEAST_RATE = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """Where one channel lies among a term's bins, and how to draw it."""
+    """Where one channel lies among a term's bins, and how to draw it.
+
+    ``vetoes`` are the intervals of its variable in which no events are counted.
+    """
 
     name: str
     bins: slice
     samples: tuple[str, ...]
     edges: Array | None = None
     label: str = ""
+    vetoes: tuple[tuple[float, float], ...] = ()
 
 
 class BinnedTerm(Term):
@@ -86,6 +90,10 @@ class BinnedTerm(Term):
     def predicted_bins(self) -> Array | bool:
         """Which bins can have a positive rate."""
         return True
+
+    def without_vetoes(self) -> tuple[BinnedTerm, Array | bool]:
+        """A term that also predicts what the regions' vetoes remove, and which of its bins stay."""
+        return self, True
 
     def saturated(self, data: Array) -> Array:
         """ln L of a model that predicts each data set exactly."""

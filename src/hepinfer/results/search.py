@@ -45,7 +45,8 @@ class LocalCurve:
     """The asymptotic local significance and the fitted signal strength against mass.
 
     In a search over two parameters these are the best over the second, and ``surface`` holds z
-    with one row for each mass and one column for each of ``widths``.
+    with one row for each mass and one column for each of ``widths``. ``gaps`` are the intervals
+    of mass that were not searched, because a veto hides the signal there.
     """
 
     masses: tuple[float, ...]
@@ -54,6 +55,7 @@ class LocalCurve:
     strength: tuple[float, ...]
     widths: tuple[float, ...] = ()
     surface: tuple[tuple[float, ...], ...] = ()
+    gaps: tuple[tuple[float, float], ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

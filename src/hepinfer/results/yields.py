@@ -30,7 +30,8 @@ class Stack:
 class ChannelYields:
     """One channel. ``label`` names its axis, and ``signals`` the samples that the poi scales.
 
-    ``edges`` is ``None`` for unlabelled bins, and ``observed`` for a blinded channel.
+    ``edges`` is ``None`` for unlabelled bins, and ``observed`` for a blinded channel. ``vetoes``
+    are the intervals of the variable in which no events are counted.
     """
 
     prefit: Stack
@@ -39,6 +40,7 @@ class ChannelYields:
     edges: tuple[float, ...] | None = None
     label: str = ""
     signals: tuple[str, ...] = ()
+    vetoes: tuple[tuple[float, float], ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

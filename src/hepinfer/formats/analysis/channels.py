@@ -26,6 +26,7 @@ from hepinfer.model.parameters import Parameter
 from hepinfer.model.specification import BinFactors, Channel, Modifier, Sample
 
 if TYPE_CHECKING:
+    from hepinfer.formats.analysis.vetoes import Vetoes
     from hepinfer.model.term import Term
 
 # The systematics of one sample by name, each with the place where it was written.
@@ -57,6 +58,7 @@ class ChannelBuilder:
         }
         self._pending: dict[tuple[Any, ...], tuple[PendingSum, Place]] = {}
         self._histograms: dict[tuple[Any, ...], Histogram] = {}
+        self._vetoed_bins: set[int] = set()
         edges = (section.bins.edges if section.bins else None) or []
         if section.variable and len(edges) == 3 and edges[0] in range(3, 101):
             self.note(f"Channel {name!r}: 'bins' is read as three edges, not as N, LO, HI.")
@@ -112,9 +114,14 @@ class ChannelBuilder:
     def build(self) -> Channel | Term:
         """The channel, or a term if it is unbinned or has a shape."""
         binning = self._collect()
-        samples = self._template_samples()
         if self.shapes or self.section.unbinned:
-            return self._term(binning, samples)
+            return self._term(binning)
+        if len(self.section.intervals) > 1:
+            raise InputError(
+                "Only a channel of shapes takes a 'range' of several intervals. Give each "
+                "interval a channel, or veto the events with a 'cut'."
+            )
+        samples = self._template_samples()
         assert binning is not None
         observed, label = self._counts(binning), self._label()
         return Channel(self.name, observed, samples, binning.edges, label, (), self.section.blind)
@@ -173,7 +180,7 @@ class ChannelBuilder:
             )
         if not are_counts(data.values):
             self.note(f"Channel {self.name!r}: the data is not whole counts; taken as Asimov data.")
-        chosen = {"flow", "bins", "range"} & self.section.model_fields_set
+        chosen = {"flow", "bins", "intervals"} & self.section.model_fields_set
         if not chosen and (outside := data.underflow + data.overflow):
             self.note(
                 f"Channel {self.name!r}: underflow and overflow ({outside:g} data events) are "
@@ -206,8 +213,9 @@ class ChannelBuilder:
         names, known = [f"{name}[{index}]" for index in range(size)], self.parameters.declared
         if names[0] in known and (names[-1] not in known or f"{name}[{size}]" in known):
             raise InputError(f"{name!r} has another number of bins elsewhere. Give the same bins.")
-        self.parameters.add(Parameter(each, 1.0, 0.0) for each in names)
-        return BinFactors(tuple(names))
+        used = tuple(None if i in self._vetoed_bins else each for i, each in enumerate(names))
+        self.parameters.add(Parameter(each, 1.0, 0.0) for each in used if each)
+        return BinFactors(used)
 
     def _modifiers(self, key: str) -> tuple[Any, ...]:
         modifiers: list[Modifier] = []
@@ -241,8 +249,9 @@ class ChannelBuilder:
         except InputError as error:
             raise InputError(f"Sample {key!r} of channel {self.name!r}: {error}") from None
 
-    def _term(self, binning: Histogram | None, templates: tuple[Sample, ...]) -> Term:
+    def _term(self, binning: Histogram | None) -> Term:
         from hepinfer.formats.analysis import shapes
+        from hepinfer.formats.analysis.vetoes import Vetoes
 
         edges = binning.edges if binning else None
         if edges is None and (binning or not self.section.unbinned):
@@ -251,13 +260,21 @@ class ChannelBuilder:
             (self.section.range or (-math.inf, math.inf)) if edges is None else edges[[0, -1]]
         )
         unbinned = self.section.unbinned or binning is None
+        events = self._events(low, high) if unbinned else np.zeros(0)
+        bins = np.array([low, high]) if edges is None else edges
+        vetoes = Vetoes(
+            self.section, self.loader, bins, binned=bool(self.templates) or not unbinned
+        )
+        if vetoes.windows:
+            self._apply(vetoes)
+        templates = self._template_samples()
         channel = ShapeChannel(
             name=self.name,
             label=self._label(),
             edges=edges,
             range=(float(low), float(high)),
             unbinned=unbinned,
-            observed=self._counts(binning) if binning and not unbinned else self._events(low, high),
+            observed=self._counts(binning) if binning and not unbinned else vetoes.events(events),
             blinded=self.section.blind,
             shapes=self.shapes,
             modifiers={key: self._modifiers(key) for key in self.shapes},
@@ -266,10 +283,25 @@ class ChannelBuilder:
                 for key, shape in self.shapes.items()
             },
             templates=templates,
+            windows=vetoes.windows,
         )
         term, parameters = shapes.build(channel, self.loader.context)
         self.parameters.add(parameters)
         return term
+
+    def _apply(self, vetoes: Vetoes) -> None:
+        """Bring the data and the templates into the windows."""
+        self.note(f"Channel {self.name!r}: only {vetoes.describe()} is fitted; the rest is vetoed.")
+        for key, histogram in self._histograms.items():
+            with self.at(*self._pending[key][1]):
+                if key and key[0] in self.shapes:
+                    vetoes.check_whole_peaks(self._complete(self.shapes[key[0]].sources()[key[1]]))
+                    continue
+                if len(key) < 2:  # the data or a nominal template
+                    sources = self.templates[key[0]].source if key else self.section.data
+                    vetoes.check_partial_bins(histogram, self._complete(sources or ()))
+            self._histograms[key] = vetoes.emptied(histogram)
+        self._vetoed_bins = set(np.flatnonzero(~vetoes.allowed_bins).tolist())
 
     def _events(self, low: float, high: float) -> Array:
         if self.section.blind or not self.section.data:

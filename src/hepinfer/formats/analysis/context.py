@@ -20,6 +20,7 @@ from hepinfer.model.specification import Factor, Normalisation, Sample
 if TYPE_CHECKING:
     from hepinfer.inputs.ntuple import Ntuple
     from hepinfer.model.formula import Formula
+    from hepinfer.model.shapes.windows import Windows
 
 
 @dataclass
@@ -94,6 +95,8 @@ class ShapeChannel:
         What ``sources()`` of each of ``shapes`` asked for, in the channel's bins.
     templates
         The other samples.
+    windows
+        The parts of the range that the cuts allow, or ``None`` if they allow all.
     """
 
     name: str
@@ -107,3 +110,4 @@ class ShapeChannel:
     modifiers: Mapping[str, tuple[Factor | Normalisation, ...]]
     histograms: Mapping[str, Mapping[Any, Histogram]]
     templates: tuple[Sample, ...]
+    windows: Windows | None

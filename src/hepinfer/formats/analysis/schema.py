@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -83,6 +84,23 @@ class BinsSection(Section):
         return np.array(self.edges)
 
 
+def _as_intervals(given: Any) -> Any:
+    given = given.tolist() if isinstance(given, np.ndarray) else given
+    if isinstance(given, list | tuple) and given and isinstance(given[0], list | tuple):
+        return given
+    return [] if given is None else [given]
+
+
+def _apart(intervals: list[tuple[float, float]]) -> list[tuple[float, float]]:
+    ordered = sorted(intervals)
+    if any(first[1] > second[0] for first, second in itertools.pairwise(ordered)):
+        raise ValueError("should be intervals that do not overlap")
+    return ordered
+
+
+Intervals = Annotated[list[Range], BeforeValidator(_as_intervals), AfterValidator(_apart)]
+
+
 class ChannelSection(Section):
     """One selection of data, and the samples that predict it."""
 
@@ -94,13 +112,19 @@ class ChannelSection(Section):
     variable: Text | None = None
     cut: str | None = None
     bins: BinsSection | None = None
-    range: Range | None = None
+    intervals: Intervals = Field([], alias="range")
     rebin: Annotated[int, Field(ge=1, strict=True)] | None = None
     flow: Literal["drop", "fold", "underflow", "overflow"] = "drop"
     unbinned: bool = False
+    sculpted: bool = False
     blind: bool = False
     weighted_data: Literal["refuse", "counts"] = "refuse"
     mc_statistics: bool = True
+
+    @property
+    def range(self) -> tuple[float, float] | None:
+        """The outer ends of the ``range``, which may be several intervals."""
+        return (self.intervals[0][0], self.intervals[-1][1]) if self.intervals else None
 
     @model_validator(mode="after")
     def _unbinned_in_a_range(self) -> Self:

@@ -81,7 +81,7 @@ def _check(source: Source) -> None:
         )
 
 
-def _expressions(source: Source) -> tuple[str, str | None, str | None]:
+def expressions(source: Source) -> tuple[str, str | None, str | None]:
     """The variable, cut and weight, with the branches in ``replace`` swapped."""
     if not source.variable:
         raise InputError("Give this source a 'histogram', or its channel a 'variable' to fill.")
@@ -218,8 +218,8 @@ class Loader:
             return values.astype(float), None
         from hepinfer.inputs.columns import read_columns
 
-        variable, cut, weight = _expressions(source)
-        columns = read_columns(self._ntuple(source, source.tree), [variable], cut, weight)
+        variable, cut, weight = expressions(source)
+        columns = read_columns(self.ntuple(source, source.tree), [variable], cut, weight)
         for note in columns.notes:
             self.context.note(note)
         if columns.values[variable].dtype.kind not in "biuf":
@@ -236,8 +236,8 @@ class Loader:
         if kind_of(source) == "ntuple":
             from hepinfer.inputs.filling import Request
 
-            ntuple = self._ntuple(source, source.tree)
-            variable, cut, weight = _expressions(source)
+            ntuple = self.ntuple(source, source.tree)
+            variable, cut, weight = expressions(source)
             _check_replaced(source, ntuple)
             if not channel.bins:
                 raise InputError("The channel needs 'bins' to fill a histogram from events.")
@@ -255,7 +255,8 @@ class Loader:
     def _from_files(self, patterns: list[str], name: str) -> Histogram:
         return total(self.files[path].histogram(name) for path in self.context.files(patterns))
 
-    def _ntuple(self, source: Source, tree: str | None) -> Ntuple:
+    def ntuple(self, source: Source, tree: str | None) -> Ntuple:
+        """The events of a source in one of its trees."""
         from hepinfer.inputs.ntuple import Ntuple
 
         ntuple = Ntuple.of(self.context.files(source.file) if source.file else source.events, tree)
@@ -280,7 +281,7 @@ class Loader:
         if section.branch:
             from hepinfer.inputs.filling import Request
 
-            ntuple = self._ntuple(source, section.tree or source.tree)
+            ntuple = self.ntuple(source, section.tree or source.tree)
             filled = self._ask(Request.total(ntuple, section.branch), place)
             return lambda: _positive(float(filled().values[0]))
         counter = self._from_files(source.file or [], section.histogram or "")

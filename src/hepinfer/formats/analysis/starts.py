@@ -100,7 +100,8 @@ class _Guess:
         self.bins, self.counts = self.edges, channel.observed
         if channel.unbinned:
             count = int(np.clip(4 * math.sqrt(len(channel.observed)), 40, 1000))
-            self.counts, self.bins = np.histogram(channel.observed, count, channel.range)
+            bins = channel.windows.even_edges(count, channel.range) if channel.windows else count
+            self.counts, self.bins = np.histogram(channel.observed, bins, channel.range)
         self.values: dict[str, float] = {}
         self.bounds: dict[str, tuple[float, float]] = {}
         self.free: list[str] = []
@@ -155,6 +156,7 @@ class _Guess:
             formulas,
             probes,
             tuple(moving),
+            windows=channel.windows,
         )
 
     def term(self, components: tuple[Component, ...], rough: bool = False) -> BinnedShapes:
@@ -293,6 +295,7 @@ class _Guess:
         """If parameters can scale a formula, how many σ each is from 0; inf if it does so alone."""
         slots = [i for i, each in enumerate(component.arguments) if each in self.free]
         at = np.linspace(*self.channel.range, 102)[None, 1:-1]
+        at = self.spectrum(()).allowed_near(at)
         # Nudged, since a value of 0 can make a parameter look like a scale.
         nudge = 1e-3 / max(1.0, np.abs(at).max()) ** 6
         arguments = [np.full((1, 1), 1.01 * self.value(a) or nudge) for a in component.arguments]
@@ -348,8 +351,11 @@ class _Guess:
         first = np.concatenate([np.arange(size + 1 - length) for length in lengths])
         last = first + np.repeat(lengths, size + 1 - lengths)
         low, high = self.bins[first], self.bins[last]
-        floor = self.counts.mean() if not expected.any() else 0.0
-        seen, known = (np.append(0.0, np.cumsum(c)) for c in (self.counts, expected + floor))
+        spectrum = self.spectrum(())
+        allowed = spectrum.widths(self.bins) > 0
+        floor = self.counts[allowed].mean() if not expected.any() else 0.0
+        level = expected + floor * allowed
+        seen, known = (np.append(0.0, np.cumsum(c)) for c in (self.counts, level))
         n, b = seen[last] - seen[first], np.maximum(known[last] - known[first], 1e-9)
         score = np.sign(n - b) * (n * np.log(np.maximum(n, 1e-9) / b) - n + b)
         centres = (low + high) / 2
@@ -357,6 +363,9 @@ class _Guess:
         lowest, highest = self.bounds[movable[0]] if movable else (self.value(mean),) * 2
         slack = np.maximum((high - low) / 4, np.diff(self.bins)[first] / 2)
         score[(centres + slack < lowest) | (centres - slack > highest)] = -np.inf
+        visible = spectrum.allowed_near(centres) == centres
+        if np.isfinite(score[visible]).any():
+            score[~visible] = -np.inf
         if not any(name in unset and name not in movable for name in names_in(width)):
             score[(last - first > 1) & (high - low > 5 * self.value(width))] = -np.inf
         best = int(np.argmax(np.nan_to_num(score, nan=-np.inf)))
@@ -364,7 +373,7 @@ class _Guess:
         for slot, argument in zip(peak.shape.slots, peak.arguments, strict=True):
             if slot.name in ("sigma", "width"):
                 self.aim(argument, (high[best] - low[best]) / 3, unset)
-        excess = n[best] - b[best] + floor * (last[best] - first[best])
+        excess = n[best] - b[best] + floor * allowed[first[best] : last[best]].sum()
         self.aim(peak.size, max(excess, math.sqrt(b[best]), 1.0), unset)
 
     def _refuse_impossible(self, values: Mapping[str, float]) -> None:

@@ -21,7 +21,7 @@ REDUCTIONS = frozenset(
     f"builtin {name}$" for name in ("Sum", "Min", "Max", "MinIf", "MaxIf", "Length")
 )
 ALT = "builtin Alt$"
-_CONSTANTS = {"pi": math.pi, "true": 1.0, "false": 0.0, "kTRUE": 1.0, "kFALSE": 0.0}
+CONSTANTS = {"pi": math.pi, "true": 1.0, "false": 0.0, "kTRUE": 1.0, "kFALSE": 0.0}
 _ORDERINGS = ("<", "<=", ">", ">=")
 _COUNTERS = ("Iteration$", "Length$", "LocalEntry$")
 
@@ -198,8 +198,8 @@ class Program:
             return self._bound[name]
         if name in _COUNTERS:
             return self._made(name)
-        if name in _CONSTANTS:
-            return self._made("number", value=_CONSTANTS[name])
+        if name in CONSTANTS:
+            return self._made("number", value=CONSTANTS[name])
         if name == "LocalEntries$":
             return self._made("number", value=float(self.table.entries))
         if name in ("Entry$", "Entries$"):

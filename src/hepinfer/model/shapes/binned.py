@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -29,7 +30,7 @@ class BinnedShapes(ShapeTerm, BinnedTerm):
     """One channel whose shapes are integrated over its bins.
 
     ``edges`` may differ from those of the spectrum's templates, whose events are then shared out
-    in proportion to the overlap.
+    in proportion to the overlap. Only the part of a bin that is not vetoed counts.
     """
 
     def __init__(
@@ -39,13 +40,17 @@ class BinnedShapes(ShapeTerm, BinnedTerm):
         self.edges, self.observed = doubles(edges), doubles(counts)
         samples = (*(c.name for c in spectrum.components), *(t.name for t in spectrum.templates))
         bins = slice(0, len(counts))
-        self.regions = (Region(spectrum.name, bins, samples, self.edges, spectrum.label),)
-        self._rules = [spectrum.rule(c, self.edges, _TOLERANCE) for c in spectrum.components]
+        region = Region(spectrum.name, bins, samples, self.edges, spectrum.label, spectrum.vetoes)
+        self.regions = (region,)
+        self._parts = spectrum.split(self.edges)
+        self._first_parts = np.searchsorted(self._parts, self.edges[:-1])
+        self._widths = spectrum.widths(self.edges)
+        self._rules = [spectrum.rule(c, self._parts, _TOLERANCE) for c in spectrum.components]
         self._cells = max([len(counts), *(len(r.nodes) // 2 for r in self._rules if r)])
         self._rebinned = not np.array_equal(edges, spectrum.edges)
         shaping = {name for component in spectrum.components for name in component.shape_names}
         self._shaping = np.flatnonzero([name in shaping for name in self.names])
-        peaks, widest = (c for c in spectrum.components if c.shape.peak), np.diff(self.edges).max()
+        peaks, widest = (c for c in spectrum.components if c.shape.peak), self._widths.max()
         self._unresolved = [c for c in peaks if spectrum.probed(c)[1].min() < widest / 4]
 
     def covering(self, ranges: Mapping[str, tuple[float, float]]) -> BinnedShapes:
@@ -54,11 +59,25 @@ class BinnedShapes(ShapeTerm, BinnedTerm):
             return self
         return BinnedShapes(spectrum, self.edges, self.observed, bool(self.blinded))
 
+    def predicted_bins(self) -> Array | bool:
+        return self._widths > 0 if self.spectrum.windows else True
+
+    def without_vetoes(self) -> tuple[BinnedTerm, Array | bool]:
+        windows = self.spectrum.windows
+        if windows is None:
+            return self, True
+        whole = replace(self.spectrum, windows=None, rough=True)
+        term = BinnedShapes(whole, self._parts, np.zeros(len(self._parts) - 1))
+        return term, windows.contain_bins(self._parts)
+
     def _portion(
         self, i: int, arguments: Sequence[Array], wanted: Sequence[int]
     ) -> tuple[Sloped, Sloped]:
-        shape = self.spectrum.components[i].shape
-        areas = bin_areas(shape, self._rules[i], self.edges, arguments, wanted)
+        shape = self.spectrum.shape_of(self.spectrum.components[i])
+        areas = bin_areas(shape, self._rules[i], self._parts, arguments, wanted)
+        if len(self._parts) > len(self.edges):
+            in_bins = [np.add.reduceat(a, self._first_parts, axis=1) for a in (areas[0], *areas[1])]
+            areas = in_bins[0], in_bins[1:]
         return areas, totals(areas)
 
     def _spread(self, values: Array) -> Array:
@@ -67,7 +86,9 @@ class BinnedShapes(ShapeTerm, BinnedTerm):
         own = self.spectrum.edges
         joint = np.union1d(own, self.edges)
         owner = np.searchsorted(own, joint[:-1], "right") - 1
-        parts = values[..., owner] * (np.diff(joint) / np.diff(own)[owner])
+        widths = self.spectrum.widths(joint)
+        shares = np.divide(widths, self.spectrum.widths(own)[owner], out=widths, where=widths > 0)
+        parts = values[..., owner] * shares
         return np.add.reduceat(parts, np.searchsorted(joint, self.edges[:-1]), axis=-1)
 
     def _predict(self, x: Array, sloped: bool = False) -> Prediction:

@@ -132,7 +132,7 @@ def _nears_overflow(
     term: ShapeTerm, component: Component, x: Array, data: Array, movable: Array
 ) -> bool:
     """Whether the logarithm of a function's highest value is within reach of a double's limits."""
-    at = np.linspace(*term.spectrum.span, 203)[None, 1:-1]
+    at = term.spectrum.allowed_near(np.linspace(*term.spectrum.span, 203)[None, 1:-1])
 
     def levels(points: Array) -> Array:
         values = dict(zip(term.names, points.T[:, :, None], strict=True))

@@ -17,6 +17,7 @@ from hepinfer.model.linearity import Form, Forms, curved_in_factors, curved_name
 from hepinfer.model.shapes.base import Shape, Sloped
 from hepinfer.model.shapes.integrals import outgrows, planned_quadrature, rough_quadrature
 from hepinfer.model.shapes.quadrature import Quadrature
+from hepinfer.model.shapes.windows import Windowed, Windows
 from hepinfer.model.specification import Channel, Modifier, Sample
 from hepinfer.model.templates import Templates
 from hepinfer.model.term import Term
@@ -90,6 +91,9 @@ class Spectrum:
         The parameters that are searched over, and so take any value in their range.
     rough
         Whether integrals are only good enough for finding start values, and cheap.
+    windows
+        The parts of the range in which events can be, or ``None`` if nothing is vetoed. Templates
+        are empty outside them already.
     """
 
     name: str
@@ -101,11 +105,39 @@ class Spectrum:
     probes: Mapping[str, Array]
     moving: tuple[str, ...] = ()
     rough: bool = False
+    windows: Windows | None = None
 
     @property
     def span(self) -> tuple[float, float]:
         """The range of the variable."""
         return float(self.edges[0]), float(self.edges[-1])
+
+    @property
+    def vetoes(self) -> tuple[tuple[float, float], ...]:
+        """The parts of the range in which there can be no events."""
+        return tuple(self.windows.vetoes(self.span)) if self.windows else ()
+
+    def shape_of(self, component: Component) -> Shape:
+        """A component's shape, which is 0 where events are vetoed."""
+        return Windowed(component.shape, self.windows) if self.windows else component.shape
+
+    def split(self, edges: Array) -> Array:
+        """Bins that shapes can be integrated over, since none is vetoed in part."""
+        return self.windows.split(edges) if self.windows else edges
+
+    def widths(self, edges: Array) -> Array:
+        """The length of each bin that is not vetoed."""
+        return self.windows.widths(edges) if self.windows else np.diff(edges)
+
+    def even_edges(self, count: int) -> Array:
+        """About so many equal bins where events can be, and one bin for each veto."""
+        if self.windows:
+            return self.windows.even_edges(count, self.span)
+        return np.linspace(*self.span, count + 1)
+
+    def allowed_near(self, x: Array) -> Array:
+        """The closest values that are not vetoed."""
+        return self.windows.nearest(x) if self.windows else x
 
     def probed(self, component: Component) -> list[Array]:
         """A component's arguments at the probes."""
@@ -128,7 +160,7 @@ class Spectrum:
     def rule(
         self, component: Component, edges: Array, tolerance: float, unbinned: bool = False
     ) -> Quadrature | None:
-        """The quadrature that a component needs over these bins, if any."""
+        """The quadrature that a component needs over these `split` bins, if any."""
         if component.shape.analytic:
             return None
         if self.rough:
@@ -137,7 +169,7 @@ class Spectrum:
         with np.errstate(all="ignore"):
             arguments = [each if searched else each[:1] for each in self.probed(component)]
             return planned_quadrature(
-                component.shape,
+                self.shape_of(component),
                 arguments,
                 edges,
                 tolerance,
@@ -154,7 +186,8 @@ class Spectrum:
         found = np.zeros(count, dtype=bool)
         for component, rule in zip(self.components, rules, strict=True):
             if rule is not None and rule.tolerance is not None:
-                found |= outgrows(component.shape, rule, component.arguments_at(values, count))
+                arguments = component.arguments_at(values, count)
+                found |= outgrows(self.shape_of(component), rule, arguments)
         return found
 
     @property

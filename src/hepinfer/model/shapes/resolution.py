@@ -18,18 +18,22 @@ _FEWEST, _MOST = 32, 2**15
 
 
 def resolving_edges(spectrum: Spectrum) -> Array:
-    """Bins that subdivide those of any templates, and widen where a searched peak does."""
+    """Bins that subdivide those of any templates, and widen where a searched peak does.
+
+    None is vetoed in part, and those in a veto are not subdivided.
+    """
     low, high = spectrum.span
     x = np.linspace(low, high, 4097)
-    width = np.full(len(x), (high - low) / _FEWEST)
+    width = np.full(len(x), spectrum.widths(np.array([low, high]))[0] / _FEWEST)
     for component in spectrum.components:
         places, widths = _widths(spectrum, component)
         if len(places):
             width = np.minimum(width, np.interp(x, *_lower_hull(places, widths)))
     running = np.append(0.0, np.cumsum(np.diff(x) / np.minimum(width[1:], width[:-1])))
     running *= min(1.0, _MOST / running[-1])
-    kept = spectrum.edges if spectrum.templates else np.array([low, high])
-    pairs = itertools.pairwise(np.interp(kept, x, running))
+    kept = spectrum.split(spectrum.edges if spectrum.templates else np.array([low, high]))
+    bins = itertools.pairwise(np.interp(kept, x, running))
+    pairs = itertools.compress(bins, spectrum.widths(kept) > 0)
     added = [np.linspace(a, b, 1 + math.ceil(b - a - 1e-9))[1:-1] for a, b in pairs]
     return np.union1d(kept, np.interp(np.concatenate(added), running, x))
 
@@ -44,8 +48,7 @@ def _widths(spectrum: Spectrum, component: Component) -> tuple[Array, Array]:
     widths, rough = np.array(np.inf), np.array(True)
     while rough.any() and count <= _MOST:
         halves = np.linspace(*spectrum.span, 2 * count + 1)
-        rule = None if component.shape.analytic else Quadrature(gauss_rule(halves, halves), halves)
-        areas = np.abs(bin_areas(component.shape, rule, halves, arguments, ())[0])
+        areas = np.abs(_areas(spectrum, component, halves, arguments))
         areas /= areas.sum(axis=1, keepdims=True)
         left, right = areas[:, ::2], areas[:, 1::2]
         detail = np.nansum((left - right) ** 2 / (left + right), axis=1)
@@ -55,6 +58,18 @@ def _widths(spectrum: Spectrum, component: Component) -> tuple[Array, Array]:
         rough, count = detail > _HIDDEN_DETAIL, 2 * count
     places = areas @ (halves[1:] + halves[:-1]) / 2
     return places[np.isfinite(places)], widths[np.isfinite(places)]
+
+
+def _areas(
+    spectrum: Spectrum, component: Component, halves: Array, arguments: list[Array]
+) -> Array:
+    """A shape's integrals over the halves of bins. The step at a veto is no feature of it."""
+    if component.shape.analytic:
+        return bin_areas(component.shape, None, halves, arguments, ())[0]
+    rule = Quadrature(gauss_rule(halves, halves), halves)
+    areas = bin_areas(spectrum.shape_of(component), rule, halves, arguments, ())[0]
+    whole = np.isclose(spectrum.widths(halves[::2]), np.diff(halves[::2]), atol=0)
+    return areas * whole.repeat(2)
 
 
 def _lower_hull(places: Array, widths: Array) -> tuple[Array, Array]:

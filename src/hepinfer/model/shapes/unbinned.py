@@ -63,21 +63,31 @@ class UnbinnedShapes(ShapeTerm):
     def __init__(self, spectrum: Spectrum, events: Array, blinded: bool = False) -> None:
         super().__init__(spectrum, blinded)
         self.events = doubles(events)
-        self._coarse = np.linspace(*spectrum.span, 9)
+        self._coarse = spectrum.split(np.linspace(*spectrum.span, 9))
         self._rules = [
             spectrum.rule(c, self._coarse, _TOLERANCE, unbinned=True) for c in spectrum.components
         ]
         self.fine_edges = resolving_edges(spectrum)
-        self._centres = (self.fine_edges[1:] + self.fine_edges[:-1]) / 2
-        jumps = spectrum.edges if spectrum.templates else np.zeros(0)
-        self._checked = check_points(self.fine_edges, jumps)
-        self._resolved = round(np.ptp(spectrum.span) / np.diff(self.fine_edges).min())
+        widths = spectrum.widths(self.fine_edges)
+        self._centres = ((self.fine_edges[1:] + self.fine_edges[:-1]) / 2)[widths > 0]
+        self._checked = self._check_points()
+        self._resolved = round(np.ptp(spectrum.span) / widths[widths > 0].min())
+        self._template_widths = spectrum.widths(spectrum.edges)
         shapes = [component.shape for component in spectrum.components]
         self._positive = not spectrum.templates and all(shape.positive for shape in shapes)
         columns = [spectrum.probes[name] for name in self.names]
         self._probes = np.column_stack(columns) if columns else np.zeros((1, 0))
         self._panels = self._panels_needed()
         self.observed = self._stored(self.events)
+
+    def _check_points(self) -> Array:
+        """Where to look for the density's minima, in each window."""
+        spectrum = self.spectrum
+        edges = self.fine_edges
+        jumps = spectrum.edges if spectrum.templates else np.zeros(0)
+        intervals = spectrum.windows.intervals if spectrum.windows else [spectrum.span]
+        inside = (edges[(low <= edges) & (edges <= high)] for low, high in intervals)
+        return np.concatenate([check_points(own, jumps) for own in inside])
 
     def covering(self, ranges: Mapping[str, tuple[float, float]]) -> UnbinnedShapes:
         spectrum = self.spectrum.covering(ranges)
@@ -96,13 +106,16 @@ class UnbinnedShapes(ShapeTerm):
         self, x: Array, at: Array, sloped: bool = False, *, at_events: bool = True
     ) -> Prediction:
         """Events per unit of the variable ``at`` (1 or K, N) values."""
+        if not at_events:  # the zeros of a veto are no minima of the density
+            at = self.spectrum.allowed_near(at)
         portion = functools.partial(self._portion, at, at_events)
         return self.mixture.predict(x, portion, functools.partial(self._spread, at), sloped)
 
     def _portion(
         self, at: Array, at_events: bool, i: int, arguments: Sequence[Array], wanted: Sequence[int]
     ) -> tuple[Sloped, Sloped]:
-        shape, rule = self.spectrum.components[i].shape, self._rules[i]
+        shape = self.spectrum.shape_of(self.spectrum.components[i])
+        rule = self._rules[i]
         if rule is None:
             density = shape.density(at, arguments, wanted)
             return density, totals(shape.integrals(self._coarse, arguments, wanted))
@@ -117,9 +130,10 @@ class UnbinnedShapes(ShapeTerm):
         return density, (np.where(missed[:, None], np.nan, area), slopes)
 
     def _spread(self, at: Array, values: Array) -> Array:
-        edges = self.spectrum.edges
-        owner = np.searchsorted(edges[1:-1], at, "right")[:, None]
-        return np.take_along_axis(values / np.diff(edges), owner, axis=2)
+        spectrum = self.spectrum
+        owner = np.searchsorted(spectrum.edges[1:-1], spectrum.allowed_near(at), "right")[:, None]
+        heights = np.take_along_axis(values, owner, axis=2) / self._template_widths[owner]
+        return heights * spectrum.windows.contain(at)[:, None] if spectrum.windows else heights
 
     def derivatives(self, x: Array, data: Array, order: int) -> tuple[Array, Array, Array]:
         size = len(self.observed)
@@ -231,7 +245,8 @@ class UnbinnedShapes(ShapeTerm):
             if k == 0 or (x[k] != x[k - 1]).any():
                 running = np.append(0.0, np.cumsum(self._sampler.expected(x[k : k + 1])))
             places = running[-1] * rng.random(rng.poisson(running[-1]))
-            toys.append(self._stored(np.interp(np.sort(places), running, self._sampler.edges)))
+            events = np.interp(np.sort(places), running, self._sampler.edges)
+            toys.append(self._stored(self.spectrum.allowed_near(events)))
         padded = np.zeros((len(x), max(map(len, toys)), 2))
         padded[:, :, 0] = self._coarse[4]
         for row, toy in zip(padded, toys, strict=True):
@@ -242,7 +257,7 @@ class UnbinnedShapes(ShapeTerm):
         """The fewest panels for `condense` at which four times as many leave ln L unchanged."""
         panels, last = max(_FEWEST_PANELS, 2 * self._resolved), None
         while 2 * panels < len(self.events):
-            nodes = condense(self.events, None, self.spectrum.span, panels, 2)
+            nodes = self._condensed(self.events, None, panels, 2)
             value = self._sums(self._probes, nodes[None], 0)[0]
             if not np.isfinite(value).all():
                 break
@@ -251,9 +266,24 @@ class UnbinnedShapes(ShapeTerm):
             last, panels = value, 4 * panels
         return None
 
+    def _condensed(self, values: Array, weights: Array | None, panels: int, order: int) -> Array:
+        """`condense` in each window apart, since a panel across a veto could have nodes in it."""
+        windows = self.spectrum.windows
+        if windows is None:
+            return condense(values, weights, self.spectrum.span, panels, order)
+        found = []
+        for (low, high), share in zip(windows.intervals, windows.shares(panels), strict=True):
+            inside = (low <= values) & (values <= high)
+            if inside.any():
+                own = None if weights is None else weights[inside]
+                found.append(condense(values[inside], own, (low, high), share, order))
+        nodes = np.concatenate(found)
+        nodes[:, 0] = windows.nearest(nodes[:, 0])
+        return nodes
+
     def _stored(self, events: Array) -> Array:
         if self._panels and len(events) > 2 * self._panels:
-            return condense(events, None, self.spectrum.span, self._panels, 2)
+            return self._condensed(events, None, self._panels, 2)
         return np.column_stack([events, np.ones(len(events))])
 
     @functools.cached_property
@@ -272,7 +302,7 @@ class UnbinnedShapes(ShapeTerm):
         values, weights = self.observed.T
         allowed = _SUMMARY_ERROR * np.sqrt(matrix.diagonal(0, 1, 2))
         while 1.5 * _SUMMARY_ORDER * panels < len(self.observed) and np.isfinite(value).all():
-            nodes = condense(values, weights, self.spectrum.span, panels, _SUMMARY_ORDER)[None]
+            nodes = self._condensed(values, weights, panels, _SUMMARY_ORDER)[None]
             found, slopes, _ = self._sums(self._probes, nodes, 1)
             close = np.abs(slopes - gradient) <= allowed
             if close.all() and np.abs(found - value).max() < _SUMMARY_ERROR:
@@ -311,7 +341,7 @@ def in_bins(model: Model, count: int | None = None) -> Model:
     terms, parts = list(model.spec.terms), list(model.observed.parts) if replaced else []
     for i, term in enumerate(terms):
         if isinstance(term, UnbinnedShapes):
-            edges = None if count is None else np.linspace(*term.spectrum.span, count + 1)
+            edges = None if count is None else term.spectrum.even_edges(count)
             terms[i] = term.binned(edges, parts[offset + i][0] if replaced else None)
             if replaced:
                 parts[offset + i] = terms[i].observed[None]

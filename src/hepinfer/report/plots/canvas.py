@@ -176,6 +176,12 @@ def axis_label(label: str) -> str:
     return literal(label, 60)
 
 
+def cover_vetoes(axes: Axes, vetoes: Sequence[tuple[float, float]]) -> None:
+    """Grey out intervals of x, and with them any line that is drawn across."""
+    for low, high in vetoes:
+        axes.axvspan(low, high, color="#e6e6e6", linewidth=0, zorder=2.005)
+
+
 def logarithmic(axis: Axis) -> None:
     """Give an axis whose limits are set a logarithmic scale, labelled without mathtext."""
     assert axis.axes is not None

@@ -16,6 +16,7 @@ from hepinfer.report.plots.canvas import (
     GUIDE,
     RED,
     Drawing,
+    cover_vetoes,
     data_name,
     drawings,
     legend,
@@ -76,6 +77,7 @@ def _local(search: Search) -> Figure:
     curve, mass = search.curve, literal(next(iter(search.position)))
     figure, axes = single(mass, "Local p-value", right=0.95, top=0.45)
     axes.plot(curve.masses, np.maximum(curve.p, _LEAST_P), color="k")
+    cover_vetoes(axes, curve.gaps)
     best = max(search.asymptotic_p, _LEAST_P)
     axes.plot(search.mass, best, "o", color=RED, markersize=6)
     bottom = np.clip(best**1.15 / 10, _LEAST_P / 1e10, 1e-3)
@@ -100,6 +102,7 @@ def _surface(search: Search) -> Figure:
     curve = search.curve
     figure, axes = single(*map(literal, search.position), right=0.3)
     filled = axes.contourf(curve.masses, curve.widths, np.transpose(curve.surface), 8, cmap="Blues")
+    cover_vetoes(axes, curve.gaps)
     figure.colorbar(filled, label="Local Z")
     axes.plot(*search.position.values(), "o", color=RED, markersize=6, clip_on=False)
     return figure
@@ -112,6 +115,7 @@ def _limits(search: Search, limits: LimitCurve) -> Figure:
     if any(limits.expected):
         bands(axes, limits.masses, expected)
     axes.plot(limits.masses, limits.observed, "k", label=data_name(search, "Observed"))
+    cover_vetoes(axes, search.curve.gaps)
     shown = np.append(expected, limits.observed)
     shown = shown[np.isfinite(shown) & (shown > 0)]
     wide = shown.max() > 20 * shown.min()
@@ -126,6 +130,7 @@ def _spurious(search: Search, check: BackgroundCheck) -> Figure:
     figure, axes = single(literal(next(iter(search.position))), "Spurious signal (σ)")
     axes.axhline(0, **GUIDE)
     axes.plot(search.curve.masses, check.spurious_z, color=BLUE)
+    cover_vetoes(axes, search.curve.gaps)
     axes.axvline(search.mass, color=RED, linewidth=1, label="Best peak")
     reach = max(0.5, 1.3 * np.nanmax(np.abs(check.spurious_z)))
     axes.set_ylim(-reach, reach)

@@ -23,6 +23,7 @@ from hepinfer.report.plots.canvas import (
     WIDTH,
     Drawing,
     axis_label,
+    cover_vetoes,
     data_name,
     drawings,
     legend,
@@ -47,7 +48,7 @@ _STAGES = {"postfit": "Post-fit", "prefit": "Pre-fit"}
 
 @dataclass(frozen=True)
 class _Bins:
-    """What one plot shows. ``observed`` is NaN where it is blinded."""
+    """What one plot shows. ``observed`` is NaN where it is blinded or vetoed."""
 
     title: str
     edges: Array
@@ -56,6 +57,7 @@ class _Bins:
     observed: Array
     label: str = ""
     names: Sequence[str] = ()
+    vetoes: Sequence[tuple[float, float]] = ()
 
 
 @drawings.register
@@ -100,13 +102,18 @@ def _channel(name: str, channel: ChannelYields, stage: str) -> _Bins:
     starts = np.arange(0, count, step)
     merged = partial(np.add.reduceat, indices=starts)
     edges = np.array(channel.edges or np.arange(count + 1) + 0.5)
+    edges = edges[[*starts, count]]
+    observed = merged(channel.observed or np.full(count, np.nan)).astype(float)
+    for low, high in channel.vetoes:
+        observed[(low <= edges[:-1]) & (edges[1:] <= high)] = np.nan
     return _Bins(
         f"{literal(name, 36)}, {_STAGES[stage].lower()}" + f", bins merged by {step}" * (step > 1),
-        edges[[*starts, count]],
+        edges,
         {sample: merged(counts.values) for sample, counts in stack.samples.items()},
         merged(stack.total.errors),
-        merged(channel.observed or np.full(count, np.nan)),
+        observed,
         axis_label(channel.label) if channel.edges else "Bin",
+        vetoes=channel.vetoes,
     )
 
 
@@ -188,6 +195,8 @@ def _draw(result: Yields, gather: partial[_Bins]) -> Figure:
     legend(axes, columns, handles, labels, share=share, fontsize=10)
     axes.set(title=bins.title, ylabel="Events" if even else "Events / bin width")
     _ratio(ratio, bins, total, errors, layers[-1][2] * (layers[-1][1] == RED))
+    for panel in (axes, ratio):
+        cover_vetoes(panel, bins.vetoes)
     if bins.names:
         slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
         ratio.set_xticks(range(len(bins.names)), bins.names, size=10, **(slant if slanted else {}))

@@ -1,0 +1,88 @@
+"""The masses at which vetoes leave enough of a signal to look for it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hepinfer.arrays import Array
+from hepinfer.errors import NoAnswerError
+from hepinfer.model.binned import BinnedTerm
+from hepinfer.model.model import Model
+from hepinfer.model.shapes.windows import Interval, Windows
+
+# With less of a peak left than this, 1.6σ inside a veto for a Gaussian, a fit would only match
+# its far tail to the last few events before the veto, with a yield that grows without end.
+MIN_SEEN_SHARE = 0.05
+# A channel that has no veto at a mass still shows the signal if it gets this share of all of it.
+MIN_CHANNEL_SHARE = 1e-3
+_EVEN_POINTS = 257
+_BISECTIONS = 20
+
+
+def visible_ranges(model: Model, bases: Array) -> list[Interval]:
+    """The parts of the range of the first floating parameter in which the signal can be seen.
+
+    Parameters
+    ----------
+    model
+        A model whose terms are all binned.
+    bases
+        Points (K, P) with several values of any other floating parameter. The signal must be
+        visible at all of them.
+    """
+    name = model.floating[0]
+    low = float(model.low[model.index(name)])
+    high = float(model.high[model.index(name)])
+    terms = [term for term in model.terms if isinstance(term, BinnedTerm)]
+    vetoes = [veto for term in terms for region in term.regions for veto in region.vetoes]
+    if not vetoes:
+        return [(low, high)]
+    unvetoed = [term.without_vetoes() for term in terms]
+
+    def is_visible(masses: Array) -> Array:
+        points = np.repeat(bases, len(masses), axis=0)
+        points[:, model.index(name)] = np.tile(masses, len(bases))
+        return _is_visible(model, unvetoed, points).reshape(len(bases), -1).all(axis=0)
+
+    # A narrow veto or window shows at its middle, if the mass is in the variable's units.
+    ends = np.unique(vetoes)
+    middles = np.clip((ends[1:] + ends[:-1]) / 2, low, high)
+    masses = np.union1d(np.linspace(low, high, _EVEN_POINTS), middles)
+    visible = is_visible(masses)
+    changes = np.flatnonzero(visible[1:] != visible[:-1])
+    below = masses[changes]
+    above = masses[changes + 1]
+    for _ in range(_BISECTIONS if len(changes) else 0):
+        middle = (below + above) / 2
+        unchanged = is_visible(middle) == visible[changes]
+        below = np.where(unchanged, middle, below)
+        above = np.where(unchanged, above, middle)
+    edges = np.concatenate([[low], (below + above) / 2, [high]])
+    found = Windows.of(edges, visible[np.append(0, changes + 1)]).intervals
+    if not found:
+        raise NoAnswerError(
+            f"The cuts on the variable remove over {1 - MIN_SEEN_SHARE:.0%} of the signal at every "
+            f"{name} from {low:g} to {high:g}. Search another range, or remove the veto."
+        )
+    return found
+
+
+@np.errstate(all="ignore")
+def _is_visible(
+    model: Model, unvetoed: list[tuple[BinnedTerm, Array | bool]], points: Array
+) -> Array:
+    """At which points some channel shows the signal, given `BinnedTerm.without_vetoes` of each."""
+    poi = model.index(model.poi)
+    points[:, poi] = 1.0
+    shown = np.zeros(len(points))
+    total = np.zeros(len(points))
+    for (term, kept), columns in zip(unvetoed, model.columns, strict=True):
+        for own in np.flatnonzero(columns == poi):
+            batches = np.array_split(points[:, columns], 1 + len(points) // 32)
+            signal = np.abs(np.concatenate([term.jacobian(x)[1][:, :, own] for x in batches]))
+            seen = (signal * kept).sum(axis=1)
+            whole = signal.sum(axis=1)
+            shown += np.where(seen < MIN_SEEN_SHARE * whole, 0.0, seen)
+            total += whole
+    # A signal that is not defined is refused later, with its own message.
+    return ~(shown < MIN_CHANNEL_SHARE * total)
