@@ -42,7 +42,8 @@ def visible_ranges(model: Model, bases: Array) -> list[Interval]:
     def is_visible(masses: Array) -> Array:
         points = np.repeat(bases, len(masses), axis=0)
         points[:, model.index(name)] = np.tile(masses, len(bases))
-        return _is_visible(model, unvetoed, points).reshape(len(bases), -1).all(axis=0)
+        at_each = _is_visible(model, unvetoed, points).reshape(len(bases), -1)
+        return np.asarray(at_each.all(axis=0))
 
     # A narrow veto or window shows at its middle, if the mass is in the variable's units.
     ends = np.unique(vetoes)

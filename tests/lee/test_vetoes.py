@@ -1,4 +1,4 @@
-"""A cut on the fitted variable applies to shapes, bins, toys and searches as it does to the data."""
+"""A cut on the fitted variable applies to shapes, bins, toys and searches as to the data."""
 
 import numpy as np
 import pytest
@@ -24,13 +24,25 @@ def table(background=3000, signal=0, mass=131.0, seed=1):
     rng = np.random.default_rng(seed)
     m = stats.truncexpon.rvs(1.5, 100, 40, background, random_state=rng)
     m = np.append(m, rng.normal(mass, 2, signal))
-    return {"m": m, "mev": 1000 * m, "pt": rng.exponential(30, len(m)), "half": m / 2, "rest": m / 2}
+    return {
+        "m": m,
+        "mev": 1000 * m,
+        "pt": rng.exponential(30, len(m)),
+        "half": m / 2,
+        "rest": m / 2,
+    }
 
 
 def analysis(events=None, samples=None, source=None, top=None, **channel):
     data = {"events": events or table(), **(source or {})}
     binning = {} if "bins" in channel else {"unbinned": True, "range": SPAN}
-    channel = {"variable": "m", "data": data, "samples": samples or {"b": FALLING}, **binning, **channel}
+    channel = {
+        "variable": "m",
+        "data": data,
+        "samples": samples or {"b": FALLING},
+        **binning,
+        **channel,
+    }
     return {"channels": {"c": channel}, **(top or {})}
 
 
@@ -68,7 +80,9 @@ def unbinned_nll(m, B, k, mu=0.0, mass=131.0, intervals=SIDEBANDS):
 def agree(fit, nll, start):
     scale = np.array([fit.parameters[name].error for name in start])
     first = np.array(list(start.values()))
-    best = optimize.minimize(lambda u: nll(*(first + scale * u)), 0 * first, method="BFGS", jac="3-point")
+    best = optimize.minimize(
+        lambda u: nll(*(first + scale * u)), 0 * first, method="BFGS", jac="3-point"
+    )
     assert fit.valid
     assert fit.twice_nll == pytest.approx(2 * best.fun, abs=1e-3)
     for name, value, error in zip(start, first + scale * best.x, scale, strict=True):
@@ -95,6 +109,7 @@ def agree(fit, nll, start):
         {"variable": "mev / 1000", "cut": "abs(mev / 1000 - 125) > 5"},
         {"variable": "sqrt(sq(mev)) * 0.001", "cut": "abs(sq(mev) - 15.65e9) > 1.25e9"},
         {"variable": "half + rest", "cut": "abs(half + rest - 125) > 5 && half > 10"},
+        {"variable": "half + rest", "cut": "half > 130 - rest || rest + half < 120"},
         {"cut": VETO, "source": {"replace": {"m": "mev / 1000"}}},
         {"range": [[130, 160], [100, 120]]},
         {"range": [[100, 120], [125, 160]], "cut": "abs(m - 127) > 3"},
@@ -106,7 +121,8 @@ def test_every_spelling_gives_the_same_windows(spelling):
 
 
 @pytest.mark.parametrize(
-    "cut", ["pt > 3", "m > 0 && pt > 3", "m > 100 && m < 160", "TMath::Finite(m)", "m > 50 || pt > 9"]
+    "cut",
+    ["pt > 3", "m > 0 && pt > 3", "m > 100 && m < 160", "TMath::Finite(m)", "m > 50 || pt > 9"],
 )
 def test_a_cut_that_leaves_the_range_whole_changes_nothing(cut):
     assert windows(analysis(table(300), cut=cut)) is None
@@ -168,13 +184,15 @@ def test_narrow_windows_functions_and_arrays(variable, cut, span, allowed):
         {"cut": "abs(m - 125) > 0.1 * pt"},
         {"cut": "m < 130 ? pt > 10 : pt > 20"},
         {"source": {"weight": "(m > 120) + (m < 120) * (pt > 30)"}},
-        {"variable": "half + rest", "cut": "half > 60 - rest + 60"},
+        {"variable": "mev / half * 60", "cut": "mev > 1000 * half"},
+        {"cut": "abs(mev - 125000) > 5000"},
+        {"cut": "mev > 110000", "bins": BINS},
     ],
     ids=str,
 )
 def test_a_cut_that_mixes_the_variable_with_other_columns_is_refused(channel):
-    with pytest.raises(InputError, match="cannot be separated from other columns"):
-        hepinfer.load(analysis(table(300), **channel))
+    with pytest.raises(InputError, match="cannot be separated from"):
+        hepinfer.load(analysis(**channel))
 
 
 def test_a_sculpted_spectrum_keeps_the_vetoes_that_separate():
@@ -290,7 +308,9 @@ def test_toys_and_asimov_data_of_a_blind_channel_keep_out_of_the_veto():
     truth = {"B": 2000, "k": -0.025, "mu": 400, "mass": 131}
     top = {"parameters": {name: {"start": value} for name, value in truth.items()}}
     samples = {"b": FALLING, "s": PEAK}
-    model = hepinfer.load(analysis(samples=samples, top=top, cut=VETO, blind=True, data="absent.csv"))
+    model = hepinfer.load(
+        analysis(samples=samples, top=top, cut=VETO, blind=True, data="absent.csv")
+    )
     right = expected(EDGES, *truth.values())
     values, weights = model.expected(model.point(truth)).parts[0][0].T
     assert weights[(values > 120) & (values < 130)].sum() == 0
@@ -316,14 +336,23 @@ def test_a_search_skips_a_veto_and_its_trials(binning):
     model = searched(events, 0.7, cut="abs(m - 130) > 12", **binning)
     found = hepinfer.search(model, method="upcrossings", rice=True)
     reach = 0.7 * stats.norm.isf(0.05)
-    assert np.array(found.curve.gaps) == pytest.approx(np.array([[118 + reach, 142 - reach]]), abs=0.01)
+    assert np.array(found.curve.gaps) == pytest.approx(
+        np.array([[118 + reach, 142 - reach]]), abs=0.01
+    )
     assert not inside(np.array([found.mass, *found.curve.masses]), found.curve.gaps).size
     assert found.global_.z < 2.5
     halves = [
-        hepinfer.search(model.with_parameters(range={"mass": span}), method="upcrossings", rice=True)
-        for span in [(105, 119), (141, 155)]
+        hepinfer.search(
+            model.with_parameters(range={"mass": span}), method="upcrossings", rice=True
+        )
+        for span in [(105, 125), (135, 155)]
     ]
-    assert found.q0 == pytest.approx(max(half.q0 for half in halves), abs=0.3)
+    assert found.q0 == pytest.approx(max(half.q0 for half in halves), abs=1e-3)
+    z = np.sqrt(found.q0)
+    # Rice's formula: each part adds its local p-value and its upcrossings.
+    lengths = [(h.global_.p - h.local.p) * np.exp(h.q0 / 2) for h in halves]
+    both = 2 * stats.norm.sf(z) + sum(lengths) * np.exp(-z * z / 2)
+    assert found.global_.p == pytest.approx(both, rel=0.02)
     with pytest.raises(NoAnswerError, match="remove over 95% of the signal"):
         hepinfer.search(model.with_parameters(range={"mass": (125, 135)}))
 
@@ -340,7 +369,9 @@ def test_the_methods_of_a_search_agree_on_a_peak_beside_a_veto():
 
         return optimize.minimize(nll, start, method="Nelder-Mead").fun
 
-    assert found.q0 == pytest.approx(2 * (lowest(2000, -0.02) - lowest(2000, -0.02, 90, 141)), abs=0.01)
+    assert found.q0 == pytest.approx(
+        2 * (lowest(2000, -0.02) - lowest(2000, -0.02, 90, 141)), abs=0.01
+    )
     for method in ("upcrossings", "gaussian-process"):
         other = hepinfer.search(model, method=method, precision=0.05, seed=1)
         assert other.global_.p == pytest.approx(found.global_.p, rel=0.3)

@@ -251,6 +251,7 @@ class ChannelBuilder:
 
     def _term(self, binning: Histogram | None) -> Term:
         from hepinfer.formats.analysis import shapes
+        from hepinfer.formats.analysis.holes import check_holes
         from hepinfer.formats.analysis.vetoes import Vetoes
 
         edges = binning.edges if binning else None
@@ -286,6 +287,8 @@ class ChannelBuilder:
             windows=vetoes.windows,
         )
         term, parameters = shapes.build(channel, self.loader.context)
+        if self.section.data and not (self.section.blind or self.section.sculpted):
+            check_holes(channel, term.spectrum, self._complete(self.section.data), self.loader)
         self.parameters.add(parameters)
         return term
 

@@ -22,6 +22,7 @@ from hepinfer.model.shapes.windows import Interval
 TRUE = node("number", value=1.0)
 FALSE = node("number", value=0.0)
 _COMPARISONS = frozenset({"<", "<=", ">", ">=", "==", "!="})
+_SIGNS = {"+": (1, 1), "-": (1, -1), "negative": (-1,)}
 _LOGICAL = frozenset({"&&", "||", "!"})
 _ROUNDINGS = frozenset({"sign", "floor", "ceil", "round", "builtin int", "builtin TMath::Nint"})
 _STEPS = _COMPARISONS | _LOGICAL | _ROUNDINGS | {"isnan", "isinf", "isfinite"}
@@ -57,7 +58,7 @@ def allowed_values(
         raising `InseparableError`.
     """
     chain = _chain(variable)
-    cut = _with_relatives(cut, chain[-1])
+    cut = _with_sum(_with_relatives(cut, chain[-1]), chain[-1])
     if not lenient and _is_disguised(cut, chain[-1]):
         raise InseparableError
     if chain[-1] not in walk(cut):
@@ -76,9 +77,8 @@ def allowed_values(
     kinds = []
     for low, high in zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True):
         kind = Counter(rest for (first, last), rest in pieces if first <= low and high <= last)
-        if kind:
-            allowed.append((low, high))
         if kind and high - low > SLIVER * (span[1] - span[0]):
+            allowed.append((low, high))
             kinds.append(kind)
     if not lenient and any(kind != kinds[0] for kind in kinds):
         raise InseparableError
@@ -155,8 +155,47 @@ def _with_relatives(cut: Node, column: Node) -> Node:
     return made[cut]
 
 
+def _terms(tree: Node, whole: Node | None = None) -> dict[Node, float]:
+    """The coefficient of each term of a sum, and of `TRUE` for its constant; ``whole`` is one."""
+    found: dict[Node, float] = {}
+    stack = [(tree, 1.0)]
+    while stack:
+        item, factor = stack.pop()
+        if item is not whole and item.operation in _SIGNS:
+            pairs = zip(item.arguments, _SIGNS[item.operation], strict=True)
+            stack += [(argument, sign * factor) for argument, sign in pairs]
+        elif item.operation == "number":
+            found[TRUE] = found.get(TRUE, 0.0) + factor * item.value
+        else:
+            found[item] = found.get(item, 0.0) + factor
+    return found
+
+
+def _with_sum(cut: Node, core: Node) -> Node:
+    """The cut with a variable such as a - b made explicit: in b - a + 1, and in a > b + 1."""
+    wanted = _terms(core)
+    named = [term for term, factor in wanted.items() if factor and term is not TRUE]
+    if len(named) < 2:
+        return cut
+    replacements = {}
+    for item in _outside(core, cut):
+        compares = item.operation in _COMPARISONS
+        if item is core or not (compares or item.operation in _SIGNS):
+            continue
+        terms = _terms(node("-", *item.arguments) if compares else item, core)
+        ratio = terms.get(named[0], 0.0) / wanted[named[0]]
+        if not ratio or any(terms.get(term) != ratio * wanted[term] for term in named):
+            continue
+        total = node("*", node("number", value=ratio), core)
+        for term in dict.fromkeys([*terms, TRUE]):
+            if factor := terms.get(term, 0.0) - ratio * wanted.get(term, 0.0):
+                total = node("+", total, node("*", node("number", value=factor), term))
+        replacements[item] = node(item.operation, total, FALSE) if compares else total
+    return substituted(cut, replacements)
+
+
 def _is_disguised(cut: Node, core: Node) -> bool:
-    """Whether a comparison uses all the columns of a variable such as a - b, as a > b + 1 does."""
+    """Whether a comparison uses all the columns of a variable such as a / b, as a > 2 * b does."""
     columns = _inputs(core)
     comparisons = (item for item in _outside(core, cut) if item.operation in _COMPARISONS)
     return len(columns) > 1 and any(columns <= _inputs(item, stop=core) for item in comparisons)

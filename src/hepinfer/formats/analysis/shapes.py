@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import numbers
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, PlainValidator, model_validator
@@ -27,13 +27,10 @@ from hepinfer.model.parameters import Parameter
 from hepinfer.model.shapes.base import Shape, Slot
 from hepinfer.model.shapes.catalogue import MAX_DEGREE, named_shape
 from hepinfer.model.shapes.existence import undue_inflation
-from hepinfer.model.shapes.mixture import Component, Quantity, evaluate, names_in
+from hepinfer.model.shapes.mixture import Component, Quantity, ShapeTerm, evaluate, names_in
 from hepinfer.model.shapes.morphing import Morphing
 from hepinfer.model.shapes.written import CallableShape, FormulaShape
 from hepinfer.model.specification import Channel, Sample, parameter_names
-
-if TYPE_CHECKING:
-    from hepinfer.model.term import Term
 
 _SETTINGS = ("degree", "energy", "tail", "formula")
 _YIELD = Slot("yield", 1.0, 0.0)
@@ -89,7 +86,7 @@ class ShapeSample(SampleSection):
         return self.templates or {}
 
 
-def build(channel: ShapeChannel, context: Context) -> tuple[Term, list[Parameter]]:
+def build(channel: ShapeChannel, context: Context) -> tuple[ShapeTerm, list[Parameter]]:
     """The term of a channel and the parameters of its shapes, started near their best fit."""
     components, parameters = _read(channel, context)
     runaway = _runaway_tails(channel, context, components)

@@ -18,7 +18,15 @@ from hepinfer.formats.analysis.trials import Trials
 from hepinfer.model.model import Model
 from hepinfer.model.parameters import Parameter
 from hepinfer.model.shapes.binned import BinnedShapes
-from hepinfer.model.shapes.mixture import Component, Mixture, Quantity, Spectrum, evaluate, names_in
+from hepinfer.model.shapes.mixture import (
+    Component,
+    Mixture,
+    Quantity,
+    ShapeTerm,
+    Spectrum,
+    evaluate,
+    names_in,
+)
 from hepinfer.model.shapes.unbinned import UnbinnedShapes
 from hepinfer.model.specification import Factor, Normalisation, Specification, Variation
 from hepinfer.model.term import Term
@@ -34,7 +42,7 @@ def started(
     context: Context,
     components: tuple[Component, ...],
     parameters: Mapping[str, Parameter],
-) -> tuple[Term, list[Parameter]]:
+) -> tuple[ShapeTerm, list[Parameter]]:
     """The channel's term and parameters, after a rough fit of all that have no start value."""
     guess = _Guess(channel, context, components, parameters)
     if channel.blinded:

@@ -89,7 +89,8 @@ class Vetoes:
         sources = [in_channel(source, self.section) for source in self.section.data or ()]
         lenient = self.section.sculpted
         opened = not self.section.blind
-        passed = [self._passed(s, lenient=lenient, opened=opened) for s in sources or [None]]
+        passed = [self._passed(source, lenient=lenient, opened=opened) for source in sources]
+        passed = passed or [self._passed(None, lenient=lenient)]
         windows = self._windows(passed)
         everywhere = self._windows(passed, needed=len(passed))
         if everywhere.intervals != windows.intervals and self._windows(passed, 2).intervals:
