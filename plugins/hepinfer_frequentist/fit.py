@@ -26,6 +26,35 @@ def fit(model: Model, options: FitOptions) -> Fit:
             raise InputError(f"Parameter {name!r} is fixed, so it has no error. Choose another.")
     if options.contour and len(set(options.contour)) != 2:
         raise InputError("A contour needs two parameters. Give --contour once for each.")
+    visible = _outside_vetoes(model)
+    result = _fit(visible, options)
+    if visible is model:
+        return result
+    note = (
+        f"The lowest minimum hides the peak in a veto, with only a far tail among the data. This "
+        f"is the best fit at a {model.floating[0]!r} where the peak can be seen."
+    )
+    return replace(result, notes=(*result.notes, note))
+
+
+def _outside_vetoes(model: Model) -> Model:
+    """The model, or if its best peak hides in a veto, the best part of the mass's range."""
+    searched = model.floating and model.spec.pois and model.poi not in model.floating
+    if not searched or not any(term.has_vetoes for term in model.terms):
+        return model
+    from hepinfer.model.shapes.unbinned import in_bins
+    from hepinfer.model.shapes.visibility import visible_ranges
+
+    name = model.floating[0]
+    best = best_fit(model).x
+    ranges = visible_ranges(in_bins(model), best)
+    if not ranges or any(low <= best[0, model.index(name)] <= high for low, high in ranges):
+        return model
+    parts = [model.with_parameters(range={name: ends}) for ends in ranges]
+    return min(parts, key=lambda part: best_fit(part).nll[0])
+
+
+def _fit(model: Model, options: FitOptions) -> Fit:
     found = confirm(model, best_fit(model, tolerance=1e-18).x[0])
     minos = {name: _minos(model, name, found.x, options.cl) for name in options.minos}
     if not options.contour:
@@ -49,6 +78,7 @@ def _minos(model: Model, name: str, best: Array, cl: float) -> tuple[float, floa
 
 def valid_fit(model: Model) -> Confirmation:
     """The best fit and its covariance, or a `NoAnswerError` if they cannot be trusted."""
+    model = _outside_vetoes(model)
     found = confirm(model, best_fit(model, tolerance=1e-18).x[0])
     result = fit_result(model, found)
     if not result.valid:

@@ -9,6 +9,7 @@ import numpy as np
 
 from hepinfer.errors import InputError
 from hepinfer.model.model import Model
+from hepinfer.model.shapes.visibility import MIN_SEEN_SHARE
 from hepinfer.results.search import Peak, Search
 from hepinfer_lee import gaussian
 from hepinfer_lee.background import check_background
@@ -16,7 +17,6 @@ from hepinfer_lee.curves import limit_curve, local_curve
 from hepinfer_lee.hunt import Hunt, is_spectrum
 from hepinfer_lee.options import AutoOptions, SearchOptions, ToyOptions, UpcrossingOptions
 from hepinfer_lee.toys import Estimate, local_estimate, toy_estimate
-from hepinfer_lee.visibility import MIN_SEEN_SHARE
 
 # Plain toys need fewer fits than injected ones if the Gaussian bound on p is above this.
 _COMMON = 0.1

@@ -15,8 +15,8 @@ from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
+from hepinfer.model.shapes.visibility import MIN_SEEN_SHARE, visible_ranges
 from hepinfer_lee.cells import Cells, angle, normalised
-from hepinfer_lee.visibility import visible_ranges
 
 # The angle between neighbours, in one and two dimensions: 0.28σ and 0.4σ of a Gaussian peak. A
 # peak between two of them loses 0.5% and 2% of its Z until a fit frees its position.
@@ -121,6 +121,11 @@ def adapted_grid(cells: Cells) -> Grid:
         )
         bases = others.reshape(-1, len(cells.null))
         searched = visible_ranges(model, bases) if i == 0 else [_ends(model, name)]
+        if not searched:
+            raise NoAnswerError(
+                f"The cuts on the variable remove over {1 - MIN_SEEN_SHARE:.0%} of the signal at "
+                f"every {name!r} in its range. Search another range, or remove the veto."
+            )
         parts = [_spaced(cells, bases, name, ends) for ends in searched]
         axes.append(np.concatenate([values for values, _ in parts]))
         if i == 0:

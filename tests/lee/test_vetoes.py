@@ -376,3 +376,14 @@ def test_the_methods_of_a_search_agree_on_a_peak_beside_a_veto():
         other = hepinfer.search(model, method=method, precision=0.05, seed=1)
         assert other.global_.p == pytest.approx(found.global_.p, rel=0.3)
     assert found.cross_checks["Rice's formula"].p == pytest.approx(found.global_.p, rel=0.3)
+
+
+def test_a_fit_does_not_hide_its_peak_in_a_veto():
+    # A few events just beside the veto are best explained by the far tail of a huge peak.
+    events = {"m": np.append(table(seed=3)["m"], [142.001, 142.002, 142.003, 142.004])}
+    model = searched(events, 0.7, cut="abs(m - 130) > 12")
+    fit = hepinfer.fit(model)
+    found = hepinfer.search(model, method="upcrossings", rice=True)
+    assert any("hides the peak" in note for note in fit.notes)
+    assert fit.parameters["mass"].value == pytest.approx(found.mass, abs=0.01)
+    assert fit.parameters["mu"].value == pytest.approx(found.strength, rel=0.01)

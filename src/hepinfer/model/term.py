@@ -36,6 +36,8 @@ class Term(abc.ABC):
         Why a best fit at which ln L still has a slope has no valid errors, and the remedy.
     has_kinks
         Whether some of its `linearised_edges` are kinks.
+    has_vetoes
+        Whether it counts no events in some part of its variable's range.
     """
 
     names: tuple[str, ...]
@@ -45,6 +47,7 @@ class Term(abc.ABC):
     quick = False
     wall = ""
     has_kinks = False
+    has_vetoes = False
 
     @abc.abstractmethod
     def log_likelihood(self, x: Array, data: Array) -> Array:

@@ -356,6 +356,7 @@ class ShapeTerm(Term):
     def __init__(self, spectrum: Spectrum, blinded: bool) -> None:
         self.spectrum, self.mixture = spectrum, Mixture(spectrum)
         self.names = self.mixture.names
+        self.has_vetoes = spectrum.windows is not None
         self.blinded = (spectrum.name,) if blinded else ()
 
     @functools.cached_property

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from hepinfer.arrays import Array
-from hepinfer.errors import NoAnswerError
 from hepinfer.model.binned import BinnedTerm
 from hepinfer.model.model import Model
 from hepinfer.model.shapes.windows import Interval, Windows
@@ -25,7 +24,7 @@ def visible_ranges(model: Model, bases: Array) -> list[Interval]:
     Parameters
     ----------
     model
-        A model whose terms are all binned.
+        A model whose unbinned channels have been put `in_bins`.
     bases
         Points (K, P) with several values of any other floating parameter. The signal must be
         visible at all of them.
@@ -33,11 +32,12 @@ def visible_ranges(model: Model, bases: Array) -> list[Interval]:
     name = model.floating[0]
     low = float(model.low[model.index(name)])
     high = float(model.high[model.index(name)])
-    terms = [term for term in model.terms if isinstance(term, BinnedTerm)]
-    vetoes = [veto for term in terms for region in term.regions for veto in region.vetoes]
+    pairs = zip(model.terms, model.columns, strict=True)
+    terms = [(term, columns) for term, columns in pairs if isinstance(term, BinnedTerm)]
+    vetoes = [veto for term, _ in terms for region in term.regions for veto in region.vetoes]
     if not vetoes:
         return [(low, high)]
-    unvetoed = [term.without_vetoes() for term in terms]
+    unvetoed = [(*term.without_vetoes(), columns) for term, columns in terms]
 
     def is_visible(masses: Array) -> Array:
         points = np.repeat(bases, len(masses), axis=0)
@@ -59,25 +59,19 @@ def visible_ranges(model: Model, bases: Array) -> list[Interval]:
         below = np.where(unchanged, middle, below)
         above = np.where(unchanged, above, middle)
     edges = np.concatenate([[low], (below + above) / 2, [high]])
-    found = Windows.of(edges, visible[np.append(0, changes + 1)]).intervals
-    if not found:
-        raise NoAnswerError(
-            f"The cuts on the variable remove over {1 - MIN_SEEN_SHARE:.0%} of the signal at every "
-            f"{name} from {low:g} to {high:g}. Search another range, or remove the veto."
-        )
-    return found
+    return Windows.of(edges, visible[np.append(0, changes + 1)]).intervals
 
 
 @np.errstate(all="ignore")
 def _is_visible(
-    model: Model, unvetoed: list[tuple[BinnedTerm, Array | bool]], points: Array
+    model: Model, unvetoed: list[tuple[BinnedTerm, Array | bool, Array]], points: Array
 ) -> Array:
     """At which points some channel shows the signal, given `BinnedTerm.without_vetoes` of each."""
     poi = model.index(model.poi)
     points[:, poi] = 1.0
     shown = np.zeros(len(points))
     total = np.zeros(len(points))
-    for (term, kept), columns in zip(unvetoed, model.columns, strict=True):
+    for term, kept, columns in unvetoed:
         for own in np.flatnonzero(columns == poi):
             batches = np.array_split(points[:, columns], 1 + len(points) // 32)
             signal = np.abs(np.concatenate([term.jacobian(x)[1][:, :, own] for x in batches]))
