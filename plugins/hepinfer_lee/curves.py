@@ -62,8 +62,9 @@ def limit_curve(model: Model, hunt: Hunt, masses: Array, options: SearchOptions)
     best = hunt.position(hunt.peaks.x[0])
     name = next(iter(best))
     places = np.linspace(0, len(masses) - 1, options.limit_points)
-    # A place between the two sides of a veto goes to the nearer one.
-    places = np.where(np.isin(np.ceil(places), hunt.grid.breaks), np.rint(places), places)
+    # Limits rise steeply towards a veto, so both its sides get one, and nothing between them.
+    sides = [first - side for first in hunt.grid.breaks for side in (1, 0)]
+    places = np.union1d(places[~np.isin(np.ceil(places), hunt.grid.breaks)], sides)
     masses = np.union1d(np.interp(places, np.arange(len(masses)), masses), [best[name]]).tolist()
     local = options.model_copy(update={"scheduler": None})
     with Runner(options, (model, local), "limits") as runner:

@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.special import ndtr
 
 import hepinfer
-from hepinfer_lee import experiments, gaussian
+from hepinfer_lee import experiments, gaussian, grid
 from hepinfer_lee.experiments import Experiments, brute_force
 from hepinfer_lee.hunt import Hunt
 from hepinfer_lee.injection import Injection
@@ -282,7 +282,7 @@ def test_a_failed_fit_far_below_the_data_stays_out_of_the_tail():
 def test_failed_fits_are_counted_reported_and_kept_in_the_tail(spectra, monkeypatch):
     model = hepinfer.load(spectra.analysis(spectra.counts(5000, 60)))
     options = {"method": "toys", "toys": 3000, "workers": 1}
-    sound, real = hepinfer.search(model, **options), experiments.minimise
+    sound, real = hepinfer.search(model, **options), grid.minimise
 
     def failing(share):
         def minimise(*arguments, **keywords):
@@ -292,14 +292,14 @@ def test_failed_fits_are_counted_reported_and_kept_in_the_tail(spectra, monkeypa
 
         return minimise
 
-    monkeypatch.setattr(experiments, "minimise", failing(50))
+    monkeypatch.setattr(grid, "minimise", failing(50))
     found = hepinfer.search(model, **options)
     assert 0 < found.diagnostics["failed"] <= found.diagnostics["retried"]
     assert found.diagnostics["toys"] == 3000
     assert found.global_.p >= sound.global_.p
     assert found.global_.error > sound.global_.error
     assert "failed even when retried" in found.notes[0]
-    monkeypatch.setattr(experiments, "minimise", failing(2))
+    monkeypatch.setattr(grid, "minimise", failing(2))
     with pytest.raises(hepinfer.NoAnswerError, match="toys failed"):
         hepinfer.search(model, **options)
 

@@ -256,6 +256,8 @@ def test_bins_that_are_vetoed_in_part_or_in_whole():
     best = [fit.parameters[name].value for name in start]
     assert channel.postfit.total.values == pytest.approx(expected(EDGES, *best), rel=1e-4)
     assert channel.vetoes == ((120, 130),)
+    points = hepinfer.yields(model).plot().axes[0].containers[-1][0].get_ydata()
+    assert np.flatnonzero(np.isnan(np.array(points, dtype=float))).tolist() == [5, 6]
 
 
 def test_a_range_of_intervals_leaves_out_bins_of_histograms():
@@ -341,6 +343,17 @@ def test_a_search_skips_a_veto_and_its_trials(binning):
     )
     assert not inside(np.array([found.mass, *found.curve.masses]), found.curve.gaps).size
     assert found.global_.z < 2.5
+    with pytest.raises(NoAnswerError, match="remove over 95% of the signal"):
+        hepinfer.search(model.with_parameters(range={"mass": (125, 135)}))
+
+
+def test_each_side_of_a_veto_adds_its_own_trials():
+    peaks = [table(1500, 70, mass, seed=mass)["m"] for mass in (110, 150)]
+    model = searched({"m": np.concatenate(peaks)}, 1.5, cut="abs(m - 130) > 12")
+    limits = {"limits": True, "limit_points": 4, "limit_method": "asymptotic"}
+    found = hepinfer.search(model, method="upcrossings", rice=True, **limits)
+    assert set(found.curve.gaps[0]) <= set(found.limits.masses)
+    assert not inside(np.array(found.limits.masses), found.curve.gaps).size
     halves = [
         hepinfer.search(
             model.with_parameters(range={"mass": span}), method="upcrossings", rice=True
@@ -353,8 +366,6 @@ def test_a_search_skips_a_veto_and_its_trials(binning):
     lengths = [(h.global_.p - h.local.p) * np.exp(h.q0 / 2) for h in halves]
     both = 2 * stats.norm.sf(z) + sum(lengths) * np.exp(-z * z / 2)
     assert found.global_.p == pytest.approx(both, rel=0.02)
-    with pytest.raises(NoAnswerError, match="remove over 95% of the signal"):
-        hepinfer.search(model.with_parameters(range={"mass": (125, 135)}))
 
 
 def test_the_methods_of_a_search_agree_on_a_peak_beside_a_veto():
