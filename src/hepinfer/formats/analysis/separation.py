@@ -24,6 +24,7 @@ FALSE = node("number", value=0.0)
 _COMPARISONS = frozenset({"<", "<=", ">", ">=", "==", "!="})
 _SIGNS = {"+": (1, 1), "-": (1, -1), "negative": (-1,)}
 _LOGICAL = frozenset({"&&", "||", "!"})
+_IS_TRUE = frozenset({("==", TRUE), ("!=", FALSE), (">", FALSE)})
 _ROUNDINGS = frozenset({"sign", "floor", "ceil", "round", "builtin int", "builtin TMath::Nint"})
 _STEPS = _COMPARISONS | _LOGICAL | _ROUNDINGS | {"isnan", "isinf", "isfinite"}
 # The roots of every subexpression join this grid, so a window may be far narrower than its step.
@@ -343,6 +344,8 @@ class _Separation:
             return _joined("&&", operands, decisive=FALSE, neutral=TRUE)
         if operation in ("||", "+"):
             return _joined("||", operands, decisive=TRUE, neutral=FALSE)
+        if (operation, item.arguments[-1]) in _IS_TRUE and item.arguments[0].operation in _LOGICAL:
+            return operands[0]
         if operation == "!" and operands[0] is not None:
             return {TRUE: FALSE, FALSE: TRUE}.get(operands[0], node("!", operands[0]))
         if operation == "?" and None not in operands:
@@ -368,7 +371,7 @@ def _joined(
         return decisive
     if None in operands:
         return None
-    kept = list(dict.fromkeys(each for each in operands if each and each is not neutral))
-    if len(kept) == 2:
-        return node(operation, *kept)
-    return kept[0] if kept else neutral
+    # In one fixed order, so that equal conditions are the same node however they were written.
+    parts = walk(*filter(None, operands), enter=lambda item: item.operation == operation)
+    kept = sorted((p for p in parts if p.operation != operation and p is not neutral), key=id)
+    return functools.reduce(functools.partial(node, operation), kept) if kept else neutral

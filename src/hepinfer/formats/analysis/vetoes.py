@@ -214,7 +214,7 @@ def _expanded(text: str, table: Table | None, aliases: tuple[str, ...] = ()) -> 
         try:
             tree = parse(text, DRAW)
         except InputError:  # without a table, this may be a column's name with spaces in it
-            if table is not None:
+            if table is not None or not set(text).isdisjoint("<>="):
                 raise
             tree = node("name", value=text.strip())
     names = {}
