@@ -227,4 +227,6 @@ def _expanded(text: str, table: Table | None, aliases: tuple[str, ...] = ()) -> 
             names[item] = _expanded(table.aliases[item.value], table, (*aliases, item.value))
         elif item.value in CONSTANTS:
             names[item] = node("number", value=CONSTANTS[item.value])
+        elif table is not None and (leaf := table.find_in_friends(item.value)):
+            names[item] = node("name", value=leaf.name)
     return substituted(tree, names)
