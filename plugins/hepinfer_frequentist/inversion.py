@@ -108,6 +108,8 @@ class Inversion:
             else:
                 gaps = np.abs(roots[:, None] - x).min(axis=1)
                 fitting, misplaced = spread, not placed and np.any(gaps > 3 * wanted)
+            if lone and size >= self.most / 2 and abs(outside[0]) < 2 * noise[0] and not precise:
+                return Crossings(found, errors * found, False, nodes, sample)  # p is flat here
             if lone and is_short[0]:
                 return Crossings(found, found, True, nodes, sample)
             if np.abs(outside).max() > ((x[1] - x[0]) / 16 if lone else 2 * _WIDEST):
@@ -252,6 +254,7 @@ def resampled_log_sum(log_weight: Array, inside: Array) -> Array:
 
 def imprecise(*found: Crossings) -> tuple[str, ...]:
     """A note if the toys ran out first."""
-    if all(crossings.precise for crossings in found):
+    sizes = [len(crossings.sample["t"]) for crossings in found if not crossings.precise]
+    if not sizes:
         return ()
-    return (f"The toys stopped at their limit of {MAX_TOYS:,} before reaching the precision.",)
+    return (f"The toys stopped at {max(sizes):,} before reaching the precision.",)

@@ -18,6 +18,7 @@ from hepinfer_frequentist import toys
 from hepinfer_frequentist.directions import with_other_directions
 from hepinfer_frequentist.hypothesis import empty_interval, interval_of
 from hepinfer_frequentist.inversion import (
+    MAX_TOYS,
     NEAREST_END,
     Crossings,
     Inversion,
@@ -31,6 +32,8 @@ from hepinfer_frequentist.inversion import (
 
 PRECISION = 0.015
 BELT_POINTS = 9
+# Toys × precision² for one end: 30 times the usual need. Where p is flat, no number is enough.
+MAX_EFFORT = 40.0
 # Below these p-values, toys are aimed at the two tails, and then at all the others too.
 AIMED_BELOW = 0.15
 ALL_DIRECTIONS_BELOW = 0.01
@@ -40,6 +43,9 @@ CERTAINLY_ACCEPTED = 0.01
 TOY_REACH = 3.0
 # A piece is sought as if its minimum lay at least this share of the threshold below it.
 SHALLOWEST = 0.1
+# If the data are impossible at this many times an end's guess, it stops where −2 ln λ passes this.
+WALL_REACH = 4.0
+WALL_LEVEL = 400.0
 
 
 @dataclass(frozen=True)
@@ -116,10 +122,14 @@ class Construction:
         depth = max(level - self.profile.t(origin), level * SHALLOWEST)
         guess = self.profile.crossing_between(origin, stop, self.profile.t(origin) + depth)
         distance = max(abs(guess - origin), 1e-6 * scale)
+        if math.isinf(self.profile.t(float(values(np.array(WALL_REACH * distance))))):
+            wall = self.profile.crossing_between(origin, stop, WALL_LEVEL)
+            reach = max((1 - 1e-6) * abs(wall - origin), 1e-9 * scale)
         # The same toys place the ends of a wide or shallow piece less well.
         shallowness = math.sqrt(level / depth)
         width = max(scale, distance * shallowness)
-        error = (self.options.precision or PRECISION) * width * shallowness
+        precision = self.options.precision or PRECISION
+        error = precision * width * shallowness
         inversion = Inversion(
             self.profile.name,
             lambda distances, size: self.draw(values(distances), size, origin),
@@ -128,6 +138,7 @@ class Construction:
             lambda distances: np.full_like(distances, error),
             lambda distance: self.profile.t(float(values(np.array(distance)))),
             reach,
+            most=min(MAX_TOYS, math.ceil(MAX_EFFORT / precision**2)),
             nearest=0.0 if origin == self.profile.estimate else NEAREST_END * distance,
         )
         return inversion.solve(np.array([distance]), self.pilot)

@@ -20,6 +20,8 @@ DIPS_FITTED = 4
 MARGIN = 1.5
 # A toy's best fit lies within this many σ of the point that it was drawn from, or fitted at first.
 TOY_REACH = 7.0
+# A scan must be near a parabola out to this rise in −ln L, or 4σ, at least, to be left out.
+MIN_PARABOLIC_RISE = 8.0
 # Slices are taken to rise at most this much faster than the profile, except towards their dips.
 SLICE_STEEPNESS = 10.0
 # The other minima of the observed data that are tried as well.
@@ -98,7 +100,8 @@ class _Search:
         reach = self._reach(fits)
         candidates = []
         for guide in self.guides:
-            for rows in self._batches(len(fits.nll), guide):
+            doubtful = ~fits.converged | (not self._is_parabolic(guide, reach))
+            for rows in self._batches(np.flatnonzero(doubtful), guide):
                 scan = self._scan(guide, fits.x[rows], self.refitter.data.take(rows), reach)
                 found = scans.dips(scan, self.landscape.grids[guide.column], DIPS_FITTED)
                 found = found.take(~self._already_fitted(scan, found, fits.x[rows], moved[rows]))
@@ -115,9 +118,18 @@ class _Search:
             fits = self.refitter.improved(fits, points[chosen], rows[chosen])
         return fits
 
-    def _batches(self, count: int, guide: scans.Scan) -> Iterator[Array]:
+    def _is_parabolic(self, guide: scans.Scan, reach: float) -> bool:
+        """Whether the data determine a parameter so plainly that it needs no further scan."""
+        minima = self.landscape.minima
+        best = float(minima.nll[0])
+        reach = max(reach, best + MIN_PARABOLIC_RISE)
+        grid = self.landscape.grids[guide.column]
+        return scans.is_parabolic(guide, grid, minima.x[0, guide.column], best, reach)
+
+    def _batches(self, rows: Array, guide: scans.Scan) -> Iterator[Array]:
         size = max(2, _BATCH_DOUBLES // guide.x.size)
-        yield from np.array_split(np.arange(count), 1 + count // size)
+        for first in range(0, len(rows), size):
+            yield rows[first : first + size]
 
     def _reach(self, fits: Minima) -> float:
         """The −ln L of the observed data above which no point can beat ``fits``."""

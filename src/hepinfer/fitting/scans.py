@@ -24,6 +24,10 @@ ROUGH_TOLERANCE = 1e-3
 TRIAL_SIGNAL = 2.0  # in σ
 # A fit starts this share of the way to the next point, since the slope may vanish at a dip.
 NUDGE = 0.1
+# A scan is near a parabola if its σ per unit of the parameter vary by less than this, from so many
+# σ outwards. For a fourth power they vary by 4 up to 7σ.
+MAX_SLOPE_RATIO = 2.5
+RESOLVED_SIGMAS = 0.4
 MIN_INFORMATION = 1e-200  # a variance past its reciprocal would overflow
 
 
@@ -92,6 +96,34 @@ def _depths(rises: Array, steps: Array, chords: Array) -> Array:
     nearest = np.maximum(chords / 2 - np.where(seen, rises, 0.0) / chords, 0.0)
     by_chord = np.nan_to_num(nearest**2)
     return np.where(seen.any(axis=0), np.maximum(by_slope, by_chord).max(axis=0), np.inf)
+
+
+def is_parabolic(scan: Scan, grid: Grid, centre: float, best: float, reach: float) -> bool:
+    """Whether a scan of one data set is near a single parabola wherever it is below ``reach``.
+
+    Parameters
+    ----------
+    centre, best
+        The parameter's value and −ln L at the best fit.
+    """
+    if np.sum(~(dips(scan, grid, 2).floor > reach)) > 1:
+        return False
+    offsets = scan.x[0, :, scan.column] - centre
+    sigmas = np.sqrt(2 * np.maximum(scan.nll[0] - best, 0))
+    slopes = []
+    for side in (np.flatnonzero(offsets > 0), np.flatnonzero(offsets < 0)[::-1]):
+        beyond = np.flatnonzero(scan.nll[0, side] > reach)
+        if not len(beyond):
+            return False
+        seen = side[: beyond[0] + 1]
+        resolved = seen[sigmas[seen] > RESOLVED_SIGMAS]
+        if len(resolved) < 2 or not np.isfinite(sigmas[seen]).all():
+            return False
+        slopes += (sigmas[resolved] / np.abs(offsets[resolved])).tolist()
+        # A flat bottom shows in the last point before the rise.
+        flat = np.abs(offsets[seen[sigmas[seen] <= RESOLVED_SIGMAS]]).max(initial=0)
+        slopes += [min(RESOLVED_SIGMAS / flat, slopes[-1])] if flat else []
+    return max(slopes) < MAX_SLOPE_RATIO * min(slopes)
 
 
 def nudged(scan: Scan, found: Dips) -> Array:
