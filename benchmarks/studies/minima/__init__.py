@@ -1,5 +1,6 @@
 """hepinfer's default answers on awkward likelihoods, against brute force.
 
 ``likelihood``, ``oracle`` and ``tails`` are the brute force, and import nothing from hepinfer.
-``counts`` and ``spectra`` draw the models, ``judge`` compares answers, and ``run`` is the command.
+``polynomials``, ``systematics`` and ``spectra`` draw the models, ``judge`` compares answers, and
+``run`` is the command.
 """

@@ -101,7 +101,9 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--families", nargs="+", choices=FAMILIES, default=list(FAMILIES))
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--workers", type=positive, default=2, help="processes")
-    parser.add_argument("--precision", type=float, help="in place of the defaults' own")
+    parser.add_argument(
+        "--precision", type=float, help="of intervals and limits; by default theirs"
+    )
     done = []
     for trial in trials(parser.parse_args(arguments)):
         done.append(trial)

@@ -58,7 +58,7 @@ def questions(draw: Draw, seed: int, precision: float | None) -> list[Question]:
     if draw.is_signal:
         asked += [
             Question("significance", {"method": "asymptotic"}, Judge.asymptotic_significance),
-            Question("significance", toys, Judge.significance),
+            Question("significance", {"seed": seed}, Judge.significance),
             Question("limit", {"cl": LIMIT_LEVEL, "expected": False, **toys}, Judge.limit),
         ]
     return asked
@@ -80,7 +80,7 @@ def run_trial(family: str, seed: int, precision: float | None = None) -> Trial:
     family, seed
         Which model. The seed also serves hepinfer's toys and the oracle's.
     precision
-        Passed to the default methods, if given.
+        Passed to the default intervals and limits, if given.
     """
     started = time.process_time()
     draw = families.draw(family, seed)

@@ -13,7 +13,7 @@ from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting import scans
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.fitting.rivals import Refitter, nearer_zero
-from hepinfer.fitting.scan_grid import Grid, scan_grid
+from hepinfer.fitting.scan_grid import Grid, along_fits, scan_grid
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 
@@ -110,6 +110,9 @@ def survey(model: Model, data: Data | None = None, hints: Sequence[Array] = ()) 
         reference = scans.with_signal(model, best.x, model.free)
         grids = _grids(refitter, best.x[0], reference[0])
         found = [_scan(refitter, reference, index, grid) for index, grid in grids.items()]
+        for scan in found:
+            if scan.profiled:
+                grids[scan.column] = along_fits(model, scan.column, grids[scan.column], scan.x[0])
         starts = [_dip_starts(scan, grids[scan.column], best.nll[0]) for scan in found]
         if found:
             fits = fits.joined(refitter.tried(np.vstack(starts), best.nll[0] + WORTH_FINISHING))

@@ -101,6 +101,15 @@ def scan_grid(model: Model, data: Data, index: int, x: Array, width: float) -> G
     return Grid(values[kept], running[kept], np.cumsum(_chord_lengths(rows))[kept])
 
 
+def along_fits(model: Model, index: int, grid: Grid, fits: Array) -> Grid:
+    """``grid`` with its lengths measured through the ``fits`` at its values."""
+    curve = _Curve(model, index, fits[0])
+    if not curve.terms:
+        return grid
+    lengths = np.minimum(_chord_lengths(curve.through(fits)), np.diff(grid.travelled, prepend=0))
+    return grid._replace(travelled=np.cumsum(lengths))
+
+
 def _by_likelihood(model: Model, data: Data, index: int, x: Array, width: float) -> Grid:
     """Equal steps, halved for as long as they are too coarse for the likelihood's ripples."""
     low, high = _scanned_range(model, index, x[index])
@@ -181,15 +190,19 @@ class _Curve:
 
     def at(self, values: Array) -> Array:
         """One row for each value."""
-        batches = 1 + len(values) * self.size // _BATCH_DOUBLES
-        return np.concatenate([self._rows(part) for part in np.array_split(values, batches)])
-
-    @np.errstate(all="ignore")
-    def _rows(self, values: Array) -> Array:
         points = np.tile(self.x, (len(values), 1))
         points[:, self.index] = values
+        return self.through(points)
+
+    def through(self, points: Array) -> Array:
+        """One row for each point."""
+        batches = min(len(points), 1 + len(points) * self.size // _BATCH_DOUBLES)
+        return np.concatenate([self._rows(part) for part in np.array_split(points, batches)])
+
+    @np.errstate(all="ignore")
+    def _rows(self, points: Array) -> Array:
         parts = [term.expected(points[:, columns]) for term, columns in self.terms]
-        rows = np.hstack([part.reshape(len(values), -1) for part in parts])
+        rows = np.hstack([part.reshape(len(points), -1) for part in parts])
         return np.add.reduceat(rows, self._groups, axis=1)
 
 
