@@ -429,3 +429,14 @@ def test_every_public_card_fits_or_says_why_not():
         "htt_zmm_9_13TeV.txt",
     }
     assert len(refused) == 6
+
+
+def test_in_a_combination_a_process_has_its_shapes_before_a_channel(card, tmp_path):
+    lines = "shapes * a shapes.root $PROCESS\nshapes bkg * shapes.root bkg_jesUp"
+    first = card(SHAPES.replace("shapes * * shapes.root $PROCESS $PROCESS_$SYSTEMATIC", lines))
+    second = tmp_path / "other.txt"
+    second.write_text(COUNTING.replace(" a", " b"))
+    assert hepinfer.load(first).spec.channels[0].samples[1].nominal == pytest.approx(NOMINAL)
+    combined = hepinfer.load([first, second]).spec
+    assert combined.channels[0].samples[1].nominal == pytest.approx(UP)
+    assert any("In the card alone, line 5 does" in note for note in combined.notes)

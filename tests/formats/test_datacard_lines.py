@@ -56,7 +56,7 @@ def noted(model, text):
         ("k rateParam a sig 1 [0,5]; k extArg 2 [const]", (2, -math.inf, math.inf, True)),
         ("k extArg 2 [1,3]; k rateParam a sig 1 [0,5]", (2, 1, 3, False)),
         ("k extArg 1 [const]; k extArg 2 [1,3]", (2, 1, 3, False)),
-        ("k rateParam a sig 1 [0,5]; k rateParam a bkg 2 [1,9]", (1, 0, 5, False)),
+        ("k rateParam a sig 1 [0,5]; k rateParam a bkg 2 [1,9]", (2, 1, 9, False)),
         ("k extArg 1 [const]; k param 2 0.25", (2, 1, 3, False)),
         ("k lnN 1.1 -; k param 0 1", (0, -4, 4, False)),
         ("k param 0 1 [-1,2]; k lnN 1.1 -", (0, -1, 2, False)),
@@ -243,3 +243,32 @@ def test_a_stray_line_above_the_rates_is_skipped_with_a_note(cards, stray):
     assert model.names == ("r",)
     assert noted(model, f"line 3: {stray!r}")
     assert noted(model, "line 9: 'end'")
+
+
+# The outcomes are those of Combine's DatacardParser and combineCards.py.
+@pytest.mark.parametrize(
+    ("endings", "start"),
+    [
+        (["j rateParam a bkg 1; k rateParam a sig 2; k rateParam a bkg 3"], 3),
+        (["j rateParam * * 1; k rateParam a bkg 3; k rateParam a sig 2"], 2),
+        (["k rateParam a sig 2; k rateParam a bkg 3"], 2),
+        (["k rateParam a sig 2; k rateParam a bkg 3", "k rateParam b bkg 4"], 3),
+        (["k rateParam a sig 2", "k rateParam b bkg 4"], 2),
+    ],
+)
+def test_of_several_rate_parameters_the_first_column_decides(cards, endings, start):
+    assert parameter(hepinfer.load(cards(*endings)), "k").start == start
+
+
+def test_in_a_combination_a_later_line_of_the_table_replaces_its_namesake(cards):
+    first, second = cards("u lnN 1.5 -; u lnN - 1.1; u lnN - -", "")
+    assert rates(hepinfer.load(first), u=1) == pytest.approx(3 + 11)
+    combined = hepinfer.load([first, second])
+    assert rates(combined, u=1)[0] == pytest.approx(2 + 11)
+    assert noted(combined, "replaces line 8")
+
+
+@pytest.mark.parametrize("edit", ["rename * a u v", "add sig a u lnN 1.2 overwrite"])
+def test_an_edit_of_part_of_a_repeated_line_is_refused(cards, edit):
+    with pytest.raises(hepinfer.InputError, match="several lines in the table"):
+        hepinfer.load(cards(f"u lnN 1.5 -; u lnN - 1.1; nuisance edit {edit}"))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from hepinfer.errors import InputError
 from hepinfer.expressions import ORDINARY, Node, parse, quoted, walk
@@ -15,7 +16,22 @@ _INTEGER = re.compile(r"\d+|0[xX]\w+")
 _LOGICAL = ("<", "<=", ">", ">=", "==", "!=", "&&", "||")
 _BITWISE = ("&", "|", "<<", ">>")
 _ARITHMETIC = ("+", "-", "*", "/")
-_ALWAYS_INTEGER = frozenset({"int", "!", *_LOGICAL, *_BITWISE})
+_INTEGER_FUNCTIONS = ("TMath::Nint", "TMath::FloorNint", "TMath::CeilNint")
+_REAL_FUNCTIONS = {"trunc": 1, "fabs": 1, "fmin": 2, "fmax": 2, "fmod": 2}
+# These have the values of other functions but another type, so the parser must keep them apart.
+_CPP = replace(
+    ORDINARY,
+    builtins={
+        **dict.fromkeys(_INTEGER_FUNCTIONS, 1),
+        **_REAL_FUNCTIONS,
+        **{f"std::{name}": count for name, count in _REAL_FUNCTIONS.items()},
+        "TMath::Sign": 2,
+    },
+)
+_ALWAYS_INTEGER = frozenset(
+    {"int", "!", "isnan", "isinf", "isfinite", *_LOGICAL, *_BITWISE}
+    | {f"builtin {name}" for name in _INTEGER_FUNCTIONS}
+)
 _INTEGER_OF_INTEGERS = frozenset({*_ARITHMETIC, "negative", "fmod", "abs", "min", "max"})
 
 
@@ -46,7 +62,7 @@ def root_formula(text: str, arguments: Sequence[str]) -> tuple[Formula, list[str
     written: dict[Node, str] = {}
     integers: set[Node] = set()
     notes = []
-    tree = parse(_WORD.sub(_marked, text), ORDINARY)
+    tree = parse(_WORD.sub(_marked, text), _CPP)
     for item in walk(tree):
         written[item] = _written(item, written)
         if not _is_integer(item, integers):
@@ -75,6 +91,8 @@ def _marked(word: re.Match[str]) -> str:
 def _is_integer(item: Node, integers: set[Node]) -> bool:
     if item.operation == "?":
         return integers.issuperset(item.arguments[1:])
+    if item.operation == "builtin TMath::Sign":
+        return item.arguments[0] in integers
     if item.operation in _INTEGER_OF_INTEGERS:
         return integers.issuperset(item.arguments)
     return item.operation in _ALWAYS_INTEGER
@@ -97,7 +115,7 @@ def _written(item: Node, written: dict[Node, str]) -> str:
     if operation in (*_LOGICAL, *_BITWISE):
         return f"({parts[0]}{operation}{parts[1]})"
     if operation not in _ARITHMETIC:
-        return f"{operation}({','.join(parts)})"
+        return f"{operation.removeprefix('builtin ')}({','.join(parts)})"
     # Long sums and products lean left, and brackets there would nest too deeply to be read.
     left, right = item.arguments
     chained = operation in "+-" or left.operation in ("*", "/")

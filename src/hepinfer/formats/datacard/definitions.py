@@ -18,14 +18,20 @@ BOUNDS = {"lnN": 7.0, "lnU": 1.0, "shape": 4.0, "shapeU": 1.0}
 BOUNDS |= dict.fromkeys(("shapeN", "shape2", "shapeN2"), 7.0)
 BOUNDS |= dict.fromkeys(("shape?", "shapeN?", "shape2?", "shapeN2?"), 7.0)
 
+Turn = tuple[int, str]
+
 
 @dataclass(frozen=True)
 class Declaration:
-    """A parameter as one line of this ``kind`` describes it."""
+    """A parameter as one line of this ``kind`` describes it.
+
+    Of several ``rateParam`` lines, Combine comes first to the one with the lowest ``turn``.
+    """
 
     parameter: Parameter
     kind: str
     line: Line
+    turn: Turn = (0, "")
 
 
 def systematic(name: str, kind: str, line: Line) -> Declaration:
@@ -127,9 +133,10 @@ class Definitions:
         return bool(systematics), all(item.kind == "param" for item in systematics)
 
     def _free(self, name: str) -> Parameter:
-        """Combine takes the last ``extArg`` line, or else the first ``rateParam`` line."""
+        """Combine takes the last ``extArg`` line, or else the first ``rateParam`` it comes to."""
         external = self.of_kinds(name, ("extArg",))
-        deciding = external[-1] if external else self.declarations[name][0]
+        first = min(self.declarations[name], key=lambda item: item.turn)
+        deciding = external[-1] if external else first
         for other in self.declarations[name]:
             if _extent(other.parameter) != _extent(deciding.parameter):
                 self._overruled(other, deciding, "range or value")

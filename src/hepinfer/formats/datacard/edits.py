@@ -98,6 +98,7 @@ def _rename(line: Line, definitions: Definitions, columns: Sequence[Effects]) ->
     tabled = {item.kind: item for item in definitions.systematics(old) if item.kind != "param"}
     if not tabled:
         raise line.error(f"{old!r} has no entries in the table. Leave out PROCESS and CHANNEL.")
+    _require_one_line(line, old, columns)
     definitions.copy(list(tabled.values()), new)
     overwritten = []
     for effects in _chosen(line, columns):
@@ -125,6 +126,17 @@ def _require_systematic(line: Line, definitions: Definitions, name: str) -> None
     raise line.error(f"no systematic {name!r} in the lines above. {nearest(name, known)}")
 
 
+def _require_one_line(line: Line, name: str, columns: Sequence[Effects]) -> None:
+    """Refuse an edit of which Combine would apply only part, losing entries of the table."""
+    entries = (item for effects in columns for item in effects.named.get(name, ()))
+    tabled = {(item.kind, item.line.position) for item in entries if item.line.words[0] == name}
+    if len(tabled) > len({kind for kind, _ in tabled}):
+        raise line.error(
+            f"{name!r} has several lines in the table, of which Combine would heed only the last "
+            "here. Merge them into one."
+        )
+
+
 def _drop(line: Line, definitions: Definitions, columns: Sequence[Effects]) -> None:
     line.need(6, "nuisance edit drop PROCESS CHANNEL NAME [ifexists]")
     known = definitions.declarations
@@ -144,6 +156,7 @@ def _add(line: Line, definitions: Definitions, columns: Sequence[Effects]) -> No
     name, kind, entry, *options = line.words[5:]
     if kind not in ("lnN", "lnU"):
         raise line.error("only lnN and lnU can be added. Write a line of the table.")
+    _require_one_line(line, name, columns)
     definitions.declare(systematic(name, kind, line))
     if (added := effect(name, kind, entry, line)) is None:
         return

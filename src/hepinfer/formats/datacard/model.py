@@ -50,7 +50,10 @@ def read(
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("A datacard is given twice, which would count its data twice. Remove one.")
     definitions = Definitions(mass)
-    cards = [Nuisances(parse(path), definitions) for path in paths]
+    cards = [
+        Nuisances(parse(path), definitions, place if len(paths) > 1 else None)
+        for place, path in enumerate(paths)
+    ]
     read_lines(cards)
     check_formulas(definitions.formulas, ", ".join(map(str, paths)))
     parameters = definitions.parameters()
@@ -59,7 +62,8 @@ def read(
     specs = []
     for number, card in enumerate(cards, 1):
         with RootFiles() as files:
-            builder = _Builder(card, parameters, Shapes(card.card, mass, files))
+            shapes = Shapes(card.card, mass, files, combined=len(cards) > 1)
+            builder = _Builder(card, parameters, shapes)
             specs.append(builder.build(selection, f"ch{number}" if clash else None))
     used = {name for spec in specs for name in spec.used_names()}
     shared_notes = [*definitions.notes, *wildcard_notes(cards)]

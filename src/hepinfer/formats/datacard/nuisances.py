@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from hepinfer.errors import InputError, nearest
 from hepinfer.formats.datacard import effects as table
 from hepinfer.formats.datacard.card import Card, Line
-from hepinfer.formats.datacard.definitions import BOUNDS, Declaration, Definitions, systematic
+from hepinfer.formats.datacard.definitions import BOUNDS, Declaration, Definitions, Turn, systematic
 from hepinfer.formats.root_formula import root_formula
 from hepinfer.model.parameters import GaussianConstraint, Parameter, PoissonConstraint
 from hepinfer.model.specification import Factor
@@ -33,10 +33,16 @@ class AutoStatistics:
 
 
 class Nuisances:
-    """Reads one card's lines into each column's `Effects` and the shared ``definitions``."""
+    """Reads one card's lines into each column's `Effects` and the shared ``definitions``.
 
-    def __init__(self, card: Card, definitions: Definitions) -> None:
+    ``place`` is the card's number among several, or ``None`` if it is alone.
+    """
+
+    def __init__(self, card: Card, definitions: Definitions, place: int | None) -> None:
         self.card = card
+        self._place = place
+        self._processes = list(dict.fromkeys(column.process for column in card.columns))
+        self._scaled: dict[str, int] = {}
         self.definitions = definitions
         self.lines = [_standardised(line) for line in card.lines]
         self.effects = [table.Effects(column) for column in card.columns]
@@ -87,9 +93,22 @@ class Nuisances:
             )
         found = {entry: table.effect(name, kind, entry, line) for entry in dict.fromkeys(entries)}
         self.definitions.notes += table.check_sizes([*filter(None, found.values())])
-        for effects, entry in zip(self.effects, entries, strict=True):
-            if effect := found[entry]:
-                effects.add(effect)
+        pairs = zip(self.effects, entries, strict=True)
+        acting = [(effects, effect) for effects, entry in pairs if (effect := found[entry])]
+        if self._place is not None and any(effects.column.rate for effects, _ in acting):
+            self._supersede(line)
+        for effects, effect in acting:
+            effects.add(effect)
+
+    def _supersede(self, line: Line) -> None:
+        """Of a card's lines for one systematic, ``combineCards.py`` keeps the last."""
+        name = line.words[0]
+        earlier = [item for effects in self.effects for item in effects.named.pop(name, ())]
+        if earlier:
+            self.definitions.notes.append(
+                f"{line.place}: as with combineCards.py, this line for {name!r} replaces line "
+                f"{earlier[0].line.position}. Merge the two if both are meant to act."
+            )
 
     def _declare(self, line: Line, parameter: Parameter) -> None:
         self.definitions.declare(Declaration(parameter, line.words[1], line))
@@ -113,18 +132,29 @@ class Nuisances:
     def _rate_parameter(self, line: Line) -> None:
         line.need(5, "NAME rateParam CHANNEL PROCESS VALUE [LOW,HIGH]")
         name, _, channel, process, *rest = line.words
+        channels = fnmatch.filter(self.by_channel, channel)
+        processes = fnmatch.filter(self._processes, process)
+        # Like Combine, accept a real channel and a real process that never meet.
+        if not channels or not processes:
+            raise line.error(f"no process matches {process!r} in {channel!r}. Check both names.")
+        turn = self._turn([f"{c}AND{p}" for p in processes for c in channels])
         if len(rest) > 1 and not re.search(r"[\[\]]", rest[-1]):
             self._formula(line, " ".join(rest[:-1]), rest[-1].split(","))
         else:
-            self._declare(line, _variable(line, " ".join(rest)))
-        matched = self.columns_matching(channel, process)
-        # Like Combine, accept a real channel and a real process that never meet.
-        if not matched and not (
-            self.columns_matching(channel, "*") and self.columns_matching("*", process)
-        ):
-            raise line.error(f"no process matches {process!r} in {channel!r}. Check both names.")
-        for effects in matched:
+            parameter = _variable(line, " ".join(rest))
+            self.definitions.declare(Declaration(parameter, "rateParam", line, turn))
+        for effects in self.columns_matching(channel, process):
             effects.factors.append(Factor(name))
+
+    def _turn(self, columns: list[str]) -> Turn:
+        """When Combine comes to a ``rateParam`` line for these columns, spelt as it keys them.
+
+        It goes through the columns in the order in which they got their first such line, and
+        ``combineCards.py`` sorts those of each card.
+        """
+        if self._place is not None:
+            return self._place, min(columns)
+        return min(self._scaled.setdefault(column, len(self._scaled)) for column in columns), ""
 
     def _formula(self, line: Line, text: str, arguments: list[str]) -> None:
         try:

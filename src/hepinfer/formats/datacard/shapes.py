@@ -15,12 +15,14 @@ from hepinfer.inputs.rootfile import RootFiles
 
 
 class Shapes:
-    """The histograms of a card."""
+    """The histograms of a card, which is ``combined`` if it is one of several."""
 
-    def __init__(self, card: Card, mass: float | None, files: RootFiles) -> None:
+    def __init__(self, card: Card, mass: float | None, files: RootFiles, *, combined: bool) -> None:
         self.card = card
         self.mass = mass
         self.files = files
+        self._combined = combined
+        self._overruling: dict[Line, str] = {}
         self._paths: dict[str, Path] = {}
         self._bins: dict[str, Histogram] = {}
         self._label_notes: dict[str, str] = {}
@@ -28,13 +30,21 @@ class Shapes:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """Where the histograms so far were not read as Combine reads them."""
-        return (*self.files.notes, *self._label_notes.values())
+        """Where the histograms so far were not read as Combine reads this card alone."""
+        return (*self.files.notes, *self._label_notes.values(), *self._overruling.values())
 
     def _line(self, channel: str, process: str) -> Line | None:
-        for key in ((channel, process), (channel, "*"), ("*", process), ("*", "*")):
-            if line := self.card.shapes.get(key):
-                return None if line.words[3] == "FAKE" else line
+        keys = ((channel, process), (channel, "*"), ("*", process), ("*", "*"))
+        exact, of_channel, of_process, of_all = map(self.card.shapes.get, keys)
+        if self._combined and of_process and of_channel and not exact:
+            # combineCards.py writes the process's line out for each channel.
+            exact = of_process
+            self._overruling[of_process] = (
+                f"{of_process.place}: as with combineCards.py, this line gives the shapes of "
+                f"{process!r} in {channel!r}. In the card alone, line {of_channel.position} does."
+            )
+        if line := exact or of_channel or of_process or of_all:
+            return None if line.words[3] == "FAKE" else line
         if self.card.shapes:
             raise InputError(
                 f"{self.card.path}: no `shapes` line covers {process!r} in {channel!r}. "
