@@ -6,14 +6,18 @@ import contextlib
 import functools
 import importlib.util
 import itertools
+import re
 from abc import abstractmethod
 from collections import ChainMap
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+import awkward as ak
+
 from hepinfer.errors import InputError
 from hepinfer.inputs.locations import reading
 from hepinfer.inputs.rootfile import RootFile, kind_of
+from hepinfer.inputs.tables import packed
 from hepinfer.inputs.tables.base import CHUNK_ENTRIES, Chunk, Leaf, NestedTable
 from hepinfer.inputs.tables.leaf_lists import ListedLeaf, listed_leaves
 
@@ -22,6 +26,8 @@ if TYPE_CHECKING:
 
 # Uncompressed bytes to read at a time, where the baskets allow it.
 CHUNK_BYTES = 2**24
+_BITS_TYPE = 15  # the streamer type of TObject::fBits
+_IS_REFERENCED = 1 << 4
 
 
 def open_tree(file: RootFile, name: str | None) -> NestedTable:
@@ -93,13 +99,16 @@ class _RootTable(NestedTable):
             return self.chunk(start, stop, leaves, functools.partial(self._read, start, stop))
 
     def _read(self, start: int, stop: int, field: str) -> Any:
-        array = self.fields[field].array(entry_start=start, entry_stop=stop, array_cache=None)
+        array = self._array(field, entry_start=start, entry_stop=stop, array_cache=None)
         if len(array) != stop - start:
             raise InputError(
                 f"{self.name}: the branch {field!r} has fewer entries than its tree, "
                 f"{start + len(array)} against {self.entries}. Write the file again."
             )
         return array
+
+    def _array(self, field: str, **options: Any) -> Any:
+        return self.fields[field].array(**options)
 
 
 class TreeTable(_RootTable):
@@ -139,21 +148,42 @@ class TreeTable(_RootTable):
         self._notes = tuple(dict.fromkeys(self._notes + friend.notes))
         return leaf._replace(field=field)
 
+    def _array(self, field: str, **options: Any) -> Any:
+        branch = self.fields[field]
+        if isinstance(branch, ListedLeaf):
+            return branch.array(**options)
+        array = branch.array(packed.interpretation(branch), **options)
+        is_bits = branch.member("fStreamerType", none_if_missing=True) == _BITS_TYPE
+        # ROOT writes two more bytes after the bits of such an object, which shift all that follow.
+        if is_bits and ak.any(array & _IS_REFERENCED):
+            raise self.unusable(field, "the bits of objects that a TRef points to", ())
+        return array
+
+    @functools.cached_property
+    def _leaves(self) -> dict[str, str]:
+        """The first leaf of each name, also as ``branch.leaf``."""
+        found: dict[str, str] = {}
+        for key, branch in self._own.items():
+            name = branch.name.partition("[")[0].rstrip(".")
+            stored = [leaf.member("fName") for leaf in branch.member("fLeaves")]
+            for leaf in stored:
+                column = f"{key}.{leaf}" if len(stored) > 1 else key
+                found.setdefault(leaf, column)
+                if "/" not in key or name != leaf:  # pt.pt is never the member of an object
+                    found.setdefault(f"{name}.{leaf}", column)
+        return found
+
     @functools.cached_property
     def _spellings(self) -> dict[str, str]:
         """ROOT also knows a branch as ``top.branch``, and by the bare name of a leaf."""
-        branches, leaves = {}, {}
+        branches = {}
         for key, branch in reversed(self._own.items()):
-            top, name = key.partition("/")[0].rstrip("."), branch.name.partition("[")[0]
+            top = key.partition("/")[0].rstrip(".")
+            name = branch.name.partition("[")[0]
             branches[name] = key
             if "/" in key:
                 branches[f"{top}.{name}"] = key
-            stored = [leaf.member("fName") for leaf in branch.member("fLeaves")]
-            for leaf in stored:
-                leaves[leaf] = leaves[f"{name.rstrip('.')}.{leaf}"] = key + f".{leaf}" * (
-                    len(stored) > 1
-                )
-        return leaves | branches
+        return self._leaves | branches
 
     def find(self, name: str) -> Leaf | None:
         with reading(f"{self.name}, branch {name!r}"):
@@ -161,11 +191,34 @@ class TreeTable(_RootTable):
             # ROOT also takes the tree's own name in front, which tells it from a friend.
             prefix = f"{self.tree.name}."
             if leaf is None and name.startswith(prefix):
-                return self._find(name.removeprefix(prefix))
+                leaf = self._find(name.removeprefix(prefix))
+            if leaf and leaf.members and not isinstance(self.fields[leaf.field], ListedLeaf):
+                self._check_unpacked(leaf)
             return leaf
 
+    def _check_unpacked(self, leaf: Leaf) -> None:
+        if leaf.members[-1] in packed.misread_members(self.fields[leaf.field]):
+            raise InputError(
+                f"{self.name}: {leaf.name!r} is packed into a range or fewer bits, which is read "
+                "only in a branch of its own. Write the tree with this object split."
+            )
+
+    def _check_unambiguous(self, name: str) -> None:
+        """Refuse the name of a branch for which ROOT would read a leaf of another branch."""
+        other = self._leaves.get(name, name)
+        if re.split(r"[./]", other)[0] == name or other == name or self._own[name].branches:
+            return
+        own = self._own[name].member("fLeaves")[0].member("fName")
+        theirs = other.replace("/", ".") if re.search(r"[./]", other) else f"{other}.{name}"
+        raise InputError(
+            f"{self.name}: {name!r} names a branch, but ROOT reads the leaf {name!r} of another. "
+            f"Write {name}.{own} for the branch, or {theirs} for ROOT's choice."
+        )
+
     def _find(self, name: str) -> Leaf | None:
-        if name not in self.fields:
+        if name in self._own:
+            self._check_unambiguous(name)
+        elif name not in self.fields:
             parts = name.split(".")
             for count in range(len(parts), 0, -1):
                 if key := self._spellings.get(".".join(parts[:count])):
