@@ -177,3 +177,43 @@ def test_plain_and_untidy_blocks_give_what_was_written(tmp_path, monkeypatch, se
     last_line = content.count("\n") + 1
     with pytest.raises(InputError, match=f"line {last_line}: has 2 cells"):
         read(tmp_path, f"{content}1{separator}2\n")
+
+
+@pytest.mark.parametrize(
+    ("content", "value"),
+    [
+        ("m;w;version\n91,188;0,5;1.2\n", 91.188),
+        ('m,w,layers\n91.188,0.5,"1,2"\n', 91.188),
+        ("day;m\n15.03;91,188\n16.03;0,5\n", 91.188),
+        ('m,w\n"91,188","0,5"\n', 91.188),
+        ('m,w\n"91,188",0.5\n', 91188),
+        ("m;w\n91.188;0,5\n", 91188),
+    ],
+)
+def test_each_column_has_its_decimal_sign(tmp_path, content, value):
+    assert read(tmp_path, content, ["m"])["m"][0] == value
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "day;m\n15.03;91,188\n",
+        'm,layers\n91.188,"1,2"\n',
+        "m,id\n91.188,1.100.200\n",
+        "m;w;day\n91.188;0,5;15.03\n",
+    ],
+)
+def test_a_date_or_a_list_makes_no_thousands_of_another_column(tmp_path, content):
+    with pytest.raises(InputError, match="or a thousands separator"):
+        read(tmp_path, content, ["m"])
+
+
+def test_a_row_with_a_hash_and_a_dash_does_not_vanish(tmp_path):
+    with pytest.raises(InputError, match="line 3: '#tau' may start an entry"):
+        read(tmp_path, "kind,m,z\nee,6,1\n#tau,7,-\n", ["m"])
+
+
+@pytest.mark.parametrize("word", ["Std dev", "Summe", "Subtotal"])
+def test_other_summaries_are_refused_too(tmp_path, word):
+    with pytest.raises(InputError, match="starts a summary"):
+        read(tmp_path, f"kind;m\na;1\nb;2\n{word};3\n", ["m"])

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Iterable
+from typing import NamedTuple
 
 WORDS = {
     **dict.fromkeys(("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null"), math.nan),
@@ -21,6 +23,15 @@ _NUMBER = {
 }
 # Such as #DIV/0! and #NAME?, in any language of a spreadsheet.
 _SPREADSHEET_ERROR = re.compile(r"#(N/[AD]|NV|[¡¿]?[A-ZÀ-Þ][A-ZÀ-Þ/0]*[!?])")
+# The decimal sign that goes with a separator in a spreadsheet's files.
+_USUAL_SIGN = {",": ".", ";": ","}
+
+
+class Notation(NamedTuple):
+    """A column's decimal sign, and whether the other sign is known to separate thousands."""
+
+    decimal: str
+    grouped: bool
 
 
 def is_missing(cell: str) -> bool:
@@ -44,8 +55,28 @@ def decimal_signs(cell: str) -> set[str]:
     return {sign for sign, pattern in _NUMBER.items() if pattern.fullmatch(cell)}
 
 
-def number(cell: str, decimal: str | None) -> float:
-    """The value of a cell, given the decimal sign if that is known.
+def shown_signs(cells: Iterable[str]) -> set[str]:
+    """The decimal signs that cells such as 1,5 or 1.5 show; 1,234 reads either way."""
+    readings = (decimal_signs(cell.strip()) for cell in set(cells))
+    return {signs.pop() for signs in readings if len(signs) == 1}
+
+
+def notation(own: set[str], table: set[str], separator: str) -> Notation:
+    """The notation of a column, from the signs that its ``own`` cells and the table's show.
+
+    Another column may hold dates or lists, such as 15.03 or 1,2. So it turns 91,188 into thousands
+    only if no column and not the separator speak against that.
+    """
+    if own:
+        return Notation("." if "." in own else ",", True)
+    if len(table) == 1:
+        (sign,) = table
+        return Notation(sign, sign == _USUAL_SIGN.get(separator, sign))
+    return Notation(_USUAL_SIGN.get(separator, ".") if table else ".", False)
+
+
+def number(cell: str, written: Notation) -> float:
+    """The value of a cell.
 
     Raises
     ------
@@ -54,9 +85,10 @@ def number(cell: str, decimal: str | None) -> float:
     """
     if cell.lower() in WORDS:
         return WORDS[cell.lower()]
-    if not _NUMBER[decimal or "."].fullmatch(cell):
+    if not _NUMBER[written.decimal].fullmatch(cell):
         raise ValueError("is not a number" + (" like the others" if decimal_signs(cell) else ""))
-    if decimal is None and "," in cell:
-        raise ValueError("may hold a decimal comma or a thousands separator")
-    digits = re.sub(_GROUPING[decimal or "."], "", cell)
+    other, word = (",", "comma") if written.decimal == "." else (".", "point")
+    if not written.grouped and other in cell:
+        raise ValueError(f"may hold a decimal {word} or a thousands separator")
+    digits = re.sub(_GROUPING[written.decimal], "", cell)
     return float(digits.replace(",", ".").replace("−", "-"))

@@ -23,7 +23,7 @@ from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.inputs.locations import reading
 from hepinfer.inputs.tables.base import Chunk, Column, Leaf, Table
-from hepinfer.inputs.tables.cells import decimal_signs, is_missing, number
+from hepinfer.inputs.tables.cells import Notation, is_missing, notation, number, shown_signs
 from hepinfer.inputs.tables.layout import Layout, Row, is_text, width
 
 # The layout and which columns hold text are judged from this many lines.
@@ -33,7 +33,11 @@ MAX_LINE_LENGTH = 2**20
 # In characters: enough to hide the cost of a call to pyarrow, while one comment slows few rows.
 BLOCK_LENGTH = 2**17
 
-_TOTAL = re.compile(r"\s*(grand )?(totals?|sum|mean|average):?\s*", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"\s*((grand |sub)?totals?|sum|mean|average|std\.? ?dev\.?|standard deviation"
+    r"|summe|gesamt(ergebnis)?|mittelwert|somme|moyenne|total g[eé]n[eé]ral|totale|suma):?\s*",
+    re.IGNORECASE,
+)
 
 
 class _Block(NamedTuple):
@@ -60,10 +64,7 @@ class DelimitedTable(Table):
         self._rewind()
         rows = self._entries(self._layout.split(self._lines(), self._layout.header_line))
         self._sample = [row.cells for row in itertools.islice(rows, SAMPLE_LINES)]
-        cells = {cell.strip() for row in self._sample[:DECIMAL_SIGN_ROWS] for cell in row}
-        # 1,234 reads either way, so only a cell such as 1,5 or 1.5 settles the decimal sign.
-        settled = (sign for sign in ".," if any(decimal_signs(cell) == {sign} for cell in cells))
-        self._decimal = next(settled, None)
+        self._notations: dict[str, Notation] = {}
 
     @functools.cached_property
     def entries(self) -> int:
@@ -230,11 +231,23 @@ class DelimitedTable(Table):
                     "quote any cell that holds the separator."
                 )
 
+    @functools.cached_property
+    def _signs(self) -> set[str]:
+        return shown_signs(cell for row in self._sample[:DECIMAL_SIGN_ROWS] for cell in row)
+
+    def _notation(self, name: str) -> Notation:
+        if name not in self._notations:
+            position = self._names.index(name)
+            own = shown_signs(row[position] for row in self._sample)
+            table = own or self._signs
+            self._notations[name] = notation(own, table, self._layout.separator)
+        return self._notations[name]
+
     def _values(self, leaf: Leaf, cells: Any, lines: Sequence[int]) -> Array:
         cells = pyarrow.compute.utf8_trim_whitespace(cells)
         if not leaf.text:
             with contextlib.suppress(pyarrow.ArrowInvalid):
-                return _numbers(cells, self._decimal)
+                return _numbers(cells, self._notation(leaf.field).decimal)
         # Words and numbers in other notations are looked at once each.
         coded = pyarrow.compute.dictionary_encode(cells)
         codes: Array = np.from_dlpack(coded.indices)
@@ -244,7 +257,7 @@ class DelimitedTable(Table):
         values = np.empty(len(distinct))
         for code, cell in enumerate(distinct):
             try:
-                values[code] = number(cell, self._decimal)
+                values[code] = number(cell, self._notation(leaf.field))
             except ValueError as problem:
                 raise InputError(
                     f"{self.name}, line {lines[int(np.argmax(codes == code))]}: {cell[:40]!r} in "
@@ -292,7 +305,7 @@ def _parse(text: str, separator: str, columns: int, wanted: Iterable[int]) -> li
     return [column.combine_chunks() for column in table.columns]
 
 
-def _numbers(cells: Any, decimal: str | None) -> Array:
+def _numbers(cells: Any, decimal: str) -> Array:
     """Cells that are all plain numbers or empty; raises `pyarrow.ArrowInvalid` otherwise."""
     if decimal == ",":
         # A point then separates thousands, and must not pass for a decimal point.

@@ -113,12 +113,15 @@ class Layout:
         if first in self.hashed_cells or is_spreadsheet_error(first):
             return False
         label = first.lstrip().removeprefix("#")
-        if not label or label[0].isspace() or not self.fits(row.cells, order):
+        if not label or label[0].isspace():
             return True
+        fits = self.fits(row.cells, order)
         if self._is_numeric(order.index(0)):
             # A word alone is a comment, and a number an entry that was commented out.
-            return len(self.names) == 1 or is_number(label.lstrip("#") or "#")
-        if label.strip() in self._first_cells:
+            return not fits or len(self.names) == 1 or is_number(label.lstrip("#") or "#")
+        if not fits and not self._half_fits(row.cells, order):
+            return True
+        if not fits or label.strip() in self._first_cells:
             raise InputError(
                 f"{self.name}, line {row.line}: {first!r} may start an entry or comment one "
                 "out. Put the cell in quotes, or a space after the # of a comment."
@@ -137,6 +140,14 @@ class Layout:
             for column, place in enumerate(order)
             if place and self._is_numeric(column)
         )
+
+    def _half_fits(self, cells: Sequence[str], order: Sequence[int]) -> bool:
+        """Whether a row has the width of an entry, and at least half of its numbers."""
+        if not len(cells) >= len(self.names) >= width(cells):
+            return False
+        expected = [cells[place] for column, place in enumerate(order) if self._is_numeric(column)]
+        found = sum(is_number(cell) and not is_missing(cell) for cell in expected)
+        return 2 * found >= len(expected) > 0
 
     def _is_numeric(self, column: int) -> bool:
         if column not in self._numeric:
