@@ -1,10 +1,14 @@
 """Variations that must not be summed, numbers as people type them, and blinding."""
 
 import awkward as ak
+import hist
+import numpy as np
 import pytest
+import uproot
 
 import hepinfer
 from hepinfer.errors import InputError
+from hepinfer.model.specification import Variation
 from support import command
 
 EVENTS = ak.Array(
@@ -85,3 +89,30 @@ def test_expected_data_has_the_signal_that_is_fixed(tmp_path, hide, inject, k):
     (tmp_path / "a.yaml").write_text(f"channels: {{c: {{data: [7], samples: {samples}}}}}")
     result = command("fit", tmp_path / "a.yaml", "--fix", "mu=0", *hide, *inject, "--json").json
     assert result["parameters"]["k"]["value"] == pytest.approx(k, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "up", [{"replace": {"w": "scales"}}, {"cut": "scales > 1"}, {"variable": "met * scales"}]
+)
+def test_a_vector_in_a_varied_cut_or_variable_is_not_summed(up):
+    source = {"events": EVENTS, "cut": "w * (met > 0)"}
+    with pytest.raises(InputError, match=r"several values for each entry.* scales\[0\]"):
+        modifiers(source, up, variable="met")
+
+
+def test_a_varied_variable_may_loop_if_its_nominal_does():
+    found = modifiers({"events": EVENTS}, {"variable": "scales"}, variable="jet_pt")
+    assert found[0].up == pytest.approx(9 / 6)
+
+
+def test_a_variation_without_labels_has_those_of_its_nominal_in_each_file(tmp_path):
+    orders = {"a.root": {"ee": 1.0, "mm": 10.0}, "b.root": {"mm": 20.0, "ee": 2.0}}
+    for name, contents in orders.items():
+        values = np.array([*contents.values()])
+        with uproot.recreate(tmp_path / name) as file:
+            file["nominal"] = hist.Hist(hist.axis.StrCategory([*contents]), data=[*values, 0])
+            file["up"] = 2 * values, np.arange(3.0)
+    source = {"file": str(tmp_path / "*.root"), "histogram": "nominal"}
+    normalisation, *others = modifiers(source, {"histogram": "up"})
+    assert normalisation.up == pytest.approx(2)
+    assert not any(isinstance(other, Variation) for other in others)

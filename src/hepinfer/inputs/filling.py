@@ -32,7 +32,7 @@ MOST_WORKERS = 8
 class Request:
     """A histogram of ``variable``, weighted by ``(cut)*(weight)`` as in ``TTree::Draw``.
 
-    A variation gives the ``nominal_weights``; see `Selection`.
+    A variation gives the ``nominal_weights`` and all ``nominal_expressions``; see `Selection`.
     """
 
     ntuple: Ntuple
@@ -41,6 +41,7 @@ class Request:
     cut: str | None = None
     weight: str | None = None
     nominal_weights: tuple[str, ...] | None = None
+    nominal_expressions: tuple[str, ...] = ()
 
     @classmethod
     def total(cls, ntuple: Ntuple, weight: str | None, cut: str | None = None) -> Request:
@@ -56,7 +57,9 @@ class Request:
         # A variation that keeps the weight needs no check, and may share the nominal's job.
         varied = self.weight and self.weight not in (self.nominal_weights or ())
         nominal_weights = self.nominal_weights if varied else None
-        selection = Selection((self.variable,), self.cut, self.weight, nominal_weights)
+        kept = {self.variable, self.cut or self.variable} <= {*self.nominal_expressions}
+        expressions = () if kept else self.nominal_expressions
+        selection = Selection((self.variable,), self.cut, self.weight, nominal_weights, expressions)
         return Job(selection, tuple(checked.edges.tolist()))
 
     @property

@@ -18,7 +18,7 @@ from hepinfer.formats.analysis.document import Document, Place
 from hepinfer.formats.analysis.schema import ChannelSection
 from hepinfer.formats.analysis.sections import Source
 from hepinfer.inputs.histogram import Histogram
-from hepinfer.inputs.matching import total
+from hepinfer.inputs.matching import labelled_like, total
 from hepinfer.inputs.rootfile import RootFiles
 
 if TYPE_CHECKING:
@@ -132,6 +132,7 @@ class Loader:
         self._requests: list[Request] = []
         self._places: list[Place] = []
         self._filled: list[Histogram] = []
+        self._labelled: dict[tuple[str, ...], list[Histogram]] = {}
 
     def histogram(
         self,
@@ -146,11 +147,10 @@ class Loader:
         ``nominal`` are the sources of which these are a variation.
         """
         asked = []
-        usual = None if nominal is None else tuple(_weight(source) or "" for source in nominal)
         for index, source in enumerate(sources):
             with self.document.at(*place, index):
                 _check(source)
-                contents = self._contents(source, channel, (*place, index), usual)
+                contents = self._contents(source, channel, (*place, index), nominal)
                 asked.append((source.scale, contents, self._divisor(source, (*place, index))))
 
         def parts() -> list[Histogram]:
@@ -231,7 +231,7 @@ class Loader:
         source: Source,
         channel: ChannelSection,
         place: Place,
-        nominal_weights: tuple[str, ...] | None,
+        nominal: Sequence[Source] | None,
     ) -> Pending:
         if kind_of(source) == "ntuple":
             from hepinfer.inputs.filling import Request
@@ -241,19 +241,34 @@ class Loader:
             _check_replaced(source, ntuple)
             if not channel.bins:
                 raise InputError("The channel needs 'bins' to fill a histogram from events.")
-            request = Request(ntuple, variable, channel.bins.array, cut, weight, nominal_weights)
+            weights = None if nominal is None else tuple(_weight(each) or "" for each in nominal)
+            filled = (_expressions(each) for each in nominal or () if kind_of(each) == "ntuple")
+            usual = tuple(text for texts in filled for text in texts if text)
+            request = Request(ntuple, variable, channel.bins.array, cut, weight, weights, usual)
             return self._ask(request, place)
         name = "/".join(str(step) for step in place[1:-1] if step not in ("samples", "source"))
         if source.file:
-            histogram = self._from_files(source.file, source.histogram)
+            like = nominal[int(place[-1]) % len(nominal)] if nominal else None
+            histogram = self._from_files(source.file, source.histogram, like)
         elif source.counts is None:
             histogram = Histogram.from_object(source.histogram, name)
         else:
             histogram = _inline(source, name)
         return lambda: histogram
 
-    def _from_files(self, patterns: list[str], name: str) -> Histogram:
-        return total(self.files[path].histogram(name) for path in self.context.files(patterns))
+    def _from_files(
+        self, patterns: list[str], name: str, nominal: Source | None = None
+    ) -> Histogram:
+        """The sum over files, in each of which a variation has the labels of its nominal."""
+        parts = [self.files[path].histogram(name) for path in self.context.files(patterns)]
+        if nominal is None:
+            if any(part.labels for part in parts):
+                self._labelled[name, *patterns] = parts
+        elif nominal.file:
+            nominals = self._labelled.get((nominal.histogram, *nominal.file), [])
+            if len(nominals) == len(parts):
+                parts = list(map(labelled_like, parts, nominals))
+        return total(parts)
 
     def ntuple(self, source: Source, tree: str | None) -> Ntuple:
         """The events of a source in one of its trees."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from hepinfer.errors import InputError, nearest
@@ -49,13 +49,15 @@ class Selection(NamedTuple):
     """The texts of one call of ``TTree::Draw``, which weights by ``(cut)*(weight)``.
 
     If ``nominal_weights`` is given, the weight may loop only over the arrays that those, the
-    variables or the cut loop over. Any other would add up its elements for every entry.
+    variables or the cut loop over. Any other would add up its elements for every entry. Likewise
+    the variables and the cut may loop only if one of the ``nominal_expressions``, if given, does.
     """
 
     variables: tuple[str, ...]
     cut: str | None = None
     weight: str | None = None
     nominal_weights: tuple[str, ...] | None = None
+    nominal_expressions: tuple[str, ...] = ()
 
     @property
     def needs_chain(self) -> bool:
@@ -118,6 +120,8 @@ class Program:
             self._formula(text, False) if text and text.strip() else None
             for text in (selection.cut, selection.weight)
         )
+        if selection.nominal_expressions:
+            self._check_no_new_loop(filter(None, [*variables, cut]), selection.nominal_expressions)
         checked: tuple[Node, ...] = ()
         allowed: tuple[Node, ...] = ()
         if weight and selection.nominal_weights is not None and self.looping(weight).drivers:
@@ -130,6 +134,22 @@ class Program:
             scale = self._made("number", value=self.table.weight)
             weight = self._made("*", scale, weight) if weight else scale
         return Draw(selection, variables, cut, weight, checked, allowed)
+
+    def _check_no_new_loop(self, formulas: Iterable[Node], nominal: Sequence[str]) -> None:
+        """Refuse a variation that would fill each element where its nominal fills each event."""
+        drivers = [item for formula in formulas for item in self.looping(formula).drivers]
+        if not drivers:
+            return
+        # A program of their own keeps the nominal's branches from being read.
+        other = Program(self.table, self.chain)
+        usual = list(other._usable(nominal))
+        if len(usual) == len(nominal) and not any(other.looping(item).drivers for item in usual):
+            name = drivers[0].value.name
+            raise InputError(
+                f"{self.table.name}: a variation has several values for each entry, those of "
+                f"{name}, which would be added up; its nominal has one. Choose one, as in "
+                f"{name}[0], and make each a systematic of its own."
+            )
 
     def _usable(self, texts: Iterable[str]) -> Iterator[Node]:
         """The expressions whose branches this table has."""
