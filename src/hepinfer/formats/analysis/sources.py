@@ -242,7 +242,7 @@ class Loader:
             if not channel.bins:
                 raise InputError("The channel needs 'bins' to fill a histogram from events.")
             weights = None if nominal is None else tuple(_weight(each) or "" for each in nominal)
-            filled = (_expressions(each) for each in nominal or () if kind_of(each) == "ntuple")
+            filled = (expressions(each) for each in nominal or () if kind_of(each) == "ntuple")
             usual = tuple(text for texts in filled for text in texts if text)
             request = Request(ntuple, variable, channel.bins.array, cut, weight, weights, usual)
             return self._ask(request, place)

@@ -67,7 +67,7 @@ def misread_members(branch: Any) -> set[str]:
         return set()
     streamers = branch.file.streamers
     pending = [branch.typename]
-    seen = set()
+    seen: set[str] = set()
     found = set()
     while pending:
         text = pending.pop()
