@@ -20,7 +20,6 @@ from hepinfer.plugin import Options
 from hepinfer.results.curve import ClsCurve
 from hepinfer.results.limit import Limit
 from hepinfer.results.significance import Significance
-from hepinfer_frequentist.exact import signed_root
 from hepinfer_frequentist.floating import floating_notes
 from hepinfer_frequentist.hypothesis import (
     beyond_range,
@@ -222,6 +221,8 @@ def significance(model: Model, options: SignificanceOptions) -> Significance:
     profile = Profile(tested_range(model, signed=options.signed))
     z = discovery_root(profile)
     if z < 0 and (e := as_counting(model)) and e.kind in ("known", "control"):
+        from hepinfer_frequentist.exact import signed_root  # which loads scipy.special
+
         z = signed_root(e)  # without events, a fit only creeps up to the wall at s = −b
     error_of_z = math.sqrt(z * z + ERROR_OF_Q) - abs(z) if z else 0.0
     result = significance_of(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
 from pathlib import Path
@@ -12,6 +13,7 @@ from hepinfer.errors import InputError, nearest, without_credentials
 from hepinfer.inputs.cycles import Cycles
 from hepinfer.inputs.histogram import Histogram
 from hepinfer.inputs.locations import is_http, is_url, reading
+from hepinfer.inputs.plain_file import PlainFile
 
 Kind = Literal["histogram", "tree"]
 CLASSES: dict[Kind, re.Pattern[str]] = {
@@ -30,14 +32,26 @@ class RootFile:
     """An open ROOT file or URL; a context manager. ``options`` go to `uproot.open`."""
 
     def __init__(self, location: str | os.PathLike[str], **options: Any) -> None:
-        import uproot
-
         location = os.fspath(location)
         self.location = without_credentials(location)  # for messages and notes
         self._cycles = Cycles()
+        self._source = (location, options)
+        self._plain: PlainFile | None = None
+        if is_url(location):
+            _ = self.directory  # an unreachable server is reported at once
+        else:
+            with reading(self.location):
+                _check_local(Path(location))
+                self._plain = PlainFile(Path(location))
+
+    @functools.cached_property
+    def directory(self) -> Any:
+        """Uproot's view of the file, which plain histograms do without."""
+        import uproot
+
+        location, options = self._source
         with reading(self.location):
             if not is_url(location):
-                _check_local(Path(location))
                 options = {"handler": uproot.MultithreadedFileSource} | options
                 options.setdefault("use_threads", False)
             elif is_http(location):
@@ -45,7 +59,7 @@ class RootFile:
 
                 options = {"handler": HttpSource} | options
             # The dictionary form keeps a colon in a file's name from being read as a separator.
-            self.directory = uproot.open({location: None}, array_cache=None, **options)
+            return uproot.open({location: None}, array_cache=None, **options)
 
     def __enter__(self) -> Self:
         return self
@@ -55,10 +69,13 @@ class RootFile:
 
     def close(self) -> None:
         """Release the file."""
-        self.directory.close()
+        if self._plain:
+            self._plain.close()
+        if "directory" in vars(self):
+            self.directory.close()
 
     def __contains__(self, name: str) -> bool:
-        return self._key(name) is not None
+        return bool(self._plain and self._plain.histogram(name)) or self._key(name) is not None
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -91,7 +108,8 @@ class RootFile:
 
     def histogram(self, name: str, *, root_errors: bool = False) -> Histogram:
         """A TH1, TH2 or TH3; see `Histogram.from_root` for ``root_errors``."""
-        source, where = self.get(name, "histogram"), f"{self.location}:{name}"
+        source = (self._plain and self._plain.histogram(name)) or self.get(name, "histogram")
+        where = f"{self.location}:{name}"
         with reading(where):
             return Histogram.from_root(source, where, root_errors=root_errors)
 
