@@ -24,6 +24,7 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     # A call that is not inlined goes to the copy that was loaded first, which may round otherwise.
     "forceinline": True,
+    "no_cfunc_wrapper": True,  # nothing is called through a C pointer
 }
 _STAMP = "hepinfer_stamp"
 _COMPILING = "hepinfer: compiling kernels, once per installation (about half a minute)..."

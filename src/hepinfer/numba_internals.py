@@ -17,7 +17,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import llvmlite
+import llvmlite.binding
 import numba
 import numpy as np
 
@@ -129,7 +129,8 @@ def without_reference_counts() -> dict[str, Any]:
 def optimised_once() -> dict[str, Any]:
     """The options of `numba.njit` that leave a function to be optimised within its kernel.
 
-    numba would do it again for each caller on the way, which takes a third longer to compile.
+    numba would do it again for each caller on the way, and make machine code each time, which
+    takes half as long again to compile.
     """
     try:
         from numba.core.compiler import Compiler
@@ -144,9 +145,21 @@ def optimised_once() -> dict[str, Any]:
             with contextlib.suppress(Exception):
                 library = targetctx.codegen().create_library("part")
                 library._optimize_final_module = lambda: None
+                library._finalize_final_module = functools.partial(_finish_without_code, library)
             super().__init__(typingctx, targetctx, library, *rest)
 
     return {"pipeline_class": Part}
+
+
+def _finish_without_code(library: Any) -> None:
+    """A part only runs within its kernel, so the engine gets just the variables that numba sets."""
+    whole = library._final_module
+    with contextlib.suppress(Exception):
+        variables = [str(each) for each in whole.global_variables if "NumbaEnv" in each.name]
+        if variables:
+            library._final_module = llvmlite.binding.parse_assembly("\n".join(variables))
+    type(library)._finalize_final_module(library)
+    library._final_module = whole
 
 
 def listen(kind: str, start: Callable[[Any], None], end: Callable[[], None]) -> None:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hepinfer.arrays import Array
-from hepinfer.compiled import allocating, copy, inner, kernel, span
+from hepinfer.compiled import allocating, copy, inner, span
 
 # Unconstrained parameters get this share of their own curvature, so that D can be inverted.
 _RIDGE = 1e-10
@@ -48,7 +48,7 @@ class Factor(NamedTuple):
     first: Array  # the column at which each row of ``root`` begins
 
 
-@kernel
+@allocating
 def prepare(h: Curvature, free: Array) -> Factor:
     """Space for the factors of curvatures with the structure of ``h``."""
     bins, size = len(h.weight), len(free)

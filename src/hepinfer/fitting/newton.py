@@ -97,7 +97,7 @@ def begin(
     )
 
 
-@kernel
+@allocating
 def advance(
     search: Search, k: int, value: float, gradient: Array, h: Curvature, factor: Factor
 ) -> None:
