@@ -1,4 +1,4 @@
-"""Decodes the commonest ROOT histograms from their bytes, some twenty times as fast as uproot.
+"""Decodes the commonest ROOT histograms from their bytes, several times as fast as uproot.
 
 A plain histogram is a TH1F or TH1D in a layout of ROOT 5 or 6, without bin labels, attached
 functions or buffered entries. Anything else raises `NotPlainError` and is left to uproot. The
@@ -92,9 +92,6 @@ class PlainAxis(_Members):
             return np.asarray(self.members["fXbins"])
         return np.linspace(self.members["fXmin"], self.members["fXmax"], len(self) + 1)
 
-    def labels(self) -> None:
-        """There are none."""
-
 
 @dataclass(frozen=True)
 class PlainTH1(_Members):
@@ -136,7 +133,7 @@ def decode(classname: str, content: bytes) -> PlainTH1:
     (cells,) = cursor.fields(">i")
     axis = _axis(cursor)
     cursor.skip(2)  # the other axes
-    entries, total, total_squares = cursor.fields(">4x3d40x")
+    total, total_squares = cursor.fields(">12x2d40x")  # among the other statistics
     cursor.array(">f8")  # contour levels
     squares = cursor.array(">f8")
     cursor.string()  # drawing options
@@ -147,7 +144,7 @@ def decode(classname: str, content: bytes) -> PlainTH1:
     is_whole = cursor.position == end == len(content) and len(contents) == cells == len(axis) + 2
     if buffer_size or not is_whole:
         raise NotPlainError
-    members = {"fEntries": entries, "fTsumw": total, "fTsumw2": total_squares, "fSumw2": squares}
+    members = {"fTsumw": total, "fTsumw2": total_squares, "fSumw2": squares}
     return PlainTH1(members, (axis,), contents)
 
 
@@ -162,21 +159,14 @@ def _axis(cursor: Cursor) -> PlainAxis:
     cursor.skip(1)  # drawing attributes
     bins, low, high = cursor.fields(">idd")
     edges = cursor.array(">f8")
-    (bits,) = cursor.fields(">8xHx")
+    cursor.fields(">11x")  # the range that is shown, and flags
     cursor.string()  # the format of times
     (labels,) = cursor.fields(">I")
     if labels or bins < 1 or cursor.position > end:
         raise NotPlainError
     cursor.position = end
     return PlainAxis(
-        {
-            "fTitle": title,
-            "fNbins": bins,
-            "fXmin": low,
-            "fXmax": high,
-            "fXbins": edges,
-            "fBits2": bits,
-        }
+        {"fTitle": title, "fNbins": bins, "fXmin": low, "fXmax": high, "fXbins": edges}
     )
 
 
