@@ -7,10 +7,17 @@ from statistics import NormalDist
 
 BAND_SIGMAS = (-2, -1, 0, 1, 2)
 """The quantiles of an expected band, in standard deviations."""
+# Within these, p is far from underflow, and a short run is spared the import of scipy.special.
+_MODERATE_Z = 20.0
+_MODERATE_LOG_P = -200.0
 
 
 def log_tail(z: float) -> float:
     """ln(1 − Φ(z))."""
+    if z < 0:
+        return math.log1p(-math.erfc(-z / math.sqrt(2)) / 2)
+    if z < _MODERATE_Z:
+        return math.log(math.erfc(z / math.sqrt(2)) / 2)
     from scipy.special import log_ndtr
 
     return float(log_ndtr(-z))
@@ -18,6 +25,10 @@ def log_tail(z: float) -> float:
 
 def z_of_log_tail(log_p: float) -> float:
     """Φ⁻¹(1 − p), from ln p."""
+    if -math.log(2) <= log_p < 0:
+        return NormalDist().inv_cdf(-math.expm1(log_p))
+    if _MODERATE_LOG_P < log_p < 0:
+        return -NormalDist().inv_cdf(math.exp(log_p)) + 0.0
     from scipy.special import ndtri_exp
 
     return -float(ndtri_exp(log_p)) + 0.0

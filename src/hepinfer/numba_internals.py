@@ -109,9 +109,24 @@ def _cache_class() -> type:
             from numba.core.runtime import rtsys
 
             rtsys.initialize(target_context)
-            return self._load_overload(sig, target_context)
+            saved = self._cache_file.load(self._index_key(sig, target_context.codegen()))
+            return saved and _rebuilt(functools.partial(self._impl.rebuild, target_context), saved)
 
     return Cache
+
+
+def _rebuilt(rebuild: Callable[[Any], Any], saved: Any) -> Any:
+    """A cached kernel, whose bitcode is parsed only if another kernel is compiled around it.
+
+    Otherwise numba uses the bitcode just to see that the entry point exists, which a stub shows.
+    """
+    (name, kind, (machine_code, bitcode)), description, *rest = saved
+    entry = f'define void @"{description.llvm_cpython_wrapper_name}"() {{ ret void }}'
+    stub = llvmlite.binding.parse_assembly(entry).as_bitcode()
+    compiled = rebuild(((name, kind, (machine_code, stub)), description, *rest))
+    parsed = functools.cache(lambda: llvmlite.binding.parse_bitcode(bitcode))
+    compiled.library._get_module_for_linking = parsed
+    return compiled
 
 
 @functools.cache

@@ -124,6 +124,10 @@ def test_compressed_text_past_the_limit_is_refused_unread(tmp_path):
         (["--help"], {"numpy", "pydantic"}),
         (["limit", *map(str, COUNTING)], {"numba", "uproot", "scipy.stats"}),
         (["scan", *map(str, COUNTING)], {"awkward", "numba.np.arraymath"}),
+        (
+            ["limit", str(BUNDLED / "histograms" / "analysis.yaml"), "--method", "asymptotic"],
+            {"uproot", "scipy.special", "iminuit"},
+        ),
     ],
 )
 def test_quick_commands_import_little(arguments, unwanted):

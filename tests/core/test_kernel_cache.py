@@ -61,6 +61,16 @@ def test_a_damaged_entry_is_compiled_again(compiles, tmp_path):
     assert not compiles()
 
 
+def test_a_new_kernel_can_call_one_from_the_cache(compiles, tmp_path):
+    assert compiles()
+    (tmp_path / "outer.py").write_text(
+        "from hepinfer.compiled import kernel\nfrom own import double\n"
+        "@kernel\ndef quadruple(x):\n    return double(double(x))\n"
+    )
+    for _ in range(2):
+        assert not compiles("import outer; assert outer.quadruple(3) == 12\n")
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86 processor")
 def test_code_for_another_processor_is_never_loaded(compiles, tmp_path):
     other = {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": ""}
