@@ -57,6 +57,7 @@ class AsymptoticCls:
         self.null = observed.fit(0.0).checked("the fit without signal").x[0]
         self.asimov = asimov_profile(observed.model, self.null)
         self._sigma = 0.0  # the standard error that the last expected limit implies
+        self._separations: dict[float, float] = {}
 
     def q(self, mu: float) -> float:
         """The observed q̃."""
@@ -65,7 +66,8 @@ class AsymptoticCls:
 
     def separation(self, mu: float) -> float:
         """√q̃ on the Asimov data: μ in units of its standard error."""
-        return math.sqrt(self.asimov.t(mu))
+        self._separations[mu] = math.sqrt(self.asimov.t(mu))
+        return self._separations[mu]
 
     def log_cls(self, mu: float) -> float:
         """The observed ln CLs."""
@@ -85,7 +87,18 @@ class AsymptoticCls:
         guess = needed * (self._sigma or self.asimov.width)
         origin = self.asimov.landmarks(needed**2)[-1]
         stop = self.observed.bounds[1]
-        found = self._root(lambda mu: self.separation(mu) - needed, origin, stop, guess)
+
+        def excess(mu: float) -> float:
+            return self.separation(mu) - needed
+
+        known = [mu for mu in self._separations if origin < mu <= stop]
+        low = max((mu for mu in known if self._separations[mu] < needed), default=origin)
+        high = min((mu for mu in known if mu > low), default=math.inf)
+        if high - low < guess:  # the fits that are done already enclose the limit
+            tolerance = _ROOT_TOLERANCE * max(1.0, (low - origin) / (high - low))
+            found = find_crossing(excess, low, high - low, stop, self.observed.name, tolerance)
+        else:
+            found = self._root(excess, origin, stop, guess)
         self._sigma = (found - origin) / needed
         return found
 
@@ -168,10 +181,10 @@ def limit(model: Model, options: BandOptions) -> Limit:
     )
     if not options.expected:
         return result
-    expected = [test.expected_limit(options.cl, band) for band in BAND_SIGMAS]
     levels = [_separation_needed(options.cl, band) ** 2 for band in BAND_SIGMAS]
     points = affordable(model, 1.0, 8, 21)  # each costs two fits
-    top = min(1.15 * max(observed, expected[-1]), test.observed.bounds[1])
+    highest = test.expected_limit(options.cl, BAND_SIGMAS[-1])
+    top = min(1.15 * max(observed, highest), test.observed.bounds[1])
     values = np.linspace(0, top, points).tolist()
     if marks := landmarks_above(test.observed, test.asimov):
         more = [*np.linspace(0, top, 4 * points).tolist(), *marks, *np.ravel(allowed).tolist()]
@@ -183,6 +196,8 @@ def limit(model: Model, options: BandOptions) -> Limit:
             tuple(math.exp(test.expected_log_cls(mu, b)) for b in BAND_SIGMAS) for mu in values
         ),
     )
+    # After the curve, whose fits shorten these searches.
+    expected = [test.expected_limit(options.cl, band) for band in BAND_SIGMAS]
     return replace(
         result,
         expected=tuple(expected),
