@@ -139,18 +139,21 @@ def advance(
             search.remembered[k] = 0
     elif restoring:
         metric_of_edges(point, h.diagonal)
+    # A step that gained too little may have drifted off its edges: a whole one if they are curved,
+    # and one of any length if a wall has a corner on the way.
+    drifted = length == 1.0 or (in_corner and value < math.inf)
     if restoring:
         allowed = _RESTORATIONS
     elif value == math.inf:
         allowed = _CORRECTIONS
-    else:  # a whole step that gained too little may have drifted off a curved edge
-        allowed = int(length == 1.0)
+    else:
+        allowed = int(drifted)
     if accepted or holding.projections[k] < allowed:
         programme = new_programme(len(point.gap), len(x))
         set_bounds(programme, search, trial, point.metric, free)
         set_edges(programme, point, trial, free)
         if not accepted:
-            aim_projection(programme, point, restoring, holding.projections[k], length == 1.0)
+            aim_projection(programme, point, restoring, holding.projections[k], drifted)
         found, solved = _solve(
             programme, point, search, k, gradient, h, factor, free, renew, accepted
         )

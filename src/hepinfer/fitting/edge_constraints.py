@@ -129,7 +129,7 @@ def set_edges(programme: Programme, point: Point, x: Array, free: Array) -> None
 
 @inner
 def aim_projection(
-    programme: Programme, point: Point, restoring: bool, attempt: int, whole_step: bool
+    programme: Programme, point: Point, restoring: bool, attempt: int, drifted: bool
 ) -> None:
     """Change the constraints of a step into those of the shortest way back to the edges."""
     for i in range(len(point.gap)):
@@ -138,7 +138,7 @@ def aim_projection(
         gap = point.gap[i]
         hold = point.hold[i]
         is_wall = point.cost[i] == math.inf
-        held = whole_step and not restoring and hold > 0.0 and (is_wall or hold < 1.0)
+        held = drifted and not restoring and hold > 0.0 and (is_wall or hold < 1.0)
         if is_wall and restoring:
             # Well inside at first; less so if the walls leave no room for that.
             room = max(_KEPT_SHARE * point.events[i], _LEAST_ROOM) * 0.5**attempt
