@@ -17,6 +17,8 @@ PART_4 = REAL / "datacards/tutorials/longexercise/part4/200/combined.txt"
 # 71 is possible at −1 only far from the start. In the last four, a floor meets its bin's wall.
 SEEDS = [*range(20), 71, 27, 55, 571, 875]
 PROBLEMS = [(seed, False) for seed in SEEDS] + [(seed, True) for seed in (*range(8), 14, 41, 74)]
+# These pass a vertex of floors and walls, where the way on is easily missed.
+PROBLEMS += [(489, True), (3479, False), (4431, False), (4433, False)]
 
 
 @pytest.mark.parametrize(("seed", "renormalised"), PROBLEMS)

@@ -14,7 +14,6 @@ from hepinfer.errors import NoAnswerError
 from hepinfer.fitting import constrained, newton, square_roots
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
-from hepinfer.model.template_edges import empty_edges
 from hepinfer.model.templates import Templates
 
 Objective = Callable[[Array, Data], tuple[Array, Array, Array]]
@@ -26,6 +25,7 @@ class _Effort(NamedTuple):
     walls: int
     tolerance: float = 0.0
     heeds_edges: bool = False
+    known: newton.Known = newton.NOTHING_KNOWN
 
 
 # Plain steps give up once they keep running into walls or kinks.
@@ -39,6 +39,8 @@ _SCATTER_REACHES = (1e-3, 0.03, 0.3, 1.0, 3.0, 30.0)
 _SCATTERED_POINTS = 12
 # Curved walls can mislead a projection, so it is tried from so many points too.
 _PROJECTED_POINTS = 12
+# A fit that is stuck among kinks is moved aside by these shares of each parameter's size.
+_SIDESTEPS = (0.2, 0.03, 1e-3)
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,7 @@ def minimise(
     tolerance: float = 1e-8,
     objective: Objective | None = None,
     evaluations: int | None = None,
+    known: Minima | None = None,
 ) -> Minima:
     """Minimise −ln L over the free parameters, within their bounds.
 
@@ -113,6 +116,8 @@ def minimise(
         What to maximise in place of the likelihood, such as a posterior density.
     evaluations
         Stop after this many and retry nothing, as suits the many trials of a global search.
+    known
+        For each such trial, a minimum on which it may end as soon as it clearly returns to it.
     """
     data = model.observed if data is None else data
     start = model.start if start is None else _inside(model, start)
@@ -124,12 +129,14 @@ def minimise(
         x[:, position], free[position] = value, False
     problem = _Problem(model, free, tolerance, objective)
     if evaluations is not None:
-        return Minima(*problem.by_trial(x, data, evaluations), retried=np.zeros(count, dtype=bool))
+        trials = problem.by_trial(x, data, evaluations, known)
+        return Minima(*trials, retried=np.zeros(count, dtype=bool))
     best, nll, converged = problem.by_newton(x, data)
     retried = ~converged
     rescues = (
         (problem.from_scattered, False),
         (problem.from_projected, False),
+        (problem.from_beside, True),
         (problem.along_barrier, True),
         (problem.by_migrad, True),
     )
@@ -162,11 +169,17 @@ class _Problem(NamedTuple):
             return fits
         return self._continued(fits, data, _AMONG_EDGES)
 
-    def by_trial(self, x: Array, data: Data, evaluations: int) -> tuple[Array, Array, Array]:
+    def by_trial(
+        self, x: Array, data: Data, evaluations: int, known: Minima | None
+    ) -> tuple[Array, Array, Array]:
         """A few plain steps, and as many constrained ones where a kink may have stopped those."""
-        fits = self.descend(x, data, _QUICK._replace(evaluations=evaluations))
-        fits = self._in_square_roots(fits, data)
-        if fits[2].all() or not any(term.has_kinks for term in self.model.terms):
+        has_kinks = any(term.has_kinks for term in self.model.terms)
+        effort = _QUICK._replace(evaluations=evaluations)
+        if known is not None and not has_kinks:  # a kink can part two minima however close
+            values = np.where(known.converged, known.nll, np.inf)
+            effort = effort._replace(known=newton.Known(doubles(known.x), values))
+        fits = self._in_square_roots(self.descend(x, data, effort), data)
+        if fits[2].all() or not has_kinks:
             return fits
         return self._continued(fits, data, _AMONG_EDGES._replace(evaluations=evaluations))
 
@@ -236,9 +249,10 @@ class _Problem(NamedTuple):
         self, term: Templates, search: newton.Search, data: Data, effort: _Effort
     ) -> None:
         given = (self.model.auxiliary.arrays, doubles(data.parts[0]), doubles(data.auxiliary))
-        run = functools.partial(newton.minimise_templates, search, term.layout, *given)
+        known = newton.NOTHING_KNOWN if term.derived.arguments else effort.known
+        run = functools.partial(newton.minimise_templates, search, known, term.layout, *given)
         if effort.heeds_edges:
-            edges = empty_edges(term.layout, 1)
+            edges = term.empty_edges(1)
             holding = constrained.begin(search, edges)
             driver = constrained.minimise_templates
             run = functools.partial(driver, search, holding, term.layout, edges, *given)
@@ -275,11 +289,15 @@ class _Problem(NamedTuple):
         value = self.objective(x, data)[0] if self.objective else self.model.log_likelihood(x, data)
         return -value
 
+    def _random_shift(self, reach: float, rng: np.random.Generator) -> Array:
+        model = self.model
+        sizes = np.minimum(1.0 + np.abs(model.start), model.high - model.low)
+        return reach * sizes * rng.standard_normal(len(sizes))
+
     def _scattered(self, x: Array, reach: float, rng: np.random.Generator) -> Array:
         """``x`` with the free parameters at one random point around the model's start."""
         model = self.model
-        sizes = np.minimum(1.0 + np.abs(model.start), model.high - model.low)
-        shift = reach * sizes * rng.standard_normal(len(sizes))
+        shift = self._random_shift(reach, rng)
         return np.where(self.free, _inside(model, model.start + shift), x)
 
     def from_scattered(self, x: Array, data: Data) -> tuple[Array, Array, Array]:
@@ -315,6 +333,25 @@ class _Problem(NamedTuple):
             x[rows], nll[rows], converged[rows] = self.descend(
                 starts, data.take(rows), _AMONG_EDGES
             )
+        return x, nll, converged
+
+    def from_beside(self, x: Array, data: Data) -> tuple[Array, Array, Array]:
+        """Fit again from opposite points nearby, which lie on both sides of any kink at ``x``.
+
+        At a kink the edges are linearised for one side, and may hide the way down on the other.
+        """
+        rng = np.random.default_rng(0)
+        nll = self._nll(x, data)
+        converged = np.zeros(len(x), dtype=bool)
+        for reach in _SIDESTEPS if any(term.has_kinks for term in self.model.terms) else ():
+            shift = self._random_shift(reach, rng)
+            for moved in (x + shift, x - shift):
+                starts = np.where(self.free, _inside(self.model, moved), x)
+                found, value, done = self.descend(starts, data, _AMONG_EDGES)
+                better = value - 1e-6 * done < nll - 1e-6 * converged
+                x[better] = found[better]
+                nll[better] = value[better]
+                converged[better] = done[better]
         return x, nll, converged
 
     def along_barrier(self, x: Array, data: Data) -> tuple[Array, Array, Array]:

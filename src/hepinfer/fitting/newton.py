@@ -41,6 +41,9 @@ FAR = 3.0
 MEMORY = 5
 # The L-BFGS updates begin within this distance, and a kink there would spoil them.
 _NEAR = 1.0
+# A step that ends this close to a known minimum, in σ of each constraint, leads back to it. The
+# two sides of a systematic have their minima at least three times as far apart.
+_RETURNED = 0.1
 
 
 class Search(NamedTuple):
@@ -68,6 +71,16 @@ class Search(NamedTuple):
     free: Array
     tolerance: float
     max_walls: int
+
+
+class Known(NamedTuple):
+    """A minimum that need not be found again, for each search or for none. ``value`` may be ∞."""
+
+    x: Array
+    value: Array
+
+
+NOTHING_KNOWN = Known(np.zeros((0, 0)), np.zeros(0))
 
 
 def begin(
@@ -381,9 +394,25 @@ def _passed_kink(search: Search, k: int, out: Rates) -> bool:
     return changed and search.distance[k] < _NEAR
 
 
+@inner
+def _stop_if_returning(search: Search, k: int, known: Known, h: Curvature) -> None:
+    """End a search on its ``known`` minimum if its next whole step goes downhill to there."""
+    if search.status[k] != RUNNING or search.length[k] != 1.0:
+        return
+    if not acceptable(known.value[k], search.value[k], 2.0 * search.distance[k]):
+        return
+    for p in range(len(h.diagonal)):
+        if not h.diagonal[p] * (search.trial[k, p] - known.x[k, p]) ** 2 < _RETURNED**2:
+            return
+    copy(known.x[k], search.x[k])
+    search.value[k] = known.value[k]
+    search.status[k] = CONVERGED
+
+
 @kernel
 def minimise_templates(
     search: Search,
+    known: Known,
     layout: Layout,
     constraints: Constraints,
     counts: Array,
@@ -411,5 +440,7 @@ def minimise_templates(
             advance(search, k, value, gradient, h, factor)
             if far and search.status[k] == CONVERGED:  # only second derivatives show a saddle
                 search.status[k] = RUNNING
+            if len(known.value):
+                _stop_if_returning(search, k, known, h)
             if search.status[k] != RUNNING:
                 break

@@ -60,6 +60,10 @@ class OneSided:
         gaussian = np.flatnonzero(~model.auxiliary.poisson)
         self.precision[arrays.parameter[gaussian]] = arrays.sigma[gaussian] ** -2.0
         self.measurement[arrays.parameter[gaussian]] = gaussian
+        self.cell_bin = _bin_of_cells(term.layout)
+        # Whether two minima must differ in a constrained parameter.
+        all_constrained = bool(self.precision[self.parameters].all())
+        self.constraints_tell_minima = all_constrained and not model.nonlinear
 
     def _response(self, reference: Array, parameter: int) -> Array:
         points = np.tile(reference, (len(VALUES), 1))
@@ -77,48 +81,55 @@ class OneSided:
             Which parameters the fits may move.
         """
         bound = self._bound(x, data)
-        fitted = x[:, self.parameters]
-        place = np.interp(fitted, VALUES, np.arange(len(VALUES)))
-        own = np.take_along_axis(bound, np.rint(place).astype(int)[:, :, None], axis=2)
-        dips = np.ones(bound.shape, dtype=bool)
-        dips[:, :, 1:] &= bound[:, :, 1:] < bound[:, :, :-1]
-        dips[:, :, :-1] &= bound[:, :, :-1] <= bound[:, :, 1:]
-        dips &= np.abs(VALUES - fitted[:, :, None]) > MIN_DISTANCE
-        dips &= np.abs(np.arange(len(VALUES)) - place[:, :, None]) > 1
-        with np.errstate(invalid="ignore"):
-            slopes = np.diff(bound, axis=2) / np.diff(VALUES)
-            # Where the bound is convex, so is −ln L, and a dip is only the error of its slope.
-            dips &= (np.diff(slopes, axis=2) < 0).any(axis=2, keepdims=True)
-        dips &= free[self.parameters, None]
-        relief = np.abs(own - bound[:, :, len(_STEPS), None])
-        with np.errstate(invalid="ignore"):
-            gain = np.where(dips, own - bound + RELATIVE_MARGIN * relief, 0.0).reshape(len(x), -1)
-        rows = np.flatnonzero((gain > 0).any(axis=1))
-        best = np.argsort(-gain[rows], axis=1, kind="stable")[:, :MAX_STARTS]
-        own_rows, ranks = np.nonzero(np.take_along_axis(gain[rows], best, axis=1) > 0)
-        systematic, value = np.divmod(best[own_rows, ranks], len(VALUES))
-        starts = x[rows[own_rows]]
-        starts[np.arange(len(starts)), self.parameters[systematic]] = VALUES[value]
-        return starts, rows[own_rows]
+        is_dip = np.ones(bound.shape, dtype=bool)
+        is_dip[:, :, 1:] = bound[:, :, 1:] < bound[:, :, :-1]
+        is_dip[:, :, :-1] &= bound[:, :, :-1] <= bound[:, :, 1:]
+        rows, systematic, value = np.unravel_index(np.flatnonzero(is_dip), bound.shape)
+        columns = self.parameters[systematic]
+        fitted = x[rows, columns]
+        others = np.flatnonzero(free[columns] & (np.abs(VALUES[value] - fitted) > MIN_DISTANCE))
+        gain = np.zeros(len(rows))
+        gain[others] = _gain(bound[rows[others], systematic[others]], fitted[others], value[others])
+        order = np.flatnonzero(gain > 0)
+        order = order[np.lexsort((-gain[order], rows[order]))]
+        rank = np.arange(len(order)) - np.searchsorted(rows[order], rows[order])
+        chosen = order[rank < MAX_STARTS]
+        starts = x[rows[chosen]]
+        starts[np.arange(len(chosen)), columns[chosen]] = VALUES[value[chosen]]
+        return starts, rows[chosen]
 
     @np.errstate(all="ignore")
     def _bound(self, x: Array, data: Data) -> Array:
         """The tangent plus the constraint, up to a constant; shape (K, systematics, values)."""
         layout = self.term.layout
-        rates = self.term.rates(x)
+        rates, cells = self.term.rates_and_cells(x)
         residual = 1 - np.where(data.parts[0] > 0, data.parts[0] / rates, 0.0)
         first = layout.cell_start[:-1]
         lengths = np.diff(layout.cell_start)
-        overlap = np.add.reduceat(self.term.cells(x) * self.nominal, first, axis=1)
+        overlap = np.add.reduceat(cells * self.nominal, first, axis=1)
         scale = overlap / np.add.reduceat(self.nominal**2, first)
         scale = np.where(np.isfinite(scale), scale, 1.0)
-        pulls = residual[:, _bin_of_cells(layout)] * np.repeat(scale, lengths, axis=1)
+        pulls = residual[:, self.cell_bin] * np.repeat(scale, lengths, axis=1)
         tangent = (pulls @ self.responses.T).reshape(len(x), -1, len(VALUES))
         precision = self.precision[self.parameters, None]
         if precision.any():
             measured = data.auxiliary[:, self.measurement[self.parameters], None]
-            tangent += precision * (VALUES - measured) ** 2 / 2
-        return np.where(self.allowed, tangent, np.inf)
+            tangent -= precision * measured * VALUES
+        tangent += np.where(self.allowed, precision * VALUES**2 / 2, np.inf)
+        return tangent
+
+
+@np.errstate(invalid="ignore")
+def _gain(bound: Array, fitted: Array, dip: Array) -> Array:
+    """How far below its fit each dip may reach, given the bound along its systematic."""
+    each = np.arange(len(dip))
+    place = np.interp(fitted, VALUES, np.arange(len(VALUES)))
+    own = bound[each, np.rint(place).astype(int)]
+    relief = np.abs(own - bound[:, len(_STEPS)])
+    slopes = np.diff(bound) / np.diff(VALUES)
+    # Where the bound is convex, so is −ln L, and a dip is only the error of its slope.
+    is_real = (np.diff(slopes) < 0).any(axis=1) & (np.abs(dip - place) > 1)
+    return np.where(is_real, own - bound[each, dip] + RELATIVE_MARGIN * relief, 0.0)
 
 
 def _bin_of_cells(layout: Layout) -> Array:

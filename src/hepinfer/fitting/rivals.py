@@ -47,7 +47,13 @@ class Refitter:
         """Whether a whole fit at every point is, even for a single answer."""
         return self.is_quick and sum(part[0].size for part in self.data.parts) <= MAX_CHEAP_SIZE
 
-    def _fit(self, starts: Array, rows: Array, evaluations: int | None = None) -> Minima:
+    def _fit(
+        self,
+        starts: Array,
+        rows: Array,
+        evaluations: int | None = None,
+        known: Minima | None = None,
+    ) -> Minima:
         held = np.flatnonzero(self.model.free & ~self.free)
         return minimise(
             self.model,
@@ -56,6 +62,7 @@ class Refitter:
             start=starts,
             tolerance=self.tolerance,
             evaluations=evaluations,
+            known=known,
         )
 
     def _finished(self, trials: Minima, rows: Array, chosen: Array) -> Minima:
@@ -74,11 +81,16 @@ class Refitter:
         trials = self._finished(trials, rows, slow[np.argsort(trials.nll[slow])[:MAX_FINISHED]])
         return trials.take(~self.model.collapsed(trials.x))
 
-    def improved(self, fits: Minima, starts: Array, rows: Array) -> Minima:
-        """``fits``, replaced where one of ``starts`` leads lower for its data set in ``rows``."""
+    def improved(
+        self, fits: Minima, starts: Array, rows: Array, known: Minima | None = None
+    ) -> Minima:
+        """``fits``, replaced where one of ``starts`` leads lower for its data set in ``rows``.
+
+        Each trial may have a ``known`` minimum, as in `minimise`.
+        """
         if not len(rows):
             return fits
-        trials = self._fit(starts, rows, TRIAL_EVALUATIONS)
+        trials = self._fit(starts, rows, TRIAL_EVALUATIONS, known)
         is_promising = _merit(self.model, trials) < _merit(self.model, fits)[rows] + PROMISING
         slow = np.flatnonzero(~trials.converged & is_promising)
         trials = self._finished(trials, rows, slow)
@@ -104,7 +116,8 @@ class Refitter:
                 break
             starts, own = one_sided.starts(fits.x[rows], self.data.take(rows), self.free)
             before = fits.nll
-            fits = self.improved(fits, starts, rows[own])
+            known = fits.take(rows[own]) if one_sided.constraints_tell_minima else None
+            fits = self.improved(fits, starts, rows[own], known)
             rows = rows[fits.nll[rows] < before[rows]]
         return fits
 

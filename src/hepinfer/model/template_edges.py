@@ -13,8 +13,8 @@ from hepinfer.model.edges import Edges
 from hepinfer.model.template_kernel import Layout, Rates, allocate, evaluate
 
 
-def empty_edges(layout: Layout, points: int) -> Edges:
-    """Room for the edges at so many ``points``."""
+def edge_structure(layout: Layout) -> Edges:
+    """The edges at no point: only what depends on what."""
     lengths = [np.diff(layout.row_start)]
     columns = [layout.column]
     bins = [np.arange(len(layout.row_start) - 1)]
@@ -29,18 +29,18 @@ def empty_edges(layout: Layout, points: int) -> Edges:
         groups.append(np.full(cells, first))
         first += cells
     row_start = np.append(0, np.cumsum(np.concatenate(lengths)))
-    shape = (points, len(row_start) - 1)
+    no_points = np.zeros((0, len(row_start) - 1))
     return Edges(
         row_start=row_start,
         column=np.concatenate(columns),
-        gap=np.zeros(shape),
-        slope=np.zeros((points, row_start[-1])),
-        cost=np.full(shape, np.inf),
-        events=np.zeros(shape),
+        gap=no_points,
+        slope=np.zeros((0, row_start[-1])),
+        cost=no_points,
+        events=no_points,
         wall=np.concatenate(bins),
-        lever=np.zeros(shape),
+        lever=no_points,
         group=np.concatenate(groups),
-        share=np.zeros(shape),
+        share=no_points,
     )
 
 

@@ -15,7 +15,7 @@ from hepinfer.model.derived import Derived
 from hepinfer.model.edges import Edges
 from hepinfer.model.linearity import curved_in_factors
 from hepinfer.model.specification import Channel, parameter_names
-from hepinfer.model.template_edges import edges_batch, empty_edges
+from hepinfer.model.template_edges import edge_structure, edges_batch
 from hepinfer.model.template_kernel import likelihood_batch, rates_batch
 from hepinfer.model.template_layout import flatten
 
@@ -64,7 +64,11 @@ class Templates(BinnedTerm):
 
     def cells(self, x: Array) -> Array:
         """Each sample's yield in each of its bins, in the order of the `layout`."""
-        return rates_batch(self.layout, self.derived.extend(x), 0)[1]
+        return self.rates_and_cells(x)[1]
+
+    def rates_and_cells(self, x: Array) -> tuple[Array, Array]:
+        """`rates` and `cells` from one evaluation."""
+        return rates_batch(self.layout, self.derived.extend(x), 0)[:2]
 
     def jacobian(self, x: Array) -> tuple[Array, Array]:
         rates, _, entries = rates_batch(self.layout, self.derived.extend(x), 1)
@@ -85,8 +89,25 @@ class Templates(BinnedTerm):
             first = last
         return found
 
+    @functools.cached_property
+    def _edge_structure(self) -> Edges:
+        return edge_structure(self.layout)
+
+    def empty_edges(self, points: int) -> Edges:
+        """Room for the edges at so many ``points``."""
+        structure = self._edge_structure
+        shape = (points, len(structure.wall))
+        return structure._replace(
+            gap=np.zeros(shape),
+            slope=np.zeros((points, len(structure.column))),
+            cost=np.full(shape, np.inf),
+            events=np.zeros(shape),
+            lever=np.zeros(shape),
+            share=np.zeros(shape),
+        )
+
     def linearised_edges(self, x: Array, data: Array) -> Edges:
-        edges = empty_edges(self.layout, len(x))
+        edges = self.empty_edges(len(x))
         edges_batch(self.layout, self.derived.extend(x), doubles(data), edges)
         # The entries of formulas are 0, having been passed on to their parameters.
         return edges._replace(column=np.where(edges.column < len(self.names), edges.column, 0))
