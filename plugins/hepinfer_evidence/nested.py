@@ -16,7 +16,8 @@ from hepinfer_evidence.estimate import Attempt, Cloud, Estimate
 MAX_PARAMETERS = 30
 # A run that finds a mode leaves hundreds of points in its bulk. A lighter mode than this moves
 # ln Z by less than the run's error.
-_HEAVY_MODE, _LEAST_POINTS = 0.1, 10
+_HEAVY_MODE = 0.1
+_LEAST_POINTS = 10
 # dynesty saves and restores the warnings filters, so two runs at once would leave them changed.
 _ONE_RUN = threading.RLock()
 

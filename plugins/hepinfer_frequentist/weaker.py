@@ -170,9 +170,11 @@ def _joined_belt(profiled: Interval, held: Interval, count: Counting | None) -> 
         t = 2 * (special.kl_div(n, mean) - special.kl_div(n, best))
         held_rows[1:] = np.sign(best - mean) * np.sqrt(np.maximum(t, 0))
     if held.low < profiled.low:
-        left, right = held_rows, profiled_rows
+        left = held_rows
+        right = profiled_rows
     else:
-        left, right = profiled_rows, held_rows
+        left = profiled_rows
+        right = held_rows
     middle = profiled.estimate
     rows = np.hstack([left[:, left[0] < middle], right[:, right[0] >= middle]])
     values, low, high, observed = map(tuple, rows.tolist())

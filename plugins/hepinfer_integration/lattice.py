@@ -70,7 +70,8 @@ class _Slices:
 
     def _integrals(self, modes: Modes, points: Array, log_weights: Array) -> Array:
         """ln of the integrals of some slices, whose modes have the leading axes (slices, modes)."""
-        own, rest = self.branches.own, self.branches.rest
+        own = self.branches.own
+        rest = self.branches.rest
         u = np.repeat(modes.centres[:, :, None], len(points), axis=2)
         u[..., rest] += points @ modes.roots.swapaxes(2, 3)
         terms = self.space.log_density(u.reshape(-1, u.shape[3])).reshape(u.shape[:3])

@@ -136,7 +136,8 @@ def _fields(
     shared: tuple[Array, list[slice], int, float], task: Any, rng: np.random.Generator
 ) -> Any:
     """Weights, in units of exp(−z²/2), of fields with a peak of height z put anywhere."""
-    (unit, parts, sides, z), count = shared, task[0]
+    (unit, parts, sides, z) = shared
+    count = task[0]
     rows = unit.reshape(-1, unit.shape[2])
     noise = rng.standard_normal((count, rows.shape[1]))
     field = (noise + z * rows[rng.integers(len(rows), size=count)]) @ rows.T

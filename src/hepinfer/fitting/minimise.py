@@ -146,7 +146,9 @@ def minimise(
             found, value, done = rescue(best[rows], data.take(rows))
             better = value <= nll[rows] + 1e-6
             rows = rows[better]
-            best[rows], nll[rows], converged[rows] = found[better], value[better], done[better]
+            best[rows] = found[better]
+            nll[rows] = value[better]
+            converged[rows] = done[better]
     return Minima(best, nll, converged, retried)
 
 
@@ -219,7 +221,9 @@ class _Problem(NamedTuple):
         return only if self.objective is None and isinstance(only, Templates) else None
 
     def descend(self, x: Array, data: Data, effort: _Effort) -> tuple[Array, Array, Array]:
-        model, size, templates = self.model, x.shape[1], self._templates()
+        model = self.model
+        size = x.shape[1]
+        templates = self._templates()
         limits = (float(max(self.tolerance, effort.tolerance)), effort.walls)
         bounds = (model.low, model.high, self.free)
         drive: Callable[[newton.Search, Data, _Effort], None] = self._in_lockstep
@@ -272,7 +276,8 @@ class _Problem(NamedTuple):
         constraints = (self.model.auxiliary.arrays, doubles(data.auxiliary))
         holding = None
         for _ in range(effort.evaluations):
-            trial, own = search.trial[rows], data.take(rows)
+            trial = search.trial[rows]
+            own = data.take(rows)
             value, gradient, matrix = objective(trial, own)
             expansion = (rows, -value, doubles(-gradient), doubles(matrix))
             if effort.heeds_edges:
@@ -370,7 +375,8 @@ class _Problem(NamedTuple):
     def by_migrad(self, x: Array, data: Data) -> tuple[Array, Array, Array]:
         from hepinfer.fitting.minuit import rescue
 
-        nll, converged = np.empty(len(x)), np.zeros(len(x), dtype=bool)
+        nll = np.empty(len(x))
+        converged = np.zeros(len(x), dtype=bool)
         for k in range(len(x)):
             one = data.take(slice(k, k + 1))
             x[k], nll[k], converged[k] = rescue(self.model, one, x[k], self.free, self.objective)

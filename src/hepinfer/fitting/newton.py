@@ -116,7 +116,8 @@ def advance(
 ) -> None:
     """Accept or shorten the step of search ``k``, given the objective at its trial point."""
     x, trial, step = search.x[k], search.trial[k], search.step[k]
-    before, length = search.value[k], search.length[k]
+    before = search.value[k]
+    length = search.length[k]
     promised = 2.0 * length * search.distance[k]
     search.walls[k] += not value < math.inf or length < 0.05
     if acceptable(value, before, promised):
@@ -179,7 +180,9 @@ def judge(
 @inner
 def shorten(search: Search, k: int, value: float, promised: float) -> None:
     """Shorten a step that gained too little, or give up."""
-    before, length, distance = search.value[k], search.length[k], search.distance[k]
+    before = search.value[k]
+    length = search.length[k]
+    distance = search.distance[k]
     if before == math.inf or length < 1e-10 or (distance < _CLOSE_ENOUGH and length < 0.01):
         search.status[k] = CONVERGED if abs(distance) < _CLOSE_ENOUGH else STALLED
     elif search.walls[k] > search.max_walls:
@@ -206,7 +209,8 @@ def move(search: Search, x: Array, step: Array, length: float, trial: Array) -> 
 def remember(search: Search, k: int, gradient: Array) -> None:
     """Keep the step just accepted. The last row of ``changes`` is the gradient before it."""
     moves, changes = search.moves[k % len(search.moves)], search.changes[k % len(search.moves)]
-    row, bend = search.remembered[k] % MEMORY, 0.0
+    row = search.remembered[k] % MEMORY
+    bend = 0.0
     for p in range(len(gradient)):
         moves[row, p] = search.trial[k, p] - search.x[k, p]
         changes[row, p] = gradient[p] - changes[MEMORY, p] if moves[row, p] != 0.0 else 0.0
@@ -223,7 +227,8 @@ def direction(
     """The Newton step, with L-BFGS updates for the cross terms that the curvature leaves out."""
     moves, changes = search.moves[k % len(search.moves)], search.changes[k % len(search.moves)]
     last, right = search.remembered[k], gradient.copy()
-    first, shares = max(0, last - MEMORY), np.zeros(MEMORY)
+    first = max(0, last - MEMORY)
+    shares = np.zeros(MEMORY)
     for age in range(last - 1, first - 1, -1):
         i = age % MEMORY
         shares[i] = dot(moves[i], right) / dot(moves[i], changes[i])
@@ -241,7 +246,9 @@ def direction(
 @inner
 def hold_on_bounds(search: Search, k: int, gradient: Array, free: Array) -> None:
     """Take from ``free`` the parameters that the gradient presses against their bounds."""
-    x, low, high = search.x[k], search.low, search.high
+    x = search.x[k]
+    low = search.low
+    high = search.high
     for p in range(len(x)):
         if (x[p] <= low[p] and gradient[p] >= 0.0) or (x[p] >= high[p] and gradient[p] <= 0.0):
             free[p] = False
@@ -314,8 +321,10 @@ def steady(
 @allocating
 def dense_curvature(matrix: Array) -> Curvature:
     """A curvature that is all in one ``matrix``."""
-    size, none = len(matrix), np.zeros(0)
-    row_start, column = np.zeros(1, np.int64), np.zeros(0, np.uint32)
+    size = len(matrix)
+    none = np.zeros(0)
+    row_start = np.zeros(1, np.int64)
+    column = np.zeros(0, np.uint32)
     return Curvature(np.zeros(size), np.zeros(size), matrix, row_start, column, none, none)
 
 
@@ -350,7 +359,8 @@ def load_dense(matrix: Array, h: Curvature) -> None:
 @allocating
 def template_curvature(layout: Layout, out: Rates, size: int) -> Curvature:
     """Room for the curvature of templates, whose Jacobian is that in ``out``."""
-    weight, dense = np.zeros(len(out.rate)), np.zeros((0, 0))
+    weight = np.zeros(len(out.rate))
+    dense = np.zeros((0, 0))
     return Curvature(
         np.zeros(size), np.zeros(size), dense, layout.row_start, layout.column, out.jacobian, weight
     )

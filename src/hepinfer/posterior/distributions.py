@@ -18,9 +18,11 @@ from hepinfer.posterior.highest import level_holding
 _EDGE = 1e-8
 # Tabulated ln density is off by at most this many times the accuracy of its integral, or by the
 # floor. A shallower valley splits no interval.
-_DENSITY_ERROR, _DENSITY_FLOOR = 1e3, 1e-7
+_DENSITY_ERROR = 1e3
+_DENSITY_FLOOR = 1e-7
 # Each round puts this many points between the two that bracket an end of a piece.
-_REFINEMENTS, _REFINING_POINTS = 4, 32
+_REFINEMENTS = 4
+_REFINING_POINTS = 32
 
 
 class Distribution(abc.ABC):
@@ -320,7 +322,8 @@ class Tabulated(Distribution):
         """The panel of each point on the axis, and its position there from −1 to 1."""
         y = np.clip(y, self._panels[0, 0], self._panels[-1, 1])
         panel = np.searchsorted(self._panels[:, 0], y, side="right") - 1
-        left, right = self._panels[panel, 0], self._panels[panel, 1]
+        left = self._panels[panel, 0]
+        right = self._panels[panel, 1]
         return panel, 2 * (y - left) / (right - left) - 1
 
     @property

@@ -50,7 +50,8 @@ class BinnedShapes(ShapeTerm, BinnedTerm):
         self._rebinned = not np.array_equal(edges, spectrum.edges)
         shaping = {name for component in spectrum.components for name in component.shape_names}
         self._shaping = np.flatnonzero([name in shaping for name in self.names])
-        peaks, widest = (c for c in spectrum.components if c.shape.peak), self._widths.max()
+        peaks = (c for c in spectrum.components if c.shape.peak)
+        widest = self._widths.max()
         self._unresolved = [c for c in peaks if spectrum.probed(c)[1].min() < widest / 4]
 
     def covering(self, ranges: Mapping[str, tuple[float, float]]) -> BinnedShapes:

@@ -17,7 +17,8 @@ from hepinfer.model.shapes import quadrature
 from hepinfer.model.shapes.base import Breaks, Shape, Sloped
 from hepinfer.model.shapes.quadrature import Quadrature
 
-_ROUGH_PANELS, _ROUGH_ORDER = 48, 2
+_ROUGH_PANELS = 48
+_ROUGH_ORDER = 2
 # Two breaks of one kind are told apart if they are this share of the range from each other.
 _BREAK_SEPARATION = 1 / 32
 # Panels halve towards a break, where a root or a power may begin, down to 10⁻⁸ of the range.
@@ -26,7 +27,8 @@ _MOST_BREAKS = 16
 # A spike on the edge of a panel shows at the node near that end, if the panel is this narrow.
 _SPIKE_DISTANCES = np.array([1e-4])
 # A panel that fails is cut into this many, so many times at most.
-_PARTS, _MOST_CUTS = 4, 16
+_PARTS = 4
+_MOST_CUTS = 16
 # No more is spent on a row with this many failing panels, such as a very fast oscillation has.
 _MOST_FAILING = 256
 # A smooth shape that passes its check is closer than this share of its height to the polynomial
@@ -204,8 +206,11 @@ class _Refinement:
         self, shape: Shape, plan: Quadrature, arguments: Sequence[Array], wanted: Sequence[int]
     ) -> None:
         assert plan.tolerance is not None
-        self.shape, self.plan, self.tolerance = shape, plan, plan.tolerance
-        self.arguments, self.wanted = arguments, wanted
+        self.shape = shape
+        self.plan = plan
+        self.tolerance = plan.tolerance
+        self.arguments = arguments
+        self.wanted = wanted
         self.count = len(arguments[0])
         self.bin_starts = plan.panels[plan.rule.first]
         # The areas, and then their derivatives, over the panels that have passed so far.
@@ -259,7 +264,8 @@ class _Refinement:
         widths = np.diff(edges)
         # A sliver's nodes would round onto its edges, where the shape may be singular.
         rows, columns = np.nonzero(widths > 1e-4 * self._gap * self.shape.broken)
-        left, width = edges[rows, columns], widths[rows, columns]
+        left = edges[rows, columns]
+        width = widths[rows, columns]
         central = np.abs(places[rows, :, 0] - (left + width / 2)[:, None]) < self._gap
         return _Panels(rows, left, width, central.any(axis=1))
 

@@ -27,7 +27,8 @@ def _constant(value: Any) -> Dual:
     return Dual(np.asarray(value, dtype=float), {})
 
 
-_ONE, _ZERO = _constant(1.0), _constant(0.0)
+_ONE = _constant(1.0)
+_ZERO = _constant(0.0)
 
 
 class _Scaled(NamedTuple):

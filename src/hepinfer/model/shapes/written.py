@@ -51,7 +51,8 @@ class FormulaShape(Shape):
     ) -> tuple[Sloped, Array]:
         if self.normalised:
             scale = np.zeros((1, 1))
-        given, names = self._variables(x, arguments), [self.slots[slot].name for slot in wanted]
+        given = self._variables(x, arguments)
+        names = [self.slots[slot].name for slot in wanted]
         value, slopes, scale = scaled_gradient(self._stable, given, names, scale)
         return (value, slopes), scale
 
@@ -71,13 +72,15 @@ class FormulaShape(Shape):
         values = switch(self._variables(edges[None], arguments))
         positive = np.broadcast_to(values > 0, (len(arguments[0]), len(edges)))
         rows, cells = np.nonzero(positive[:, 1:] != positive[:, :-1])
-        low, high = edges[cells], edges[cells + 1]
+        low = edges[cells]
+        high = edges[cells + 1]
         own = [argument[rows, 0] for argument in arguments]
         names = ["x", *(self.slots[slot].name for slot in wanted)]
         places = (low + high) / 2
         for _ in range(_ROOT_STEPS):
             value, (by_x, *by_slots) = switch.gradient(self._variables(places, own), names)
-            last, places = places, np.clip(places - np.nan_to_num(value / by_x), low, high)
+            last = places
+            places = np.clip(places - np.nan_to_num(value / by_x), low, high)
             if (np.abs(places - last) <= 1e-10 * (high - low)).all():
                 break
         slopes = -np.reshape(by_slots, (len(wanted), len(rows))) / by_x
