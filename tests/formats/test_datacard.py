@@ -440,3 +440,21 @@ def test_in_a_combination_a_process_has_its_shapes_before_a_channel(card, tmp_pa
     combined = hepinfer.load([first, second]).spec
     assert combined.channels[0].samples[1].nominal == pytest.approx(UP)
     assert any("In the card alone, line 5 does" in note for note in combined.notes)
+
+
+@pytest.mark.parametrize(("other", "morphs"), [("shape - 1", True), ("shape - -", False)])
+def test_a_log_normal_is_an_optional_shape_if_another_card_has_a_shape(card, other, morphs):
+    first = card(SHAPES + "jes lnN 1.2 1\n")
+    second = first.with_name("second.txt")
+    second.write_text(SHAPES + f"jes {other}\n")
+    model = hepinfer.load([first, second])
+    assert rates(model, jes=1)[:3] == pytest.approx(1.2 * SIGNAL + (UP if morphs else NOMINAL))
+    assert any("is a shape in another card" in note for note in model.spec.notes) == morphs
+
+
+def test_a_shape_still_needs_its_templates_beside_a_log_normal(card):
+    first = card(SHAPES + "jes shape 1 1\n")
+    second = first.with_name("second.txt")
+    second.write_text(COUNTING + "jes lnN 1.2 -\n")
+    with pytest.raises(hepinfer.InputError, match="sig_jesUp"):
+        hepinfer.load([first, second])

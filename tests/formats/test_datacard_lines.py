@@ -137,9 +137,19 @@ def test_freeze(cards, endings, frozen):
             [15, 10],
         ),
         (
-            ["x lnN - 1.5; nuisance edit rename x y; nuisance edit drop * * y", "x lnN - 1.2"],
+            ["x lnN - 1.5; nuisance edit rename x y; nuisance edit drop bkg a y", "x lnN - 1.2"],
             {"y": 1},
             [10, 12],
+        ),
+        (  # combineCards.py writes a repeated edit once
+            ["x lnN - 1.5" + "; nuisance edit rename * * x y" * 2, "x lnN - 1.2"],
+            {"y": 1},
+            [15, 10],
+        ),
+        (
+            ["nuisance edit add * * y lnN 2", "x lnN - 1.5; nuisance edit rename * * x y"],
+            {"y": 1},
+            [20, 15],
         ),
         (
             ["x lnN - 1.5; nuisance edit rename x y; nuisance edit rename y z", ""],
@@ -272,3 +282,59 @@ def test_in_a_combination_a_later_line_of_the_table_replaces_its_namesake(cards)
 def test_an_edit_of_part_of_a_repeated_line_is_refused(cards, edit):
     with pytest.raises(hepinfer.InputError, match="several lines in the table"):
         hepinfer.load(cards(f"u lnN 1.5 -; u lnN - 1.1; nuisance edit {edit}"))
+
+
+@pytest.mark.parametrize(
+    ("endings", "message"),
+    [
+        (["rename * * x x"], "renames 'x' to itself"),
+        (["rename x x"], "renames 'x' to itself"),
+        (["add * * y lnN 1.4; rename * * x y"], "'y' has several lines"),
+        (["rename * * x y; add * * y lnN 1.4 overwrite", ""], "'y' has several lines"),
+        (["add sig a y lnN 1.4; rename bkg a x y; rename y z"], "'y' has several lines"),
+        (["rename x w; rename * * w z"], "'w' has several lines"),
+        (["rename x y; drop * * y", ""], "and drop nothing"),
+    ],
+)
+def test_edits_that_combine_applies_only_in_part_are_refused(cards, endings, message):
+    edits = (f"; {ending}".replace("; ", "; nuisance edit ") * bool(ending) for ending in endings)
+    with pytest.raises(hepinfer.InputError, match=message):
+        hepinfer.load(cards(*(f"x lnN - 1.5; w lnN 1.2 -{lines}" for lines in edits)))
+
+
+@pytest.fixture
+def top_cards(cards):
+    def write(edit, *others):
+        paths = cards(f"x lnN 2 2; x2 lnN 3 3; nuisance edit {edit}", *others)
+        paths[0].write_text(paths[0].read_text().replace("sig bkg", "tt ttH"))
+        return paths
+
+    return write
+
+
+@pytest.mark.parametrize(
+    "edit", ["drop tt|ttH * x", "drop * * x|x2", "freeze x|x2", "drop t.*? * x"]
+)
+def test_a_pattern_whose_first_match_falls_short_is_refused(top_cards, edit):
+    with pytest.raises(hepinfer.InputError, match=r"in Combine, the pattern .* misses"):
+        hepinfer.load(top_cards(edit))
+
+
+def test_patterns_that_combine_matches_in_full(top_cards):
+    for pattern in ("ttH|tt", "(tt|ttH)$"):
+        assert "x" not in hepinfer.load(top_cards(f"drop {pattern} * x")).names
+    assert fixed(hepinfer.load(top_cards("freeze (x|x2)"))) == {"x", "x2"}
+
+
+def test_a_plus_in_a_channel_pattern_is_part_of_the_name(cards):
+    with pytest.raises(hepinfer.InputError, match="no process matches"):
+        hepinfer.load(cards("x lnN 2 2; nuisance edit drop sig .+ x"))
+
+
+@pytest.mark.parametrize(
+    ("edit", "missed"), [("drop * * x", True), ("drop tt a x", True), ("drop tt * x", False)]
+)
+def test_an_edit_that_combinecards_would_garble_acts_and_says_so(top_cards, edit, missed):
+    model = hepinfer.load(top_cards(edit, "x lnN 2 2"))
+    assert (rates(model, x=1) - rates(model, r=0, x=1))[0] == pytest.approx(2)
+    assert noted(model, "combineCards.py rewrites its patterns") == missed

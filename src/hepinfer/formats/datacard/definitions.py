@@ -42,7 +42,11 @@ def systematic(name: str, kind: str, line: Line) -> Declaration:
 
 
 class Definitions:
-    """Collects what the lines of all the cards define; `parameters` then gives the outcome."""
+    """Collects what the lines of all the cards define; `parameters` then gives the outcome.
+
+    Combine keeps lines of one name apart, and some edits reach only one of them. ``repeated`` are
+    the systematics with several lines of a type, and ``added`` those whose line is an edit's.
+    """
 
     def __init__(self, mass: float | None) -> None:
         self.mass = mass
@@ -51,6 +55,8 @@ class Definitions:
         self.flat: dict[str, Line] = {}
         self.groups: list[Line] = []
         self.frozen: set[str] = set()
+        self.repeated: set[str] = set()
+        self.added: set[str] = set()
         self.new_names: dict[str, str] = {}
         self.notes: list[str] = []
 
@@ -103,6 +109,10 @@ class Definitions:
 
     def rename(self, old: str, new: str) -> None:
         """Give a parameter another name, in the formulas too."""
+        tabled = tuple(item.kind for item in self.declarations[old] if item.kind in BOUNDS)
+        if old in self.repeated or self.of_kinds(new, tabled):
+            self.repeated.add(new)
+        self.repeated.discard(old)
         self.copy(self.declarations.pop(old), new)
         self.formulas = {name: renamed(item, old, new) for name, item in self.formulas.items()}
         self.new_names[old] = new

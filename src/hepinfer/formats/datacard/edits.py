@@ -51,7 +51,7 @@ def apply_edit(
     elif action == "drop":
         _drop(line, definitions, own)
     elif action == "add":
-        _add(line, definitions, own)
+        _add(line, definitions, own, every)
     else:
         raise line.error(
             f"`nuisance edit {action[:40]}` is not supported. Make the change in the card's table."
@@ -80,9 +80,12 @@ def _freeze(line: Line, definitions: Definitions) -> None:
 
 def _rename_everywhere(line: Line, definitions: Definitions, columns: Sequence[Effects]) -> None:
     old, new = line.words[3:]
+    _require_two_names(line, old, new)
     if old not in definitions.declarations and definitions.new_names.get(old) == new:
         return  # several cards have this line
     _require_systematic(line, definitions, old)
+    if old in definitions.added:
+        _require_one_line(line, definitions, old)
     definitions.rename(old, new)
     for effects in columns:
         _move(effects, old, new)
@@ -92,21 +95,25 @@ def _rename_everywhere(line: Line, definitions: Definitions, columns: Sequence[E
 def _rename(line: Line, definitions: Definitions, columns: Sequence[Effects]) -> None:
     line.need(7, "nuisance edit rename [PROCESS CHANNEL] OLD NEW")
     old, new = line.words[5:7]
-    if old == new or (old not in definitions.declarations and "ifexists" in line.words[7:]):
+    _require_two_names(line, old, new)
+    if old not in definitions.declarations and "ifexists" in line.words[7:]:
         return
     _require_systematic(line, definitions, old)
     tabled = {item.kind: item for item in definitions.systematics(old) if item.kind != "param"}
     if not tabled:
         raise line.error(f"{old!r} has no entries in the table. Leave out PROCESS and CHANNEL.")
-    _require_one_line(line, old, columns)
+    _require_one_line(line, definitions, old)
+    if new in definitions.added:
+        definitions.repeated.add(new)
     definitions.copy(list(tabled.values()), new)
     overwritten = []
-    for effects in _chosen(line, columns):
+    for effects in chosen(line, columns):
         present = effects.named.pop(new, ())
         effects.add(*(item for item in present if item.kind not in tabled))
         overwritten += [effects.column for item in present if item.kind in tabled]
         _move(effects, old, new)
     if overwritten:
+        _require_one_line(line, definitions, new)
         definitions.notes.append(
             f"{line.place}: as in Combine, the entries of {old!r}, even empty ones, replace those "
             f"that {new!r} had, such as for {overwritten[0]}."
@@ -126,14 +133,19 @@ def _require_systematic(line: Line, definitions: Definitions, name: str) -> None
     raise line.error(f"no systematic {name!r} in the lines above. {nearest(name, known)}")
 
 
-def _require_one_line(line: Line, name: str, columns: Sequence[Effects]) -> None:
-    """Refuse an edit of which Combine would apply only part, losing entries of the table."""
-    entries = (item for effects in columns for item in effects.named.get(name, ()))
-    tabled = {(item.kind, item.line.position) for item in entries if item.line.words[0] == name}
-    if len(tabled) > len({kind for kind, _ in tabled}):
+def _require_two_names(line: Line, old: str, new: str) -> None:
+    if old == new:
         raise line.error(
-            f"{name!r} has several lines in the table, of which Combine would heed only the last "
-            "here. Merge them into one."
+            f"it renames {old!r} to itself, after which Combine may lose entries. Remove the line."
+        )
+
+
+def _require_one_line(line: Line, definitions: Definitions, name: str) -> None:
+    """Refuse an edit of which Combine would apply only part."""
+    if name in definitions.repeated:
+        raise line.error(
+            f"{name!r} has several lines in the table or from other edits, of which Combine would "
+            "heed only one here. Merge them into one line of the table."
         )
 
 
@@ -146,22 +158,27 @@ def _drop(line: Line, definitions: Definitions, columns: Sequence[Effects]) -> N
         if "*" not in line.words[3:5]:
             raise line.error(message)
         definitions.notes.append(f"{line.place}: {message}")  # Combine goes on too
-    for effects in _chosen(line, columns):
+    for effects in chosen(line, columns):
         for name in names:
             effects.named.pop(name, None)
 
 
-def _add(line: Line, definitions: Definitions, columns: Sequence[Effects]) -> None:
+def _add(
+    line: Line, definitions: Definitions, columns: Sequence[Effects], every: Sequence[Effects]
+) -> None:
     line.need(8, "nuisance edit add PROCESS CHANNEL NAME TYPE VALUE [overwrite]")
     name, kind, entry, *options = line.words[5:]
     if kind not in ("lnN", "lnU"):
         raise line.error("only lnN and lnU can be added. Write a line of the table.")
-    _require_one_line(line, name, columns)
+    if not any(name in effects.named for effects in every):
+        definitions.added.add(name)
     definitions.declare(systematic(name, kind, line))
     if (added := effect(name, kind, entry, line)) is None:
         return
     definitions.notes += check_sizes([added])
-    for effects in _chosen(line, columns):
+    for effects in chosen(line, columns):
+        if name in effects.named:
+            _require_one_line(line, definitions, name)
         if name in effects.named and ("overwrite" not in options or "addq" in options):
             raise line.error(
                 f"{name!r} already acts on {effects.column}. Give the total, with overwrite."
@@ -169,10 +186,11 @@ def _add(line: Line, definitions: Definitions, columns: Sequence[Effects]) -> No
         effects.named[name] = (added,)
 
 
-def _chosen(line: Line, columns: Sequence[Effects]) -> list[Effects]:
+def chosen(line: Line, columns: Sequence[Effects]) -> list[Effects]:
     """The columns of ``nuisance edit ACTION PROCESS CHANNEL ...``."""
     processes = _matching(line, line.words[3], {item.column.process for item in columns})
-    channels = _matching(line, line.words[4], {item.column.channel for item in columns})
+    pattern = line.words[4].replace("+", r"\+")  # as in Combine, for channels such as mu+jets
+    channels = _matching(line, pattern, {item.column.channel for item in columns})
     found = [c for c in columns if c.column.process in processes and c.column.channel in channels]
     if not found and "ifexists" not in line.words[5:]:
         raise line.error(
@@ -196,4 +214,20 @@ def _matching(line: Line, pattern: str, names: Collection[str]) -> set[str]:
         expression = re.compile(pattern)
     except (re.error, OverflowError):
         raise line.error(f"{pattern[:40]!r} is no regular expression. Write .* for any.") from None
-    return {name for name in names if name == pattern or expression.fullmatch(name)}
+    found = {name for name in names if name == pattern or expression.fullmatch(name)}
+    anchored = f"{pattern}$" if is_freeze(line) else pattern
+    if missed := [name for name in found if not combine_matches(anchored, name)]:
+        raise line.error(
+            f"in Combine, the pattern {pattern[:40]!r} misses {min(missed)!r}. Put longer names "
+            "first, as in ttH|tt, and a backslash before a sign such as + in a name."
+        )
+    return found
+
+
+def combine_matches(pattern: str, name: str) -> bool:
+    """Whether the first match of a pattern is the whole name, which is all that Combine tries."""
+    try:
+        match = re.match(pattern, name)
+    except re.error:
+        return False
+    return match is not None and match.end() == len(name)

@@ -6,7 +6,14 @@ import fnmatch
 from collections.abc import Iterator, Sequence
 
 from hepinfer.formats.datacard.card import Line
-from hepinfer.formats.datacard.edits import apply_edit, is_freeze, is_global_rename
+from hepinfer.formats.datacard.definitions import BOUNDS
+from hepinfer.formats.datacard.edits import (
+    apply_edit,
+    chosen,
+    combine_matches,
+    is_freeze,
+    is_global_rename,
+)
 from hepinfer.formats.datacard.nuisances import Nuisances
 from hepinfer.model.specification import Factor
 
@@ -17,30 +24,96 @@ def read_lines(cards: Sequence[Nuisances]) -> None:
     """Read every line after the rates: one card's in their order, several cards' as combined."""
     steps = [(card, line) for card in cards for line in card.lines]
     every = [effects for card in cards for effects in card.effects]
-    for card, line in steps if len(cards) == 1 else _in_combined_order(steps):
+    for card, line in steps if len(cards) == 1 else _in_combined_order(cards, steps):
         if line.words[1] == "edit":
             apply_edit(line, card.definitions, card.effects, every)
         else:
             card.read(line)
 
 
-def _in_combined_order(steps: list[_Step]) -> Iterator[_Step]:
+def _in_combined_order(cards: Sequence[Nuisances], steps: list[_Step]) -> Iterator[_Step]:
     """The tables, the ``param`` lines, then the edits. Each step is to be taken before the next."""
+    _combine_kinds(steps)
     yield from (step for step in steps if step[1].words[1] not in ("param", "edit"))
     yield from (step for step in steps if step[1].words[1] == "param")
-    edits = [step for step in steps if step[1].words[1] == "edit"]
-    edits.sort(key=lambda step: _sorting_key(step[1]), reverse=True)
+    labels = {card: f"ch{number}" for number, card in enumerate(cards, 1)}
+    # combineCards.py writes each edit once, and sorts them by length and text.
+    rewritten = {
+        _rewritten(card, line, labels[card]): (card, line)
+        for card, line in reversed(steps)
+        if line.words[1] == "edit"
+    }
+    texts = {step: words for words, step in rewritten.items()}
+    edits = sorted(texts, key=lambda step: (len(texts[step]), texts[step]), reverse=True)
     while edits:
         ready = next((i for i, step in enumerate(edits) if not _must_wait(step, edits)), 0)
-        yield edits.pop(ready)
+        for waiting in edits[:ready]:
+            if texts[waiting][0] == "drop" and "ifexists" in texts[waiting]:
+                raise waiting[1].error(
+                    "combineCards.py would put this line before the edit that gives the "
+                    "systematic its name, and drop nothing. Drop it under its earlier name."
+                )
+        card, line = step = edits.pop(ready)
+        yield step
+        _note_missed_columns(card, line, labels[card])
 
 
-def _sorting_key(line: Line) -> tuple[int, tuple[str, ...]]:
-    """``combineCards.py`` sorts edits by length and text, having added ifexists to any with *."""
-    words = line.words[2:]
-    if len(words) > 3 and "*" in words[1:3] and "ifexists" not in words:
-        words = (*words, "ifexists")
-    return len(words), words
+def _combine_kinds(steps: list[_Step]) -> None:
+    """A systematic that is ``shape`` on one line and ``lnN`` on another is ``shape?`` on both."""
+    namesakes: dict[str, list[_Step]] = {}
+    for card, line in steps:
+        if line.words[1] in BOUNDS:
+            namesakes.setdefault(line.words[0], []).append((card, line))
+    for group in namesakes.values():
+        if len({line.words[1] for _, line in group}) == 1:
+            continue
+        acting = [(card, line) for card, line in group if card.acts(line)]
+        kinds = {line.words[1] for _, line in acting}
+        optional = {kind.removesuffix("?") + "?" for kind in kinds - {"lnN"}}
+        if len(kinds) > 1 and len(optional) == 1 and optional <= BOUNDS.keys():
+            for card, line in acting:
+                card.combined_kinds[line] = min(optional)
+
+
+def _selects_columns(line: Line) -> bool:
+    return len(line.words) > 5 and not is_freeze(line)
+
+
+def _labelled(card: Nuisances, label: str, channel: str) -> str:
+    return f"{label}_{channel}" if len(card.by_channel) > 1 else label
+
+
+def _rewritten(card: Nuisances, line: Line, label: str) -> tuple[str, ...]:
+    """The action and the arguments of an edit, as ``combineCards.py`` writes them."""
+    if not _selects_columns(line):
+        return line.words[2:]
+    action, process, channel, *rest = line.words[2:]
+    if "*" in (process, channel) and "ifexists" not in rest:
+        rest.append("ifexists")
+    if process == "*":
+        process = f"({'|'.join(card.processes)})"
+    if channel == "*":
+        channel = _labelled(card, label, f"({'|'.join(card.by_channel)})")
+    else:
+        channel = _labelled(card, label, "") + channel
+    return action, process, channel, *rest
+
+
+def _note_missed_columns(card: Nuisances, line: Line, label: str) -> None:
+    """Say so if an edit acts on a column that its rewritten patterns no longer match."""
+    if not _selects_columns(line):
+        return
+    _, process, channel, *_ = _rewritten(card, line, label)
+    for effects in chosen(line, card.effects):
+        column = effects.column
+        name = _labelled(card, label, column.channel)
+        reached = combine_matches(channel.replace("+", r"\+"), name)
+        if not (reached and combine_matches(process, column.process)):
+            card.definitions.notes.append(
+                f"{line.place}: this edit acts on {column}, as in the card alone. "
+                f"combineCards.py rewrites its patterns as {process} {channel}, which miss it."
+            )
+            return
 
 
 def _must_wait(step: _Step, pending: list[_Step]) -> bool:

@@ -242,7 +242,10 @@ class _Builder:
         column, variations, algorithms = effects.column, [], set()
         where = column.channel, column.process
         for effect in effects.entries("shape"):
-            name, line, optional = effect.name, effect.line, effect.kind.endswith("?")
+            name = effect.name
+            line = effect.line
+            written = line.words[1]
+            optional = written == "lnN" or written.endswith("?")
             up, down = (
                 self.shapes.histogram(*where, effect.stored_as + side, optional=optional)
                 for side in ("Up", "Down")
@@ -255,6 +258,11 @@ class _Builder:
                     )
                 modifiers.append(effect.log_normal)
                 continue
+            if written == "lnN":
+                self.notes.append(
+                    f"{line.place}: {name!r} is a shape in another card. As with combineCards.py, "
+                    "this line is then a shape too wherever its card has the templates."
+                )
             nominal.check_bins(up)
             nominal.check_bins(down)
             strength = line.number(effect.entry)

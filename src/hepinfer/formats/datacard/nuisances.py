@@ -36,16 +36,18 @@ class Nuisances:
     """Reads one card's lines into each column's `Effects` and the shared ``definitions``.
 
     ``place`` is the card's number among several, or ``None`` if it is alone.
+    ``combined_kinds`` gives the type that a line takes from its namesakes in other cards.
     """
 
     def __init__(self, card: Card, definitions: Definitions, place: int | None) -> None:
         self.card = card
         self._place = place
-        self._processes = list(dict.fromkeys(column.process for column in card.columns))
+        self.processes = list(dict.fromkeys(column.process for column in card.columns))
         self._scaled: dict[str, int] = {}
         self.definitions = definitions
         self.lines = [_standardised(line) for line in card.lines]
         self.effects = [table.Effects(column) for column in card.columns]
+        self.combined_kinds: dict[Line, str] = {}
         self.statistics: dict[str, AutoStatistics] = {}
         self.by_channel: dict[str, list[table.Effects]] = {name: [] for name in card.observed}
         for effects in self.effects:
@@ -77,6 +79,12 @@ class Nuisances:
             if fnmatch.fnmatchcase(effects.column.process, process)
         ]
 
+    def acts(self, line: Line) -> bool:
+        """Whether a log-normal or shape line changes a process that has a rate."""
+        name, kind, *entries = line.words
+        pairs = zip(self.card.columns, entries, strict=False)
+        return any(column.rate and table.effect(name, kind, entry, line) for column, entry in pairs)
+
     def _enter(self, line: Line, first: int) -> None:
         """Give the columns their entries. Words after the last column are a comment."""
         name, kind = line.words[:2]
@@ -93,6 +101,8 @@ class Nuisances:
             )
         found = {entry: table.effect(name, kind, entry, line) for entry in dict.fromkeys(entries)}
         self.definitions.notes += table.check_sizes([*filter(None, found.values())])
+        if combined := self.combined_kinds.get(line):
+            found = {entry: table.effect(name, combined, entry, line) for entry in found}
         pairs = zip(self.effects, entries, strict=True)
         acting = [(effects, effect) for effects, entry in pairs if (effect := found[entry])]
         if self._place is not None and any(effects.column.rate for effects, _ in acting):
@@ -114,7 +124,11 @@ class Nuisances:
         self.definitions.declare(Declaration(parameter, line.words[1], line))
 
     def _systematic(self, line: Line) -> None:
-        self.definitions.declare(systematic(line.words[0], line.words[1], line))
+        name = line.words[0]
+        kind = self.combined_kinds.get(line, line.words[1])
+        if self._place is None and self.definitions.of_kinds(name, (kind,)):
+            self.definitions.repeated.add(name)
+        self.definitions.declare(systematic(name, kind, line))
         self._enter(line, 2)
 
     def _sideband(self, line: Line) -> None:
@@ -133,7 +147,7 @@ class Nuisances:
         line.need(5, "NAME rateParam CHANNEL PROCESS VALUE [LOW,HIGH]")
         name, _, channel, process, *rest = line.words
         channels = fnmatch.filter(self.by_channel, channel)
-        processes = fnmatch.filter(self._processes, process)
+        processes = fnmatch.filter(self.processes, process)
         # Like Combine, accept a real channel and a real process that never meet.
         if not channels or not processes:
             raise line.error(f"no process matches {process!r} in {channel!r}. Check both names.")
