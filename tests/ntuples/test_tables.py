@@ -217,3 +217,37 @@ def test_a_row_with_a_hash_and_a_dash_does_not_vanish(tmp_path):
 def test_other_summaries_are_refused_too(tmp_path, word):
     with pytest.raises(InputError, match="starts a summary"):
         read(tmp_path, f"kind;m\na;1\nb;2\n{word};3\n", ["m"])
+
+
+@pytest.mark.parametrize("rows", [1, 1500])
+@pytest.mark.parametrize(
+    "row", ["Total,,3", ",sum:,3", '"Mean",x,3', "Run 2 Total,,3", "Subtotal run 2,,3"]
+)
+def test_a_summary_among_the_rows_is_refused(tmp_path, row, rows):
+    entries = "summer,total,1\n" * rows
+    with pytest.raises(InputError, match=f"line {rows + 2}: .* starts a summary"):
+        read(tmp_path, f"run,kind,m\n{entries}{row}\n{entries}", ["m"])
+
+
+@pytest.mark.parametrize("header", ["m, GeV", "m,GeV", "# m, in units of 10 MeV"])
+def test_a_lone_column_with_decimal_commas_is_not_split(tmp_path, header):
+    with pytest.raises(InputError, match="two columns, or one with decimal commas"):
+        read(tmp_path, f"{header}\n91,188\n-0,5\n", ["m"])
+
+
+@pytest.mark.parametrize("content", ["m,n\n91,1", "m, n\n91, 1", '"m", "n"\n91,1', "m, n\n91,0.5"])
+def test_two_columns_of_numbers_stay_two(tmp_path, content):
+    assert read(tmp_path, content, ["m"]) == {"m": [91]}
+
+
+@pytest.mark.parametrize(("more", "ambiguous"), [("", True), ("1.000,5;2\n", False)])
+def test_thousands_that_only_another_column_shows_are_pointed_out(tmp_path, more, ambiguous):
+    (tmp_path / "t.csv").write_text(f"m;layers\n91.188;1,2\n{more}")
+    notes = read_columns(Ntuple.of(tmp_path / "t.csv"), ["m", "layers"], None).notes
+    assert ["'91.188' in the column 'm' is ambiguous" in n for n in notes] == [True] * ambiguous
+
+
+@pytest.mark.parametrize("second", ["# w,mass", "#m,pt"])
+def test_a_commented_header_that_renames_a_column_is_no_comment(tmp_path, second):
+    with pytest.raises(InputError, match="line 3: is a second header"):
+        read(tmp_path, f"# m,w\n91,1\n{second}\n2,90\n", ["m"])

@@ -28,10 +28,19 @@ _USUAL_SIGN = {",": ".", ";": ","}
 
 
 class Notation(NamedTuple):
-    """A column's decimal sign, and whether the other sign is known to separate thousands."""
+    """A column's decimal sign, and whether the other sign is known to separate thousands.
+
+    It is ``borrowed`` if only other columns show it.
+    """
 
     decimal: str
     grouped: bool
+    borrowed: bool = True
+
+    def guesses_thousands(self, cell: str) -> bool:
+        """Whether a cell such as 91.188 is read as thousands on the word of other columns."""
+        other = "," if self.decimal == "." else "."
+        return self.borrowed and other in cell and len(decimal_signs(cell)) > 1
 
 
 def is_missing(cell: str) -> bool:
@@ -68,7 +77,7 @@ def notation(own: set[str], table: set[str], separator: str) -> Notation:
     only if no column and not the separator speak against that.
     """
     if own:
-        return Notation("." if "." in own else ",", True)
+        return Notation("." if "." in own else ",", True, borrowed=False)
     if len(table) == 1:
         (sign,) = table
         return Notation(sign, sign == _USUAL_SIGN.get(separator, sign))

@@ -33,19 +33,21 @@ MAX_LINE_LENGTH = 2**20
 # In characters: enough to hide the cost of a call to pyarrow, while one comment slows few rows.
 BLOCK_LENGTH = 2**17
 
+# The label of a summary row. A spreadsheet's subtotals name their group too, as in "Run 2 Total".
 _TOTAL = re.compile(
-    r"\s*((grand |sub)?totals?|sum|mean|average|std\.? ?dev\.?|standard deviation"
-    r"|summe|gesamt(ergebnis)?|mittelwert|somme|moyenne|total g[eé]n[eé]ral|totale|suma):?\s*",
-    re.IGNORECASE,
+    r"(?i:(?:[^\s,;|]++ )*(?:sub-?)?totals?|(?:sub-?)?totals? [^\n\t,;|]++"
+    r"|sum|mean|average|std\.? ?dev\.?|standard deviation"
+    r"|(?:zwischen)?summe|gesamt(?:ergebnis)?|mittelwert|somme|moyenne|totale|suma):?"
 )
+# Each such label holds one of these. Looking for them first halves the time to read a table.
+_TOTAL_STEMS = ("total", "sum", "mean", "average", "dev", "gesamt", "mittel", "somme", "moyenne")
 
 
 class _Block(NamedTuple):
-    """Successive entries: the text of the wanted columns, each entry's line, and the last row."""
+    """Successive entries: the text of the wanted columns, and each entry's line."""
 
     columns: list[Any]
     lines: Sequence[int]
-    last: list[str]
 
 
 class DelimitedTable(Table):
@@ -61,6 +63,7 @@ class DelimitedTable(Table):
         self._names = self._layout.names
         self._order = list(range(len(self._names)))
         self._skipped: set[int] = set()
+        self._thousands: dict[str, str] = {}
         self._rewind()
         rows = self._entries(self._layout.split(self._lines(), self._layout.header_line))
         self._sample = [row.cells for row in itertools.islice(rows, SAMPLE_LINES)]
@@ -73,9 +76,10 @@ class DelimitedTable(Table):
     @property
     def notes(self) -> tuple[str, ...]:
         if not self._skipped:
-            return ()
+            return tuple(self._thousands.values())
         more = f" and {len(self._skipped) - 1} more" if len(self._skipped) > 1 else ""
-        return (f"{self.name}: the entry on line {min(self._skipped)}{more} is commented out.",)
+        skipped = f"{self.name}: the entry on line {min(self._skipped)}{more} is commented out."
+        return (*self._thousands.values(), skipped)
 
     def progress(self, chunk: Chunk) -> float:
         return 0.0  # Counting the rows would take a pass of its own.
@@ -129,22 +133,6 @@ class DelimitedTable(Table):
         self._order.sort()
 
     def _blocks(self, wanted: Sequence[int]) -> Iterator[_Block]:
-        """Each block once the next is read, so that a final summary is refused as such."""
-        last = None
-        for block in self._read_blocks(wanted):
-            if last:
-                yield last
-            last = block
-        if last is None:
-            return
-        first = next(filter(str.strip, last.last))
-        if _TOTAL.fullmatch(first):
-            raise InputError(
-                f"{self.name}, line {last.lines[-1]}: {first!r} starts a summary. Remove the row."
-            )
-        yield last
-
-    def _read_blocks(self, wanted: Sequence[int]) -> Iterator[_Block]:
         self._rewind()
         before = self._layout.header_line
         while text := self._read(BLOCK_LENGTH):
@@ -161,7 +149,7 @@ class DelimitedTable(Table):
             before = end
 
     def _may_be_irregular(self, text: str) -> bool:
-        """Whether a line of a text may be a comment, a blank row or a header."""
+        """Whether a line of a text may be a comment, a blank row, a header or a summary."""
         separator = re.escape(self._layout.separator)
         names = "|".join(map(re.escape, self._names))
         entries = "".join(f"(?!{re.escape(c)}{separator})" for c in self._layout.hashed_cells)
@@ -169,7 +157,11 @@ class DelimitedTable(Table):
         comment = f"(?=#){entries}"
         blank = rf'[{separator} \t"]*\n'
         header = rf"(?i:{names}){padding}[{separator}\n]"
-        return bool(re.search(rf"\n{padding}(?:{comment}|{blank}|{header})", "\n" + text))
+        starts = [comment, blank, header]
+        lower = text.lower()
+        if any(stem[0] in lower and stem in lower for stem in _TOTAL_STEMS):
+            starts.append(rf'[{separator} \t"]*+{_TOTAL.pattern}[ \t"]*[{separator}\n]')
+        return bool(re.search(rf"\n{padding}(?:{'|'.join(starts)})", "\n" + text))
 
     def _plain_block(self, text: str, before: int, wanted: Sequence[int]) -> _Block | None:
         """The entries of a text that has one on each line, or else None."""
@@ -193,7 +185,7 @@ class DelimitedTable(Table):
         (last,) = self._layout.split([text[text.rfind("\n", 0, -1) + 1 :]], strict=False)
         if not width(last.cells):
             return None
-        return _Block(columns, lines, last.cells)
+        return _Block(columns, lines)
 
     def _tidied_block(self, rows: Iterable[Row], wanted: Sequence[int]) -> _Block | None:
         entries = list(self._entries(rows))
@@ -203,7 +195,7 @@ class DelimitedTable(Table):
         writer = csv.writer(text, quoting=csv.QUOTE_ALL)
         writer.writerows([row.cells[i] for i in wanted] for row in entries)
         columns = _parse(text.getvalue(), ",", len(wanted), range(len(wanted)))
-        return _Block(columns, [row.line for row in entries], entries[-1].cells)
+        return _Block(columns, [row.line for row in entries])
 
     def _entries(self, rows: Iterable[Row]) -> Iterator[Row]:
         """The rows that are entries, with their cells in the order of the first header."""
@@ -216,6 +208,12 @@ class DelimitedTable(Table):
                 self._order = order
                 continue
             cells = row.cells
+            first = next(filter(None, map(str.strip, cells)))
+            if not row.hashed and _TOTAL.fullmatch(first):
+                raise InputError(
+                    f"{self.name}, line {row.line}: {first!r} starts a summary. Remove every such "
+                    "row, or give it another label if it is an entry."
+                )
             fits = len(cells) >= columns >= width(cells)
             if fits and self._order != first_order:
                 cells = [cells[place] for place in self._order]
@@ -255,15 +253,22 @@ class DelimitedTable(Table):
         if leaf.text:
             return np.array(["" if is_missing(cell) else cell for cell in distinct])[codes]
         values = np.empty(len(distinct))
+        written = self._notation(leaf.field)
         for code, cell in enumerate(distinct):
             try:
-                values[code] = number(cell, self._notation(leaf.field))
+                values[code] = number(cell, written)
             except ValueError as problem:
                 raise InputError(
                     f"{self.name}, line {lines[int(np.argmax(codes == code))]}: {cell[:40]!r} in "
                     f"the column {leaf.field!r} {problem}. Write it as in 1234.5, or leave the "
                     "cell empty if it is unknown."
                 ) from None
+            if leaf.field not in self._thousands and written.guesses_thousands(cell):
+                self._thousands[leaf.field] = (
+                    f"{self.name}: {cell!r} in the column {leaf.field!r} is ambiguous, and is read "
+                    f"as {values[code]:g} since other columns have {written.decimal!r} as their "
+                    "decimal sign. If that is wrong, write all columns with one decimal sign."
+                )
         return values[codes]
 
 

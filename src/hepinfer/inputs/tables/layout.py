@@ -14,6 +14,9 @@ from hepinfer.inputs.tables.cells import is_missing, is_number, is_spreadsheet_e
 
 # Geant4 and other users of the `tools` library declare each column on a line of its own.
 _DECLARED_COLUMN = re.compile(r"#column \S+ (\S+)\s*")
+# What may be one number with a decimal comma, and one name with its unit, as in "m, GeV".
+_DECIMAL_COMMA = re.compile(r"\s*[-+−]?[\d.]*\d,\d+([eE][-+]?\d+)?\s*")
+_NAME_AND_UNIT = re.compile(r'[^,"]+,(\s+[^\s"]|[(\[]|[kMGT]?eV\b)')
 # Enough for any set of categories, while a column of names such as #1, #2 stays cheap.
 MAX_HASHED_CELLS = 100
 
@@ -57,6 +60,19 @@ class Layout:
         self._first_cells = {cells[0].strip() for cells in self._plain}
         self.hashed_cells: set[str] = set()
         self.ends_in_separator = any(len(cells) > columns for cells in self._plain)
+        if columns == 2 and self.separator == ",":
+            self._check_not_one_column(lines)
+
+    def _check_not_one_column(self, lines: Sequence[str]) -> None:
+        header = lines[self.header_line - 1].strip()
+        below = [line for line in lines[self.header_line :] if "," in line and not _is_hashed(line)]
+        numbers = [line for line in below if line.strip() != header]
+        if numbers and _NAME_AND_UNIT.match(header) and all(map(_DECIMAL_COMMA.fullmatch, numbers)):
+            raise InputError(
+                f"{self.name}, line {self.header_line}: {header!r} may head two columns, or one "
+                f"with decimal commas, as in {numbers[0].strip()}. For one, take the comma out of "
+                "its name and write decimal points; for two, put each name in quotes."
+            )
 
     def split(self, lines: Iterable[str], before: int = 0, strict: bool = True) -> Iterator[Row]:
         """The rows in ``lines``, which follow line number ``before``. It reads no line ahead."""
@@ -97,10 +113,13 @@ class Layout:
             return [exact.index(name) if name in exact else found.index(low) for name, low in pairs]
         shared = [name for name in found if name and name in self._folded]
         moved = any(found.index(name) != self._folded.index(name) for name in shared)
-        if moved and len(shared) > max(1, len(found) / 2):
+        words_only = row.hashed and len(found) == len(self.names) and not any(map(is_number, found))
+        renamed = words_only and 2 * len(shared) >= len(found)
+        if renamed or (moved and len(shared) > max(1, len(found) / 2)):
             raise InputError(
                 f"{self.name}, line {row.line}: is a second header, with other columns than the "
-                f"one on line {self.header_line}. Keep the two tables in files of their own."
+                f"one on line {self.header_line}. Keep the two tables in files of their own, "
+                "or remove the line if it is a comment."
             )
         return None
 
