@@ -79,9 +79,12 @@ def _with_data(question: str, model: Model, which: DataOptions) -> Model:
 
 
 def _default_signal(question: str, model: Model) -> float:
-    """A fixed parameter of interest has its value in the expected data too, as any other has."""
+    """The question's signal, or the start of a parameter that is fixed or cannot take it."""
     poi = model.parameters[model.index(model.poi)]
-    return poi.start if poi.fixed else QUESTIONS[question].asimov_signal
+    signal = QUESTIONS[question].asimov_signal
+    # An expected limit is that of the background alone, whatever the range.
+    out_of_range = signal != 0 and not poi.low <= signal <= poi.high
+    return poi.start if poi.fixed or out_of_range else signal
 
 
 class Verb(Protocol[Answer]):

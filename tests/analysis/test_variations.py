@@ -116,3 +116,20 @@ def test_a_variation_without_labels_has_those_of_its_nominal_in_each_file(tmp_pa
     normalisation, *others = modifiers(source, {"histogram": "up"})
     assert normalisation.up == pytest.approx(2)
     assert not any(isinstance(other, Variation) for other in others)
+
+
+@pytest.mark.parametrize(("variable", "cut"), [("jet_pt", "met > 0"), ("met", "jet_pt > 0")])
+def test_a_varied_cut_loops_only_over_the_lengths_of_its_nominal(variable, cut):
+    source = {"events": EVENTS, "cut": cut}
+    with pytest.raises(InputError, match=r"varied cut .* several values .* scales\[0\]"):
+        modifiers(source, {"cut": "scales > 0"}, variable=variable)
+    found = modifiers(source, {"cut": "jet_sf_up * jet_pt > 2"}, variable=variable)
+    assert found[0].up == pytest.approx(4 / 6)
+
+
+@pytest.mark.parametrize(("high", "signal"), [(0.5, 0.5), (3, 1)])
+def test_expected_data_has_a_signal_within_the_range(high, signal):
+    samples = {"s": {"source": [5], "factor": "mu"}, "b": {"source": [10]}}
+    analysis = {"channels": {"c": {"data": [7], "samples": samples}}}
+    result = hepinfer.yields(analysis, blind="c", range={"mu": (0, high)})
+    assert result.to_dict()["data"].endswith(f"mu = {signal:g}")

@@ -50,7 +50,8 @@ class Selection(NamedTuple):
 
     If ``nominal_weights`` is given, the weight may loop only over the arrays that those, the
     variables or the cut loop over. Any other would add up its elements for every entry. Likewise
-    the variables and the cut may loop only if one of the ``nominal_expressions``, if given, does.
+    the variables and the cut may loop only if one of the ``nominal_expressions``, if given, does,
+    and the cut only over the arrays of those or of the variables.
     """
 
     variables: tuple[str, ...]
@@ -76,18 +77,22 @@ class Looping(NamedTuple):
     multiple: bool
 
 
-class Draw(NamedTuple):
-    """A selection as trees. ``weight`` includes the cut if that can be other than 0 or 1.
+class LengthCheck(NamedTuple):
+    """Each of the ``arrays`` of an expression must have the lengths of one of ``allowed``."""
 
-    Each array of ``checked`` must have the lengths of one of ``allowed``.
-    """
+    expression: str
+    arrays: tuple[Node, ...]
+    allowed: tuple[Node, ...]
+
+
+class Draw(NamedTuple):
+    """A selection as trees. ``weight`` includes the cut if that can be other than 0 or 1."""
 
     selection: Selection
     variables: tuple[Node, ...]
     cut: Node | None
     weight: Node | None
-    checked: tuple[Node, ...] = ()
-    allowed: tuple[Node, ...] = ()
+    checks: tuple[LengthCheck, ...] = ()
 
 
 def is_chained(item: Node) -> bool:
@@ -122,18 +127,26 @@ class Program:
         )
         if selection.nominal_expressions:
             self._check_no_new_loop(filter(None, [*variables, cut]), selection.nominal_expressions)
-        checked: tuple[Node, ...] = ()
-        allowed: tuple[Node, ...] = ()
+        checks = []
+        if cut and selection.nominal_expressions and self.looping(cut).drivers:
+            nominal = list(self._usable(selection.nominal_expressions))
+            if len(nominal) == len(selection.nominal_expressions):
+                text = f"the varied cut {quoted(selection.cut or '')}"
+                checks.append(self._length_check(text, cut, [*variables, *nominal]))
         if weight and selection.nominal_weights is not None and self.looping(weight).drivers:
-            checked = self.looping(weight).drivers
             usual = filter(None, [*variables, cut, *self._usable(selection.nominal_weights)])
-            allowed = tuple(item for formula in usual for item in self.looping(formula).drivers)
+            text = f"the weight {quoted(selection.weight or '')}"
+            checks.append(self._length_check(text, weight, usual))
         if cut and cut.operation not in ("&&", "||", "!", "==", "!=", *_ORDERINGS):
             weight = self._made("*", cut, weight) if weight else cut
         if self.table.weight != 1:
             scale = self._made("number", value=self.table.weight)
             weight = self._made("*", scale, weight) if weight else scale
-        return Draw(selection, variables, cut, weight, checked, allowed)
+        return Draw(selection, variables, cut, weight, tuple(checks))
+
+    def _length_check(self, text: str, formula: Node, usual: Iterable[Node]) -> LengthCheck:
+        allowed = tuple(item for other in usual for item in self.looping(other).drivers)
+        return LengthCheck(text, self.looping(formula).drivers, allowed)
 
     def _check_no_new_loop(self, formulas: Iterable[Node], nominal: Sequence[str]) -> None:
         """Refuse a variation that would fill each element where its nominal fills each event."""

@@ -13,7 +13,7 @@ from hepinfer.errors import InputError
 from hepinfer.expressions import Node, quoted
 from hepinfer.inputs.draw.arithmetic import ABSENT, MISSING, Flags, Value, merged
 from hepinfer.inputs.draw.block import Block, Loop
-from hepinfer.inputs.draw.program import Draw, Program
+from hepinfer.inputs.draw.program import Draw, LengthCheck, Program
 from hepinfer.inputs.tables.base import Chunk
 
 # Numbers in one array of a block, to stay in the processor's cache, and in all of its arrays.
@@ -51,7 +51,8 @@ class Selector(Block):
         self._ones: dict[Loop, Array] = {}
 
     def select(self, draw: Draw) -> Selected:
-        self._check_one_weight(draw)
+        for check in draw.checks:
+            self._check_lengths(check)
         factors = [formula for formula in (draw.cut, draw.weight) if formula]
         loop = self.loop([*factors, *draw.variables])
         multiple = any(self.program.looping(formula).multiple for formula in factors)
@@ -82,12 +83,12 @@ class Selector(Block):
                 "entries with a cut, as TMath::Finite(...) does."
             )
 
-    def _check_one_weight(self, draw: Draw) -> None:
-        for column in draw.checked:
-            if not any(self.steps_with(column, other) for other in draw.allowed):
+    def _check_lengths(self, check: LengthCheck) -> None:
+        for column in check.arrays:
+            if not any(self.steps_with(column, other) for other in check.allowed):
                 name = column.value.name
                 raise InputError(
-                    f"{self.program.table.name}: the weight {quoted(draw.selection.weight or '')} "
+                    f"{self.program.table.name}: {check.expression} "
                     f"has several values for each entry, those of {name}, which would be added "
                     f"up. Choose one, as in {name}[0], and make each a systematic of its own."
                 )
