@@ -142,8 +142,11 @@ def confirm(model: Model, x: Array) -> Confirmation:
     axes, flat = _axes_if_smooth(model, x, inside) if smooth else _axes_at_edge(model, x, inside)
     loose = inside[flat]
     if (on_bound & level).any():  # a flat direction may just have drifted into a bound
-        both = np.flatnonzero(model.free & (level | ~on_bound))
-        loose = np.union1d(loose, both[_whiten(model.curvature(x)[2][0][np.ix_(both, both)])[1]])
+        curvature = model.curvature(x)[2][0]
+        # A signal such as μ² has no slope at 0. Its profile says whether it is bounded.
+        is_profiled = on_bound & np.isin(model.names, model.spec.pois) & (np.diag(curvature) == 0)
+        both = np.flatnonzero(model.free & (level | ~on_bound) & ~is_profiled)
+        loose = np.union1d(loose, both[_whiten(curvature[np.ix_(both, both)])[1]])
     covariance = np.zeros((len(x), len(x)))
     covariance[block] = axes @ axes.T
     for p in np.flatnonzero(on_bound).tolist():

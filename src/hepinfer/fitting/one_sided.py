@@ -32,6 +32,11 @@ RELATIVE_MARGIN = 0.2
 # A dip that is nearer than this to the fit, in σ, is the fit's own.
 MIN_DISTANCE = 0.35
 MAX_STARTS = 3
+FLOOR_REACH = 4.0  # in σ
+# A yield below this share of its nominal is on its floor. Its bin is starved if it has this many
+# times the events that the fit expects.
+FLOORED = 1e-6
+STARVED = 2.0
 
 
 class OneSided:
@@ -61,6 +66,9 @@ class OneSided:
         self.precision[arrays.parameter[gaussian]] = arrays.sigma[gaussian] ** -2.0
         self.measurement[arrays.parameter[gaussian]] = gaussian
         self.cell_bin = _bin_of_cells(term.layout)
+        layout = term.layout
+        has_floor = np.isfinite(layout.floor) & (np.diff(layout.variation_start) > 0)
+        self.is_morphed = np.repeat(has_floor, np.diff(layout.cell_start))
         # Whether two minima must differ in a constrained parameter.
         all_constrained = bool(self.precision[self.parameters].all())
         self.constraints_tell_minima = all_constrained and not model.nonlinear
@@ -80,7 +88,8 @@ class OneSided:
         free
             Which parameters the fits may move.
         """
-        bound = self._bound(x, data)
+        rates, cells = self.term.rates_and_cells(x)
+        bound = self._bound(rates, cells, data)
         is_dip = np.ones(bound.shape, dtype=bool)
         is_dip[:, :, 1:] = bound[:, :, 1:] < bound[:, :, :-1]
         is_dip[:, :, :-1] &= bound[:, :, :-1] <= bound[:, :, 1:]
@@ -96,13 +105,26 @@ class OneSided:
         chosen = order[rank < MAX_STARTS]
         starts = x[rows[chosen]]
         starts[np.arange(len(chosen)), columns[chosen]] = VALUES[value[chosen]]
-        return starts, rows[chosen]
+        starved = self._starved(rates, cells, data)
+        centred = x[starved]
+        centred[:, self.parameters[free[self.parameters]]] = 0.0
+        return np.vstack([starts, centred]), np.concatenate([rows[chosen], starved])
+
+    def _starved(self, rates: Array, cells: Array, data: Data) -> Array:
+        """The fits with a sample on its floor in a bin that wants far more events.
+
+        A floor has no slope, so nothing pulls such a fit back.
+        """
+        if not self.term.has_kinks:
+            return np.zeros(0, dtype=int)
+        is_floored = (cells > -FLOORED * self.nominal) & (cells < FLOORED * self.nominal)
+        is_short = (data.parts[0] > STARVED * rates)[:, self.cell_bin]
+        return np.flatnonzero((is_floored & is_short & self.is_morphed).any(axis=1))
 
     @np.errstate(all="ignore")
-    def _bound(self, x: Array, data: Data) -> Array:
+    def _bound(self, rates: Array, cells: Array, data: Data) -> Array:
         """The tangent plus the constraint, up to a constant; shape (K, systematics, values)."""
         layout = self.term.layout
-        rates, cells = self.term.rates_and_cells(x)
         residual = 1 - np.where(data.parts[0] > 0, data.parts[0] / rates, 0.0)
         first = layout.cell_start[:-1]
         lengths = np.diff(layout.cell_start)
@@ -110,7 +132,7 @@ class OneSided:
         scale = overlap / np.add.reduceat(self.nominal**2, first)
         scale = np.where(np.isfinite(scale), scale, 1.0)
         pulls = residual[:, self.cell_bin] * np.repeat(scale, lengths, axis=1)
-        tangent = (pulls @ self.responses.T).reshape(len(x), -1, len(VALUES))
+        tangent = (pulls @ self.responses.T).reshape(len(rates), -1, len(VALUES))
         precision = self.precision[self.parameters, None]
         if precision.any():
             measured = data.auxiliary[:, self.measurement[self.parameters], None]
@@ -162,10 +184,10 @@ def _asymmetries(layout: Layout, model: Model) -> Array:
     entry_variation = np.arange(len(entry_cell)) + offsets[entry_cell]
     logarithmic = np.repeat(layout.log_morph, bins)[entry_cell]
     even = np.abs(layout.even_shift) * np.where(logarithmic, nominal[entry_cell], 1.0)
-    # A floor that cuts one side off within 2σ makes that shift one-sided.
+    # A floor that cuts one side off within reach makes that shift one-sided.
     odd = np.abs(layout.odd_shift)
     floor = np.repeat(layout.floor, bins)[entry_cell]
-    even += odd / 2 * (~logarithmic & (nominal[entry_cell] - 2 * odd < floor))
+    even += odd / 2 * (~logarithmic & (nominal[entry_cell] - FLOOR_REACH * odd < floor))
     squares = np.bincount(entry_variation, even**2 / variance[entry_cell], variations.sum())
     sizes = np.sqrt(squares) * np.repeat(growth, variations)
     return found[:length] + np.bincount(layout.variation_parameter, sizes, length)[:length]
