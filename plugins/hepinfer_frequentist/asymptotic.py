@@ -183,7 +183,13 @@ def limit(model: Model, options: BandOptions) -> Limit:
         return result
     levels = [_separation_needed(options.cl, band) ** 2 for band in BAND_SIGMAS]
     points = affordable(model, 1.0, 8, 21)  # each costs two fits
-    highest = test.expected_limit(options.cl, BAND_SIGMAS[-1])
+    try:
+        highest = test.expected_limit(options.cl, BAND_SIGMAS[-1])
+    except NoAnswerError:
+        raise NoAnswerError(
+            f"The +2σ band has no end: some systematic can cancel any {model.poi!r} in data "
+            f"without a signal. Ask for the observed limit, {observed:.4g}, with --no-expected."
+        ) from None
     top = min(1.15 * max(observed, highest), test.observed.bounds[1])
     values = np.linspace(0, top, points).tolist()
     if marks := landmarks_above(test.observed, test.asimov):

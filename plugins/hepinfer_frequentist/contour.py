@@ -20,6 +20,9 @@ TOLERANCE = 1e-4
 SAME_POINT = 1e-6
 # An outermost point that is this many σ short of the level is on a bound or a wall.
 SHORT_OF_LEVEL = 1e-3
+# A band is sought in steps of this share of the extent, and so many times around the lowest step.
+BAND_STEP = 0.04
+BAND_ZOOMS = 4
 
 
 def contour(model: Model, names: tuple[str, str], cl: float) -> tuple[Contour, bool]:
@@ -36,7 +39,7 @@ def contour(model: Model, names: tuple[str, str], cl: float) -> tuple[Contour, b
 
     Returns
     -------
-    The contour, and whether the region has other pieces, around other minima.
+    The contour, and whether the region has other pieces or is hollow in its middle.
     """
     level = -2 * math.log1p(-cl)
     across = Profile(model, name=names[0])
@@ -44,8 +47,11 @@ def contour(model: Model, names: tuple[str, str], cl: float) -> tuple[Contour, b
     turn = [(across, -1), (up, -1), (across, +1), (up, +1)]
     extremes = [p.fit(_extreme(p, level, side)) for p, side in turn]
     columns = np.array([across.index, up.index])
-    extent = np.ptp([fit.x[0, columns] for fit in extremes], axis=0)
-    plane = _Plane(model, columns, np.where(extent > 0, extent, 1.0), across.best.nll[0], level)
+    corners = np.array([fit.x[0, columns] for fit in extremes])
+    middle = (corners.min(axis=0) + corners.max(axis=0)) / 2
+    extent = np.ptp(corners, axis=0)
+    extent = np.where(extent > 0, extent, 1.0)
+    plane = _Plane(model, columns, middle, extent, across.best.nll[0], level)
     points = []
     for fit, heading in zip(extremes, ([0, -1], [1, 0], [0, 1], [-1, 0]), strict=True):
         points += plane.flat_side(fit.x[0], np.array(heading, dtype=float))
@@ -53,7 +59,8 @@ def contour(model: Model, names: tuple[str, str], cl: float) -> tuple[Contour, b
     first, second = columns
     pairs = tuple((float(x[first]), float(x[second])) for x in (*points, points[0]))
     has_more_pieces = any(len(profile.pieces(level)) > 1 for profile in (across, up))
-    return Contour(parameters=names, cl=cl, points=pairs), has_more_pieces
+    is_hollow = plane.fit(np.mean(points, axis=0), np.zeros(2))[1] > 0
+    return Contour(parameters=names, cl=cl, points=pairs), has_more_pieces or is_hollow
 
 
 def _extreme(profile: Profile, level: float, side: int) -> float:
@@ -70,6 +77,7 @@ class _Plane(NamedTuple):
 
     model: Model
     columns: Array
+    middle: Array
     extent: Array
     best_nll: float
     level: float
@@ -101,6 +109,37 @@ class _Plane(NamedTuple):
         possible = [length for length, (_, above) in tried.items() if above < math.inf]
         return tried[min(possible, key=lambda length: abs(length - found), default=0.0)][0]
 
+    def boundary_near(self, x: Array, outwards: Array, step: float) -> Array | None:
+        """A point of the outer boundary on the line through ``x``, if that meets the region.
+
+        In a ring or beside a banana, ``x`` is outside, and the region is a band on one side.
+        """
+        if self.fit(x, 0 * outwards)[1] < 0:
+            return self.crossing(x, outwards, step)
+        for heading in (outwards, -outwards):
+            inside = self._first_inside(x, heading)
+            if inside is not None:
+                return self.crossing(inside, outwards, BAND_STEP / 4)
+        return None
+
+    def _first_inside(self, x: Array, heading: Array) -> Array | None:
+        """The first point of the region along ``heading``, within its bounding box."""
+        lengths = np.arange(0, self._room(x, heading), BAND_STEP)
+        places = x[self.columns] + np.outer(lengths, heading * self.extent)
+        in_box = (np.abs(places - self.middle) <= (0.5 + BAND_STEP) * self.extent).all(axis=1)
+        lengths = lengths[in_box]
+        for _ in range(BAND_ZOOMS if len(lengths) > 1 else 0):
+            heights = []
+            for length in lengths.tolist():
+                point, above = self.fit(x, length * heading)
+                if above < 0:
+                    return point
+                heights.append(above)
+            lowest = int(np.argmin(heights))
+            ends = lengths[max(lowest - 1, 0)], lengths[min(lowest + 1, len(lengths) - 1)]
+            lengths = np.linspace(*ends, 7)
+        return None
+
     def _room(self, x: Array, heading: Array) -> float:
         """How far ``heading`` leads from ``x`` within the bounds, and at most across the region."""
         bounds = np.where(heading > 0, self.model.high[self.columns], self.model.low[self.columns])
@@ -118,13 +157,19 @@ class _Plane(NamedTuple):
         """Anticlockwise ``points``, with more added in the widest gaps up to `POINTS`."""
         gaps = np.linalg.norm(self._chords(points), axis=1)
         points = [x for x, gap in zip(points, gaps, strict=True) if gap > SAME_POINT] or points[:1]
-        while 1 < len(points) < POINTS:
+        is_open = [True] * len(points)  # whether the gap to the next may hold more of the boundary
+        while 1 < len(points) < POINTS and any(is_open):
             chords = self._chords(points)
-            gaps = np.linalg.norm(chords, axis=1)
+            gaps = np.linalg.norm(chords, axis=1) * is_open
             widest = int(gaps.argmax())
             outwards = np.array([chords[widest, 1], -chords[widest, 0]]) / gaps[widest]
             middle = (points[widest] + points[(widest + 1) % len(points)]) / 2
-            points.insert(widest + 1, self.crossing(middle, outwards, gaps[widest] ** 2 / 4))
+            found = self.boundary_near(middle, outwards, gaps[widest] ** 2 / 4)
+            if found is None:
+                is_open[widest] = False
+            else:
+                points.insert(widest + 1, found)
+                is_open.insert(widest + 1, True)
         return points
 
     def _chords(self, points: list[Array]) -> Array:

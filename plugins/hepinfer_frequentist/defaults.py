@@ -104,6 +104,8 @@ def _measured(question: str, model: Model, options: Options) -> tuple[Any, Model
     result = replace(result, diagnostics={**result.diagnostics, **chosen.measures})
     if chosen.best is None or model.free.sum() == 1:
         return result, None
+    if question != "interval" and not held.allows_no_signal(model, chosen.best):
+        return result, None
     counts = held.as_counts(model, chosen.best)
     if chosen.few_events:
         return result, counts or held.at_point(model, chosen.best)

@@ -63,7 +63,7 @@ def _fit(model: Model, options: FitOptions) -> Fit:
     curve, has_more_pieces = contour(model, (first, second), options.cl)
     result = fit_result(model, found, minos, curve)
     if has_more_pieces:
-        note = "The region has more pieces than the one around the best fit. `scan` shows them."
+        note = "The region is hollow, or has more pieces than this one. `scan` shows all of it."
         result = replace(result, notes=(*result.notes, note))
     return result
 

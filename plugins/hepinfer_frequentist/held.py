@@ -8,6 +8,7 @@ from hepinfer.arrays import Array
 from hepinfer.model.counting import Counting
 from hepinfer.model.model import Model
 from hepinfer.model.specification import Channel, Factor, Sample, Specification
+from hepinfer_frequentist.hypothesis import no_asimov
 
 # The signal is read off at so large a strength that no background rounds it away.
 _LARGE_STRENGTH = 2.0**20
@@ -20,6 +21,15 @@ def at_measurement(model: Model, experiment: Counting) -> Model:
     background = np.clip([experiment.background], *experiment.bounds)
     return _counts(
         model, np.array([experiment.observed]), np.array([experiment.signal]), background
+    )
+
+
+def allows_no_signal(model: Model, x: Array) -> bool:
+    """Whether every yield at ``x`` stays possible without the signal, which tests of it need."""
+    null = x.copy()
+    null[model.index(model.poi)] = 0.0
+    return no_asimov(model) is not None or bool(
+        np.isfinite(model.log_likelihood(null, model.expected(null))[0])
     )
 
 

@@ -26,6 +26,7 @@ from hepinfer.results.limit import Limit
 from hepinfer_frequentist import tails, toys
 from hepinfer_frequentist.asymptotic import check_possible, unless_simple
 from hepinfer_frequentist.curves import cls_between
+from hepinfer_frequentist.held import allows_no_signal
 from hepinfer_frequentist.hypothesis import beyond_range, no_asimov, tested_range
 from hepinfer_frequentist.inversion import (
     GROUPS,
@@ -70,6 +71,11 @@ class ToyCls:
         self.precision = options.precision or PRECISION
         self.profile = Profile(self.model)
         self.null = toys.point_at(self.profile, 0.0)
+        if not allows_no_signal(self.model, self.null):
+            raise NoAnswerError(
+                "Without a signal some yield is negative, so CLs has no background to compare "
+                "with. Check the backgrounds and the fixed parameters, or use `interval`."
+            )
         self.pilot = toys.pilot_size(self.model, self.precision)
         self.top = self.profile.bounds[1]
         self.guide = Guide(self.profile, self.cl)

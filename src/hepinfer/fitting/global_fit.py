@@ -22,8 +22,6 @@ MARGIN = 1.5
 TOY_REACH = 7.0
 # A scan must be near a parabola out to this rise in −ln L, or 4σ, at least, to be left out.
 MIN_PARABOLIC_RISE = 8.0
-# Slices are taken to rise at most this much faster than the profile, except towards their dips.
-SLICE_STEEPNESS = 10.0
 # The other minima of the observed data that are tried as well.
 KNOWN_MINIMA = 4
 # A screen stores a covariance matrix at each point; past this many numbers, toys use slices.
@@ -90,8 +88,6 @@ class _Search:
         self.landscape = landscape
         self.guides = [scan for scan in landscape.guides if self.free[scan.column]]
         self.can_screen = len(refitter.data) > 1 and refitter.is_quick
-        if self.can_screen:
-            self.guides = [landscape.profiled(self.model, guide) for guide in self.guides]
 
     def improved(self, fits: Minima, starts: Array) -> Minima:
         """The lowest fits from the dips of all scans."""
@@ -101,9 +97,12 @@ class _Search:
         candidates = []
         for guide in self.guides:
             doubtful = ~fits.converged | (not self._is_parabolic(guide, reach))
+            if self.can_screen and doubtful.any() and not guide.profiled:
+                guide = self.landscape.profiled(self.model, guide)
+                doubtful = ~fits.converged | (not self._is_parabolic(guide, reach))
             for rows in self._batches(np.flatnonzero(doubtful), guide):
                 scan = self._scan(guide, fits.x[rows], self.refitter.data.take(rows), reach)
-                found = scans.dips(scan, self.landscape.grids[guide.column], DIPS_FITTED)
+                found = scans.dips(scan, self.landscape.grid_of(guide), DIPS_FITTED)
                 found = found.take(~self._already_fitted(scan, found, fits.x[rows], moved[rows]))
                 points = self._starts(scan, found, fits.x[rows])
                 candidates.append((points, rows[found.rows], found.rank, found.floor))
@@ -123,7 +122,7 @@ class _Search:
         minima = self.landscape.minima
         best = float(minima.nll[0])
         reach = max(reach, best + MIN_PARABOLIC_RISE)
-        grid = self.landscape.grids[guide.column]
+        grid = self.landscape.grid_of(guide)
         return scans.is_parabolic(guide, grid, minima.x[0, guide.column], best, reach)
 
     def _batches(self, rows: Array, guide: scans.Scan) -> Iterator[Array]:
@@ -154,13 +153,10 @@ class _Search:
 
     def _within(self, guide: scans.Scan, reach: float) -> Array:
         """The points of a scan that are within reach, or beside one that is or beside a dip."""
-        if not guide.profiled:  # a slice rises faster than the profile
-            best = self.landscape.minima.nll[0]
-            reach = best + SLICE_STEEPNESS * (reach - best)
         # Where the observed data cannot occur, a toy still may.
-        near = ~(guide.nll[0] > reach) | np.isinf(guide.nll[0])
-        found = scans.dips(guide, self.landscape.grids[guide.column], guide.nll.shape[1])
-        near[found.places[found.floor < reach]] = True
+        near = ~(scans.least_profile(guide) > reach) | np.isinf(guide.nll[0])
+        found = scans.dips(guide, self.landscape.grid_of(guide), guide.nll.shape[1])
+        near[found.places[(found.floor < reach) & guide.profiled]] = True
         near[np.nan_to_num(guide.nll[0], nan=np.inf).argmin()] = True
         return np.convolve(near, np.ones(3), "full")[1:-1] > 0
 

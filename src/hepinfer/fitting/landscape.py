@@ -61,18 +61,24 @@ class Landscape:
     guides: tuple[scans.Scan, ...]
     grids: dict[int, Grid]
     screens: dict[bytes, scans.Screen] = field(default_factory=dict)
-    _profiled: dict[int, scans.Scan] = field(default_factory=dict)
+    _profiled: dict[int, tuple[scans.Scan, Grid]] = field(default_factory=dict)
 
     def profiled(self, model: Model, guide: scans.Scan) -> scans.Scan:
-        """One of the observed data's guides with the other parameters refitted, if they are not."""
-        if guide.profiled:
-            return guide
-        if guide.column not in self._profiled:
-            values = self.grids[guide.column].values
-            self._profiled[guide.column] = scans.refitted(
-                model, model.observed, guide.x[:, 0], model.free, guide.column, values
+        """One of the observed data's slices, with the other parameters refitted."""
+        column = guide.column
+        if column not in self._profiled:
+            grid = self.grids[column]
+            scan = scans.refitted(
+                model, model.observed, guide.x[:, 0], model.free, column, grid.values
             )
-        return self._profiled[guide.column]
+            self._profiled[column] = (scan, along_fits(model, column, grid, scan.x[0]))
+        return self._profiled[column][0]
+
+    def grid_of(self, guide: scans.Scan) -> Grid:
+        """The grid whose lengths belong to a guide."""
+        if guide.profiled and guide.column in self._profiled:
+            return self._profiled[guide.column][1]
+        return self.grids[guide.column]
 
 
 _observed: weakref.WeakKeyDictionary[Model, Landscape] = weakref.WeakKeyDictionary()

@@ -79,7 +79,8 @@ class Refitter:
         trials = self._fit(starts, rows, TRIAL_EVALUATIONS)
         slow = np.flatnonzero(~trials.converged & (_merit(self.model, trials) < ceiling))
         trials = self._finished(trials, rows, slow[np.argsort(trials.nll[slow])[:MAX_FINISHED]])
-        return trials.take(~self.model.collapsed(trials.x))
+        is_sound = ~self.model.collapsed(trials.x) & ~self.model.has_negative_estimate(trials.x)
+        return trials.take(is_sound)
 
     def improved(
         self, fits: Minima, starts: Array, rows: Array, known: Minima | None = None

@@ -28,6 +28,9 @@ NUDGE = 0.1
 # σ outwards. For a fourth power they vary by 4 up to 7σ.
 MAX_SLOPE_RATIO = 2.5
 RESOLVED_SIGMAS = 0.4
+MAX_PARABOLIC_TURN = 2.5  # in radians: a peak moves by twice its σ
+# Slices are taken to rise at most this much faster than the profile.
+SLICE_STEEPNESS = 10.0
 MIN_INFORMATION = 1e-200  # a variance past its reciprocal would overflow
 
 
@@ -98,6 +101,15 @@ def _depths(rises: Array, steps: Array, chords: Array) -> Array:
     return np.where(seen.any(axis=0), np.maximum(by_slope, by_chord).max(axis=0), np.inf)
 
 
+def least_profile(scan: Scan) -> Array:
+    """How low the profile likelihood may be at each point of a scan of one data set."""
+    if scan.profiled:
+        return np.asarray(scan.nll[0])
+    lowest = np.fmin.reduce(scan.nll[0])
+    with np.errstate(invalid="ignore"):
+        return np.asarray(lowest + (scan.nll[0] - lowest) / SLICE_STEEPNESS)
+
+
 def is_parabolic(scan: Scan, grid: Grid, centre: float, best: float, reach: float) -> bool:
     """Whether a scan of one data set is near a single parabola wherever it is below ``reach``.
 
@@ -106,10 +118,16 @@ def is_parabolic(scan: Scan, grid: Grid, centre: float, best: float, reach: floa
     centre, best
         The parameter's value and −ln L at the best fit.
     """
-    if np.sum(~(dips(scan, grid, 2).floor > reach)) > 1:
+    found = dips(scan, grid, 2)
+    floors = found.floor if scan.profiled else least_profile(scan)[found.places]
+    if np.sum(~(floors > reach)) > 1:
         return False
     offsets = scan.x[0, :, scan.column] - centre
     sigmas = np.sqrt(2 * np.maximum(scan.nll[0] - best, 0))
+    # A constraint makes a parabola too, on which a signal's peak can still move from dip to dip.
+    within = np.interp(scan.x[0, scan.nll[0] <= reach, scan.column], grid.values, grid.turned)
+    if len(within) and np.ptp(within) > MAX_PARABOLIC_TURN:
+        return False
     slopes = []
     for side in (np.flatnonzero(offsets > 0), np.flatnonzero(offsets < 0)[::-1]):
         beyond = np.flatnonzero(scan.nll[0, side] > reach)

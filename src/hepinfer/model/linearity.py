@@ -8,9 +8,8 @@ straight line as it changes: where they are linear in it, or in its reciprocal, 
 from __future__ import annotations
 
 import enum
-import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -92,11 +91,21 @@ def curved_in_factors(channels: Sequence[Channel], formulas: Mapping[str, Formul
     return list(found)
 
 
-def entangled_names(spec: Specification) -> list[str]:
+class Entangled(NamedTuple):
+    """The names to search, and those of background ``estimates``, which a search keeps positive."""
+
+    searched: list[str]
+    estimates: list[str]
+
+
+def entangled(spec: Specification) -> Entangled:
     """The free parameters whose products bend the rates, although each alone is linear.
 
     The factors k and μk of two samples can take any two values, so the rates fill a plane. The
     factors a, b and ab cannot take any three, and the rates lie on a curved surface.
+
+    Products in channels of their own, as in the ABCD method, are linear in their logarithms. But a
+    signal in several of those channels solves a quadratic equation, and is searched.
     """
     loose = {p.name for p in spec.parameters if not p.fixed and p.constraint is None}
     channels_of: dict[tuple[str, ...], set[str]] = {}
@@ -109,7 +118,7 @@ def entangled_names(spec: Specification) -> list[str]:
             if product:
                 channels_of.setdefault(product, set()).add(channel.name)
     if all(len(product) == 1 and product[0] in loose for product in channels_of):
-        return []
+        return Entangled([], [])
     derived = Derived((name for product in channels_of for name in product), spec.formulas)
     arguments = {
         product: loose.intersection(
@@ -117,16 +126,21 @@ def entangled_names(spec: Specification) -> list[str]:
         )
         for product in channels_of
     }
-    found: list[str] = []
+    found = Entangled([], [])
     for names, products in _groups(arguments):
-        # Products in channels of their own, as in the ABCD method, are linear in their logarithms.
-        are_summed = any(
-            channels_of[first] & channels_of[second]
-            for first, second in itertools.combinations(products, 2)
-        )
-        is_suspect = are_summed and 1 < len(names) <= MAX_ENTANGLED
-        if is_suspect and _are_dependent(spec, derived, sorted(names), products):
-            found += sorted(names)
+        if not 1 < len(names) <= MAX_ENTANGLED:
+            continue
+        regions = set().union(*(channels_of[product] for product in products))
+        are_summed = len(regions) < sum(len(channels_of[product]) for product in products)
+        intruders = {
+            name
+            for product, channels in channels_of.items()
+            if len(channels & regions) > 1
+            for name in arguments[product] - names
+        }
+        if (are_summed or intruders) and _are_dependent(spec, derived, sorted(names), products):
+            found.searched.extend(names if are_summed else intruders)
+            found.estimates.extend(() if are_summed else names)
     return found
 
 

@@ -17,7 +17,7 @@ from hepinfer.errors import InputError, nearest
 from hepinfer.model.checks import check
 from hepinfer.model.data import Data
 from hepinfer.model.edges import Edges, joined
-from hepinfer.model.linearity import entangled_names
+from hepinfer.model.linearity import Entangled, entangled
 from hepinfer.model.parameters import Parameter
 from hepinfer.model.specification import Specification
 from hepinfer.model.term import Term
@@ -53,6 +53,7 @@ class Model:
     def _adopt(self, spec: Specification) -> None:
         self.spec = spec
         vars(self).pop("nonlinear", None)
+        vars(self).pop("_entangled", None)
         self.parameters = tuple(
             replace(p, high=math.inf) if p.high_is_hint and p.name in spec.pois else p
             for p in spec.parameters
@@ -97,8 +98,17 @@ class Model:
     def nonlinear(self) -> tuple[str, ...]:
         """The free parameters in which the likelihood can have several maxima."""
         declared = {*self.floating, *(name for term in self.terms for name in term.nonlinear)}
-        declared.update(entangled_names(self.spec))
+        declared.update(self._entangled.searched)
         return tuple(p.name for p in self.parameters if p.name in declared and not p.fixed)
+
+    @cached_property
+    def _entangled(self) -> Entangled:
+        return entangled(self.spec)
+
+    def has_negative_estimate(self, x: Array) -> Array:
+        """At which of K points a background that control regions estimate has changed its sign."""
+        columns = [self.index(name) for name in self._entangled.estimates]
+        return np.asarray((x[:, columns] * self.start[columns] < 0).any(axis=1))
 
     # Kernels load late, so that closed-form answers start quickly.
     @cached_property
