@@ -6,7 +6,7 @@ from scipy import optimize, stats
 
 import hepinfer
 from hepinfer.errors import NoAnswerError
-from support import templates
+from support import ROOT, templates
 
 
 def test_a_product_of_factors_is_searched():
@@ -111,3 +111,74 @@ def test_a_signal_that_fades_at_large_values_has_a_significance():
     model = hepinfer.load(templates([260], "mu", {"": [200], "mu*exp(-mu/25)": [100]}))
     z = np.sqrt(2 * (260 * np.log(1.3) - 60))
     assert hepinfer.significance(model, method="asymptotic").z == pytest.approx(z, abs=1e-4)
+
+
+def abcd_card(path, counts, signals):
+    rows = [
+        "imax 4\njmax 1\nkmax *\nbin A B C D",
+        "observation " + " ".join(map(str, counts)),
+        "bin A A B B C C D D\nprocess s b s b s b s b\nprocess 0 1 0 1 0 1 0 1",
+        "rate " + " ".join(f"{signal} 1" for signal in signals),
+        "a rateParam A b (@0*@1/@2) bb,cc,dd",
+        *(f"{r * 2} rateParam {r.upper()} b {n}" for r, n in zip("bcd", counts[1:], strict=True)),
+    ]
+    path.write_text("\n".join(rows) + "\n")
+    return hepinfer.load(path)
+
+
+def test_abcd_with_signal_in_its_controls_finds_the_other_root(tmp_path):
+    model = abcd_card(tmp_path / "card.txt", (14000, 20000, 20000, 30000), (1000, 1000, 1000, 100))
+    closure = np.polymul([-1000, 14000], [-100, 30000]) - np.polymul([-1000, 20000], [-1000, 20000])
+    root = np.roots(closure).max()
+    assert hepinfer.fit(model).parameters["r"].value == pytest.approx(root, abs=1e-4)
+
+
+def test_abcd_passes_over_a_root_with_negative_backgrounds(tmp_path):
+    model = abcd_card(tmp_path / "card.txt", (130, 200, 300, 600), (10, 25, 25, 5))
+    assert hepinfer.fit(model).parameters["r"].value == 0
+
+
+def test_abcd_with_signal_in_one_region_is_not_searched(tmp_path):
+    assert abcd_card(tmp_path / "card.txt", (130, 200, 300, 600), (10, 0, 0, 0)).nonlinear == ()
+
+
+def test_a_limit_is_found_when_the_best_backgrounds_need_the_signal(tmp_path):
+    model = abcd_card(tmp_path / "card.txt", (3, 0, 12, 40), (3, 0.3, 0.3, 0.03))
+    options = {"expected": False, "precision": 0.05, "seed": 1}
+    assert hepinfer.limit(model, **options).limit == pytest.approx(2.47, rel=0.15)
+
+
+@pytest.mark.parametrize("cl", [0.6827, 0.95])
+def test_every_point_of_a_rings_contour_is_on_the_level(cl):
+    data = np.array([520, 280])
+    samples = {"": [400, 200], "a": [10, 2], "a^2": [20, 12], "b": [-5, 5], "b^2": [10, 8]}
+    model = hepinfer.load(templates(data, "a", samples))
+    found = hepinfer.fit(model, contour=["a", "b"], cl=cl)
+    a, b = np.transpose(found.contour.points)
+    means = np.column_stack([a * 0 + 1, a, a * a, b, b * b]) @ np.array(list(samples.values()))
+    rises = -2 * stats.poisson.logpmf(data, means).sum(axis=1) - found.twice_nll
+    assert rises == pytest.approx(stats.chi2.ppf(cl, 2), abs=0.02)
+    assert "hollow" in found.notes[0]
+
+
+def test_a_narrow_peak_of_negative_yield_is_impossible(tmp_path):
+    path = tmp_path / "events.csv"
+    np.savetxt(path, np.random.default_rng(1).uniform(100, 160, 300), header="m", comments="")
+    signal = {"shape": "gaussian", "mean": "mass", "sigma": "w", "yield": "mu"}
+    samples = {"background": {"shape": "exponential"}, "signal": signal}
+    channel = {"variable": "m", "unbinned": True, "range": [100, 160], "samples": samples}
+    channel["data"] = {"file": str(path)}
+    parameters = {"mu": {"range": [None, None]}, "mass": {"start": 125}, "w": {"start": 2}}
+    model = hepinfer.load({"channels": {"c": channel}, "parameters": parameters, "poi": "mu"})
+    hidden = model.point({"mu": -200, "mass": 131.2345, "w": 1e-3})
+    assert model.log_likelihood(hidden)[0] == -np.inf
+
+
+@pytest.mark.parametrize(("family", "seed"), [("combine_floor", 21), ("mass_scale", 34)])
+def test_models_of_the_study_with_a_starved_bin_or_a_hidden_peak(family, seed, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks" / "studies")
+    from minima.trial import run_trial
+
+    trial = run_trial(family, seed, precision=0.06)
+    assert trial.answers == 6
+    assert trial.wrong == trial.refused == []

@@ -207,7 +207,17 @@ class UnbinnedShapes(ShapeTerm):
             return np.concatenate([each.events() for each in found])
 
         heights = density(np.arange(len(x)), self._checked[None])
-        return descend(density, self._checked, heights, dips(self._checked, heights))
+        places, heights = descend(density, self._checked, heights, dips(self._checked, heights))
+        # A peak of negative yield can be narrower than the steps between the places checked.
+        values = dict(zip(self.names, x.T[:, :, None], strict=True))
+        peaks = [c for c in self.spectrum.components if c.shape.peak]
+        centres = [evaluate(peak.arguments[0], values, len(x))[0] for peak in peaks]
+        if not centres:
+            return places, heights
+        at = np.clip(
+            np.hstack([np.broadcast_to(c, (len(x), 1)) for c in centres]), *self.spectrum.span
+        )
+        return np.hstack([places, at]), np.hstack([heights, density(np.arange(len(x)), at)])
 
     @np.errstate(all="ignore")
     def linearised_edges(self, x: Array, data: Array) -> Edges:
