@@ -17,7 +17,7 @@ from hepinfer.parallel import Runner
 from hepinfer.plugin import IntervalOptions, Options
 from hepinfer_frequentist import criterion, profile_shape, toys
 from hepinfer_frequentist.asymptotic import AsymptoticCls, asimov_profile, discovery_root
-from hepinfer_frequentist.floating import check_position
+from hepinfer_frequentist.floating import check_position, signal_only
 from hepinfer_frequentist.hypothesis import no_asimov, no_toys, tested_range
 from hepinfer_frequentist.options import BandOptions, SignificanceOptions
 
@@ -25,6 +25,7 @@ from hepinfer_frequentist.options import BandOptions, SignificanceOptions
 _ALLOWED = 0.06
 _SMALL, _LARGE = 10, 200  # in units of `toys.effort`
 _FAR = 20.0
+_MOST_SEARCHED = 2  # free parameters of the signal, such as a mass and a width, in a large model
 _CLEARLY_NEGATIVE = 3.0  # in σ
 _CLEAR_OF_EDGE = 5.0  # in σ; no trial toy gets so far
 _AT_EDGE = "the best fit is at the edge of the possible"
@@ -193,6 +194,18 @@ def limit(model: Model, options: BandOptions) -> Choice:
     return Choice("toys", verdict.reason, measures, precision, profile.best.x[0])
 
 
+def _with_free_shape(names: list[str], z: float) -> Choice:
+    """For a large model whose toys would each need a search over all of these parameters."""
+    if z > _FAR:
+        reason = f"toys of so free a shape do not reach {z:.0f}σ, so Z is only indicative"
+        return Choice("asymptotic", reason)
+    raise NoAnswerError(
+        f"{', '.join(names)} are free and have no effect without a signal, so the local Z of "
+        f"{z:.2f} is no p-value, and toys would take very long. Hold the shape (--fix), and use "
+        "`search` for the mass. --method asymptotic gives the local Z, and toys the global."
+    )
+
+
 def significance(model: Model, options: SignificanceOptions) -> Choice:
     """The method for the p-value of no signal."""
     profile = Profile(tested_range(model, signed=options.signed))
@@ -207,6 +220,8 @@ def significance(model: Model, options: SignificanceOptions) -> Choice:
     precision = min(0.25, _by_size(model, 0.01, 0.015, 0.025) * (max(z, 0.0) + 0.8))
     if no_asimov(model):
         return Choice("toys", _NO_ASIMOV, {}, precision, profile.best.x[0])
+    if toys.effort(model) >= _LARGE and len(loose := signal_only(profile)) > _MOST_SEARCHED:
+        return _with_free_shape(loose, z)
     null = profile.fit(0.0).x[0]
     verdict = judge(asimov_profile(profile.model, null), [null], z, options)
     if _out_of_reach(profile, verdict):

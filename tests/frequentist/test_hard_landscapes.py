@@ -182,3 +182,17 @@ def test_models_of_the_study_with_a_starved_bin_or_a_hidden_peak(family, seed, m
     trial = run_trial(family, seed, precision=0.06)
     assert trial.answers == 6
     assert trial.wrong == trial.refused == []
+
+
+def test_the_significance_of_a_wholly_free_unbinned_shape_is_refused(tmp_path):
+    rng = np.random.default_rng(2)
+    path = tmp_path / "events.csv"
+    events = np.r_[rng.uniform(100, 160, 2000), rng.normal(125, 2, 200)]
+    np.savetxt(path, events, header="m", comments="")
+    signal = {"shape": "crystal_ball", "n": 5, "yield": "mu"}
+    samples = {"background": {"shape": "exponential"}, "signal": signal}
+    channel = {"variable": "m", "unbinned": True, "range": [100, 160], "samples": samples}
+    model = hepinfer.load({"channels": {"c": channel | {"data": {"file": str(path)}}}, "poi": "mu"})
+    with pytest.raises(NoAnswerError, match=r"no effect without a signal.*`search`"):
+        hepinfer.significance(model)
+    assert "local" in hepinfer.significance(model, method="asymptotic").notes[0]
