@@ -65,7 +65,7 @@ def contour(model: Model, names: tuple[str, str], cl: float) -> tuple[Contour, b
 
 def _extreme(profile: Profile, level: float, side: int) -> float:
     """The end, below (−1) or above (+1), of the estimate's own piece of the interval."""
-    own = next(p for p in profile.pieces(level) if p[0] <= profile.estimate <= p[1])
+    own = profile.own_piece(level)
     end = own[1] if side > 0 else own[0]
     if math.isinf(profile.t(end)):  # just beyond a wall
         end += SAME_POINT * (profile.estimate - end)

@@ -77,7 +77,7 @@ def _fit_points(model: Model, task: Any, rng: np.random.Generator) -> dict[str, 
     names, points, starts = task
     fix = dict(zip(names, points.T, strict=True))
     fits = [minimise(model, fix=fix, start=start, tolerance=TOLERANCE) for start in starts]
-    lowest = np.argmin([fit.nll + 1e-4 * ~fit.converged for fit in fits], axis=0)
+    lowest = np.argmin([fit.merit for fit in fits], axis=0)
     rows = lowest * len(points) + np.arange(len(points))
     chosen = functools.reduce(Minima.joined, fits).take(rows)
     found = searched(model, None, chosen, held=names, starts=starts[lowest], tolerance=TOLERANCE)

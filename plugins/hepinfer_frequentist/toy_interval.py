@@ -172,7 +172,7 @@ def interval(model: Model, options: IntervalOptions, *, ordered: bool) -> Interv
     """The values that toys do not reject. The precision is a share of half the width."""
     profile = Profile(model)
     z = sigmas(options.cl)
-    own = next(p for p in profile.pieces(z * z) if p[0] <= profile.estimate <= p[1])
+    own = profile.own_piece(z * z)
     scale = max(abs(end - profile.estimate) for end in own) / min(1, z)
     found: list[Crossings] = []
     with Runner(options, model, "Toys for the interval") as runner:

@@ -17,7 +17,7 @@ from scipy import special
 from hepinfer.model.counting import Counting
 from hepinfer.results.interval import Belt, Interval
 from hepinfer.results.limit import Limit
-from hepinfer.results.pieces import Pieces
+from hepinfer.results.pieces import Pieces, merged
 from hepinfer.results.significance import Significance
 from hepinfer_frequentist.curves import envelope
 
@@ -133,9 +133,7 @@ def _union(first: Pieces, second: Pieces) -> Pieces:
     """What lies in either; two single pieces give their hull."""
     if len(first) == len(second) == 1:
         return ((min(first[0][0], second[0][0]), max(first[0][1], second[0][1])),)
-    from hepinfer.fitting.profile import merged  # a count never needs the fitter loaded
-
-    return tuple(merged([*first, *second]))
+    return merged([*first, *second])
 
 
 def _not_excluded(first: Limit, second: Limit) -> Pieces:

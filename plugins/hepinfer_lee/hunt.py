@@ -90,7 +90,7 @@ class Hunt:
         tops = np.flatnonzero(self.grid.maxima(q) | (np.arange(len(q)) == q.argmax()))
         starts = self.scan.x[tops[np.argsort(-q[tops], kind="stable")[:_POLISHED]]]
         fits = FreeFits(self.model, self.grid)(None, starts, 1e-10)
-        order = np.argsort(fits.nll + 1e-4 * ~fits.converged, kind="stable")
+        order = np.argsort(fits.merit, kind="stable")
         fits.take(order[:1]).checked("the fit with signal")
         return fits.take(order[np.append(True, np.diff(fits.nll[order]) > 1e-5)])
 

@@ -34,6 +34,8 @@ _PATIENT = _Effort(evaluations=300, walls=200)
 _AMONG_EDGES = _Effort(evaluations=400, walls=0, heeds_edges=True)
 _BARRIERS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
 _LOCKSTEP_DOUBLES = 4_000_000
+# In −ln L: an attempt that has not converged must be this much lower to win.
+_UNCONVERGED_HANDICAP = 1e-4
 # An impossible start is scattered by these shares of each parameter's size, so many times each.
 _SCATTER_REACHES = (1e-3, 0.03, 0.3, 1.0, 3.0, 30.0)
 _SCATTERED_POINTS = 12
@@ -65,9 +67,14 @@ class Minima:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return Minima(*map(np.concatenate, pairs))
 
+    @property
+    def merit(self) -> Array:
+        """−ln L for ranking attempts at one fit, with a handicap for not converging."""
+        return self.nll + _UNCONVERGED_HANDICAP * ~self.converged
+
     def lowest(self) -> Minima:
         """The best of several attempts at one fit, preferring one that converged."""
-        return self.take([int(np.argmin(self.nll + 1e-4 * ~self.converged))])
+        return self.take([int(np.argmin(self.merit))])
 
     def checked(self, what: str) -> Minima:
         """These fits, or a `NoAnswerError` about ``what`` if one of them failed."""

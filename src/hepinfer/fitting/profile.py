@@ -231,6 +231,10 @@ class Profile:
             lambda origin, stop: self.crossing_between(origin, stop, level),
         )
 
+    def own_piece(self, level: float) -> Piece:
+        """The one of the `pieces` that holds the estimate."""
+        return next(p for p in self.pieces(level) if p[0] <= self.estimate <= p[1])
+
     def crossing(self, level: float, direction: int) -> float:
         """The outermost place above (+1) or below (−1) the estimate where `t` reaches ``level``.
 
@@ -276,17 +280,6 @@ def regions(
             high = end(marks[places[-1]], stops[places[-1] + 2])
             pieces.append((low, high))
     return pieces
-
-
-def merged(pieces: list[Piece]) -> list[Piece]:
-    """Pieces in order, with those that touch joined."""
-    joined: list[Piece] = []
-    for low, high in sorted(pieces):
-        if joined and low <= joined[-1][1]:
-            joined[-1] = (joined[-1][0], max(high, joined[-1][1]))
-        else:
-            joined.append((low, high))
-    return joined
 
 
 def find_crossing(

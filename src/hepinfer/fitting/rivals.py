@@ -92,14 +92,16 @@ class Refitter:
         if not len(rows):
             return fits
         trials = self._fit(starts, rows, TRIAL_EVALUATIONS, known)
-        is_promising = _merit(self.model, trials) < _merit(self.model, fits)[rows] + PROMISING
+        to_beat = _merit(self.model, fits)[rows]
+        is_promising = _merit(self.model, trials) < to_beat + PROMISING
         slow = np.flatnonzero(~trials.converged & is_promising)
         trials = self._finished(trials, rows, slow)
-        order = np.lexsort((_merit(self.model, trials), rows))
+        reached = _merit(self.model, trials)
+        order = np.lexsort((reached, rows))
         best = order[np.diff(rows[order], prepend=-1) > 0]
         tie = 10 * self.tolerance
         with np.errstate(invalid="ignore"):
-            gain = _merit(self.model, fits)[rows[best]] - _merit(self.model, trials)[best]
+            gain = to_beat[best] - reached[best]
         wins_tie = nearer_zero(self.model, trials.x[best], fits.x[rows[best]])
         best = best[gain > np.where(wins_tie, -tie, tie)]
         return _replaced(fits, rows[best], trials.take(best))
@@ -136,8 +138,8 @@ def nearer_zero(model: Model, first: Array, second: Array) -> Array:
 
 
 def _merit(model: Model, fits: Minima) -> Array:
-    """−ln L, with a handicap for not converging, as in `Minima.lowest`."""
-    return np.where(model.collapsed(fits.x), np.inf, fits.nll + 1e-4 * ~fits.converged)
+    """`Minima.merit`, or infinity for a fit that has collapsed."""
+    return np.where(model.collapsed(fits.x), np.inf, fits.merit)
 
 
 def _replaced(fits: Minima, rows: Array, others: Minima) -> Minima:

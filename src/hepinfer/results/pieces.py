@@ -20,6 +20,17 @@ def from_ends(ends: Sequence[float]) -> Pieces:
     return as_pieces(zip(ends[::2], ends[1::2], strict=True))
 
 
+def merged(pieces: Iterable[tuple[float, float]]) -> Pieces:
+    """Pieces in order, with those that touch joined."""
+    joined: list[tuple[float, float]] = []
+    for low, high in sorted(pieces):
+        if joined and low <= joined[-1][1]:
+            joined[-1] = (joined[-1][0], max(high, joined[-1][1]))
+        else:
+            joined.append((low, high))
+    return tuple(joined)
+
+
 def describe(pieces: Pieces, error: float = 0.0) -> str:
     """The pieces as text, such as ``[-2, -1] or [1, 2]``; each end has the numerical ``error``."""
     texts = []
