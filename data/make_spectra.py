@@ -12,7 +12,7 @@ import hist
 import numpy as np
 import uproot
 
-from hepinfer.arrays import Array
+from hepinfer.numerics.arrays import Array
 
 SEED = 4
 

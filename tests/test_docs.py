@@ -9,7 +9,7 @@ import pytest
 
 from hepinfer.formats.options import ModelOptions
 from hepinfer.plugin import backends
-from hepinfer.questions import QUESTIONS
+from hepinfer.plugin.questions import QUESTIONS
 from support import BUNDLED, ROOT, command
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

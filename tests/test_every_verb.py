@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import hepinfer
-from hepinfer import questions
+from hepinfer.plugin import questions
 from support import BUNDLED
 from workspaces import normsys, simple
 

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses /dev/full 
 COUNT = ("--observed", "3", "--background", "1")
 # A module with a kernel of its own, which compiles in a moment.
 KERNEL = """
-from hepinfer.compiled import kernel
+from hepinfer.numerics.compiled import kernel
 
 @kernel
 def double(x):

@@ -22,7 +22,8 @@ def chains(posterior, options):
 
     from hepinfer.posterior import Block
 
-    space, size = posterior.space, len(posterior.names)
+    space = posterior.space
+    size = len(posterior.names)
     walkers = max(options.chains or 64, 2 * size + 2)
     sampler = emcee.EnsembleSampler(walkers, size, space.log_density, vectorize=True)
     state = emcee.State(

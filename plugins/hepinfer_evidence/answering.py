@@ -18,14 +18,14 @@ from hepinfer.model.model import Model
 from hepinfer.posterior import Posterior
 from hepinfer.posterior.hypotheses import Hypotheses, Point, difference
 from hepinfer.results.evidence import Estimator, Evidence, PriorWidths
-from hepinfer_evidence import chains, curves, importance, nested, quadrature, ratio
+from hepinfer_evidence import chains, curves, importance, iterated, nested, ratio
 from hepinfer_evidence.estimate import Attempt, Estimate, UnreliableError, signal_names
 from hepinfer_evidence.mixture import plateaus
 
 PRECISION = 0.05
 _REVERSE = "reverse savage-dickey"
 ESTIMATORS: dict[str, Callable[..., Estimate]] = {
-    "quadrature": quadrature.quadrature,
+    "quadrature": iterated.quadrature,
     "importance": importance.importance,
     "laplace": importance.laplace,
     "bridge": chains.bridge,
@@ -41,8 +41,10 @@ _REMARKS = {
 }
 # These estimate ln B10 itself, where the others estimate each ln Z.
 _RATIOS = ("savage-dickey", _REVERSE)
-_FEW_PARAMETERS, _MUCH_DATA = 30, 3000
-_ATTEMPTS, _MAX_EFFORT = 10, 400
+_FEW_PARAMETERS = 30
+_MUCH_DATA = 3000
+_ATTEMPTS = 10
+_MAX_EFFORT = 400
 # The errors are estimated themselves, so three of them would raise false alarms.
 _SIGMAS = 4.0
 
@@ -121,7 +123,9 @@ class _Task:
     """One question. Every run of an estimator gets a seed that no other has."""
 
     def __init__(self, hypotheses: Hypotheses, options: Any) -> None:
-        self.hypotheses, self.options, self._runs = hypotheses, options, 0
+        self.hypotheses = hypotheses
+        self.options = options
+        self._runs = 0
         self._chains: dict[Posterior, Any] = {}
         # Much data makes each draw costly, and the posterior so Gaussian that few are needed.
         size = sum(part.size for part in hypotheses.posteriors[0].model.observed.parts)
@@ -143,19 +147,22 @@ class _Task:
 
     def converge(self, method: str, posterior: Posterior, target: float, effort: float) -> Estimate:
         """ln Z from ever longer runs, until its error is below ``target``."""
-        failures, before = 0, math.inf
+        failures = 0
+        before = math.inf
         for _ in range(_ATTEMPTS):
             try:
                 estimate = self.run(method, posterior, effort)
             except UnreliableError:
-                failures, effort = failures + 1, 3 * effort
+                failures = failures + 1
+                effort = 3 * effort
                 if failures == (1 if method in _RATIOS else 3):
                     raise
                 continue
             if estimate.error is None or estimate.error <= target:
                 return estimate
             effort *= 1.4 * (estimate.error / target) ** 2
-            stuck, before = estimate.error > 0.95 * before, estimate.error
+            stuck = estimate.error > 0.95 * before
+            before = estimate.error
             if (stuck and method == "quadrature") or not effort < _MAX_EFFORT:
                 break
         raise NoAnswerError(
@@ -234,7 +241,7 @@ class _Task:
         count = f"{size} parameter{'s' * (size != 1)} float{'s' * (size == 1)}"
         # Chains are slow on the plateau of a log-uniform prior, and on much data.
         slow = any(plateaus(one.space) for one in posteriors if one.names) or self._thrift < 1
-        if size <= quadrature.EXACT_UP_TO:
+        if size <= iterated.EXACT_UP_TO:
             return ["quadrature", "importance", "bridge", "tempering"], f"only {count}"
         if size > _FEW_PARAMETERS:
             # The reverse ratio needs draws of every other parameter from H0.
@@ -248,9 +255,11 @@ class _Task:
         self, best: _Comparison, check: _Comparison | None = None, notes: Sequence[str] = ()
     ) -> Evidence:
         """The result, with the curves that come with it."""
-        hypotheses, estimates = self.hypotheses, best.estimates
-        first, posterior = estimates[0], hypotheses.posteriors[0]
-        exact = len(posterior.names) <= quadrature.EXACT_UP_TO and best.method == "quadrature"
+        hypotheses = self.hypotheses
+        estimates = best.estimates
+        first = estimates[0]
+        posterior = hypotheses.posteriors[0]
+        exact = len(posterior.names) <= iterated.EXACT_UP_TO and best.method == "quadrature"
         wants_draws = posterior.model.floating or not (exact or best.method == "laplace")
         if first.cloud is None and signal_names(posterior) and wants_draws:
             with contextlib.suppress(NoAnswerError):  # the draws are only for plots
@@ -278,7 +287,8 @@ class _Task:
         return None
 
     def _widths(self, best: _Comparison, first: Estimate, cheap: bool) -> PriorWidths | None:
-        hypotheses, second = self.hypotheses, best.estimates[-1]
+        hypotheses = self.hypotheses
+        second = best.estimates[-1]
         if cheap:
             return hypotheses.exact_widths(
                 lambda one: self.run(best.method, one).point, *second.point

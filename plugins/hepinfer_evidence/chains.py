@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
+from hepinfer.numerics.arrays import Array
 from hepinfer.plugin import delegate
 from hepinfer.posterior import Posterior
 from hepinfer.results.sample import Sample
@@ -18,11 +18,13 @@ from hepinfer_evidence.estimate import Attempt, Cloud, Estimate, UnreliableError
 from hepinfer_evidence.importance import draw_weighted
 from hepinfer_evidence.mixture import Mixture
 
-_DRAWS, _LADDER_DRAWS = 4_800, 8_000
+_DRAWS = 4_800
+_LADDER_DRAWS = 8_000
 _PATIENCE = 160_000
 _HEAVY = 0.05
 _LEAST_OVERLAP = 100
-THERMODYNAMIC, PLAIN = "thermodynamic integration", "plain harmonic mean"
+THERMODYNAMIC = "thermodynamic integration"
+PLAIN = "plain harmonic mean"
 
 
 def bridge(posterior: Posterior, attempt: Attempt) -> Estimate:
@@ -52,7 +54,8 @@ def harmonic(posterior: Posterior, attempt: Attempt) -> Estimate:
     mean, error = weights.log_mean(terms)
     x = found.x.reshape(-1, found.x.shape[2])
     plain = -weights.log_mean(-posterior.log_likelihood(x))[0]
-    cloud, error = Cloud.of(posterior, found.x), math.hypot(error, inside_error)
+    cloud = Cloud.of(posterior, found.x)
+    error = math.hypot(error, inside_error)
     return Estimate(inside - mean, error, cloud, found.diagnostics, {PLAIN: plain})
 
 
@@ -63,7 +66,8 @@ def tempering(posterior: Posterior, attempt: Attempt) -> Estimate:
     integration of the same draws is given beside it.
     """
     sample = _sample(posterior, attempt, "tempering", attempt.draws(_LADDER_DRAWS))
-    betas, ratios = np.array(sample.betas), sample.log_ratios
+    betas = np.array(sample.betas)
+    ratios = sample.log_ratios
     value, error = weights.stepping_stones(betas, ratios)
     # ⟨ln L⟩ may be infinite at β = 0, so the integral starts from the next rung.
     first, _ = weights.stepping_stones(betas[:2], ratios[:2])
@@ -113,7 +117,8 @@ class _Compared:
 
 def draw_chains(posterior: Posterior, attempt: Attempt, usual: int) -> tuple[Array, dict[str, Any]]:
     """Full points of converged HMC chains, shape (chains, length, P), and their diagnostics."""
-    count, sample = attempt.draws(usual), attempt.chains.get(posterior)
+    count = attempt.draws(usual)
+    sample = attempt.chains.get(posterior)
     if sample is None or sample.chains * sample.length < count:
         if sample and sample.diagnostics["draws"] > 2 * sample.chains * sample.length:
             raise NoAnswerError("It needs more draws than are kept in memory. Raise --precision.")

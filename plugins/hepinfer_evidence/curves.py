@@ -28,7 +28,8 @@ def by_width(
     against the end of the prior, wider ones need another ``run``. A prior so narrow that hardly
     any draws lie in it is left out.
     """
-    known, points = {1.0: first}, {}
+    known = {1.0: first}
+    points = {}
     for factor in sorted(hypotheses.factors(), reverse=True):
         wanted = hypotheses.stretched_prior(factor)
         found = [
@@ -52,8 +53,10 @@ def by_width(
 def _reweighted(estimate: Estimate, used: Stretched, wanted: Stretched) -> Point | None:
     if estimate.cloud is None:
         return None
-    values, log_weights = estimate.cloud.values[used.names[0]], estimate.cloud.log_weights
-    missing, weights = 0.0, shares(log_weights)
+    values = estimate.cloud.values[used.names[0]]
+    log_weights = estimate.cloud.log_weights
+    missing = 0.0
+    weights = shares(log_weights)
     inside = used.support[0] <= used.origin <= used.support[1]
     if not (inside and wanted.factor < used.factor):
         # What lies beyond the prior is judged by the posterior's share in its outer tenths.
@@ -74,12 +77,14 @@ def _reweighted(estimate: Estimate, used: Stretched, wanted: Stretched) -> Point
 
 def posteriors(posterior: Posterior, cloud: Cloud) -> dict[str, Density]:
     """The marginal posterior of each floating parameter, as a histogram of its central 99.9%."""
-    found, weights = {}, shares(cloud.log_weights).ravel()
+    found = {}
+    weights = shares(cloud.log_weights).ravel()
     for name in posterior.model.floating:
         values = cloud.values[name].ravel()
         ends = np.quantile(values, [5e-4, 1 - 5e-4], weights=weights, method="inverted_cdf")
         heights, edges = np.histogram(values, _BINS, tuple(ends), weights=weights)
-        centres, prior = (edges[1:] + edges[:-1]) / 2, posterior.marginal_priors[name]
+        centres = (edges[1:] + edges[:-1]) / 2
+        prior = posterior.marginal_priors[name]
         found[name] = Density(
             values=tuple(centres.tolist()),
             posterior=tuple((heights / np.diff(edges)).tolist()),

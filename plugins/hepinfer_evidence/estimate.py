@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
+from hepinfer.numerics.arrays import Array
 from hepinfer.posterior import Posterior
 from hepinfer.posterior.hypotheses import Point
 from hepinfer_evidence.weights import MAX_PARETO_K, pareto_k, shares

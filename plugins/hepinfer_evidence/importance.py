@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
+from hepinfer.numerics.arrays import Array
 from hepinfer.parallel import Runner
 from hepinfer.posterior import Posterior
 from hepinfer.posterior.space import Space
@@ -24,9 +24,12 @@ from hepinfer_evidence.estimate import (
 from hepinfer_evidence.mixture import Mixture
 from hepinfer_evidence.weights import controlled_log_mean, effective_size
 
-_DRAWS, _PILOT, _TASK = 12_000, 2_000, 4_000
+_DRAWS = 12_000
+_PILOT = 2_000
+_TASK = 4_000
 HEAVY = 0.5
-_ADAPTATIONS, _EFFECTIVE_PER_PARAMETER = 6, 30
+_ADAPTATIONS = 6
+_EFFECTIVE_PER_PARAMETER = 30
 
 
 def importance(posterior: Posterior, attempt: Attempt) -> Estimate:
@@ -43,7 +46,8 @@ def importance(posterior: Posterior, attempt: Attempt) -> Estimate:
     count = attempt.draws(_DRAWS if len(fitted.weights) > 1 else _DRAWS / 2)
     cloud, ratios = draw_weighted(space, (proposal, control), count, attempt)
     weights = cloud.log_weights
-    shape, effective = checked_tail(weights, "Use --method bridge."), effective_size(weights)
+    shape = checked_tail(weights, "Use --method bridge.")
+    effective = effective_size(weights)
     # With fewer, a proposal that is too narrow in some directions can pass the test of k̂.
     if effective < _EFFECTIVE_PER_PARAMETER * len(posterior.names):
         raise UnreliableError(
@@ -95,7 +99,8 @@ def draw_weighted(
     space: Space | Unwarped, mixtures: tuple[Mixture, ...], count: int, attempt: Attempt
 ) -> tuple[Cloud, Array]:
     """Draws of the first mixture, weighted to the posterior; and ln weights to each other one."""
-    tasks, names = math.ceil(count / _TASK), signal_names(space.posterior)
+    tasks = math.ceil(count / _TASK)
+    names = signal_names(space.posterior)
     with Runner(attempt.options, (space, mixtures), "Importance sampling") as runner:
         outputs = runner.map(_weighted, [math.ceil(count / tasks)] * tasks)
     values, ratios = (np.hstack([one[key] for one in outputs]) for key in ("values", "ratios"))
@@ -129,7 +134,9 @@ def _best_proposal(posterior: Posterior, attempt: Attempt) -> tuple[Space | Unwa
         start = replace(start, centres=x[:, posterior.free], roots=slope[:, :, None] * start.roots)
         other, rival = _adapted(Unwarped(posterior), start, count, rng)
         if rival > efficiency:
-            space, proposal, efficiency = Unwarped(posterior), other, rival
+            space = Unwarped(posterior)
+            proposal = other
+            efficiency = rival
     if efficiency * count < len(posterior.names) / 20:
         raise NoAnswerError(
             "No proposal comes near enough to the posterior for importance sampling. "

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
+from hepinfer.numerics.arrays import Array
 from hepinfer.posterior.laplace import log_volume, root_of_inverse
 from hepinfer.posterior.space import Space
 from hepinfer_evidence.weights import log_sum, shares
@@ -27,7 +27,8 @@ def spread(rng: np.random.Generator, count: int, size: int, heavy: float) -> Arr
 
 def log_spread(pulls: Array, heavy: float) -> Array:
     """The density of `spread`, relative to the peak of a unit Gaussian."""
-    size, squares = pulls.shape[1], np.einsum("ki,ki->k", pulls, pulls)
+    size = pulls.shape[1]
+    squares = np.einsum("ki,ki->k", pulls, pulls)
     power = (_FREEDOM + size) / 2
     height = math.lgamma(power) - math.lgamma(_FREEDOM / 2) - size / 2 * math.log(_FREEDOM / 2)
     tail = math.log(heavy) + height - power * np.log1p(squares / _FREEDOM)
@@ -48,7 +49,8 @@ class Mixture:
     def around(cls, space: Space, heavy: float) -> Mixture:
         """One component at each mode and on each plateau, and a few along a floating mass."""
         laplace = space.approximation
-        parts, modes = (laplace.weights, laplace.centres, laplace.roots), len(laplace.peaks)
+        parts = (laplace.weights, laplace.centres, laplace.roots)
+        modes = len(laplace.peaks)
         components = list(zip(*(part[:modes] for part in parts), strict=True))
         weights, centres, roots = (part[modes:] for part in parts)
         reach = np.cumsum(weights**0.25)
@@ -79,12 +81,16 @@ class Mixture:
         """
         parts = self._parts(u)
         claims = np.exp(parts - log_sum(parts, axis=0)) * shares(log_weights)
-        centres, roots, size = self.centres.copy(), self.roots.copy(), u.shape[1]
+        centres = self.centres.copy()
+        roots = self.roots.copy()
+        size = u.shape[1]
         for j, claim in enumerate(claims):
             if claim.sum() < 1e-12:
                 continue
-            own, pulls = claim / claim.sum(), self._pulls(j, u)
-            count, mean = 1 / (own @ own), own @ pulls
+            own = claim / claim.sum()
+            pulls = self._pulls(j, u)
+            count = 1 / (own @ own)
+            mean = own @ pulls
             covariance = ((pulls - mean).T * own) @ (pulls - mean)
             scale = np.sqrt((count * np.diag(covariance) + 20) / (count + 20))
             seen = np.sqrt(np.diag(covariance) + 1e-6)
@@ -103,8 +109,10 @@ class Mixture:
         The draws' covariance and the inverse of the gradients' both estimate the posterior's. In
         their geometric mean, as in the centre, the sampling noise cancels if it is Gaussian.
         """
-        (count, size), root = u.shape, self.roots[0]
-        pulls, forces = self._pulls(0, u), np.nan_to_num(gradient @ root, posinf=0, neginf=0)
+        (count, size) = u.shape
+        root = self.roots[0]
+        pulls = self._pulls(0, u)
+        forces = np.nan_to_num(gradient @ root, posinf=0, neginf=0)
         lengths = np.linalg.norm(forces, axis=1, keepdims=True)  # huge at the foot of a wall
         forces /= np.maximum(1, lengths / (3 * np.quantile(lengths, 0.9) + 1))
         doubt = size / (count + size) / 2
@@ -133,7 +141,8 @@ def plateaus(space: Space) -> dict[int, float]:
     A log-uniform prior does. The likelihood is constant over many of its decades, and Laplace's
     approximation cannot see how many.
     """
-    found, given = {}, {name for prior in space.posterior.priors for name in prior.names}
+    found = {}
+    given = {name for prior in space.posterior.priors for name in prior.names}
     for i, (name, prior) in enumerate(space.posterior.marginal_priors.items()):
         if name not in given or prior is None or space.low[i] == -math.inf:
             continue
@@ -150,13 +159,16 @@ def plateaus(space: Space) -> dict[int, float]:
 
 def _on_plateau(space: Space, i: int, gap: float) -> tuple[float, Array, Array]:
     """A component that spans a plateau and any floating masses, with the rest fitted there."""
-    held, x = np.r_[space.floating, i], space.to_model(space.centre).repeat(2, axis=0)
+    held = np.r_[space.floating, i]
+    x = space.to_model(space.centre).repeat(2, axis=0)
     x[:, space.free[i]] = space.low[i] + np.array([gap, space.widths[i]])
     start, end = space.from_model(x)[:, i]
-    low, high = np.r_[space.low[space.floating], start], np.r_[space.high[space.floating], end]
+    low = np.r_[space.low[space.floating], start]
+    high = np.r_[space.high[space.floating], end]
     fix = {space.names[j]: middle for j, middle in zip(held, (low + high) / 2, strict=True)}
     u, _, precision = space.modes(fix)
-    precision[:, held], precision[:, :, held] = 0, 0
+    precision[:, held] = 0
+    precision[:, :, held] = 0
     precision[:, held, held] = (3 / (high - low)) ** 2
     return 0.5, u[0], root_of_inverse(precision)[0]
 

@@ -7,10 +7,10 @@ import threading
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
+from hepinfer.numerics.arrays import Array
 from hepinfer.posterior import Posterior
-from hepinfer.process_state import ignoring_warnings
+from hepinfer.runtime.process_state import ignoring_warnings
 from hepinfer_evidence.estimate import Attempt, Cloud, Estimate
 
 MAX_PARAMETERS = 30
@@ -30,7 +30,8 @@ def nested(posterior: Posterior, attempt: Attempt) -> Estimate:
     """
     import dynesty
 
-    base, size = posterior.base, len(posterior.names)
+    base = posterior.base
+    size = len(posterior.names)
 
     def log_ratio(cube: Array) -> float:
         x = base.from_unit(cube)

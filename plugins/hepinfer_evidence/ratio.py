@@ -13,18 +13,19 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.arrays import Array
-from hepinfer.fitting.quadrature import integrate
+from hepinfer.numerics.arrays import Array
+from hepinfer.numerics.log_integrals import integrate
 from hepinfer.parallel import Runner
 from hepinfer.posterior import Posterior
 from hepinfer.posterior.hypotheses import Hypotheses
 from hepinfer.posterior.space import Space
 from hepinfer_evidence.chains import draw_chains
 from hepinfer_evidence.estimate import Attempt, Cloud, Estimate, checked_tail
-from hepinfer_evidence.quadrature import Axis, drift
+from hepinfer_evidence.iterated import Axis, drift
 from hepinfer_evidence.weights import log_mean
 
-_LINES, _TASK = 1_000, 128
+_LINES = 1_000
+_TASK = 128
 
 
 def savage_dickey(posterior: Posterior, attempt: Attempt, hypotheses: Hypotheses) -> Estimate:
@@ -64,7 +65,8 @@ def _log_mean_ratio(
 ) -> Estimate:
     """ln⟨r^power⟩ over some of the chains' draws ``x``."""
     x = _thinned(x, attempt)
-    chains, x = len(x), x.reshape(-1, x.shape[2])
+    chains = len(x)
+    x = x.reshape(-1, x.shape[2])
     space = posterior.space
     shared = space, Axis(posterior, posterior.model.poi), drift(space)[0], null, attempt.tolerance
     with Runner(attempt.options, shared, "Savage-Dickey ratio") as runner:
@@ -81,9 +83,13 @@ class _Lines:
     """The lines with a given ``slope`` through the points ``x``."""
 
     def __init__(self, space: Space, slope: Array, x: Array) -> None:
-        self.space, self.slope, model = space, slope, space.posterior.model
-        self.column, own = model.index(model.poi), space.names.index(model.poi)
-        self.mu, self.start = x[:, self.column], space.from_model(x)
+        self.space = space
+        self.slope = slope
+        model = space.posterior.model
+        self.column = model.index(model.poi)
+        own = space.names.index(model.poi)
+        self.mu = x[:, self.column]
+        self.start = space.from_model(x)
         # The null may lie outside the prior, so μ stays at the mode in all but the likelihood.
         self.start[:, own] = space.centre[own]
 
@@ -101,10 +107,8 @@ class _Lines:
 def _along_lines(shared: Any, x: Array, rng: np.random.Generator) -> dict[str, Array]:
     """ln r on the line through each point, and its error."""
     space, axis, slope, null, tolerance = shared
-    lines, prior = (
-        _Lines(space, slope, x),
-        space.posterior.marginal_priors[space.posterior.model.poi],
-    )
+    lines = _Lines(space, slope, x)
+    prior = space.posterior.marginal_priors[space.posterior.model.poi]
 
     def integrand(line: Array, t: Array) -> Array:
         mu, log_slope = axis.values(t)

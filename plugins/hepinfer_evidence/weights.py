@@ -7,7 +7,7 @@ import math
 import numpy as np
 from scipy.special import expit
 
-from hepinfer.arrays import Array
+from hepinfer.numerics.arrays import Array
 
 MAX_PARETO_K = 0.7
 _BATCHES = 32
@@ -56,7 +56,8 @@ def controlled_log_mean(log_weights: Array, log_control: Array) -> tuple[float, 
     A. Owen and Y. Zhou, J. Am. Stat. Assoc. 95 (2000) 135.
     """
     value, _ = log_mean(log_weights)
-    weights, control = np.exp(log_weights - value), np.expm1(log_control)
+    weights = np.exp(log_weights - value)
+    control = np.expm1(log_control)
     slope = np.clip(np.mean((weights - 1) * control) / control.var(), 0, 1)
     rest = weights - slope * control
     return value + math.log(rest.mean()), mean_error(rest / rest.mean())
@@ -77,7 +78,8 @@ def pareto_k(log_weights: Array) -> float:
     excess = (tail[1:] - tail[0])[tail[1:] > tail[0] * (1 + 1e-9)]
     if len(excess) < 5:  # the largest weights are equal
         return 0.0
-    size, grid = len(excess), 30 + math.isqrt(len(excess))
+    size = len(excess)
+    grid = 30 + math.isqrt(len(excess))
     quartile = excess[int(size / 4 + 0.5) - 1]
     theta = 1 / excess[-1] + (1 - np.sqrt(grid / (np.arange(grid) + 0.5))) / (3 * quartile)
     shapes = np.log1p(-theta[:, None] * excess).mean(axis=1)
@@ -94,10 +96,12 @@ def optimal_bridge(at_posterior: Array, at_proposal: Array) -> tuple[float, floa
     """
     # The balance of the two sums is monotonic in ln Z, so bisection cannot fail to converge.
     odds = at_proposal.size / at_posterior.size
-    low, high = at_posterior.min() - 50, at_posterior.max() + 50
+    low = at_posterior.min() - 50
+    high = at_posterior.max() + 50
     for _ in range(50):
         middle = (low + high) / 2
-        forward, backward = odds * expit(at_proposal - middle), expit(middle - at_posterior)
+        forward = odds * expit(at_proposal - middle)
+        backward = expit(middle - at_posterior)
         low, high = (middle, high) if forward.mean() > backward.mean() else (low, middle)
     share = float(backward.mean())
     error = math.hypot(mean_error(forward), mean_error(backward)) / share
@@ -111,7 +115,8 @@ def stepping_stones(betas: Array, log_likelihoods: Array) -> tuple[float, float]
     densities, which has half the step of Xie et al., Syst. Biol. 60 (2011) 150. Swaps correlate
     the temperatures, so the error comes from their sum, draw by draw.
     """
-    value, linearised = 0.0, np.zeros(log_likelihoods.shape[1:])
+    value = 0.0
+    linearised = np.zeros(log_likelihoods.shape[1:])
     for k, step in enumerate(np.diff(betas) / 2):
         for sign, draws in ((1, log_likelihoods[k]), (-1, log_likelihoods[k + 1])):
             mean, _ = log_mean(sign * step * draws)
@@ -126,8 +131,10 @@ def thermodynamic_integral(betas: Array, log_likelihoods: Array) -> float:
     The trapezoid rule runs in ln β, in which ladders are even, and is corrected with the slope
     d⟨ln L⟩/dβ = Var(ln L) (Friel, Hurn and Wyse, Stat. Comput. 24 (2014) 709).
     """
-    means, variances = log_likelihoods.mean(axis=(1, 2)), log_likelihoods.var(axis=(1, 2))
+    means = log_likelihoods.mean(axis=(1, 2))
+    variances = log_likelihoods.var(axis=(1, 2))
     height = betas * (means - means[-1])
-    slope, step = height + betas**2 * variances, np.diff(np.log(betas))
+    slope = height + betas**2 * variances
+    step = np.diff(np.log(betas))
     areas = step / 2 * (height[1:] + height[:-1]) - step**2 / 12 * np.diff(slope)
     return float(areas.sum() + means[-1] * (betas[-1] - betas[0]))

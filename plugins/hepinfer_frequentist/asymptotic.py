@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting.global_fit import minimise_globally
 from hepinfer.fitting.minimise import minimise
@@ -16,6 +15,7 @@ from hepinfer.fitting.profile import Piece, Profile, find_crossing, regions
 from hepinfer.model.counting import as_counting
 from hepinfer.model.model import Model
 from hepinfer.normal import BAND_SIGMAS, log_tail, z_of_log_tail
+from hepinfer.numerics.arrays import Array
 from hepinfer.plugin import Options
 from hepinfer.results.curve import ClsCurve
 from hepinfer.results.limit import Limit
@@ -71,7 +71,8 @@ class AsymptoticCls:
 
     def log_cls(self, mu: float) -> float:
         """The observed ln CLs."""
-        a, q = self.separation(mu), self.q(mu)
+        a = self.separation(mu)
+        q = self.q(mu)
         if a == 0 or math.isinf(a + q):
             return -q / 2 if a == 0 else -math.inf
         x = math.sqrt(q) - a if q <= a * a else (q - a * a) / (2 * a)

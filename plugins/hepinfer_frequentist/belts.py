@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from hepinfer.arrays import Array
 from hepinfer.model.counting import Counting
 from hepinfer.normal import sigmas
+from hepinfer.numerics.arrays import Array
 from hepinfer.results.interval import Belt
 from hepinfer_frequentist import tails
 
@@ -65,7 +65,8 @@ def _run(first: Any, last: Any, mean: Any) -> Array:
 def _outermost(first: Any, last: Any, inner: Array, outer: Array, cl: float, least: Any) -> float:
     """The farthest mean whose run, valid from ``inner`` to ``outer``, holds less than ``cl``."""
     first, last = np.broadcast_arrays(first, last)
-    at_inner, at_outer = _run(first, last, inner) < cl, _run(first, last, outer) < cl
+    at_inner = _run(first, last, inner) < cl
+    at_outer = _run(first, last, outer) < cl
     accepted = np.flatnonzero(at_inner | at_outer)
     if not len(accepted):
         return float(least)
@@ -116,6 +117,7 @@ def _accepted(mean: float, b: float, cl: float, ordered: bool) -> tuple[float, f
         order = np.argsort(_best_log(n, b) - log, kind="stable")
         kept = n[order[: np.searchsorted(np.cumsum(probability[order]), cl) + 1]]
     else:
-        below, tail = np.cumsum(probability), (1 - cl) / 2
+        below = np.cumsum(probability)
+        tail = (1 - cl) / 2
         kept = n[(below > tail) & (below - probability < 1 - tail)]
     return float(kept.min()), float(kept.max())

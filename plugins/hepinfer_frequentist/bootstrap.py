@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.fitting.global_fit import minimise_globally
 from hepinfer.fitting.profile import Piece, Profile
 from hepinfer.model.model import Model
 from hepinfer.normal import log_tail, sigmas
+from hepinfer.numerics.arrays import Array
 from hepinfer.parallel import Runner
 from hepinfer.results.interval import Interval
 from hepinfer_frequentist import toys

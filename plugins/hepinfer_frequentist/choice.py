@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting.profile import Profile
 from hepinfer.model.model import Model
 from hepinfer.normal import sigmas
+from hepinfer.numerics.arrays import Array
 from hepinfer.parallel import Runner
 from hepinfer.plugin import IntervalOptions, Options
 from hepinfer_frequentist import criterion, profile_shape, toys
@@ -69,7 +69,8 @@ def judge(asimov: Profile, points: Sequence[Array], z: float, options: Options) 
 
 
 def _measure(asimov: Profile, points: Sequence[Array], z: float, options: Options) -> Verdict:
-    model, start = asimov.model, asimov.estimate
+    model = asimov.model
+    start = asimov.estimate
     if (twin := criterion.confusable(asimov, z)) is not None:
         reason = f"the data can take {asimov.name} = {start:.3g} for {twin:.3g}"
         return Verdict(False, reason, {"effective_events": _events(asimov)[1]})
@@ -89,7 +90,8 @@ def _measure(asimov: Profile, points: Sequence[Array], z: float, options: Option
             return Verdict(False, _AT_EDGE, measures)
         unbounded = tested_range(model)
     with Runner(options, unbounded, "Checking the formula") as runner:
-        generator, worst = toys.Generator(runner), 0.0
+        generator = toys.Generator(runner)
+        worst = 0.0
         for x in points:
             worst = max(worst, criterion.departure(generator, x, z, _ALLOWED).at(z))
             measures["departure"] = worst
@@ -234,7 +236,8 @@ def significance(model: Model, options: SignificanceOptions) -> Choice:
 
 def interval(model: Model, options: IntervalOptions) -> Choice:
     """The method for a two-sided interval."""
-    profile, z = Profile(model), sigmas(options.cl)
+    profile = Profile(model)
+    z = sigmas(options.cl)
     check_position(profile)
     precision = _by_size(model, 0.015, 0.025, 0.04)
     if no_toys(model):
@@ -245,7 +248,8 @@ def interval(model: Model, options: IntervalOptions) -> Choice:
             reason = f"the model defines no expected data, and {profile_shape.REGULAR}"
             return Choice("profile", reason, shape.measures)
         return Choice("feldman-cousins", shape.fault, shape.measures, precision, profile.best.x[0])
-    low, high = model.low[profile.index], model.high[profile.index]
+    low = model.low[profile.index]
+    high = model.high[profile.index]
     # Each piece is judged by its own toys, the best one last.
     bottoms = sorted(profile.landmarks((z + 1) ** 2)[::2], key=profile.t, reverse=True)
     for bottom in bottoms:

@@ -20,7 +20,8 @@ def compare(model: Model, options: CompareOptions) -> Comparison:
     names = [backend.name for _, backend in methods]
     for name in sorted(set(options.skip) - set(names)):
         raise InputError(f"There is no method {name!r} to skip. {nearest(name, names)}")
-    entries, skipped = [], {}
+    entries = []
+    skipped = {}
     for question, backend in methods:
         if backend.name in options.skip:
             continue
@@ -52,17 +53,25 @@ def _entry(question: str, result: Any) -> Entry:
     low = None
     pieces = ()
     if question == "limit":
-        quantity, value, error = "limit", result.limit, result.error
+        quantity = "limit"
+        value = result.limit
+        error = result.error
         pieces = result.intervals
     elif question == "interval":
-        quantity, value, error, low = "interval", result.high, result.error, result.low
+        quantity = "interval"
+        value = result.high
+        error = result.error
+        low = result.low
         pieces = result.intervals if len(result.intervals) > 1 else ()
     elif question == "evidence":
-        quantity, value, error = "ln B10", result.log_bayes_factor, result.error
+        quantity = "ln B10"
+        value = result.log_bayes_factor
+        error = result.error
     else:
         tail = result.global_ if question == "search" else result
         quantity = ("global Z" if question == "search" else "Z") + " >" * getattr(tail, "bound", 0)
-        value, error = tail.z, _error_of_z(tail)
+        value = tail.z
+        error = _error_of_z(tail)
     return Entry(
         question=question,
         method=result.method,

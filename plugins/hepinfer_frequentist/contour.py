@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.fitting.global_fit import minimise_globally
 from hepinfer.fitting.profile import Profile, find_crossing
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array
 from hepinfer.results.fit import Contour
 
 POINTS = 40

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from hepinfer.arrays import Array
 from hepinfer.errors import HepinferError, InputError, NoAnswerError, nearest
 from hepinfer.fitting.profile import Profile
 from hepinfer.model.counting import Counting
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array
 from hepinfer.parallel import Runner
 from hepinfer.plugin import answer, backends
 from hepinfer.results.coverage import Coverage
@@ -81,7 +81,8 @@ def _contains(pieces: Array, values: Array) -> Array:
 
 def coverage(model: Model, options: CoverageOptions) -> Coverage:
     """Summed over all counts for a known background; else from weighted toys."""
-    subject, profile = Subject.of(options), Profile(model)
+    subject = Subject.of(options)
+    profile = Profile(model)
     try:  # so that bad options are refused, and not counted as misses
         cl = subject.ask(model, seed=options.seed).cl
     except NoAnswerError:
@@ -127,7 +128,8 @@ class _Curve:
 
 
 def _span(profile: Profile, options: CoverageOptions) -> tuple[float, float]:
-    low, high = profile.model.low[profile.index], profile.model.high[profile.index]
+    low = profile.model.low[profile.index]
+    high = profile.model.high[profile.index]
     if options.span is None:
         return profile.crossing(9, -1), profile.crossing(16, +1)
     start, stop = options.span
@@ -177,7 +179,9 @@ def _sampled(
     points = np.array([toys.point_at(profile, value) for value in values.tolist()])
     # The two ends have neighbours on one side only, so they need more toys of their own.
     task = (subject, toys.Mixture(np.vstack([points, points[[0, -1]]])), points, values)
-    precision, size, outputs = options.precision or PRECISION, options.toys or 200, []
+    precision = options.precision or PRECISION
+    size = options.toys or 200
+    outputs = []
     while size > 0:
         sizes = [min(10, size - first) for first in range(0, size, 10)]
         outputs += runner.map(_answer_toys, [(*task, count) for count in sizes])

@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 from scipy.special import kl_div
 
-from hepinfer.arrays import Array
 from hepinfer.fitting.profile import Profile
 from hepinfer.model.binned import BinnedTerm
 from hepinfer.model.model import Model
 from hepinfer.normal import log_tail
+from hepinfer.numerics.arrays import Array
 from hepinfer_frequentist import toys
 from hepinfer_frequentist.asymptotic import asimov_profile
 
@@ -32,7 +32,8 @@ _SMALL_STEP = 0.05
 def _divergences(model: Model, first: Array, second: Array) -> tuple[Array, Array]:
     """Kullback-Leibler divergences both ways, for each independent piece of the data."""
     both = np.array([first, second])
-    data, pieces = model.expected(both), []
+    data = model.expected(both)
+    pieces = []
     for term, columns, part in zip(model.terms, model.columns, data.parts, strict=True):
         if isinstance(term, BinnedTerm):
             pieces.append(_poisson_divergences(part))
@@ -83,7 +84,9 @@ def curvature(asimov: Profile, value: float) -> float:
 
     In a linear model the two conditional fits lead back to each other, and this is 0.
     """
-    model, first, second = asimov.model, asimov.best.x[0], asimov.fit(value).x[0]
+    model = asimov.model
+    first = asimov.best.x[0]
+    second = asimov.fit(value).x[0]
     back = asimov_profile(model, second)
     direct = model.log_likelihood(np.array([second, first]), back.data)
     return 1 - math.sqrt(back.t(asimov.estimate) / max(2 * (direct[0] - direct[1]), 1e-300))
@@ -118,13 +121,15 @@ def departure(generator: toys.Generator, x: Array, z: float, allowed: float) -> 
     if not np.isfinite(logs).all():
         return Departure(math.inf, math.inf)
     forward, backward = _divergences(model, *pair)
-    mean, width = logs[0] - logs[1], math.sqrt(np.sum(forward + backward))
+    mean = logs[0] - logs[1]
+    width = math.sqrt(np.sum(forward + backward))
     if width == 0:  # the likelihood has no slope here
         return Departure(math.inf, math.inf)
     moments = np.empty((2, 0))
     for size in (32, 96, toys.affordable(model, 0.1, 128, 4000)):
         sample = generator.gather(_roots, (x, pair), size)
-        root, score = sample["root"], (sample["log_ratio"] - mean) / width
+        root = sample["root"]
+        score = (sample["log_ratio"] - mean) / width
         if not np.isfinite([root, score]).all():
             return Departure(math.inf, math.inf)
         moments = np.hstack([moments, [root - score, (root**2 - score**2) / 2]])

@@ -12,12 +12,12 @@ import math
 import numpy as np
 from scipy.special import softmax
 
-from hepinfer.arrays import Array
 from hepinfer.fitting import scans
 from hepinfer.fitting.landscape import observed_landscape
 from hepinfer.fitting.minimise import minimise
 from hepinfer.fitting.profile import Profile
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array
 from hepinfer_frequentist import toys
 from hepinfer_frequentist.asymptotic import asimov_profile
 from hepinfer_frequentist.hypothesis import no_asimov

@@ -75,7 +75,8 @@ def cls_limit(model: Model, options: BandOptions) -> Limit:
 
 def classical_limit(model: Model, options: BandOptions) -> Limit:
     """The s at which P(N ≤ n | s + b) falls to 1 − cl. A negative one is an empty interval."""
-    background, target = _counting(model).background, math.log1p(-options.cl)
+    background = _counting(model).background
+    target = math.log1p(-options.cl)
 
     def events(n: float) -> float:
         return tails.falls_to(lambda mean: tails.log_at_most(n, mean), target) - background

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting.minuit import Confirmation, confirm
 from hepinfer.fitting.profile import Profile, best_fit
 from hepinfer.fitting.summary import fit_result
 from hepinfer.model.model import Model
 from hepinfer.normal import sigmas
+from hepinfer.numerics.arrays import Array
 from hepinfer.results.fit import Fit
 from hepinfer_frequentist.contour import contour
 from hepinfer_frequentist.hypothesis import no_asimov
@@ -107,8 +107,10 @@ def error_axes(covariance: Array) -> Array:
 
 def measurements(model: Model) -> tuple[Array, Array]:
     """Each parameter's value and width from its auxiliary measurement alone; NaN without one."""
-    auxiliary, seen = model.auxiliary, model.observed.auxiliary[0]
-    arrays, counted = auxiliary.arrays, auxiliary.poisson
+    auxiliary = model.auxiliary
+    seen = model.observed.auxiliary[0]
+    arrays = auxiliary.arrays
+    counted = auxiliary.poisson
     per_unit = np.where(counted, arrays.tau, 1.0)
     # An empty control region still leaves room for about one event.
     poisson = np.sqrt(np.where(counted & (seen > 0), seen, 1.0)) / per_unit

@@ -6,12 +6,12 @@ import math
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
 from hepinfer.fitting.landscape import observed_landscape
 from hepinfer.fitting.profile import Profile
 from hepinfer.model.model import Model
 from hepinfer.normal import log_tail
+from hepinfer.numerics.arrays import Array
 
 # A position is measured only if its peak has this global significance. A fluctuation elsewhere
 # then takes the place of the true peak too seldom to spoil the coverage.

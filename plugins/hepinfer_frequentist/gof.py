@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from hepinfer.arrays import Array
 from hepinfer.fitting.global_fit import minimise_globally
 from hepinfer.fitting.profile import local_minima
 from hepinfer.model.binned import BinnedTerm
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array
 from hepinfer.parallel import Runner
 from hepinfer.plugin import Options, delegate
 from hepinfer.results.gof import GoodnessOfFit
@@ -54,7 +54,8 @@ class Deviance:
     @classmethod
     def of(cls, given: Model) -> Deviance:
         """Fit a model."""
-        model, notes = in_coarse_bins(given), []
+        model = in_coarse_bins(given)
+        notes = []
         if model is not given:
             notes.append("Unbinned data were put in equal bins, about 2n^0.4 of them.")
         minima = local_minima(model)
@@ -156,7 +157,8 @@ def asymptotic(model: Model, options: Options) -> GoodnessOfFit:
 
 def by_toys(model: Model, options: ToyCount) -> GoodnessOfFit:
     """The share of toys from the best fit whose own global fit is as bad."""
-    fit, tail = Deviance.of(model), Tail()
+    fit = Deviance.of(model)
+    tail = Tail()
     first = options.toys or toys.affordable(fit.model, 0.1, 400, 10_000)
     patience = 60 if options.precision else 3
     most = options.toys or toys.affordable(fit.model, patience, 2000, int(patience * 100_000))
@@ -209,7 +211,8 @@ def choose(model: Model, options: Options) -> GoodnessOfFit:
 
 def _doubt(fit: Deviance) -> str | None:
     """Why the deviance may not follow χ², if so."""
-    model, counts = fit.model, _expected_counts(fit)
+    model = fit.model
+    counts = _expected_counts(fit)
     if counts.min(initial=math.inf) < _FEWEST_EVENTS:
         return f"a count is expected to be only {counts.min():.2g}, too few for χ²"
     if fit.runner_up < _RIVAL_DEVIANCE:

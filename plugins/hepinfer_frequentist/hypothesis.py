@@ -129,7 +129,8 @@ def significance_of(
     model: Model, log_p: float, relative_error: float, *, signed: bool, **more: Any
 ) -> Significance:
     """The result for a p-value. Unless ``signed``, Z stops at 0."""
-    z, p = z_of_log_tail(log_p), math.exp(log_p)
+    z = z_of_log_tail(log_p)
+    p = math.exp(log_p)
     return Significance(
         poi=model.poi,
         z=z if signed else max(0.0, z),

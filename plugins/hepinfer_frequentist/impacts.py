@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer import better_fits
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError, nearest
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array
 from hepinfer.parallel import Runner
 from hepinfer.results.impacts import Impact, Impacts
+from hepinfer.runtime import better_fits
 from hepinfer_frequentist.fit import ignoring_bounds, measurements, valid_fit
 from hepinfer_frequentist.options import ImpactOptions
 from hepinfer_frequentist.toys import affordable
@@ -36,7 +36,8 @@ def impacts(model: Model, options: ImpactOptions) -> Impacts:
     nuisances = [int(i) for i in np.flatnonzero(model.free) if i != poi]
     groups = _groups(model, nuisances, options)
     found = valid_fit(model)
-    errors, (measured, widths) = np.sqrt(np.diag(found.covariance)), measurements(model)
+    errors = np.sqrt(np.diag(found.covariance))
+    (measured, widths) = measurements(model)
     held = [
         (i, _shifted(model, i, found.x[i], errors[i], widths[i]), found.covariance[i])
         for i in nuisances
@@ -62,7 +63,8 @@ def impacts(model: Model, options: ImpactOptions) -> Impacts:
             constraint=float(errors[i] / widths[i]) if constrained else None,
             group=next((name for name, members in groups.items() if i in members), None),
         )
-    covariance, notes = found.covariance, []
+    covariance = found.covariance
+    notes = []
     if model.poi in found.at_bound:
         # The fit's error is kept, and shared out as the expected information would share it.
         covariance = ignoring_bounds(model, found.x)

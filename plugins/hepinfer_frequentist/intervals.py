@@ -14,7 +14,8 @@ from hepinfer_frequentist.hypothesis import empty_interval
 
 def is_summed(model: Model, options: Options) -> bool:
     """Whether the belt needs no toys: the model is a count, and the signal's range is [0, ∞)."""
-    e, index = known_background(model), model.index(model.poi)
+    e = known_background(model)
+    index = model.index(model.poi)
     if (model.low[index], model.high[index]) != (0, math.inf):
         return False
     if e is None:
@@ -37,7 +38,8 @@ def _construct(model: Model, options: IntervalOptions, *, ordered: bool) -> Inte
         from hepinfer_frequentist import toy_interval
 
         return toy_interval.interval(model, options, ordered=ordered)
-    e, diagnostics = known_background(model), {}
+    e = known_background(model)
+    diagnostics = {}
     if e is None:
         return summed.interval(model, options, ordered=ordered)
     if ordered:

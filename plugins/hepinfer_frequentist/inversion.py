@@ -16,8 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
+from hepinfer.numerics.arrays import Array
 
 Sample = dict[str, Array]
 
@@ -31,7 +31,8 @@ DECISIVE_ERRORS = 3.5
 UNDECIDED_PRECISION = 0.015
 _ROUNDS = 80
 # In ln(distance): half the gap between two nodes, and the longest move of a round.
-_WIDEST, _FARTHEST = 0.15, 1.4
+_WIDEST = 0.15
+_FARTHEST = 1.4
 _SHARES = np.linspace(0, 1, 17)
 # Rows that count each group of toys twice or not at all vary as much as a new sample would.
 RESAMPLINGS = 2.0 * np.random.default_rng(0).integers(2, size=(61, GROUPS))
@@ -82,8 +83,12 @@ class Inversion:
 
     def solve(self, guesses: Array, size: int) -> Crossings:
         """The crossings, from rough ``guesses`` and a first round of ``size`` toys."""
-        found, spread, move = np.minimum(guesses, self.reach), _WIDEST, math.inf
-        lone, farthest, placed = len(found) == 1, _FARTHEST, False
+        found = np.minimum(guesses, self.reach)
+        spread = _WIDEST
+        move = math.inf
+        lone = len(found) == 1
+        farthest = _FARTHEST
+        placed = False
         sample: Sample = {}
         for _ in range(_ROUNDS):
             if not sample:
@@ -91,7 +96,8 @@ class Inversion:
                 sample = self.draw(nodes, size)
             x = np.log(nodes)
             roots, noise, bias = self._interpolate(nodes, sample)
-            found, errors = np.exp(roots), np.hypot(noise, bias + 1e-9)
+            found = np.exp(roots)
+            errors = np.hypot(noise, bias + 1e-9)
             is_short = (nodes[0] < self.nearest) & (found < self.nearest)
             if is_short.any():
                 roots = np.where(is_short, x[0], roots)
@@ -107,7 +113,8 @@ class Inversion:
                 misplaced = needed > 2 * size and (spread > 1.5 * fitting or room < noise[0])
             else:
                 gaps = np.abs(roots[:, None] - x).min(axis=1)
-                fitting, misplaced = spread, not placed and np.any(gaps > 3 * wanted)
+                fitting = spread
+                misplaced = not placed and np.any(gaps > 3 * wanted)
             if lone and size >= self.most / 2 and abs(outside[0]) < 2 * noise[0] and not precise:
                 return Crossings(found, errors * found, False, nodes, sample)  # p is flat here
             if lone and is_short[0]:
@@ -117,12 +124,16 @@ class Inversion:
                     farthest = abs(move) / 2 if move * outside[0] < 0 else 1.2 * farthest
                     move = np.clip(outside[0], -farthest, farthest)
                     found = np.exp(roots - outside + move)
-                spread, sample = min(2 * spread, _WIDEST), {}
+                spread = min(2 * spread, _WIDEST)
+                sample = {}
             elif np.any(bias > np.maximum(noise, wanted) / 2) and spread > 1e-4:
-                spread, sample = spread / 2, {}
+                spread = spread / 2
+                sample = {}
             elif misplaced:
                 size = int(np.clip(needed / 2, size, (8 if lone else 2) * size))
-                spread, sample, placed = fitting, {}, True
+                spread = fitting
+                sample = {}
+                placed = True
             elif precise or size >= self.most:
                 return Crossings(
                     found, np.where(is_short, 1.0, errors) * found, precise, nodes, sample
@@ -152,7 +163,8 @@ class Inversion:
             # Toys are interpolated only where their roots are straight. Most follow the data's,
             # and the statistic of those that fit to the bound is linear.
             t = [(self.observed(d), self.reach - d) for d in with_middle(nodes)]
-            (low, high, middle), wanted = _root(t), self.tolerance(found)[0] / found[0]
+            (low, high, middle) = _root(t)
+            wanted = self.tolerance(found)[0] / found[0]
             if np.all(
                 abs(low + high - 2 * middle) * spread <= abs(high - low) * min(wanted / 3, 0.05)
             ):
@@ -171,13 +183,15 @@ class Inversion:
     def _log_crossings(self, nodes: Array, log_p: Array) -> tuple[Array, Array]:
         """For each resampling, ln of the crossings and their error from interpolation."""
         y = np.log(np.clip(np.nan_to_num(-log_p, nan=1e3), 1e-6, 1e3))
-        lone, target = y.shape[1] == 1, math.log(-math.log(self.level))
+        lone = y.shape[1] == 1
+        target = math.log(-math.log(self.level))
         x = np.log(nodes[0] + _SHARES * (nodes[1] - nodes[0]) if lone else nodes)
         # The outermost place that is not excluded starts the segment.
         i = np.clip(np.max(np.where(y < target, np.arange(len(x)), 0), axis=-1), 0, len(x) - 2)
         near, far = (np.take_along_axis(y, j[..., None], -1)[..., 0] for j in (i, i + 1))
         width = x[i + 1] - x[i]
-        slope, inside = (far - near) / width, (near < target) & (far >= target)
+        slope = (far - near) / width
+        inside = (near < target) & (far >= target)
         onwards = (y[..., -1] - y[..., 0]) / (x[-1] - x[0]) if lone else slope
         usable = np.where(inside, slope, np.clip(onwards, 0.3 if lone else 0.7, 5.0))
         root = np.where(

@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from hepinfer.arrays import Array
 from hepinfer.model.counting import Counting
+from hepinfer.numerics.arrays import Array
 
 SPACING = 0.1
 """The usual step of a table, in standard deviations of the measurement."""
@@ -104,9 +104,11 @@ class Likelihood:
 
     def _lognormal_background(self, n: Any, measured: Any, s: Any) -> Array:
         """Newton's method in ln b, kept between what the measurement and the count prefer."""
-        variance, alone = self.sigma**2, np.exp(measured)
+        variance = self.sigma**2
+        alone = np.exp(measured)
         other = np.log(np.maximum(n - s, alone / (1 + variance * alone)))
-        low, high = np.minimum(measured, other), np.maximum(measured, other)
+        low = np.minimum(measured, other)
+        high = np.maximum(measured, other)
         # With a large count, each end can have a minimum of its own.
         x = np.array([low, high] if s > 0 and variance * np.max(n) > 4 else [high])
         for _ in range(100):
@@ -116,7 +118,8 @@ class Likelihood:
             step = slope / np.maximum(1 + variance * b * (1 - share * s / (s + b)), 1e-9)
             if np.abs(step).max() < 1e-7:
                 break
-            low, high = np.where(slope < 0, x, low), np.where(slope > 0, x, high)
+            low = np.where(slope < 0, x, low)
+            high = np.where(slope > 0, x, high)
             x = np.where((low <= x - step) & (x - step <= high), x - step, (low + high) / 2)
         first, *others = np.clip(np.exp(x - np.clip(step, -1e-7, 1e-7)), *self.e.bounds)
         for b in others:
@@ -138,11 +141,13 @@ class Outcomes:
     """
 
     def __init__(self, likelihood: Likelihood, *signals: float, spacing: float = SPACING) -> None:
-        self.likelihood, self.tested = likelihood, signals[0]
+        self.likelihood = likelihood
+        self.tested = signals[0]
         self.counted = likelihood.e.kind == "control"
         n, measured = likelihood.observed
         b = np.array([likelihood.background(n, measured, s) for s in signals])
-        self.means, self.centres = signals + b, likelihood.expected(b)
+        self.means = signals + b
+        self.centres = likelihood.expected(b)
         reach = np.sqrt(likelihood.deviance(n, measured, np.array(signals), b) + _NEGLIGIBLE)
         step: float
         anchor: float
@@ -150,20 +155,24 @@ class Outcomes:
             stride = 1
             self.controls = _likely_counts(self.centres, reach)
             step = max(1, int(spacing * math.sqrt(self.centres.min())))
-            ends, anchor = (self.controls[0], self.controls[-1]), math.floor(measured)
+            ends = (self.controls[0], self.controls[-1])
+            anchor = math.floor(measured)
         else:
             # The terms of the sum vary smoothly over both widths, so some counts stand for all.
             smooth = min(math.sqrt(self.means.min()), likelihood.width(b.min()))
             if likelihood.e.kind == "gaussian" and b.min() < 5 * likelihood.sigma:
                 smooth = min(smooth, self.means.min() / likelihood.sigma)  # fits stop at b = 0
             stride = max(1, int(2 * spacing * smooth))
-            step, spread = spacing * likelihood.sigma, reach * likelihood.sigma
-            ends, anchor = (min(self.centres - spread), max(self.centres + spread)), measured
+            step = spacing * likelihood.sigma
+            spread = reach * likelihood.sigma
+            ends = (min(self.centres - spread), max(self.centres + spread))
+            anchor = measured
         self.rows = _likely_counts(self.means, reach)[::stride]
         # The observed measurement is a node, so that ties with the data are exact.
         first, last = ((end - anchor) / step for end in ends)
         self.columns = range(math.floor(first), math.ceil(last) + 1)
-        self._anchor, self._step = anchor, step
+        self._anchor = anchor
+        self._step = step
 
     @property
     def size(self) -> int:
@@ -182,11 +191,14 @@ class Outcomes:
         nodes, roots = self._table
         root = np.reshape(root, (-1, 1)) - side * _TIE
         place = (roots < root[..., None]).sum(axis=-1)
-        right, rows = np.clip(place, 1, len(nodes) - 1), np.arange(len(roots))
-        before, after = roots[rows, right - 1], roots[rows, right]
+        right = np.clip(place, 1, len(nodes) - 1)
+        rows = np.arange(len(roots))
+        before = roots[rows, right - 1]
+        after = roots[rows, right]
         share = (root - before) / np.maximum(after - before, 1e-30)
         edge = nodes[right - 1] + np.clip(share, 0, 1) * (nodes[right] - nodes[right - 1])
-        edge[place == 0], edge[place == len(nodes)] = -np.inf, np.inf
+        edge[place == 0] = -np.inf
+        edge[place == len(nodes)] = np.inf
         if self.counted:
             beyond = np.clip(np.ceil(edge) - self.controls[0], 0, len(self.controls)).astype(int)
             log_beyond = self._log_controls[side][:, beyond]
@@ -205,14 +217,16 @@ class Outcomes:
     def exceeded(self, probabilities: Any, *, either_side: bool = False) -> Array:
         """The largest roots that are reached with these probabilities under the last signal."""
         target = np.log(np.atleast_1d(probabilities))
-        low, step = np.full_like(target, 0.0 if either_side else -8.0), 8.0
+        low = np.full_like(target, 0.0 if either_side else -8.0)
+        step = 8.0
         # A precise measurement crowds all outcomes of one count into a narrow range of roots.
         resolution = min(max(1e-3 * self.likelihood.uncertainty, _TIE), 1e-4)
         while step > resolution:
             log_p = self.log_tail(low + step)[-1]
             if either_side:
                 log_p = np.logaddexp(log_p, self.log_tail(-low - step, -1)[-1])
-            low, step = low + step * (log_p >= target), step / 2
+            low = low + step * (log_p >= target)
+            step = step / 2
         return low
 
     @cached_property
@@ -239,7 +253,8 @@ class Outcomes:
 
 def _likely_counts(means: Array, sigmas: Array) -> range:
     """The counts within ``sigmas`` of any mean, measured by the root of their deviance."""
-    low, high = min(means - sigmas * np.sqrt(means)), max(np.sqrt(means) + sigmas / 2) ** 2
+    low = min(means - sigmas * np.sqrt(means))
+    high = max(np.sqrt(means) + sigmas / 2) ** 2
     return range(max(0, math.floor(low)), math.ceil(high) + 1)
 
 

@@ -20,18 +20,24 @@ def choose(model: Model, options: AutoOptions) -> Result:
     """Plug-in for a regression with no prior and no fit at a bound; else from the posterior."""
     asked = options.model_fields_set
     if not regressions(model):
-        method, reason = "counts", "the model has no regression"
+        method = "counts"
+        reason = "the model has no regression"
     elif not (model.spec.priors or asked & {"prior", "priors", "sampler", "chains", "max_draws"}):
-        method, reason = "plug-in", "the model has no priors"
+        method = "plug-in"
+        reason = "the model has no priors"
         bounded = np.isfinite([model.low, model.high])[:, model.free].any()
         if bounded and (at_bound := valid_fit(model).at_bound):
-            method, reason = "posterior", f"{at_bound[0]} is at its bound, where plug-in bands fail"
+            method = "posterior"
+            reason = f"{at_bound[0]} is at its bound, where plug-in bands fail"
     elif asked & {"sampler", "chains", "max_draws"}:
-        method, reason = "posterior", "chains were asked for"
+        method = "posterior"
+        reason = "chains were asked for"
     elif unsuitable("predict", "conjugate", model, options):
-        method, reason = "posterior", "the model has priors, and no closed form"
+        method = "posterior"
+        reason = "the model has priors, and no closed form"
     else:
-        method, reason = "conjugate", "the model is linear and Gaussian, with priors"
+        method = "conjugate"
+        reason = "the model is linear and Gaussian, with priors"
     if method in backends("predict"):
         for name in sorted(asked - backends("predict")[method].options.model_fields.keys()):
             raise InputError(f"Option {name!r} does not apply, since {reason}. Leave it out.")

@@ -14,9 +14,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
 from hepinfer.fitting.profile import Profile, Valley
+from hepinfer.numerics.arrays import Array
 from hepinfer_frequentist import criterion
 from hepinfer_frequentist.asymptotic import asimov_profile
 from hepinfer_frequentist.hypothesis import no_asimov

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting.global_fit import searched
 from hepinfer.fitting.landscape import TOLERANCE
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.fitting.profile import Profile, local_minima
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array
 from hepinfer.parallel import Runner
 from hepinfer.results.scan import Scan
 from hepinfer_frequentist.asymptotic import ERROR_OF_Q
@@ -63,7 +63,8 @@ def _default_span(profile: Profile) -> tuple[float, float]:
 
 
 def _axis(profile: Profile, start: float, stop: float, points: int) -> Array:
-    low, high = profile.model.low[profile.index], profile.model.high[profile.index]
+    low = profile.model.low[profile.index]
+    high = profile.model.high[profile.index]
     if not (math.isfinite(stop - start) and low <= start < stop <= high):
         raise InputError(
             f"The span of {profile.name!r} must be finite, rising, and within its range "

@@ -12,10 +12,10 @@ from functools import cache, partial
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.model.counting import as_counting
 from hepinfer.model.model import Model
 from hepinfer.normal import BAND_QUANTILES, sigmas
+from hepinfer.numerics.arrays import Array
 from hepinfer.plugin import IntervalOptions, Options
 from hepinfer.results.curve import ClsCurve
 from hepinfer.results.interval import Belt, Interval
@@ -33,7 +33,8 @@ from hepinfer_frequentist.outcomes import SPACING, Likelihood, Outcomes
 
 _MAX_OUTCOMES = 60_000
 # Relative tolerances, unless a precision is given.
-_TOLERANCE, _BAND_TOLERANCE = 1e-5, 1e-3
+_TOLERANCE = 1e-5
+_BAND_TOLERANCE = 1e-3
 # The scan for accepted islands takes steps of this share of the distance, until p halves.
 _ISLAND_STEP = 0.005
 
@@ -55,7 +56,8 @@ def unsuitable(model: Model, options: Options) -> str | None:
 
 def limit(model: Model, options: BandOptions) -> Limit:
     """The CLs limit and its expected bands."""
-    likelihood, alpha = _likelihood(model), 1 - options.cl
+    likelihood = _likelihood(model)
+    alpha = 1 - options.cl
     per_unit = likelihood.e.signal
 
     def log_cls(s: float, spacing: float, quantile: float | None = None) -> float:
@@ -95,7 +97,8 @@ def _log_cls(outcomes: Outcomes, roots: float | Array) -> Array:
 
 
 def _curve(likelihood: Likelihood, top: float) -> ClsCurve:
-    signals, rows = np.linspace(0, top, 21), [[1.0] * 6]
+    signals = np.linspace(0, top, 21)
+    rows = [[1.0] * 6]
     for s in signals[1:]:
         outcomes = Outcomes(likelihood, s, 0.0, spacing=3 * SPACING)
         roots = np.append(outcomes.observed, outcomes.exceeded(BAND_QUANTILES))
@@ -111,7 +114,8 @@ def significance(model: Model, options: SignificanceOptions) -> Significance:
     """P(q₀ ≥ observed) without a signal."""
     likelihood = replace(_likelihood(model), floor=-math.inf if options.signed else 0.0)
     fine, coarse = (Outcomes(likelihood, 0.0, spacing=SPACING / k) for k in (4, 2))
-    log_p, rougher = fine.log_excess(), coarse.log_excess()
+    log_p = fine.log_excess()
+    rougher = coarse.log_excess()
     nominal = likelihood.e.signal
     b = likelihood.background(*likelihood.observed, nominal)
     return significance_of(
@@ -128,8 +132,11 @@ def significance(model: Model, options: SignificanceOptions) -> Significance:
 
 def interval(model: Model, options: IntervalOptions, *, ordered: bool) -> Interval:
     """The hull of the accepted signals. If ``ordered``, both tails count by −2 ln λ."""
-    likelihood, level = _likelihood(model), (1 - options.cl) / (1 if ordered else 2)
-    best, per_unit, tolerance = likelihood.best, likelihood.e.signal, _tolerance(options)
+    likelihood = _likelihood(model)
+    level = (1 - options.cl) / (1 if ordered else 2)
+    best = likelihood.best
+    per_unit = likelihood.e.signal
+    tolerance = _tolerance(options)
 
     def log_p(s: float, spacing: float, side: int) -> float:
         outcomes = Outcomes(likelihood, s, spacing=spacing)
@@ -162,7 +169,8 @@ def interval(model: Model, options: IntervalOptions, *, ordered: bool) -> Interv
 
 def _belt(likelihood: Likelihood, low: float, high: float, level: float, ordered: bool) -> Belt:
     """The accepted roots around the interval, for the plot."""
-    margin, rows = 0.3 * (high - low), []
+    margin = 0.3 * (high - low)
+    rows = []
     signals = np.linspace(max(low - margin, 0), high + margin, 9)
     for s in signals:
         outcomes = Outcomes(likelihood, s, spacing=3 * SPACING)
@@ -211,16 +219,20 @@ class _Search:
                 inner, outer = (middle, outer) if margin(middle) > 0 else (inner, middle)
             return inner, outer
 
-        inner, outer = origin, max(origin + step, 0.0)
+        inner = origin
+        outer = max(origin + step, 0.0)
         while outer > 0 and margin(outer) > 0:
-            inner, outer = outer, max(origin + 1.5 * (outer - origin), 0.0)
+            inner = outer
+            outer = max(origin + 1.5 * (outer - origin), 0.0)
         if outer == origin or margin(outer) > 0:
             return 0.0, 0.0
         inner, outer = narrow(inner, outer)
         distance = step * max((outer - origin) / step, 0.25)  # the crossing may be at the origin
-        probe, stride = outer, max(_ISLAND_STEP, 10 * self.tolerance) * distance
+        probe = outer
+        stride = max(_ISLAND_STEP, 10 * self.tolerance) * distance
         while self.islands and probe > 0 and margin(probe) > -math.log(2):
-            last, probe = probe, max(probe + stride, 0.0)
+            last = probe
+            probe = max(probe + stride, 0.0)
             if margin(last) > 0 >= margin(probe):
                 inner, outer = narrow(last, probe)
         if margin(probe) > 0:  # the last island reaches the bound

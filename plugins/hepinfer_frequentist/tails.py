@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from hepinfer.arrays import Array
+from hepinfer.numerics.arrays import Array
 
 
 def log_poisson(n: float, mean: float) -> float:
@@ -62,7 +62,8 @@ def log_binomial_tail(n: float, m: float, share: float) -> float:
     """ln P(N ≥ n) among n + m trials: ln I_share(n, m + 1)."""
     if n == 0:
         return 0.0
-    a, b = n, m + 1
+    a = n
+    b = m + 1
     direct = special.betainc(a, b, share)
     if direct > 1e-200:
         return math.log(direct) if direct < 0.5 else math.log1p(-special.betaincc(a, b, share))
@@ -75,7 +76,8 @@ def log_binomial_tail(n: float, m: float, share: float) -> float:
         for k, pair in enumerate(numerators)
         for numerator in pair
     )
-    on, off = (n + m) * share, (n + m) * (1 - share)
+    on = (n + m) * share
+    off = (n + m) * (1 - share)
     log_binomial = log_poisson(n, on) + log_poisson(m, off) - log_poisson(n + m, n + m)
     return log_binomial + math.log((1 - share) / _fraction(1.0, terms))
 
@@ -83,7 +85,8 @@ def log_binomial_tail(n: float, m: float, share: float) -> float:
 def poisson_quantile(probability: float, mean: float) -> float:
     """The least count whose cumulative probability reaches ``probability``."""
     target = math.log(probability)
-    low, high = -1, math.ceil(mean + 10 * math.sqrt(mean) + 30)
+    low = -1
+    high = math.ceil(mean + 10 * math.sqrt(mean) + 30)
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (low, middle) if log_at_most(middle, mean) >= target else (middle, high)
@@ -95,7 +98,8 @@ def bisect(is_below: Callable[[Any], Any], low: Any, high: Any) -> Array:
     for _ in range(64):
         middle = (low + high) / 2
         below = is_below(middle)
-        low, high = np.where(below, middle, low), np.where(below, high, middle)
+        low = np.where(below, middle, low)
+        high = np.where(below, high, middle)
     return np.asarray(high)
 
 
@@ -119,9 +123,12 @@ def _log_sum_below(n: float, mean: float) -> float:
 
 def _fraction(first: float, terms: Iterable[tuple[float, float]]) -> float:
     """first + a₁/(b₁ + a₂/(b₂ + …)), by Lentz's method."""
-    value, forward, backward = first, first, 0.0
+    value = first
+    forward = first
+    backward = 0.0
     for a, b in itertools.islice(terms, 10_000):
-        backward, forward = 1 / (b + a * backward), b + a / forward
+        backward = 1 / (b + a * backward)
+        forward = b + a / forward
         value *= forward * backward
         if abs(forward * backward - 1) < 1e-15:
             break

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.fitting.profile import Piece, Profile, regions
 from hepinfer.model.model import Model
 from hepinfer.normal import sigmas
+from hepinfer.numerics.arrays import Array
 from hepinfer.parallel import Runner
 from hepinfer.plugin import IntervalOptions
 from hepinfer.results.interval import Belt, Interval

@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
 from hepinfer.fitting.minimise import minimise
 from hepinfer.fitting.profile import Piece, Profile, regions
 from hepinfer.model.binned import BinnedTerm
 from hepinfer.model.model import Model
 from hepinfer.normal import BAND_QUANTILES, BAND_SIGMAS
+from hepinfer.numerics.arrays import Array
 from hepinfer.parallel import Runner
 from hepinfer.results.curve import ClsCurve
 from hepinfer.results.limit import Limit

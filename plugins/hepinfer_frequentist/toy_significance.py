@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.fitting.profile import Profile
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array
 from hepinfer.parallel import Runner
 from hepinfer.results.significance import Significance
 from hepinfer_frequentist import toys
@@ -92,9 +92,11 @@ def significance(model: Model, options: ToySignificanceOptions) -> Significance:
     """P(q₀ ≥ observed) without a signal, the nuisance parameters at their conditional fit."""
     profile = Profile(tested_range(model, signed=options.signed))
     root = discovery_root(profile)
-    statistic, null = math.copysign(root**2, root), profile.fit(0.0).x[0]
+    statistic = math.copysign(root**2, root)
+    null = profile.fit(0.0).x[0]
     # Far out, a rough p still fixes Z to 0.005.
-    precision, tail = options.precision or min(0.2, max(PRECISION, 0.005 * root)), Tail()
+    precision = options.precision or min(0.2, max(PRECISION, 0.005 * root))
+    tail = Tail()
     first = options.toys or toys.pilot_size(model, precision / 2)
     most = options.toys or toys.affordable(model, 60, 5000, 100_000_000)
     with Runner(options, profile.model, "Toys for the significance") as runner:
@@ -111,7 +113,8 @@ def significance(model: Model, options: ToySignificanceOptions) -> Significance:
                     reached = toys.at_least(-batch["t"][:, 0], statistic)
                     yield batch["log_weight"][:, 0], reached != below
 
-            found, few = Tail(), options.toys or _DEFICIT_TOYS
+            found = Tail()
+            few = options.toys or _DEFICIT_TOYS
             found.fill(draw, few if below else first, few if below else most, precision)
             return found
 

@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.arrays import Array, doubles
 from hepinfer.errors import NoAnswerError
 from hepinfer.fitting.global_fit import minimise_globally
 from hepinfer.fitting.minimise import Minima
@@ -22,6 +21,7 @@ from hepinfer.fitting.profile import Profile
 from hepinfer.model.data import Data
 from hepinfer.model.densities import counts_batch
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array, doubles
 from hepinfer.parallel import Runner, Work
 
 FIT_TOLERANCE = 1e-6
@@ -74,7 +74,8 @@ class Generator:
     """Runs toys in tasks of a fixed size, and counts the fits that gave trouble."""
 
     def __init__(self, runner: Runner) -> None:
-        self.runner, self.model = runner, runner.shared
+        self.runner = runner
+        self.model = runner.shared
         self.counts = {"toys": 0, "retried_toys": 0, "failed_toys": 0}
 
     def run(self, work: Work, task: Any, size: int) -> Iterator[dict[str, Any]]:
@@ -137,7 +138,8 @@ class Mixture:
         count = len(self.sources)
         chosen = rng.integers(count + (self.thinned is not None), size=size)
         origins = self.sources[chosen % count]
-        data, extra = model.simulate(origins, rng), chosen == count
+        data = model.simulate(origins, rng)
+        extra = chosen == count
         if self.thinned is not None:
             data.parts[0][extra] = rng.poisson(self.thinned, (extra.sum(), len(self.thinned)))
         return origins, data
@@ -198,7 +200,8 @@ def toy_ratios(
 ) -> tuple[Array, list[Minima]]:
     """`signed_t` of each toy, shape (values, toys), and the fits behind it."""
     free = minimise_globally(model, data, start=start, tolerance=FIT_TOLERANCE)
-    fits, held = [free], free
+    fits = [free]
+    held = free
     for value in values:
         fix = {model.poi: value}
         held = minimise_globally(model, data, fix=fix, start=held.x, tolerance=FIT_TOLERANCE)

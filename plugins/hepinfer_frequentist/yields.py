@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.model.binned import BinnedTerm, Region
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array
 from hepinfer.plugin import Options
 from hepinfer.results.yields import ChannelYields, Counts, Stack, Yields
 from hepinfer_frequentist.fit import error_axes, in_coarse_bins, measurements, valid_fit

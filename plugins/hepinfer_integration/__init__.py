@@ -33,8 +33,8 @@ def hepinfer_plugin() -> list[Backend]:
             question="limit",
             api_version=1,
             summary="Credible limit in closed form or by quadrature.",
-            run=f"{__name__}.quadrature:limit",
-            unsuitable=f"{__name__}.quadrature:unsuitable",
+            run=f"{__name__}.marginal:limit",
+            unsuitable=f"{__name__}.marginal:unsuitable",
             options=CredibleLimitOptions,
         ),
         Backend(

@@ -15,7 +15,7 @@ from hepinfer.posterior.credible import interval_from_sampler
 from hepinfer.posterior.distributions import ImproperError
 from hepinfer.results.interval import Interval
 from hepinfer.results.limit import Limit
-from hepinfer_integration import quadrature
+from hepinfer_integration import marginal
 
 Answer = TypeVar("Answer", Limit, Interval)
 
@@ -29,7 +29,7 @@ def _first_that_works(model: Model, run: Callable[[str], Answer]) -> Answer:
     plans = {"hmc": f"there are {nuisances} nuisance parameters to integrate over"}
     # A lattice of three dimensions needs ten times the evaluations of chains.
     small = nuisances == 3 and sum(part.size for part in model.observed.parts) <= _SMALL_DATA
-    if (nuisances < 3 or small) and not quadrature.unsuitable(model):
+    if (nuisances < 3 or small) and not marginal.unsuitable(model):
         plans = {"quadrature": "the model has few parameters", "hmc": "quadrature did not settle"}
     elif model.floating:
         plans = {"hmc": f"{model.floating[0]} floats and is integrated over"}
@@ -54,7 +54,7 @@ def limit(model: Model, options: CredibleLimitOptions) -> Limit:
 def _interval(model: Model, options: CredibleIntervalOptions, *, shortest: bool) -> Interval:
     def run(method: str) -> Interval:
         if method == "quadrature":
-            return quadrature.interval(model, options, shortest=shortest)
+            return marginal.interval(model, options, shortest=shortest)
         return interval_from_sampler(method, model, options, shortest=shortest)
 
     if options.sampler:

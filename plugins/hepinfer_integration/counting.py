@@ -8,10 +8,10 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from hepinfer.arrays import Array
 from hepinfer.model.counting import Counting, as_counting
 from hepinfer.model.model import Model
 from hepinfer.model.priors import Flat, Jeffreys, Reference
+from hepinfer.numerics.arrays import Array
 from hepinfer.posterior import counting
 from hepinfer.posterior.assigning import prior_of
 from hepinfer.posterior.distributions import Distribution, Tabulated, TruncatedGamma
@@ -26,7 +26,8 @@ class CountingPosterior:
 
     def __init__(self, model: Model, experiment: Counting) -> None:
         self.experiment = e = experiment
-        position, prior = model.index(model.poi), prior_of(model, model.poi)
+        position = model.index(model.poi)
+        prior = prior_of(model, model.poi)
         self.low = max(float(model.low[position]), 0.0 - e.background / e.signal)
         self.high = float(model.high[position])
         # Jeffreys's prior is a power of the expected count. So is the reference prior for known b.
@@ -59,7 +60,8 @@ class CountingPosterior:
         """The posterior: a truncated gamma distribution where it is one, else integrated."""
         e = self.experiment if count is None else replace(self.experiment, observed=count)
         if e.kind == "known" and self.prior is None and e.observed < _CLOSED_FORM_UP_TO:
-            shape, origin = e.observed + 1 + self.power, -e.background / e.signal
+            shape = e.observed + 1 + self.power
+            origin = -e.background / e.signal
             gamma = TruncatedGamma(shape, 1 / e.signal, self.low, self.high, origin)
             if gamma.inside > 1e-250 and gamma.accuracy < 1e-10:
                 return gamma
@@ -80,7 +82,8 @@ class CountingPosterior:
     def _relative_likelihood(self, e: Counting, s: Array) -> Array:
         """ln L up to a constant, with no large numbers that cancel, whatever n and b are."""
         reference = min(max(e.observed - e.background, self.low * e.signal), self.high * e.signal)
-        rate, step = reference + e.background, s * e.signal - reference
+        rate = reference + e.background
+        step = s * e.signal - reference
         if rate < 1e3:
             total = s * e.signal + e.background
             return special.xlogy(e.observed + self.power, total) - step
@@ -109,7 +112,8 @@ class CountingPosterior:
             marks = marginal.quantile([0.01, 0.5, 0.99])
             marginal = Tabulated(marginal.log_density, self.low, self.high, marks)
         s, weights = marginal.rule(2**level)
-        s, weights = s[weights > 1e-18] * e.signal, weights[weights > 1e-18]
+        s = s[weights > 1e-18] * e.signal
+        weights = weights[weights > 1e-18]
         counts = np.full(len(s), e.observed)
         backgrounds, logs = counting.background_rule(e, counts, s, self.power, 64 * 2**level)
         shares = special.softmax(logs, axis=1) * weights[:, None]

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
-from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
+from hepinfer.numerics.arrays import Array
 from hepinfer.posterior import Posterior
 from hepinfer.posterior.branches import Branches, Modes
 from hepinfer.posterior.distributions import Tabulated
@@ -90,9 +90,13 @@ def marginals(posterior: Posterior, tail: float) -> Iterator[tuple[Tabulated, in
 
     They are accurate enough to place a ``tail`` of that probability.
     """
-    space, model = posterior.space, posterior.model
-    position, own = model.index(model.poi), posterior.names.index(model.poi)
-    low, high, size = model.low[position], model.high[position], len(posterior.names) - 1
+    space = posterior.space
+    model = posterior.model
+    position = model.index(model.poi)
+    own = posterior.names.index(model.poi)
+    low = model.low[position]
+    high = model.high[position]
+    size = len(posterior.names) - 1
     fits = space.approximation
     widths = np.linalg.norm(fits.roots[: len(fits.peaks), own], axis=1)
     u = np.repeat(fits.peaks, 3, axis=0)
@@ -113,7 +117,8 @@ def marginals(posterior: Posterior, tail: float) -> Iterator[tuple[Tabulated, in
             return
         lattice = _lattice(size, spacing, radius)
         log_density = functools.partial(slices.log_density, *lattice)
-        floor, panels = 10 * posterior.tail_share, 30 + 2 * len(marks)
+        floor = 10 * posterior.tail_share
+        panels = 30 + 2 * len(marks)
         tolerance = min(1e-6, 1e-4 * tail)
         yield Tabulated(log_density, low, high, marks, tolerance, panels, floor), len(lattice[0])
 

@@ -68,10 +68,13 @@ def least_squares(model: Model, options: Options) -> Fit:
         fit = _as_fit(model, found)
         note = f"χ² = {found.chi2:.4g} for {freedom} degrees of freedom."
         return replace(fit, notes=(note,), diagnostics={"chi2": found.chi2, "ndf": freedom})
-    noise, (term,), (data,) = model.index(NOISE), regressions(model), model.observed.parts
+    noise = model.index(NOISE)
+    (term,) = regressions(model)
+    (data,) = model.observed.parts
     check_noise(term, found.chi2 * found.x[noise] ** 2 + data[0, -1], data)
     ratio = math.sqrt((found.chi2 + data[0, -1] / found.x[noise] ** 2) / max(freedom, 1))
-    x, root = found.x.copy(), np.pad(found.root * ratio, ((0, 0), (0, 1)))
+    x = found.x.copy()
+    root = np.pad(found.root * ratio, ((0, 0), (0, 1)))
     x[noise] *= ratio
     root[noise, -1] = x[noise] / math.sqrt(2 * max(freedom, 1))
     return replace(_as_fit(model, replace(found, x=x, root=root)), diagnostics={"ndf": freedom})
@@ -95,7 +98,8 @@ def interval(model: Model, options: CredibleOptions) -> Interval:
     """The credible interval, which is both central and of highest density."""
     model = _given(model, options)
     require_free_poi(model)
-    position, found = model.index(model.poi), linear_model.posterior(model)
+    position = model.index(model.poi)
+    found = linear_model.posterior(model)
     mean = float(found.x[position])
     half = sigmas(options.cl) * float(np.linalg.norm(found.root[position]))
     return Interval(
@@ -124,5 +128,6 @@ def evidence(model: Model, options: EvidenceOptions) -> Evidence:
 def predict(model: Model, options: ConjugateOptions) -> Prediction:
     """N(φᵀm + b, φᵀΣφ + σ²), for new noise that is independent of the data's."""
     model = _given(model, options)
-    forecast, found = Forecast(model, options), linear_model.posterior(model)
+    forecast = Forecast(model, options)
+    found = linear_model.posterior(model)
     return forecast.from_gaussian(found.x, found.root)

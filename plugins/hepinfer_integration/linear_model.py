@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.model import priors
 from hepinfer.model.model import Model
 from hepinfer.model.parameters import GaussianConstraint
 from hepinfer.model.regression.existence import refuse_collinear
 from hepinfer.model.regression.gaussian import NOISE, FittedNoise, Gaussian
 from hepinfer.model.regression.predictors import Linear
+from hepinfer.numerics.arrays import Array
 
 # Past this condition number of the scaled design, rounding would show in the third digit.
 _MAX_CONDITION = 1e13
@@ -100,7 +100,8 @@ def log_evidence(model: Model) -> float:
 def _equations(model: Model, names: tuple[str, ...], slopes: Array, values: Array) -> Array:
     """Rows [A | b] over all parameters, of which each adds (A x − b)² to χ²."""
     rows = np.zeros((len(values), len(model.names) + 1), order="F")
-    rows[:, [model.index(name) for name in names]], rows[:, -1] = slopes, values
+    rows[:, [model.index(name) for name in names]] = slopes
+    rows[:, -1] = values
     return rows
 
 
@@ -133,21 +134,25 @@ def _priors(model: Model) -> Iterator[Array]:
 
 
 def _solve(model: Model, blocks: list[Array], among: Array | bool = True) -> Solution:
-    rows, free = np.vstack(blocks), model.free & among
+    rows = np.vstack(blocks)
+    free = model.free & among
     if fits_noise(model):
         free[model.index(NOISE)] = False
-    x, size = np.where(free, 0.0, model.start), int(free.sum())
+    x = np.where(free, 0.0, model.start)
+    size = int(free.sum())
     system = np.column_stack([rows[:, :-1][:, free], rows[:, -1] - rows[:, :-1] @ x])
     factor = np.zeros((size + 1, size + 1))
     factor[: len(rows)] = np.linalg.qr(system, mode="r")
-    triangle, names = factor[:size, :size], np.array(model.names)[free]
+    triangle = factor[:size, :size]
+    names = np.array(model.names)[free]
     lengths = np.linalg.norm(triangle, axis=0)
     _, singular, directions = np.linalg.svd(triangle / np.where(lengths > 0, lengths, 1.0))
     flat = (directions[singular < 1 / _MAX_CONDITION] ** 2).sum(axis=0) > 1e-8
     if flat.any():
         refuse_collinear(names[flat].tolist(), len(rows), size)
     root = np.zeros((len(x), size))
-    x[free], root[free] = np.linalg.solve(triangle, factor[:size, size]), np.linalg.inv(triangle)
+    x[free] = np.linalg.solve(triangle, factor[:size, size])
+    root[free] = np.linalg.inv(triangle)
     chi2 = float(factor[size, size] ** 2)
     volume = 0.5 * size * math.log(2 * math.pi) - np.log(np.abs(np.diag(triangle))).sum()
     return Solution(x, root, chi2, float(volume) - chi2 / 2)

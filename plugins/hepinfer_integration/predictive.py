@@ -9,9 +9,9 @@ import numpy as np
 from numpy.polynomial import legendre
 from scipy import special
 
-from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array
 from hepinfer.plugin import delegate
 from hepinfer.posterior.assigning import prior_label, with_priors
 from hepinfer.posterior.counting import log_poisson
@@ -24,7 +24,9 @@ from hepinfer_integration.options import PredictiveOptions
 _REPEATS = 20_000
 _REPEATED_DOUBLES = 4_000_000
 _SHOWN_COUNTS = 200
-_PRECISION, _DRAWS, _MAX_DRAWS = 0.05, 4_000, 1_000_000
+_PRECISION = 0.05
+_DRAWS = 4_000
+_MAX_DRAWS = 1_000_000
 
 
 def unsuitable(model: Model, options: PredictiveOptions) -> str | None:
@@ -54,7 +56,8 @@ def _at_least(count: Any, rates: Array) -> Array:
 
 def _total(rates: Array, weights: Array, options: PredictiveOptions) -> dict[str, Any]:
     """The distribution of a Poisson count whose rate takes these values with these weights."""
-    mean, tail = float(weights @ rates), (1 - options.cl) / 2
+    mean = float(weights @ rates)
+    tail = (1 - options.cl) / 2
     first, low, high, last = (
         count_quantile(rates, weights, p) for p in (1e-5, tail, 1 - tail, 1 - 1e-5)
     )
@@ -87,7 +90,10 @@ def _condensed(rates: Array, weights: Array) -> tuple[Array, Array]:
     cells, which = np.unique(cell, return_inverse=True)
     if len(cells) * len(nodes) >= len(rates):
         return rates, weights
-    t, before, now, moments = 2 * place - 1, 0 * weights, weights, []
+    t = 2 * place - 1
+    before = 0 * weights
+    now = weights
+    moments = []
     for n in range(len(nodes)):
         moments.append(np.bincount(which, now) * (n + 0.5))
         before, now = now, ((2 * n + 1) * t * now - n * before) / (n + 1)
@@ -98,8 +104,10 @@ def _condensed(rates: Array, weights: Array) -> tuple[Array, Array]:
 def _of_counting(
     model: Model, counted: CountingPosterior, options: PredictiveOptions
 ) -> dict[str, Any]:
-    marginal, seen = counted.marginal(), counted.experiment.observed
-    key, before = "mean" if options.count is None else "p_at_least", None
+    marginal = counted.marginal()
+    seen = counted.experiment.observed
+    key = "mean" if options.count is None else "p_at_least"
+    before = None
     for level in range(12):
         rates, weights = counted.rate_rule(marginal, level)
         found = _total(*_condensed(options.exposure * rates, weights), options)
@@ -147,7 +155,8 @@ def _of_draws(model: Model, options: PredictiveOptions) -> dict[str, Any]:
     seen = np.concatenate([part[0] for part in model.observed.parts])
     most = min(max(_REPEATED_DOUBLES // len(seen), 1000), _REPEATS)
     draws = sample.draws[:, :: 1 + totals.size // most]
-    rates, rng = _rates(model, draws), np.random.default_rng(options.seed)
+    rates = _rates(model, draws)
+    rng = np.random.default_rng(options.seed)
     beyond = _exceeds(rates, seen, rng).reshape(draws.shape[:2])
     size = float(effective_size(beyond)) if 0 < beyond.mean() < 1 else sample.diagnostics["ess"]
     return _total(totals, np.full(totals.size, 1 / totals.size), options) | {
@@ -172,7 +181,9 @@ def _enough_draws(model: Model, options: PredictiveOptions) -> tuple[Sample, Arr
     The probability of a far count comes from the few draws nearest to it, and then both it and
     its error come out too small. A small relative error shows that many draws share in it.
     """
-    count, precision, least = options.count, options.precision or _PRECISION, _DRAWS
+    count = options.count
+    precision = options.precision or _PRECISION
+    least = _DRAWS
     # With a goal that is always met, the chains need only mix; no parameter is reported.
     own: dict[str, Any] = {"prior": None, "priors": {}, "precision": None, "goal": lambda _: 0.0}
     for _ in range(4):
@@ -198,7 +209,8 @@ def _enough_draws(model: Model, options: PredictiveOptions) -> tuple[Sample, Arr
 def _channels(
     terms: Any, rates: Array, seen: Array, options: PredictiveOptions, rng: np.random.Generator
 ) -> dict[str, PredictedBins]:
-    new, tail = options.exposure * rates, (1 - options.cl) / 2
+    new = options.exposure * rates
+    tail = (1 - options.cl) / 2
     low, high = np.quantile(rng.poisson(new), [tail, 1 - tail], axis=0, method="inverted_cdf")
     columns = {
         "observed": seen,
@@ -208,7 +220,8 @@ def _channels(
         "high": high * 1.0,
         "p_observed": _at_least(seen, rates).mean(axis=0),
     }
-    found, first = {}, 0
+    found = {}
+    first = 0
     for term in terms:
         for region in term.regions:
             found[region.name] = PredictedBins(

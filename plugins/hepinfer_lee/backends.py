@@ -22,7 +22,8 @@ from hepinfer_lee.toys import Estimate, local_estimate, toy_estimate
 _COMMON = 0.1
 # Past this local Z, an injected signal no longer lands within a standard deviation of its aim.
 _FARTHEST = 15.0
-_LISTED, _WORTH_LISTING = 5, 1.0
+_LISTED = 5
+_WORTH_LISTING = 1.0
 _GAUSSIAN_ONLY = "This method holds in the Gaussian limit, and can be far off at low counts."
 
 
@@ -60,13 +61,16 @@ def auto(model: Model, options: AutoOptions) -> Search:
         return replace(found, method="toys", reason="the likelihood is not that of a spectrum")
     bound = gaussian.rice(hunt, hunt.z, gaussian.geometry(hunt))
     if hunt.z > _FARTHEST:
-        method, reason = "upcrossings", f"no toys reach beyond {_FARTHEST:g}σ"
+        method = "upcrossings"
+        reason = f"no toys reach beyond {_FARTHEST:g}σ"
         estimate = Estimate(bound)
     elif bound.p > _COMMON:
-        method, reason = "toys", "background alone often gives such a peak"
+        method = "toys"
+        reason = "background alone often gives such a peak"
         estimate = _by_toys(hunt, options, False)
     else:
-        method, reason = "importance", "few plain toys would reach the data"
+        method = "importance"
+        reason = "few plain toys would reach the data"
         estimate = _by_toys(hunt, options, True)
     found = _result(model, hunt, estimate, options, options.checks)
     return replace(found, method=method, reason=reason)
@@ -120,7 +124,9 @@ def _by_toys(hunt: Hunt, options: ToyOptions, injected: bool) -> Estimate:
 def _result(
     model: Model, hunt: Hunt, estimate: Estimate, options: SearchOptions, checks: bool = False
 ) -> Search:
-    best, local, curve = hunt.peaks.x[0], hunt.local(hunt.z), local_curve(hunt)
+    best = hunt.peaks.x[0]
+    local = hunt.local(hunt.z)
+    curve = local_curve(hunt)
     if estimate.local:
         local = replace(estimate.local, z=local.z)
     overall = estimate.tail if model.floating else estimate.local or local
@@ -168,7 +174,8 @@ def _peaks(hunt: Hunt, sizes: tuple[float, float] | None) -> tuple[Peak, ...]:
 
 
 def _warnings(hunt: Hunt, found: Search) -> list[str]:
-    model, notes = hunt.model, []
+    model = hunt.model
+    notes = []
     for name in model.floating if hunt.z else ():
         if found.position[name] in (model.low[model.index(name)], model.high[model.index(name)]):
             notes.append(f"The best {name!r} is at an end of its range.")

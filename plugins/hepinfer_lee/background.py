@@ -42,13 +42,15 @@ def check_background(hunt: Hunt, options: SearchOptions) -> BackgroundCheck:
 
 def _best_alternative(hunt: Hunt, asked: str | None) -> tuple[str, Data] | None:
     """The name of the alternative that fits best, and what it expects without a signal."""
-    best, least = None, math.inf
+    best = None
+    least = math.inf
     for label, other in _alternatives(hunt, asked):
         # Fitted together with the peak, which it would otherwise take for background.
         fit = fit_fixed(other, None, other.start[None])
         if fit.converged[0] and fit.nll[0] < least:
             fit.x[:, other.index(other.poi)] = 0.0
-            best, least = (label, other.expected(fit.x)), fit.nll[0]
+            best = (label, other.expected(fit.x))
+            least = fit.nll[0]
     if asked and best is None:
         raise InputError(
             f"No background could be fitted as {asked!r}. --alternative needs a background "

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.model.binned import BinnedTerm
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array
 
 # A Gaussian measurement is drawn as a count of this mean, whose skewness is 1e-5.
 _LARGE = 1e10
@@ -33,7 +33,9 @@ class Cells:
     """
 
     def __init__(self, model: Model, null: Array) -> None:
-        self.model, self.null, self.poi = model, null, model.index(model.poi)
+        self.model = model
+        self.null = null
+        self.poi = model.index(model.poi)
         self._sizes = [len(term.observed) for term in model.terms]
         self.bins = sum(self._sizes)
         rates, jacobian = (each[0] for each in self.jacobian(null[None]))
@@ -41,7 +43,8 @@ class Cells:
             raise NoAnswerError("No background is expected, so no toy has events. Check the data.")
         self.silent = ~jacobian.any(axis=0)
         auxiliary = model.auxiliary
-        self._poisson, self._centre = auxiliary.poisson, auxiliary.expected(null[None])[0]
+        self._poisson = auxiliary.poisson
+        self._centre = auxiliary.expected(null[None])[0]
         self._unit = np.where(self._poisson, 1.0, auxiliary.arrays.sigma / np.sqrt(_LARGE))
         self.mean = np.maximum(
             np.append(rates, np.where(self._poisson, self._centre, _LARGE)), EMPTY
@@ -61,7 +64,8 @@ class Cells:
 
     def jacobian(self, x: Array) -> tuple[Array, Array]:
         """The rates of all bins and their derivatives by all parameters."""
-        rates, jacobian = np.zeros((len(x), self.bins)), np.zeros((len(x), self.bins, x.shape[1]))
+        rates = np.zeros((len(x), self.bins))
+        jacobian = np.zeros((len(x), self.bins, x.shape[1]))
         for term, columns, bins in self._terms():
             rates[:, bins], jacobian[:, bins, columns] = term.jacobian(x[:, columns])
         return rates, jacobian
@@ -75,7 +79,8 @@ class Cells:
 
     def signal(self, points: Array, strength: float = 1.0) -> Array:
         """The events per unit of signal strength, at ``strength``, in each cell at each point."""
-        x, found = points.copy(), np.zeros((len(points), len(self.mean)))
+        x = points.copy()
+        found = np.zeros((len(points), len(self.mean)))
         x[:, self.poi] = strength
         for term, columns, bins in self._terms():
             step = 1 + 500_000 // (len(term.observed) * max(1, len(columns)))

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array
 from hepinfer.parallel import Runner
 from hepinfer.plugin import answer
 from hepinfer.results.search import LimitCurve, LocalCurve
@@ -27,7 +27,9 @@ def ridge(hunt: Hunt) -> Array:
 
 def local_curve(hunt: Hunt) -> LocalCurve:
     """The fixed-mass fits of the data."""
-    model, z, rows = hunt.model, np.sqrt(hunt.q(hunt.scan)), ridge(hunt)
+    model = hunt.model
+    z = np.sqrt(hunt.q(hunt.scan))
+    rows = ridge(hunt)
     mass, *width = (model.index(name) for name in hunt.position(model.start))
     surface = len(model.floating) == 2
     return LocalCurve(

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array
 from hepinfer_lee.cells import Cells
 from hepinfer_lee.grid import FreeFits, Grid
 from hepinfer_lee.hunt import Hunt, fit_fixed, fit_null
@@ -44,7 +44,8 @@ class Statistics:
 
 def brute_force(model: Model, grid: Grid, data: Data) -> Statistics:
     """Fit every toy at every point of the grid, and free the position at each local maximum."""
-    found, size = Statistics.of(len(data)), len(grid.rows)
+    found = Statistics.of(len(data))
+    size = len(grid.rows)
     null = fit_null(model, data, grid.inside[0, 0], _TOLERANCE)
     toys = np.repeat(np.arange(len(data)), size)
     scan = fit_fixed(model, data.take(toys), np.tile(grid.rows, (len(data), 1)), _TOLERANCE)
@@ -60,7 +61,8 @@ class Experiments:
     """Toys of a spectrum. A deficit is an excess of the negative signal, on rows of its own."""
 
     def __init__(self, cells: Cells, grid: Grid, sides: int) -> None:
-        self.cells, self.grid = cells, grid
+        self.cells = cells
+        self.grid = grid
         self.free_fits = FreeFits(cells.model, grid)
         signal = cells.signal(grid.rows)
         self.signals = np.vstack([signal, -signal]) if sides == 2 else signal
@@ -90,14 +92,18 @@ class Experiments:
         statistics, with the screen's value for toys that were not fitted, and the screen's values.
         """
         z, strength = self.screen.z(counts, least - margin)
-        screened, found = z.max(axis=1).astype(float), Statistics.of(len(counts))
+        screened = z.max(axis=1).astype(float)
+        found = Statistics.of(len(counts))
         toys = np.flatnonzero(
             (screened > max(least - margin, 0.0)) & ~(spared & (screened > least))
         )
         if len(toys):
-            z, strength, data = z[toys], strength[toys], self.cells.data(counts[toys])
+            z = z[toys]
+            strength = strength[toys]
+            data = self.cells.data(counts[toys])
             null = fit_null(self.cells.model, data, self.cells.null, _TOLERANCE)
-            own, rows = np.arange(len(toys)), z.argmax(axis=1)
+            own = np.arange(len(toys))
+            rows = z.argmax(axis=1)
             found.record(toys, null, self._fit(data, null, rows, strength[own, rows]))
             rivals = self.grid.maxima(z) & (z + margin > np.maximum(found.z[toys], least)[:, None])
             rivals[own, rows] = False

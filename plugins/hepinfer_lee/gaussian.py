@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
 from hepinfer.normal import log_tail
+from hepinfer.numerics.arrays import Array
 from hepinfer.parallel import Runner
 from hepinfer.results.search import Tail
 from hepinfer_lee.cells import angle
@@ -53,7 +53,8 @@ def _surface(u: Array) -> tuple[float, float]:
     rim = sum(angle(side[1:], side[:-1]).sum() for side in (u[0], u[-1], u[:, 0], u[:, -1]))
     area = 0.0
     for corner in (u[:-1, :-1], u[1:, 1:]):
-        a, b = u[1:, :-1] - corner, u[:-1, 1:] - corner
+        a = u[1:, :-1] - corner
+        b = u[:-1, 1:] - corner
         gram = (a * a).sum(axis=2) * (b * b).sum(axis=2) - (a * b).sum(axis=2) ** 2
         area += np.sqrt(np.maximum(gram, 0)).sum() / 2
     return float(rim / 2), float(area)
@@ -79,7 +80,8 @@ def rule_of_thumb(hunt: Hunt) -> Estimate:
 
 def euler_characteristic(above: Array) -> Array:
     """Pieces minus holes of the true cells on the last two axes."""
-    down, across = above[..., 1:, :] & above[..., :-1, :], above[..., 1:] & above[..., :-1]
+    down = above[..., 1:, :] & above[..., :-1, :]
+    across = above[..., 1:] & above[..., :-1]
     faces = down[..., 1:] & down[..., :-1]
     vertices, *edges, squares = (each.sum(axis=(-2, -1)) for each in (above, down, across, faces))
     return vertices - sum(edges) + squares
@@ -87,7 +89,8 @@ def euler_characteristic(above: Array) -> Array:
 
 def _crossings(shared: tuple[Experiments, float], task: Any, rng: np.random.Generator) -> Any:
     """Each toy's estimate of p·exp(z²/2), carried from low levels to the observed one."""
-    (experiments, z), count = shared, task[0]
+    (experiments, z) = shared
+    count = task[0]
     grid = experiments.grid
     field = experiments.screen.z(experiments.draw(rng, count), 0.9 * _LEVELS[0])[0]
     field = field.reshape(count, -1, *grid.points.shape[:2])[:, :, grid.pulls == 0]

@@ -10,18 +10,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer.model.shapes.visibility import MIN_SEEN_SHARE, visible_ranges
+from hepinfer.numerics.arrays import Array
 from hepinfer_lee.cells import Cells, angle, normalised
 
 # The angle between neighbours, in one and two dimensions: 0.28σ and 0.4σ of a Gaussian peak. A
 # peak between two of them loses 0.5% and 2% of its Z until a fit frees its position.
 _STEP = {1: 0.2, 2: 0.28}
-_MAX_HALVINGS, _MAX_POINTS, _MAX_ENTRIES = 16, 50_000, 40_000_000
+_MAX_HALVINGS = 16
+_MAX_POINTS = 50_000
+_MAX_ENTRIES = 40_000_000
 _MAX_PULL = 4.0
 
 
@@ -141,7 +143,8 @@ def adapted_grid(cells: Cells) -> Grid:
             f"The data cannot show a signal in this range: {model.poi!r} adds no events, or the "
             "background can imitate it. Check the signal's yield, the range and the free factors."
         )
-    (before, low), (after, high) = _beyond(cells, points[0], -1), _beyond(cells, points[-1], 1)
+    (before, low) = _beyond(cells, points[0], -1)
+    (after, high) = _beyond(cells, points[-1], 1)
     pulls = np.concatenate([low[::-1], np.zeros(len(points)), high])
     points = np.concatenate([before[::-1], points, after])
     return Grid(points, pulls, lengths[0], math.sqrt(2) * lengths[1], tuple(ranges), tuple(breaks))
@@ -223,16 +226,19 @@ def _refined(
 
 def _beyond(cells: Cells, edge: Array, side: int) -> tuple[Array, Array]:
     """Points where scale systematics carry the peak past one ``edge``, and their pulls."""
-    model, arrays = cells.model, cells.model.auxiliary.arrays
+    model = cells.model
+    arrays = cells.model.auxiliary.arrays
     usable = ~model.auxiliary.poisson & (cells.silent & model.free)[arrays.parameter]
-    columns, sigma = arrays.parameter[usable], arrays.sigma[usable]
+    columns = arrays.parameter[usable]
+    sigma = arrays.sigma[usable]
     nothing = np.zeros((0, *edge.shape)), np.zeros(0)
     if not len(columns):
         return nothing
     x = edge[:1].copy()
     x[:, cells.poi] = 1.0
     jacobian = cells.jacobian(x)[1][0]
-    signal, moved = jacobian[:, cells.poi], jacobian[:, model.index(model.spec.search_over[0])]
+    signal = jacobian[:, cells.poi]
+    moved = jacobian[:, model.index(model.spec.search_over[0])]
     basis = np.column_stack([signal, moved])
     shifts = np.linalg.lstsq(basis, jacobian[:, columns])[0][1] * sigma
     reach = np.linalg.norm(shifts)

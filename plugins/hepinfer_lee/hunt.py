@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.fitting.profile import local_minima
@@ -17,6 +16,7 @@ from hepinfer.model.model import Model
 from hepinfer.model.shapes.unbinned import UnbinnedShapes, in_bins
 from hepinfer.model.shapes.windows import Windows
 from hepinfer.normal import log_tail, z_of_log_tail
+from hepinfer.numerics.arrays import Array
 from hepinfer.results.search import Tail
 from hepinfer_lee.cells import Cells
 from hepinfer_lee.grid import FreeFits, adapted_grid, even_grid
@@ -77,7 +77,8 @@ class Hunt:
 
     @cached_property
     def scan(self) -> Minima:
-        starts, poi = self.grid.rows.copy(), self.model.index(self.model.poi)
+        starts = self.grid.rows.copy()
+        poi = self.model.index(self.model.poi)
         if self.cells is None or self.cells.silent[poi]:
             # A yield such as μ² has no slope at 0, where a fit would stay. One that starts
             # with a faint signal has already done better than 0 if there is an excess.
@@ -120,7 +121,8 @@ class Hunt:
     def tail(self, log_p: float, relative_error: float = 0.0, bound: bool = False) -> Tail:
         """A p-value with its significance in this search's convention, which is never negative."""
         log_p = min(log_p, 0.0)
-        z, p = max(0.0, z_of_log_tail(log_p - math.log(self.sides))), math.exp(log_p)
+        z = max(0.0, z_of_log_tail(log_p - math.log(self.sides)))
+        p = math.exp(log_p)
         return Tail(z=z, p=p, log_p=log_p, error=relative_error * p, bound=bound)
 
     def position(self, x: Array) -> dict[str, float]:
@@ -131,7 +133,8 @@ class Hunt:
 
 def _refuse_hidden_freedom(cells: Cells) -> None:
     """A free parameter of the signal alone would be searched over without being counted."""
-    model, x = cells.model, cells.null[None].copy()
+    model = cells.model
+    x = cells.null[None].copy()
     x[:, cells.poi] = 1.0
     acting = cells.jacobian(x)[1][0].any(axis=0)
     for i in np.flatnonzero(cells.silent & acting & model.free):

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from hepinfer.arrays import Array
-from hepinfer.model.elementary import exponentiate
+from hepinfer.numerics.arrays import Array
+from hepinfer.numerics.elementary import exponentiate
 from hepinfer_lee.cells import EMPTY
 from hepinfer_lee.experiments import Experiments
 from hepinfer_lee.screen import fit_backgrounds
 
 # With this share of plain toys among the injected ones, no weight exceeds its inverse.
 _PLAIN_SHARE = 0.02
-_SCATTERED_SHARE, _SCATTERED_RATES, _SCATTER = 0.8, 1600, 1.5
+_SCATTERED_SHARE = 0.8
+_SCATTERED_RATES = 1600
+_SCATTER = 1.5
 # The variance, in units of the nuisances' own, that toys may lack without being scattered.
 _MISSING_VARIANCE = 0.3
 
@@ -30,8 +32,10 @@ class Injection:
     """
 
     def __init__(self, experiments: Experiments, z: float) -> None:
-        cells, grid = experiments.cells, experiments.grid
-        self.mean, directions = cells.mean, cells.directions
+        cells = experiments.cells
+        grid = experiments.grid
+        self.mean = cells.mean
+        directions = cells.directions
         signals = experiments.signals * (self.mean > EMPTY)
         nearness = np.exp(-(grid.pulls**2) / 4).repeat(grid.points.shape[1])
         visible = cells.unit(signals).any(axis=1)
@@ -46,11 +50,10 @@ class Injection:
             change = np.clip(_SCATTER * noise @ directions.T @ directions, -10, 3)
             more, reach = _injected(self.mean * np.exp(change), signals[rows], directions, z)
             added = _summing_to(_SCATTERED_SHARE * shares.sum(), reach * nearness[rows])
-            rates, shares = (
-                np.vstack([rates, more]),
-                np.append((1 - _SCATTERED_SHARE) * shares, added),
-            )
-        self.rates, self.shares = np.vstack([self.mean, rates]), np.append(_PLAIN_SHARE, shares)
+            rates = np.vstack([rates, more])
+            shares = np.append((1 - _SCATTERED_SHARE) * shares, added)
+        self.rates = np.vstack([self.mean, rates])
+        self.shares = np.append(_PLAIN_SHARE, shares)
         self._logs = np.log(self.rates / self.mean)
         surplus = (self.rates - self.mean).sum(axis=1)
         self._offsets = np.log(self.shares) + self._logs @ self.mean - surplus
@@ -82,7 +85,9 @@ def _injected(means: Array, signals: Array, directions: Array, z: float) -> tupl
     strength = z / np.sqrt((signals**2 / np.maximum(means, 0.1)).sum(axis=1) + 1e-200)
     # A deficit can at most empty a bin.
     deepest = 0.99 / np.maximum((-signals / means).max(axis=1), 1e-200)
-    weak, strong, shift = np.zeros(len(signals)), np.full(len(signals), np.inf), np.ones(1)
+    weak = np.zeros(len(signals))
+    strong = np.full(len(signals), np.inf)
+    shift = np.ones(1)
     for attempt in range(12):
         strength = np.minimum(strength, deepest)
         unshifted = means + strength[:, None] * signals
@@ -95,10 +100,8 @@ def _injected(means: Array, signals: Array, directions: Array, z: float) -> tupl
         if np.abs(reached - z).max() < 0.03:
             break
         # With few events the distance grows ever more slowly, so steps lengthen until they bracket.
-        weak, strong = (
-            np.where(reached < z, strength, weak),
-            np.where(reached < z, strong, strength),
-        )
+        weak = np.where(reached < z, strength, weak)
+        strong = np.where(reached < z, strong, strength)
         stepped = strength * np.clip(np.minimum(z / reached, 30) ** (1.2 + attempt), 1 / 30, 30)
         between = np.sqrt(weak) * np.sqrt(np.minimum(strong, 1e300))
         strength = np.where((weak <= stepped) & (stepped <= strong), stepped, between)

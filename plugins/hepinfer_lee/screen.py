@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array, doubles
-from hepinfer.compiled import inner, kernel
-from hepinfer.model.elementary import exp
+from hepinfer.numerics.arrays import Array, doubles
+from hepinfer.numerics.compiled import inner, kernel
+from hepinfer.numerics.elementary import exp
 from hepinfer_lee.cells import Cells
 
 
@@ -42,7 +42,8 @@ class Screen(NamedTuple):
 
 def screen_of(cells: Cells, signals: Array) -> Screen:
     """The screen for the rows of ``signals``, without their negligible tails."""
-    size, information = np.abs(signals), signals**2 / cells.mean
+    size = np.abs(signals)
+    information = signals**2 / cells.mean
     kept = size > 3e-3 * size.max(axis=1, keepdims=True)
     kept |= information > 1e-5 * information.max(axis=1, keepdims=True)
     first = np.append(0, np.cumsum(kept.sum(axis=1))).astype(np.uint64)
@@ -56,9 +57,11 @@ def screen_of(cells: Cells, signals: Array) -> Screen:
 def fit_backgrounds(counts: Array, bases: Array, directions: Array) -> Array:
     """base·exp(Aδ) fitted to the counts, for one or K rows of each, by steepest descent."""
     rank, size = directions.shape
-    fitted, change = np.empty((max(len(counts), len(bases)), size)), np.empty(size)
+    fitted = np.empty((max(len(counts), len(bases)), size))
+    change = np.empty(size)
     for k in range(len(fitted)):
-        n, b = counts[k % len(counts)], fitted[k]
+        n = counts[k % len(counts)]
+        b = fitted[k]
         for c in range(size):
             b[c] = bases[k % len(bases), c]
         for _ in range(40):
@@ -84,7 +87,9 @@ def fit_backgrounds(counts: Array, bases: Array, directions: Array) -> Array:
 
 @kernel
 def _scan(screen: Screen, counts: Array, fitted: Array, least: float, z: Array, mu: Array) -> None:
-    first, cell, signal = screen.first, screen.cell, screen.signal
+    first = screen.first
+    cell = screen.cell
+    signal = screen.signal
     excess, inverse = np.empty((2, counts.shape[1]))
     work = np.empty((2, len(screen.directions)))
     for k in range(len(counts)):
@@ -113,8 +118,11 @@ def _scan(screen: Screen, counts: Array, fitted: Array, least: float, z: Array, 
 @inner
 def _maximise(screen: Screen, g: int, n: Array, inverse: Array, work: Array) -> tuple[float, float]:
     """The largest gain in ln L from signal ``g``, and the strength that gives it."""
-    begin, end, rank = screen.first[g], screen.first[g + 1], work.shape[1]
-    total, wall = 0.0, math.inf
+    begin = screen.first[g]
+    end = screen.first[g + 1]
+    rank = work.shape[1]
+    total = 0.0
+    wall = math.inf
     for e in range(begin, end):
         total += screen.signal[e]
         if screen.signal[e] < 0.0:

@@ -8,12 +8,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from hepinfer.arrays import Array
+from hepinfer.numerics.arrays import Array
 from hepinfer.parallel import Runner, Work
 from hepinfer_lee.options import ToyOptions
 
 DEFAULT_PRECISION = 0.03
-_FEWEST, _TASKS_AT_ONCE = 1000, 256
+_FEWEST = 1000
+_TASKS_AT_ONCE = 256
 
 
 def summed(values: Array, **counts: Any) -> dict[str, Any]:
@@ -62,7 +63,8 @@ def run(
     setting: Callable[[Tally], Any] = lambda tally: None,
 ) -> Tally:
     """Run tasks ``(draws, setting)`` until the precision is reached, or ``most`` draws are made."""
-    tally, precision = Tally(), options.precision or DEFAULT_PRECISION
+    tally = Tally()
+    precision = options.precision or DEFAULT_PRECISION
     wanted = options.toys or min(_FEWEST, most)
     while tally.count < wanted:
         count = min(wanted - tally.count, batch * _TASKS_AT_ONCE)

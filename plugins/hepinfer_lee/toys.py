@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array
 from hepinfer.parallel import Runner
 from hepinfer.results.search import Tail
 from hepinfer_lee.experiments import Experiments, Statistics, brute_force
@@ -20,14 +20,19 @@ from hepinfer_lee.injection import Injection
 from hepinfer_lee.options import ToyOptions
 from hepinfer_lee.tally import DEFAULT_PRECISION, Tally, run, summed
 
-_PILOT, _PILOT_MARGIN, _MOST_FAILED = (30, 270), 1.0, 0.03
-_MOST_PLAIN, _MOST_IN_VAIN, _MOST_BY_BRUTE_FORCE = 10_000_000, 200_000, 20_000
+_PILOT = (30, 270)
+_PILOT_MARGIN = 1.0
+_MOST_FAILED = 0.03
+_MOST_PLAIN = 10_000_000
+_MOST_IN_VAIN = 200_000
+_MOST_BY_BRUTE_FORCE = 20_000
 _MOST_LOCAL = 6000
 # Fits of the same counts differ by this much in q₀, and ties belong to the tail.
 _TIE = 2e-4
 _FAILED_REACH = 1.0
 # Toys beyond the data are fitted with a chance in proportion to their weight, up to this many p.
-_HEAVY, _LEAST_CHANCE = 5.0, 0.05
+_HEAVY = 5.0
+_LEAST_CHANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,8 @@ def _in_tail(found: Statistics, z: float) -> Array:
 
 
 def _plain(shared: _Shared, task: Any, rng: np.random.Generator) -> dict[str, Any]:
-    (count, margin), (experiments, _, z) = task, shared
+    (count, margin) = task
+    (experiments, _, z) = shared
     found, screened = experiments.statistics(experiments.draw(rng, count), z, margin)
     return _outcome(found, _in_tail(found, z) * 1.0, shortfall=_shortfall(found, screened, z))
 
@@ -76,7 +82,8 @@ def _weighted(shared: _Shared, task: Any, rng: np.random.Generator) -> dict[str,
     Most that the screen puts in the tail weigh little, and only a random sample of those is
     fitted. One that the fit takes out again stands for its unfitted like, so there is no bias.
     """
-    (count, (margin, heavy)), (experiments, injection, z) = task, shared
+    (count, (margin, heavy)) = task
+    (experiments, injection, z) = shared
     counts = injection.draw(rng, count)
     weights = np.exp(np.minimum(injection.log_weights(counts) + z**2 / 2, 300))
     chance = np.clip(weights / heavy, _LEAST_CHANCE, 1) if heavy else np.ones(count)
@@ -139,11 +146,13 @@ def toy_estimate(hunt: Hunt, z: float, options: ToyOptions, injected: bool) -> E
 
         size = max(len(hunt.cells.mean), len(experiments.signals) // 2)
         if injected:
-            work, batch = _weighted, min(1000, 200_000 // size)
+            work = _weighted
+            batch = min(1000, 200_000 // size)
             effort = 200 if hunt.model.floating else 20
             most = round(effort / min(options.precision or 1, DEFAULT_PRECISION) ** 2)
         else:
-            work, batch = _plain, min(4000, 400_000 // size)
+            work = _plain
+            batch = min(4000, 400_000 // size)
             hopeless = pilot.mean * math.exp(-(z**2) / 2) * _MOST_PLAIN < 25
             most = _MOST_IN_VAIN if hopeless else _MOST_PLAIN
         tally = run(runner, work, options, batch=max(16, batch), most=most, setting=setting)
@@ -173,7 +182,8 @@ def local_estimate(hunt: Hunt, options: ToyOptions) -> Tail | None:
 
 def _estimate(hunt: Hunt, tally: Tally, options: ToyOptions, log_unit: float | None) -> Estimate:
     """``log_unit`` is the logarithm of the unit of the weights, if there are any."""
-    sums, notes = tally.sums, []
+    sums = tally.sums
+    notes = []
     diagnostics = {name: sums[name] for name in ("toys", "in_tail", "fitted", "retried", "failed")}
     remedy = "--toys" + (" or --method importance" if log_unit is None and hunt.cells else "")
     if not sums["sum"] > 0:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.arrays import Array
+from hepinfer.numerics.arrays import Array
 from hepinfer.parallel import Runner
 from hepinfer.posterior import Block, Posterior
 from hepinfer.posterior.laplace import SMALL
@@ -42,7 +42,8 @@ def drive(
     ``advance`` takes a state and a length. It returns the new ``u``, the ``draws``, and
     perhaps ``acceptance``, ``divergences`` and ``log_ratios``.
     """
-    space, chains = posterior.space, options.chains or chains
+    space = posterior.space
+    chains = options.chains or chains
     size = len(space.approximation.centre)  # found here, so that all workers get the same one
     job = Job(space, chains, options.model_copy(update={"goal": None, "scheduler": None}))
     # Chains share the cost of each call, so only large models gain from smaller groups.
@@ -51,14 +52,16 @@ def drive(
     # Being closed is how a run normally ends, and no interruption to save checkpoints for.
     with Runner(options, job, "Sampling") as runner, contextlib.suppress(GeneratorExit):
         (state,) = runner.map(warm_up, [None])
-        parts, done = [state["u"][:, group] for group in groups], 0
+        parts = [state["u"][:, group] for group in groups]
+        done = 0
         figures: dict[str, Any] = {
             name: state[name].tolist() for name in ("steps", "swaps") if name in state
         }
         while True:
             length = max(50, min(done // 16, _BLOCK_DOUBLES // (chains * size)))
             found = runner.map(advance, [({**state, "u": u}, length) for u in parts])
-            parts, done = [one["u"] for one in found], done + length
+            parts = [one["u"] for one in found]
+            done = done + length
             ratios = [one["log_ratios"] for one in found if "log_ratios" in one]
             draws = np.concatenate([one["draws"] for one in found])
             moved: Any = np.mean(draws[:, 1:, 0] != draws[:, :-1, 0])
@@ -105,9 +108,11 @@ def jump(space: Space, u: Array, value: Array, rng: np.random.Generator) -> tupl
     fit = space.approximation
     if len(space.names) > SMALL and not len(space.floating):
         other = int(rng.integers(1, len(fit.peaks)))
-        (there, volume), (back, _) = fit.carried(u, 0, other), fit.carried(u, other, 0)
+        (there, volume) = fit.carried(u, 0, other)
+        (back, _) = fit.carried(u, other, 0)
         signs = rng.choice([-1, 1], len(u))
-        proposed, hastings = np.where(signs[:, None] > 0, there, back), signs * volume
+        proposed = np.where(signs[:, None] > 0, there, back)
+        hastings = signs * volume
     else:
         proposed = fit.draw(rng, len(u))
         hastings = fit.log_density(u) - fit.log_density(proposed)

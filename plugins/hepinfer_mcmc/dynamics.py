@@ -14,15 +14,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.model.binned import BinnedTerm
+from hepinfer.numerics.arrays import Array
 from hepinfer.posterior.space import Space
 from hepinfer_mcmc.driver import accepted, tuned
 
 # About a quarter of an oscillation, which takes a Gaussian to an independent point.
 QUARTER = 1.5
 # Errors of the energy at which a trajectory is tried again, and at which it has diverged.
-_FAILED, _DIVERGENT = 12.0, 1000.0
+_FAILED = 12.0
+_DIVERGENT = 1000.0
 _RETRY_UP_TO = 30
 # What ending beyond a wall counts for in tuning. As a plain rejection it would collapse the step.
 _WALLED = 0.55
@@ -46,7 +47,8 @@ class Metric:
     """The covariance ``root @ root.T`` by which momenta become velocities."""
 
     def __init__(self, root: Array) -> None:
-        self.root, self.inverse = root, np.linalg.inv(root)
+        self.root = root
+        self.inverse = np.linalg.inv(root)
         self.covariance = root @ root.swapaxes(1, 2)
 
     def refitted(self, u: Array, gradient: Array, *, local: bool) -> Metric:
@@ -119,7 +121,8 @@ class Dynamics(NamedTuple):
         path = self._leapfrog(start, momentum, size, count)
         take = accepted(path.gain, rng)
         moved = _either(take, path.end, start)
-        failed, error = np.flatnonzero(~take[-1] & (path.error[-1] > _FAILED)), path.error
+        failed = np.flatnonzero(~take[-1] & (path.error[-1] > _FAILED))
+        error = path.error
         if retry and len(failed) and count <= _RETRY_UP_TO:
             again = Point(*(part[:, failed] for part in start))
             found, error[:, failed] = self._retried(
@@ -154,8 +157,11 @@ class Dynamics(NamedTuple):
         return _either(accepted(gain, rng) & (back.error > _FAILED), path.end, start), path.error
 
     def _leapfrog(self, start: Point, initial: Array, size: Array, count: int) -> _Path:
-        point, momentum, metric = start, initial.copy(), self.metric
-        kick, drift = np.tan(size / 2), np.sin(size)
+        point = start
+        momentum = initial.copy()
+        metric = self.metric
+        kick = np.tan(size / 2)
+        drift = np.sin(size)
         half_kick = np.nan_to_num(kick * start.gradient)
         for _ in range(count):
             momentum += half_kick
@@ -191,7 +197,8 @@ def _bounce(wall: Callable[[Array], Array], point: Point, momentum: Array, metri
     """
     for rung, outside in enumerate(~np.isfinite(point.value)):
         if outside.any():
-            normal, before = wall(point.u[rung, outside]), momentum[rung, outside]
+            normal = wall(point.u[rung, outside])
+            before = momentum[rung, outside]
             direction = normal @ metric.covariance[rung]
             along = (before * direction).sum(axis=1) / (normal * direction).sum(axis=1)
             mirrored = before - 2 * along[:, None] * normal
@@ -201,12 +208,15 @@ def _bounce(wall: Callable[[Array], Array], point: Point, momentum: Array, metri
 def wall_normal(space: Space, u: Array) -> Array:
     """The gradient of the most negative yield at each point; 0 where none is negative."""
     x, slope, _, _ = space.warp(u)
-    normal, deepest, rows = np.zeros(x.shape), np.zeros(len(x)), np.arange(len(x))
+    normal = np.zeros(x.shape)
+    deepest = np.zeros(len(x))
+    rows = np.arange(len(x))
     for term, columns in zip(space.joint.terms, space.joint.columns, strict=True):
         if isinstance(term, BinnedTerm):
             rates, jacobian = term.jacobian(x.take(columns, axis=1))
             worst = rates.argmin(axis=1)
             deeper = rows[rates[rows, worst] < deepest]
-            deepest[deeper], normal[deeper] = rates[deeper, worst[deeper]], 0
+            deepest[deeper] = rates[deeper, worst[deeper]]
+            normal[deeper] = 0
             normal[deeper[:, None], columns] = jacobian[deeper, worst[deeper]]
     return normal[:, space.free] * slope

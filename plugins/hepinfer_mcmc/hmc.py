@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.arrays import Array
+from hepinfer.numerics.arrays import Array
 from hepinfer.posterior import Block, Posterior
 from hepinfer_mcmc import driver
 from hepinfer_mcmc.driver import Job, State
@@ -43,15 +43,22 @@ def _iterate(
 
 
 def _warm_up(job: Job, task: None, rng: np.random.Generator) -> State:
-    space, options, local = job.space, job.options, driver.has_modes(job.space)
+    space = job.space
+    options = job.options
+    local = driver.has_modes(job.space)
     knots = trace(space)
     ridge = Ridge(space, knots)
     starts, root = ridge.starts(rng, job.chains)
-    point, metric, duration = ridge.evaluate(starts[None]), Metric(root[None]), QUARTER
-    step, longest = np.array([0.7 * len(space.names) ** -0.25]), QUARTER
+    point = ridge.evaluate(starts[None])
+    metric = Metric(root[None])
+    duration = QUARTER
+    step = np.array([0.7 * len(space.names) ** -0.25])
+    longest = QUARTER
     stages = driver.windows(options.warmup)
     for stage, length in enumerate(stages, 1):
-        points, sizes, failures = [], [], 0.0
+        points = []
+        sizes = []
+        failures = 0.0
         for iteration in range(length):
             steps = min(duration / step[0], _MAX_STEPS * stage / len(stages))
             point, chance, diverged = _iterate(ridge, point, metric, step, steps, rng, stage > 1)
@@ -82,8 +89,10 @@ def _widest(u: Array, metric: Metric) -> float:
 
 def _advance(job: Job, task: tuple[State, int], rng: np.random.Generator) -> State:
     state, length = task
-    ridge, metric = Ridge(job.space, state["knots"]), Metric(state["root"])
-    point, history = ridge.evaluate(state["u"]), []
+    ridge = Ridge(job.space, state["knots"])
+    metric = Metric(state["root"])
+    point = ridge.evaluate(state["u"])
+    history = []
     for _ in range(length):
         point, _, diverged = _iterate(
             ridge, point, metric, state["step"], float(state["steps"]), rng

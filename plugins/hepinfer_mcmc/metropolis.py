@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
+from hepinfer.numerics.arrays import Array
 from hepinfer.posterior import Block, Posterior
 from hepinfer_mcmc import driver
 from hepinfer_mcmc.driver import Job, State
@@ -23,19 +23,23 @@ def chains(posterior: Posterior, options: Any) -> Generator[Block, None, None]:
 def _iterate(
     job: Job, u: Array, value: Array, root: Array, rng: np.random.Generator
 ) -> tuple[Array, Array, float]:
-    space, moves, taken = job.space, max(4, u.shape[1]), 0.0
+    space = job.space
+    moves = max(4, u.shape[1])
+    taken = 0.0
     if job.options.proposal is None and driver.has_modes(space):
         u, value = driver.jump(space, u, value, rng)
     for _ in range(moves):
         if job.options.proposal is None:
             # Steps of many sizes suit both the narrow and the wide parts of a posterior.
             sizes = np.exp(0.5 * rng.standard_normal((len(u), 1)))
-            proposed, hastings = u + sizes * (rng.standard_normal(u.shape) @ root.T), np.zeros(1)
+            proposed = u + sizes * (rng.standard_normal(u.shape) @ root.T)
+            hastings = np.zeros(1)
         else:
             proposed, hastings = _users_proposal(job, u, rng)
         found = space.log_density(proposed)
         take = driver.accepted(found - value + hastings, rng)
-        u, value = np.where(take[:, None], proposed, u), np.where(take, found, value)
+        u = np.where(take[:, None], proposed, u)
+        value = np.where(take, found, value)
         taken += take.mean()
     return u, value, taken / moves
 
@@ -58,9 +62,12 @@ def _users_proposal(job: Job, u: Array, rng: np.random.Generator) -> tuple[Array
 
 
 def _warm_up(job: Job, _: None, rng: np.random.Generator) -> State:
-    space, size = job.space, len(job.space.names)
-    u, root = space.starts(rng, job.chains), space.approximation.root
-    value, step = space.log_density(u), np.array([2.38 / np.sqrt(size)])
+    space = job.space
+    size = len(job.space.names)
+    u = space.starts(rng, job.chains)
+    root = space.approximation.root
+    value = space.log_density(u)
+    step = np.array([2.38 / np.sqrt(size)])
     stages = driver.windows(job.options.warmup)
     for stage, length in enumerate(stages, 1):
         draws = []
@@ -83,8 +90,10 @@ def _refitted(root: Array, draws: Array) -> Array:
 
 def _advance(job: Job, task: tuple[State, int], rng: np.random.Generator) -> State:
     state, length = task
-    u, root = state["u"][0], state["step"] * state["root"]
-    value, history = job.space.log_density(u), []
+    u = state["u"][0]
+    root = state["step"] * state["root"]
+    value = job.space.log_density(u)
+    history = []
     for _ in range(length):
         u, value, acceptance = _iterate(job, u, value, root, rng)
         history.append((u, acceptance))

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
 from hepinfer.model.model import Model
 from hepinfer.model.regression.prediction import Forecast
+from hepinfer.numerics.arrays import Array
 from hepinfer.plugin import delegate
 from hepinfer.plugin.prediction import SampledOptions
 from hepinfer.posterior.diagnostics import effective_size
@@ -25,7 +25,8 @@ def predict(model: Model, options: SampledOptions) -> Prediction:
     The chains grow until the mean is known everywhere to ``precision`` of the curve's
     standard deviation.
     """
-    forecast, precision = Forecast(model, options), options.precision or _PRECISION
+    forecast = Forecast(model, options)
+    precision = options.precision or _PRECISION
     least = 0
     for _ in range(4):
         sample = delegate("sample", options.sampler or "hmc", model, options, draws=least)

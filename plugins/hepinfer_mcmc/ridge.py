@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from hepinfer.arrays import Array
+from hepinfer.numerics.arrays import Array
 from hepinfer.posterior.laplace import root_of_inverse
 from hepinfer.posterior.space import Space, disperse
 from hepinfer_mcmc.driver import has_modes
@@ -18,12 +18,14 @@ from hepinfer_mcmc.dynamics import Point, wall_normal
 
 # A ridge is traced if it is this many times longer than wide, and ln density falls by this much
 # along its tangent, within the two standard deviations over which a Gaussian falls by 2.
-_THIN, _FALL = 4.0, 8.0
+_THIN = 4.0
+_FALL = 8.0
 
 
 def trace(space: Space) -> Array:
     """Conditional modes along the parameter of interest, shape (knots, d); none if not needed."""
-    fit, lead = space.approximation, space.posterior.lead
+    fit = space.approximation
+    lead = space.posterior.lead
     width = np.sqrt(fit.covariance[lead, lead])
     tangent = fit.covariance[lead] / width
     top, *sides = space.log_density(fit.centre + np.outer([0, -2, 2], tangent))
@@ -36,7 +38,9 @@ def trace(space: Space) -> Array:
 
 def _walk(space: Space, tangent: Array, top: float) -> list[Array]:
     """Modes in steps that start at a fifth of ``tangent``, until the density is negligible."""
-    lead, stride, knots = space.posterior.lead, tangent / 5, [space.approximation.centre]
+    lead = space.posterior.lead
+    stride = tangent / 5
+    knots = [space.approximation.centre]
     for _ in range(60):
         start = knots[-1] + stride
         found, value, _ = space.modes({space.names[lead]: start[lead]}, start)
@@ -51,7 +55,9 @@ class Ridge:
     """A `Space` sheared along the ``knots`` of `trace`; without knots, that space itself."""
 
     def __init__(self, space: Space, knots: Array) -> None:
-        self.space, self._lead, self._curve = space, space.posterior.lead, None
+        self.space = space
+        self._lead = space.posterior.lead
+        self._curve = None
         if len(knots):
             from scipy.interpolate import make_interp_spline
 
@@ -85,7 +91,8 @@ class Ridge:
 
     def starts(self, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
         """Possible points spread wider than the posterior, and a root of its covariance."""
-        fit, lead = self.space.approximation, self._lead
+        fit = self.space.approximation
+        lead = self._lead
         if self._curve is None:
             return self.space.starts(rng, count), fit.root
         inverse = np.linalg.inv(fit.root)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.arrays import Array
+from hepinfer.numerics.arrays import Array
 from hepinfer.posterior import Block, Posterior
 from hepinfer.posterior.laplace import root_of_inverse
 from hepinfer.posterior.space import Space
@@ -35,8 +35,11 @@ class _Ladder:
     """The chains of all rungs above β = 0, and their tuning."""
 
     def __init__(self, job: Job, state: State) -> None:
-        self.space, self.base = job.space, job.space.posterior.base
-        self.u, self.betas, self.step = state["u"], state["betas"], state["step"]
+        self.space = job.space
+        self.base = job.space.posterior.base
+        self.u = state["u"]
+        self.betas = state["betas"]
+        self.step = state["step"]
         self.metric = Metric(state["root"])
         self._fresh = np.empty((0, self.u.shape[2]))
 
@@ -60,7 +63,8 @@ class _Ladder:
         count, size = self.u.shape[1:]
         if len(self._fresh) < count:
             self._fresh = _base_draws(self.space, rng, 50 * count)
-        drawn, self._fresh = self._fresh[:count], self._fresh[count:]
+        drawn = self._fresh[:count]
+        self._fresh = self._fresh[count:]
         return drawn.reshape(1, count, size)
 
     @np.errstate(all="ignore")
@@ -76,7 +80,8 @@ class _Ladder:
         order, columns = np.indices(ratios.shape)
         gaps = np.diff(self.betas)[:, None]
         for first in (0, 1):
-            lower, upper = order[first:-1:2], order[first + 1 :: 2]
+            lower = order[first:-1:2]
+            upper = order[first + 1 :: 2]
             rows = columns[: len(lower)]
             gain = gaps[first::2] * (ratios[lower, rows] - ratios[upper, rows])
             take = driver.accepted(gain, rng) & usable[lower, rows]
@@ -108,7 +113,8 @@ def _base_draws(space: Space, rng: np.random.Generator, count: int) -> Array:
 
 def _first_state(job: Job, rng: np.random.Generator) -> tuple[State, float]:
     """A geometric ladder, from the β below which the likelihood hardly matters."""
-    space, size = job.space, len(job.space.names)
+    space = job.space
+    size = len(job.space.names)
     drawn = np.vstack([space.centre, _base_draws(space, rng, 400)])
     x = space.to_model(drawn)
     with np.errstate(invalid="ignore"):
@@ -117,7 +123,8 @@ def _first_state(job: Job, rng: np.random.Generator) -> tuple[State, float]:
     least = 1 / np.clip(ratios.max() - np.quantile(ratios, 0.3), 4, 1e30)
     count = min(_MAX_RUNGS, 3 + math.ceil(-math.log(least)))
     betas = np.array(job.options.betas or [0, *np.geomspace(least, 1, count)])
-    beta, inverse = betas[1:, None, None], np.linalg.inv(space.approximation.root)
+    beta = betas[1:, None, None]
+    inverse = np.linalg.inv(space.approximation.root)
     loose = np.diag(np.diff(np.quantile(drawn, [0.16, 0.84], axis=0) / 2, axis=0)[0] ** -2)
     return {
         "u": space.starts(rng, len(beta) * job.chains).reshape(len(beta), job.chains, size),
@@ -142,10 +149,12 @@ def _warm_up(job: Job, _: None, rng: np.random.Generator) -> State:
     state, least = _first_state(job, rng)
     stages = driver.windows(2 * job.options.warmup)
     for stage, length in enumerate(stages, 1):
-        ladder, history = _Ladder(job, state), []
+        ladder = _Ladder(job, state)
+        history = []
         for iteration in range(length):
             history.append(ladder.iterate(rng))
-            chance, target = history[-1]["chance"], job.options.target_acceptance
+            chance = history[-1]["chance"]
+            target = job.options.target_acceptance
             ladder.step = tuned_step(ladder.step, chance, target, iteration)
         late = history[length // 4 :]
         swaps = np.mean([one["swaps"] for one in late], axis=0)
@@ -159,7 +168,8 @@ def _warm_up(job: Job, _: None, rng: np.random.Generator) -> State:
 
 def _advance(job: Job, task: tuple[State, int], rng: np.random.Generator) -> State:
     state, length = task
-    ladder, history = _Ladder(job, state), []
+    ladder = _Ladder(job, state)
+    history = []
     for _ in range(length):
         one = ladder.iterate(rng)
         history.append((one["u"][-1].copy(), one["diverged"], one["ratios"]))

@@ -43,7 +43,8 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
 
     A link is followed, permissions are kept, and a device or pipe is written to, not replaced.
     """
-    target, real = Path(path), Path(os.path.realpath(path))
+    target = Path(path)
+    real = Path(os.path.realpath(path))
     special = os.path.exists(target) and not target.is_file()  # noqa: PTH110 - Path may raise
     folder = Path(tempfile.gettempdir()) if special else real.parent
     # The suffix stays last because writers choose their format from it.

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import hepinfer
-from hepinfer.report.agenda import usual
+from hepinfer.api.agenda import usual
 
 EDGES = np.linspace(0, 1, 11)
 

@@ -4,8 +4,8 @@ import pytest
 
 import hepinfer
 from hepinfer.plugin import Backend
+from hepinfer.plugin.questions import QUESTIONS
 from hepinfer.plugin.registry import registry
-from hepinfer.questions import QUESTIONS
 from hepinfer.testing import check_backend, check_model, check_prior, examples
 from hepinfer.testing.cases import CASES
 from support import BUNDLED

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 KERNEL = """
-from hepinfer.compiled import inner, kernel
+from hepinfer.numerics.compiled import inner, kernel
 
 @inner
 def twice(x):
@@ -64,7 +64,7 @@ def test_a_damaged_entry_is_compiled_again(compiles, tmp_path):
 def test_a_new_kernel_can_call_one_from_the_cache(compiles, tmp_path):
     assert compiles()
     (tmp_path / "outer.py").write_text(
-        "from hepinfer.compiled import kernel\nfrom own import double\n"
+        "from hepinfer.numerics.compiled import kernel\nfrom own import double\n"
         "@kernel\ndef quadruple(x):\n    return double(double(x))\n"
     )
     for _ in range(2):

@@ -14,9 +14,9 @@ import pytest
 import uproot
 
 import hepinfer
-from hepinfer import locks
 from hepinfer.inputs import writing
 from hepinfer.results.sample import Sample
+from hepinfer.runtime import locks
 from support import command
 
 COUNT = ("--observed", 3, "--background", 1)

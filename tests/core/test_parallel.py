@@ -10,7 +10,8 @@ import time
 import pytest
 
 import hepinfer
-from hepinfer import checkpoints, parallel
+from hepinfer.parallel import checkpoints
+from hepinfer.parallel import runner as parallel
 from support import BUNDLED, command
 
 ANALYSIS = BUNDLED / "histograms" / "analysis.yaml"
@@ -124,7 +125,7 @@ def test_interrupted_chains_resume_on_other_workers(model, tasks_run):
 
 KILLED = """
 import os, signal, sys, hepinfer
-from hepinfer import checkpoints
+from hepinfer.parallel import checkpoints
 checkpoints.SAVE_SECONDS = 0
 save = checkpoints.Checkpoint._save
 checkpoints.Checkpoint._save = lambda self: (save(self), os.kill(os.getpid(), signal.SIGKILL))

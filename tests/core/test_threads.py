@@ -12,11 +12,11 @@ import pytest
 import threadpoolctl
 
 import hepinfer
-from hepinfer import checkpoints, process_state
-from hepinfer.parallel import Runner
+from hepinfer.parallel import Runner, checkpoints
 from hepinfer.plugin import Options
 from hepinfer.report.painter import paint
 from hepinfer.report.plots.canvas import styled
+from hepinfer.runtime import process_state
 
 
 def state():

@@ -8,11 +8,11 @@ import pytest
 import hepinfer
 from evidence import problems
 from hepinfer import NoAnswerError
-from hepinfer.fitting.quadrature import integrate
 from hepinfer.model.parameters import Parameter, PoissonConstraint
+from hepinfer.numerics.log_integrals import integrate
 from hepinfer.posterior import Posterior
 from hepinfer.posterior.hypotheses import Hypotheses
-from hepinfer_evidence import chains, importance, nested, quadrature, ratio, weights
+from hepinfer_evidence import chains, importance, iterated, nested, ratio, weights
 from hepinfer_evidence.estimate import Attempt
 from hepinfer_evidence.options import NestedOptions, SamplingOptions
 
@@ -101,7 +101,7 @@ def test_precision_is_reached():
     assert_right(result, problem)
 
 
-@pytest.mark.parametrize("estimator", [importance.importance, quadrature.quadrature])
+@pytest.mark.parametrize("estimator", [importance.importance, iterated.quadrature])
 def test_pulls_of_independent_draws(estimator):
     # A third parameter, so that quadrature has to sample: ⟨exp(−c)⟩ = 1/8 for c ~ Gamma(3).
     problem, third = problems.on_off(), Parameter("c", 1.0, 0.0, constraint=PoissonConstraint(2))

@@ -54,7 +54,7 @@ PAST_A_LIMIT = {
 }
 CAPPED = """
 import json, os, resource, sys, time
-import hepinfer.formats.analysis, hepinfer.formats.datacard, hepinfer.histogramming
+import hepinfer.formats.analysis, hepinfer.formats.datacard, hepinfer.api.histogramming
 
 pages = int(open("/proc/self/statm").read().split()[0])
 resource.setrlimit(resource.RLIMIT_AS, (pages * os.sysconf("SC_PAGE_SIZE") + 2**30,) * 2)

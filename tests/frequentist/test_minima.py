@@ -7,10 +7,10 @@ import pytest
 from scipy import optimize, special, stats
 
 import hepinfer
-from hepinfer import better_fits
 from hepinfer.errors import NoAnswerError
 from hepinfer.fitting.global_fit import minimise_globally
 from hepinfer.fitting.profile import Profile, best_fit, local_minima, regions
+from hepinfer.runtime import better_fits
 from support import command, templates
 
 EDGES = np.linspace(100, 160, 61)

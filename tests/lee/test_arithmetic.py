@@ -8,9 +8,9 @@ from scipy.special import ndtr
 from scipy.stats import poisson
 
 from hepinfer.model.densities import counts_batch, events_batch
-from hepinfer.model.elementary import exponentiate
+from hepinfer.model.shapes.gauss_rules import condense
 from hepinfer.model.shapes.peaks import Gaussian
-from hepinfer.model.shapes.quadrature import condense
+from hepinfer.numerics.elementary import exponentiate
 
 
 def test_exp_and_log_match_the_c_library():

@@ -7,8 +7,8 @@ import awkward as ak
 import numpy as np
 import pytest
 
+from hepinfer.api.histogramming import histogram
 from hepinfer.errors import InputError
-from hepinfer.histogramming import histogram
 from hepinfer.inputs.columns import read_columns
 from hepinfer.inputs.filling import Request, fill
 from hepinfer.inputs.ntuple import Ntuple

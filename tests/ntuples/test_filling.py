@@ -13,8 +13,8 @@ import pytest
 import uproot
 
 import hepinfer
+from hepinfer.api.histogramming import histogram
 from hepinfer.errors import InputError
-from hepinfer.histogramming import histogram
 from hepinfer.inputs import fill_cache, filling
 from hepinfer.inputs.columns import read_columns
 from hepinfer.inputs.filling import Request, fill
@@ -206,7 +206,7 @@ def test_memory_does_not_grow_with_the_events(tmp_path, monkeypatch):
 
 
 def test_progress_shows_only_on_a_terminal(monkeypatch):
-    monkeypatch.setattr("hepinfer.progress.QUIET_SECONDS", -1)
+    monkeypatch.setattr("hepinfer.parallel.progress.QUIET_SECONDS", -1)
     monkeypatch.setenv("TERM", "xterm")
     for terminal in (False, True):
         stream = io.StringIO()

@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 import hepinfer
+from hepinfer.api.agenda import usual
 from hepinfer.report import provenance
-from hepinfer.report.agenda import usual
 from support import BUNDLED, REAL, command
 
 ASYMPTOTIC = {"limit": {"method": "asymptotic"}}

@@ -13,7 +13,7 @@ from typing import NoReturn
 import click
 
 from hepinfer.errors import HepinferError, nearest, without_credentials
-from hepinfer.questions import QUESTIONS
+from hepinfer.plugin.questions import QUESTIONS
 
 _TOOLS = {
     "run": "Answer an analysis's questions, and write results and a report.",
@@ -67,20 +67,25 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return _hepinfer.main(arguments, prog_name="hepinfer", standalone_mode=False) or 0
     except HepinferError as error:
-        message, status = str(error), error.exit_status
+        message = str(error)
+        status = error.exit_status
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message())
         return 0
     except click.ClickException as error:
-        message, status = f"{error.format_message()} See --help.", 2
+        message = f"{error.format_message()} See --help."
+        status = 2
     except click.Abort as error:
         if isinstance(error.__cause__, EOFError):  # a fault, which click takes for Ctrl-D
             raise error.__cause__ from None
-        message, status = "Interrupted. The same command resumes a long run.", 130
+        message = "Interrupted. The same command resumes a long run."
+        status = 130
     except MemoryError:
-        message, status = "Out of memory. Reduce the model, or use a larger machine.", 3
+        message = "Out of memory. Reduce the model, or use a larger machine."
+        status = 3
     except OSError as error:
-        message, status = f"{error}. Check the disk's space and permissions.", 2
+        message = f"{error}. Check the disk's space and permissions."
+        status = 2
         _drop_unwritable_output()
     print(f"hepinfer: {message}", file=sys.stderr)
     return status
@@ -96,7 +101,8 @@ def program() -> NoReturn:
     except Exception as error:  # a fault in hepinfer or in a plugin
         import traceback
 
-        place, status = traceback.extract_tb(error.__traceback__)[-1], 3
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        status = 3
         message = (
             f"hepinfer: unexpected {type(error).__name__} in {place.filename}, line "
             f"{place.lineno}: {error}. Choose another method, and report this. The same call in "

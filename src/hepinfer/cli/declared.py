@@ -50,7 +50,9 @@ class Command(click.Command):
 
 def option(name: str, field: FieldInfo, remark: str = "") -> click.Option:
     """The command-line form of a field. Its value stays text, for pydantic to read."""
-    flag, text, default = name.replace("_", "-"), field.description or "", ""
+    flag = name.replace("_", "-")
+    text = field.description or ""
+    default = ""
     if not (field.is_required() or field.default_factory or field.default in (None, ())):
         default = f"Default: {field.default}."
     if field.annotation in (bool, bool | None):
@@ -59,7 +61,8 @@ def option(name: str, field: FieldInfo, remark: str = "") -> click.Option:
         return click.Option([f"--{flag}/--no-{flag}", name], default=None, help=text)
     metavar = "|".join(_choices(field.annotation)) or "VALUE"
     if syntax := re.match(r"(NAME=\S+): (.)", text):
-        metavar, text = syntax[1], syntax[2].upper() + text[syntax.end() :]
+        metavar = syntax[1]
+        text = syntax[2].upper() + text[syntax.end() :]
     text = " ".join(filter(None, [text, default, remark]))
     return click.Option([f"--{flag}", name], multiple=True, metavar=metavar, help=text)
 

@@ -10,8 +10,8 @@ from hepinfer.cli import declared
 from hepinfer.errors import NoAnswerError
 from hepinfer.formats.options import DataOptions, ModelOptions
 from hepinfer.plugin.dispatch import backends
-from hepinfer.questions import QUESTIONS
-from hepinfer.validation import Strict
+from hepinfer.plugin.questions import QUESTIONS
+from hepinfer.runtime.validation import Strict
 
 
 def command_for(question: str) -> click.Command:
@@ -19,7 +19,7 @@ def command_for(question: str) -> click.Command:
     methods = backends(question)
 
     def run(models: tuple[str, ...], as_json: bool, save: str | None, **values: Any) -> None:
-        from hepinfer.verbs import ask
+        from hepinfer.api.verbs import ask
 
         options = declared.given(values)
         if save:

@@ -10,8 +10,8 @@ from typing import Any
 
 import click
 
+from hepinfer.api import running
 from hepinfer.cli import declared
-from hepinfer.report import running
 
 _MAIN_FILES = ("results.json", "report.html")
 
@@ -43,7 +43,8 @@ def run(models: tuple[str, ...], output: str, report: bool, as_json: bool, **val
     HEPData submission. If a question has no answer, the others are still written and the exit
     status is 2 or 3.
     """
-    model, options = declared.source(models), declared.given(values)
+    model = declared.source(models)
+    options = declared.given(values)
     for name in _MAIN_FILES:
         declared.protect_inputs(str(Path(output, name)), models, options)
     with _status_line() as progress:

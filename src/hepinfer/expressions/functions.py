@@ -76,7 +76,8 @@ def _wrap(x: Any, low: float) -> Any:
     return x - 2 * math.pi * np.floor((x - low) / (2 * math.pi))
 
 
-_gammaln, _digamma = _special("gammaln"), _special("digamma")
+_gammaln = _special("gammaln")
+_digamma = _special("digamma")
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 
 FUNCTIONS: dict[str, Function] = {

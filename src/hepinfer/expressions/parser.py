@@ -17,7 +17,7 @@ from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 from hepinfer.errors import InputError, nearest
 from hepinfer.expressions.functions import CONSTANTS, FUNCTIONS, SYNONYMS
 from hepinfer.expressions.tree import Node, node
-from hepinfer.validation import plain_signs
+from hepinfer.runtime.validation import plain_signs
 
 MAX_LENGTH = 100_000
 MAX_NESTING = 64
@@ -205,7 +205,8 @@ class _Builder(Transformer[Token, Node]):
                 waiting.append((operator, self.dialect.rank[operator]))
             elif item != "+":
                 # In a/-b*c the sign reaches no further than the operator before it.
-                operator, before = _PREFIXES[item], waiting[-1][1] if waiting else 0
+                operator = _PREFIXES[item]
+                before = waiting[-1][1] if waiting else 0
                 waiting.append((operator, max(self.dialect.rank[operator], before)))
             after_operand = isinstance(item, Node)
         while waiting:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Literal
 
-from hepinfer.arrays import Array
 from hepinfer.fitting.global_fit import minimise_globally
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array
 
 
 def with_asimov(model: Model, kind: Literal["prefit", "postfit"], signal: float) -> Model:

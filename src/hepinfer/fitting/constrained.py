@@ -13,8 +13,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array
-from hepinfer.compiled import allocating, copy, kernel
 from hepinfer.fitting.edge_constraints import (
     Point,
     add_walls_to_kinks,
@@ -63,6 +61,8 @@ from hepinfer.model.densities import (
 from hepinfer.model.edges import Edges
 from hepinfer.model.template_edges import fill_edges
 from hepinfer.model.template_kernel import Layout, allocate
+from hepinfer.numerics.arrays import Array
+from hepinfer.numerics.compiled import allocating, copy, kernel
 
 # Projections of one trial point before its step is shortened, and of an impossible start.
 _CORRECTIONS = 4

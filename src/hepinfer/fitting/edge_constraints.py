@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array
-from hepinfer.compiled import allocating, inner, span
 from hepinfer.fitting.newton import Search
 from hepinfer.fitting.quadratic import Programme, Rows, add_row
 from hepinfer.model.densities import NEGLIGIBLE_COUNT
 from hepinfer.model.edges import Edges
+from hepinfer.numerics.arrays import Array
+from hepinfer.numerics.compiled import allocating, inner, span
 
 # Steps stop this many events short of a wall, so that rounding cannot carry them past it.
 _HAIR = 1e-11

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.model.densities import NEGLIGIBLE_COUNT
 from hepinfer.model.edges import Edges
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array
 
 # The rest are in units of each parameter's width. A fit this near an edge is on it.
 ON_EDGE = 1e-4

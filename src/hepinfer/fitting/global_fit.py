@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.fitting import scans
 from hepinfer.fitting.landscape import Landscape, observed_landscape
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.fitting.rivals import Refitter
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array
 
 # The dips of each scan that may be fitted, deepest first.
 DIPS_FITTED = 4

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting import scans
 from hepinfer.fitting.minimise import Minima, minimise
@@ -16,6 +15,7 @@ from hepinfer.fitting.rivals import Refitter, nearer_zero
 from hepinfer.fitting.scan_grid import Grid, along_fits, scan_grid
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array
 
 TOLERANCE = 1e-10
 # Past this many parameters, starts that scatter all systematics would take minutes.

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array
-from hepinfer.compiled import allocating, copy, inner, span
+from hepinfer.numerics.arrays import Array
+from hepinfer.numerics.compiled import allocating, copy, inner, span
 
 # Unconstrained parameters get this share of their own curvature, so that D can be inverted.
 _RIDGE = 1e-10
@@ -51,8 +51,10 @@ class Factor(NamedTuple):
 @allocating
 def prepare(h: Curvature, free: Array) -> Factor:
     """Space for the factors of curvatures with the structure of ``h``."""
-    bins, size = len(h.weight), len(free)
-    rows, place = np.zeros(size, np.int64), np.zeros(size, np.int64)
+    bins = len(h.weight)
+    size = len(free)
+    rows = np.zeros(size, np.int64)
+    place = np.zeros(size, np.int64)
     for p in h.column:
         rows[p] += 1
     shared = 0
@@ -78,7 +80,8 @@ def prepare(h: Curvature, free: Array) -> Factor:
             for e in span(h.row_start, b):
                 if place[h.column[e]] >= 0:
                     first[place[h.column[e]]] = min(first[place[h.column[e]]], lowest)
-    a, root = np.zeros((bins * by_bins, shared)), np.empty((len(first), len(first)))
+    a = np.zeros((bins * by_bins, shared))
+    root = np.empty((len(first), len(first)))
     return Factor(place, np.zeros(size), np.zeros(shared), a, root, first)
 
 
@@ -100,9 +103,14 @@ def solve(h: Curvature, factor: Factor, gradient: Array, free: Array, renew: boo
 
     Unless told to ``renew`` it, the factor is kept while the diagonal of H changes little.
     """
-    size, bins, place = len(gradient), len(h.weight), factor.place
-    column, jacobian = h.column, h.jacobian
-    stiffness, inverse, step = data_diagonal(h), np.zeros(size), np.zeros(size)
+    size = len(gradient)
+    bins = len(h.weight)
+    place = factor.place
+    column = h.column
+    jacobian = h.jacobian
+    stiffness = data_diagonal(h)
+    inverse = np.zeros(size)
+    step = np.zeros(size)
     reduced = np.zeros(len(factor.scale))
     for p in range(size):
         d = max(h.diagonal[p] + h.bend[p], 0.2 * h.diagonal[p], _RIDGE * abs(stiffness[p]))
@@ -111,7 +119,8 @@ def solve(h: Curvature, factor: Factor, gradient: Array, free: Array, renew: boo
         if place[p] >= 0:
             reduced[place[p]] = -gradient[p] if free[p] else 0.0
             renew |= not 0.5 * stiffness[p] <= factor.stiffness[p] <= 2.0 * stiffness[p]
-    weight, offset = np.zeros(bins), np.zeros(bins)
+    weight = np.zeros(bins)
+    offset = np.zeros(bins)
     for b in range(bins):
         spread = 0.0
         for e in span(h.row_start, b):
@@ -189,9 +198,11 @@ def _add_by_bins(h: Curvature, factor: Factor, weight: Array) -> None:
 def _add_by_parameters(h: Curvature, factor: Factor, weight: Array) -> None:
     """Add AᵀA, a block of bins at a time so that the sums vectorise and skip absent parameters."""
     shared = len(factor.scale) if len(weight) else 0
-    block, present = np.zeros((shared, _BLOCK)), np.zeros(shared, np.int64)
+    block = np.zeros((shared, _BLOCK))
+    present = np.zeros(shared, np.int64)
     for begin in range(0, len(weight), _BLOCK):
-        length, count = min(_BLOCK, len(weight) - begin), 0
+        length = min(_BLOCK, len(weight) - begin)
+        count = 0
         for b in range(length):
             _write_row(h, factor, begin + b, weight[begin + b], block[:, b])
         for i in range(shared):

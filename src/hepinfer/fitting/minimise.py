@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array, doubles
 from hepinfer.errors import NoAnswerError
 from hepinfer.fitting import constrained, newton, square_roots
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer.model.templates import Templates
+from hepinfer.numerics.arrays import Array, doubles
 
 Objective = Callable[[Array, Data], tuple[Array, Array, Array]]
 """Gives a log density to maximise, its gradient and its curvature, like `Model.curvature`."""
@@ -130,10 +130,12 @@ def minimise(
     start = model.start if start is None else _inside(model, start)
     held = {model.index(name): np.asarray(value) for name, value in (fix or {}).items()}
     count = max(len(data), start.size // len(model.names), *[v.size for v in held.values()])
-    x, free = np.empty((count, len(model.names))), model.free.copy()
+    x = np.empty((count, len(model.names)))
+    free = model.free.copy()
     x[:] = start
     for position, value in held.items():
-        x[:, position], free[position] = value, False
+        x[:, position] = value
+        free[position] = False
     problem = _Problem(model, free, tolerance, objective)
     if evaluations is not None:
         trials = problem.by_trial(x, data, evaluations, known)
@@ -248,7 +250,8 @@ class _Problem(NamedTuple):
                 for array, filling in zip(bounds, (-np.inf, np.inf, False), strict=True)
             )
             bounds = (low, high, free)
-        count, searches = max(1, _LOCKSTEP_DOUBLES // doubles_each), []
+        count = max(1, _LOCKSTEP_DOUBLES // doubles_each)
+        searches = []
         for rows in (slice(k, k + count) for k in range(0, len(x), count)):
             search = newton.begin(x[rows], *bounds, *limits, slots=len(x[rows]))
             drive(search, data.take(rows), effort)
@@ -279,7 +282,8 @@ class _Problem(NamedTuple):
             search.trial[rows] = term.derived.extend(search.trial[rows, : len(term.names)])
 
     def _in_lockstep(self, search: newton.Search, data: Data, effort: _Effort) -> None:
-        objective, rows = self.objective or self.model.curvature, np.arange(len(search.x))
+        objective = self.objective or self.model.curvature
+        rows = np.arange(len(search.x))
         constraints = (self.model.auxiliary.arrays, doubles(data.auxiliary))
         holding = None
         for _ in range(effort.evaluations):

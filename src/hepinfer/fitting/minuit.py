@@ -11,12 +11,12 @@ import numpy as np
 from iminuit import Minuit
 from scipy.linalg import lapack
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting import edge_curvature
 from hepinfer.fitting.profile import Profile
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array
 
 if TYPE_CHECKING:
     from hepinfer.fitting.minimise import Objective
@@ -40,7 +40,8 @@ _BESIDE = 1e-10
 
 def _migrad(minuit: Minuit, **options: Any) -> Minuit:
     """MIGRAD without Minuit's own messages, which would land among the results."""
-    level, minuit.print_level = minuit.print_level, -1
+    level = minuit.print_level
+    minuit.print_level = -1
     try:
         return minuit.migrad(**options)
     finally:
@@ -94,11 +95,13 @@ def rescue(
     nll = -float(density(x)[0][0])
     for _ in range(_RESCUES):
         minuit = _bounded_minuit(model, x, free, density, model.widths(x, data))
-        minuit.strategy, minuit.tol = 0, 0.01
+        minuit.strategy = 0
+        minuit.tol = 0.01
         _migrad(minuit, ncall=500 + 10 * int(free.sum()), iterate=2, use_simplex=False)
         gain = nll - minuit.fval
         if gain > 0:
-            x, nll = np.array(minuit.values), minuit.fval
+            x = np.array(minuit.values)
+            nll = minuit.fval
         # On a kink no gradient vanishes. Two attempts that end at one value settle it.
         if minuit.valid or gain < (1e-9 if minuit.fmin.has_reached_call_limit else 1e-4):
             return x, nll, True
@@ -152,7 +155,8 @@ def confirm(model: Model, x: Array) -> Confirmation:
     for p in np.flatnonzero(on_bound).tolist():
         covariance[p, p] = _error_at_bound(model, x, p, abs(gradient[p]), widths[p]) ** 2
     nll = -float(model.log_likelihood(x)[0])
-    valid, distance = True, 0.0
+    valid = True
+    distance = 0.0
     if axes.shape[1]:
         x, nll, valid, distance = _polish(model, x, nll, inside, axes)
     names = np.array(model.names)
@@ -255,7 +259,8 @@ def _polish(
         grad=cost.gradient,
         hessian=lambda _: np.eye(size),
     )
-    minuit.errors, minuit.strategy = 1.0, 0
+    minuit.errors = 1.0
+    minuit.strategy = 0
     _migrad(minuit, ncall=200, iterate=1, use_simplex=False)
     if minuit.fval < -1e-6:
         valid = minuit.valid or minuit.fval > -1e-3

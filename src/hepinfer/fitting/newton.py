@@ -12,8 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array
-from hepinfer.compiled import allocating, copy, inner, kernel
 from hepinfer.fitting.linear import (
     WORTH_KEEPING,
     Curvature,
@@ -32,8 +30,12 @@ from hepinfer.model.densities import (
     counts_weight,
 )
 from hepinfer.model.template_kernel import Layout, Rates, allocate, evaluate, pull_back
+from hepinfer.numerics.arrays import Array
+from hepinfer.numerics.compiled import allocating, copy, inner, kernel
 
-RUNNING, CONVERGED, STALLED = 0, 1, 2
+RUNNING = 0
+CONVERGED = 1
+STALLED = 2
 # A search that rounding stops this close to the minimum has found it.
 _CLOSE_ENOUGH = 1e-6
 # Beyond this distance from the minimum, residuals are large and say little about its curvature.
@@ -115,7 +117,9 @@ def advance(
     search: Search, k: int, value: float, gradient: Array, h: Curvature, factor: Factor
 ) -> None:
     """Accept or shorten the step of search ``k``, given the objective at its trial point."""
-    x, trial, step = search.x[k], search.trial[k], search.step[k]
+    x = search.x[k]
+    trial = search.trial[k]
+    step = search.step[k]
     before = search.value[k]
     length = search.length[k]
     promised = 2.0 * length * search.distance[k]
@@ -208,7 +212,8 @@ def move(search: Search, x: Array, step: Array, length: float, trial: Array) -> 
 @inner
 def remember(search: Search, k: int, gradient: Array) -> None:
     """Keep the step just accepted. The last row of ``changes`` is the gradient before it."""
-    moves, changes = search.moves[k % len(search.moves)], search.changes[k % len(search.moves)]
+    moves = search.moves[k % len(search.moves)]
+    changes = search.changes[k % len(search.moves)]
     row = search.remembered[k] % MEMORY
     bend = 0.0
     for p in range(len(gradient)):
@@ -225,8 +230,10 @@ def direction(
     search: Search, k: int, gradient: Array, h: Curvature, factor: Factor, free: Array, renew: bool
 ) -> Array:
     """The Newton step, with L-BFGS updates for the cross terms that the curvature leaves out."""
-    moves, changes = search.moves[k % len(search.moves)], search.changes[k % len(search.moves)]
-    last, right = search.remembered[k], gradient.copy()
+    moves = search.moves[k % len(search.moves)]
+    changes = search.changes[k % len(search.moves)]
+    last = search.remembered[k]
+    right = gradient.copy()
     first = max(0, last - MEMORY)
     shares = np.zeros(MEMORY)
     for age in range(last - 1, first - 1, -1):
@@ -262,11 +269,15 @@ def _bounded_step(
     search: Search, k: int, gradient: Array, h: Curvature, factor: Factor, renew: bool
 ) -> bool:
     """Follow the Newton step, holding parameters as they reach bounds. False if cut short."""
-    x, step = search.x[k], search.step[k]
-    low, high, free = search.low, search.high, search.free.copy()
+    x = search.x[k]
+    step = search.step[k]
+    low = search.low
+    high = search.high
+    free = search.free.copy()
     step.fill(0.0)
     hold_on_bounds(search, k, gradient, free)
-    remaining, room = 1.0, np.zeros(len(x))
+    remaining = 1.0
+    room = np.zeros(len(x))
     for _ in range(12):
         heading = direction(search, k, gradient, h, factor, free, renew)
         reach = remaining
@@ -293,7 +304,8 @@ def _bounded_step(
 @allocating
 def _leave_saddle(search: Search, x: Array, gradient: Array, h: Curvature, step: Array) -> bool:
     """Step off a maximum in one parameter, such as a one-sided systematic has at 0."""
-    total, found = data_diagonal(h), False
+    total = data_diagonal(h)
+    found = False
     for p in range(len(x)):
         second = total[p] + h.diagonal[p] + h.bend[p]
         if (
@@ -302,7 +314,8 @@ def _leave_saddle(search: Search, x: Array, gradient: Array, h: Curvature, step:
             and second < -1e-3 * h.diagonal[p]
         ):
             width = 0.3 / math.sqrt(max(-second, h.diagonal[p]))
-            step[p], found = math.copysign(width, -gradient[p]), True
+            step[p] = math.copysign(width, -gradient[p])
+            found = True
             break
     return found
 
@@ -435,7 +448,9 @@ def minimise_templates(
     h = template_curvature(layout, out, len(gradient))
     factor = prepare(h, search.free)
     for k in range(len(search.x)):
-        seen, measured, x = counts[k % len(counts)], auxiliary[k % len(counts)], search.trial[k]
+        seen = counts[k % len(counts)]
+        measured = auxiliary[k % len(counts)]
+        x = search.trial[k]
         if search.status[k] != RUNNING:
             continue
         constant = counts_constant(seen) + constraints_constant(constraints, measured)

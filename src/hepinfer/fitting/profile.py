@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer import better_fits
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting.global_fit import searched
 from hepinfer.fitting.landscape import (
@@ -22,6 +21,7 @@ from hepinfer.fitting.landscape import (
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
+from hepinfer.runtime import better_fits
 
 # Each conditional fit also starts from so many of the lowest other minima, and of the nearest.
 OTHER_MINIMA = 2
@@ -296,7 +296,8 @@ def find_crossing(
     root is refined to ``tolerance`` of its distance from ``origin`` by the Anderson-Björck
     method, which tolerates infinite values and spares the start-up cost of `scipy.optimize`.
     """
-    inner, below = origin, excess(origin)
+    inner = origin
+    below = excess(origin)
     if below >= 0 or origin == bound:
         return origin
     first = below
@@ -307,14 +308,18 @@ def find_crossing(
             break
         if outer == bound:
             return bound
-        inner, below = outer, above
+        inner = outer
+        below = above
         step *= min(max(1.2 * first / (first - above), 1.2), 10.0) if above > first else 10.0
     else:
         raise NoAnswerError(
             f"The data do not bound {name!r}: the likelihood stays flat however far it goes. Check "
             "that the signal is not zero, and that no free factor or systematic can cancel it."
         )
-    old, old_value, new, new_value = inner, below, outer, above
+    old = inner
+    old_value = below
+    new = outer
+    new_value = above
     for _ in range(200):
         if math.isfinite(old_value - new_value):
             guess = new - new_value * (new - old) / (new_value - old_value)
@@ -327,6 +332,8 @@ def find_crossing(
             shrink = 1 - value / new_value if math.isfinite(new_value) else 0.5
             old_value *= shrink if shrink > 0.1 else 0.5
         else:
-            old, old_value = new, new_value
-        new, new_value = guess, value
+            old = new
+            old_value = new_value
+        new = guess
+        new_value = value
     return guess

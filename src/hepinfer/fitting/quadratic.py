@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array
-from hepinfer.compiled import allocating, copy, inner, span
 from hepinfer.fitting.linear import dot, subtract
+from hepinfer.numerics.arrays import Array
+from hepinfer.numerics.compiled import allocating, copy, inner, span
 
 # A step ends on at most this many edges; the memory is this many points.
 _MOST_ACTIVE = 512

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.fitting.one_sided import OneSided
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array
 
 # A rival that has not converged by then is given up, unless it is promising.
 TRIAL_EVALUATIONS = 40

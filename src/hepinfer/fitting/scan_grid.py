@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer.model.term import Term
+from hepinfer.numerics.arrays import Array
 
 # A constraint of 8σ costs more than moving a peak can gain beside a nearer solution.
 CONSTRAINT_REACH = 8.0  # in σ

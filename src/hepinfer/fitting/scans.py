@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.fitting.minimise import minimise
 from hepinfer.fitting.scan_grid import Grid
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array
 
 # Enough to rank the points of a scan. Its dips are then fitted in full.
 ROUGH_EVALUATIONS = 14

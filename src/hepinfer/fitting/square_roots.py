@@ -9,10 +9,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hepinfer.arrays import Array, doubles
 from hepinfer.fitting import newton
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array, doubles
 
 # Stands for 0, where the slope is infinite. Formulas cap their slopes at half its reciprocal.
 LEAST_ROOT = 5e-9

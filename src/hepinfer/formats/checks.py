@@ -9,7 +9,7 @@ import numpy as np
 
 from hepinfer.errors import InputError
 from hepinfer.model.specification import MAX_PARAMETERS, formula_order
-from hepinfer.validation import LARGEST
+from hepinfer.runtime.validation import LARGEST
 
 if TYPE_CHECKING:
     from hepinfer.inputs.histogram import Histogram

@@ -165,7 +165,8 @@ class _Writer:
                 raise _refusal(f"the additive MC statistics of {place}")
             return None
         parameter = self.parameters[modifier.parameter]
-        name, constraint = parameter.name, parameter.constraint
+        name = parameter.name
+        constraint = parameter.constraint
         gaussian = (
             constraint
             if isinstance(constraint, GaussianConstraint) and not constraint.sigma_above
@@ -247,10 +248,12 @@ class _Writer:
         places = [model.index(name) for name in origins]
         steps = np.random.default_rng(0).normal(0, 0.1, (6, len(places)))
         steps[0] = 0
-        ours, theirs = np.tile(model.start, (6, 1)), np.tile(copy.start, (6, 1))
+        ours = np.tile(model.start, (6, 1))
+        theirs = np.tile(copy.start, (6, 1))
         ours[:, places] += steps * model.widths(model.start)[places]
         theirs[:, copy.free] = ours[:, places]
-        first, second = model.log_likelihood(ours), copy.log_likelihood(theirs)
+        first = model.log_likelihood(ours)
+        second = copy.log_likelihood(theirs)
         possible = np.isfinite(first)
         gaps = first[possible] - second[possible]
         if not np.allclose(gaps, gaps[:1], rtol=0, atol=1e-7):
@@ -267,7 +270,8 @@ def _reaches_floor(sample: Sample) -> bool:
 
 
 def _bounds(parameter: Parameter) -> list[float]:
-    constraint, reach = parameter.constraint, 1e3 * max(1.0, abs(parameter.start))
+    constraint = parameter.constraint
+    reach = 1e3 * max(1.0, abs(parameter.start))
     if isinstance(constraint, GaussianConstraint):
         reach = 10 * constraint.sigma
     elif constraint is not None:

@@ -18,7 +18,7 @@ from hepinfer.model.counting import Counting, counting_model
 from hepinfer.model.model import Model
 from hepinfer.model.specification import Specification
 from hepinfer.plugin.registry import extensions
-from hepinfer.validation import validate
+from hepinfer.runtime.validation import validate
 
 Source = Model | Specification | str | os.PathLike[str] | Mapping[str, Any] | list[Any] | None
 
@@ -198,10 +198,13 @@ def _override(model: Model, given: ModelOptions, *, mass_used: bool) -> Model:
 
 def _experiment(given: ModelOptions) -> Counting:
     present = {name for name in _COUNTING if getattr(given, name) is not None} - {"signal"}
-    observed, signal = given.observed or 0.0, given.signal or 1.0
-    background, error = given.background or 0.0, given.background_error or 0.0
+    observed = given.observed or 0.0
+    signal = given.signal or 1.0
+    background = given.background or 0.0
+    error = given.background_error or 0.0
     if present == {"observed", "control", "tau"}:
-        control, tau = given.control or 0.0, given.tau or 1.0
+        control = given.control or 0.0
+        tau = given.tau or 1.0
         return Counting(observed, control / tau, "control", signal, control=control, tau=tau)
     plain = {"observed", "background"}
     if present not in (

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from hepinfer.plugin.options import Assignments, Many, Span
-from hepinfer.validation import Strict, plain_signs
+from hepinfer.runtime.validation import Strict, plain_signs
 
 Finite = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(plain_signs)]
 Count = Annotated[float, Field(ge=0, le=1e15)]

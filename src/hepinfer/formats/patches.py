@@ -13,7 +13,7 @@ import pydantic
 
 from hepinfer.errors import InputError, nearest
 from hepinfer.files import read_text
-from hepinfer.validation import validate
+from hepinfer.runtime.validation import validate
 
 Patch = Path | list[dict[str, Any]] | dict[str, Any]
 # Each copy can double a workspace, so a short patch could fill the memory.
@@ -97,14 +97,16 @@ def apply(workspace: Any, patches: Sequence[Patch], name: str | None) -> Any:
     """``workspace`` after each patch; of a patchset, the one called ``name``."""
     named = False
     for patch in patches:
-        content, origin = read_patch(patch), origin_of(patch)
+        content = read_patch(patch)
+        origin = origin_of(patch)
         if isinstance(content, Patchset):
             entries = {entry.metadata.name: entry.patch for entry in content.patches}
             if name is None or name not in entries:
                 wanted = f"has no patch {name!r}" if name else "needs --patch-name"
                 raise InputError(f"{origin}: the patchset {wanted}. {nearest(name or '', entries)}")
             content.verify(workspace, origin)
-            content, named = entries[name], True
+            content = entries[name]
+            named = True
         workspace = _patched(workspace, content, origin)
     if name and not named:
         raise InputError("--patch-name needs a patchset. Give one with --patch.")

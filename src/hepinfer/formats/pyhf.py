@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError, nearest
 from hepinfer.formats.checks import check_parameters
 from hepinfer.model.parameters import (
@@ -29,7 +28,8 @@ from hepinfer.model.specification import (
     Specification,
     Variation,
 )
-from hepinfer.validation import LARGEST
+from hepinfer.numerics.arrays import Array
+from hepinfer.runtime.validation import LARGEST
 
 # Start value, bounds, and the settings that a measurement may give besides those.
 _KINDS: dict[str, tuple[float | None, tuple[float, float] | None, set[str]]] = {
@@ -99,7 +99,8 @@ class _Reader:
             for family_name, family in self.families.items()
             for parameter in _parameters(family_name, family, settings.get(family_name, {}))
         ]
-        poi, notes = config["poi"], []
+        poi = config["poi"]
+        notes = []
         if idle := sorted(settings.keys() - self.families.keys() - {poi}):
             notes.append(
                 f"No sample uses {len(idle)} of the measurement's parameters, such as {idle[0]!r}."
@@ -130,7 +131,8 @@ class _Reader:
         return Sample(_name(sample), nominal, tuple(modifiers))
 
     def _modifier(self, channel: str, nominal: Array, entry: Mapping[str, Any]) -> Modifier:
-        kind, name = entry["type"], _name(entry)
+        kind = entry["type"]
+        name = _name(entry)
         if kind not in _TYPES:
             raise InputError(f"In {self.place}: no modifier type {kind!r}. {nearest(kind, _TYPES)}")
         shared_as = "alpha" if kind in ("normsys", "histosys") else kind

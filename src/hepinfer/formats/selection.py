@@ -52,7 +52,8 @@ class ChannelChoice:
             else c
             for c in spec.channels
         ]
-        channels, terms = [c for c in channels if not self.masked(c.name)], []
+        channels = [c for c in channels if not self.masked(c.name)]
+        terms = []
         for term in spec.terms:
             name = term.spectrum.name if hasattr(term, "spectrum") else None
             if name and self.blind(name) and not term.blinded:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hepinfer.arrays import Array
+from hepinfer.numerics.arrays import Array
 
 # ROOT's margins around the entries, as shares of their spread: before rounding, and at least.
 TRIAL_MARGIN = 0.1

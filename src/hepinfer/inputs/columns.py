@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.expressions import quoted
 from hepinfer.inputs.draw.program import Draw, Program, Selection, chained
 from hepinfer.inputs.draw.selecting import Selector, notes
 from hepinfer.inputs.ntuple import Ntuple
+from hepinfer.numerics.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -33,7 +33,8 @@ def _entry(file: RootFile, name: str, classname: str) -> Entry:
 
 def _histogram(file: RootFile, name: str) -> tuple[str, dict[str, Any]]:
     histogram = file.histogram(name)
-    total, flow = float(histogram.values.sum()), histogram.underflow + histogram.overflow
+    total = float(histogram.values.sum())
+    flow = histogram.underflow + histogram.overflow
     summary = f"{histogram.describe_bins()}, sum {total:g}"
     summary += f", {flow:g} outside" * bool(flow) + ", scaled without Sumw2" * bool(histogram.notes)
     ranges = [[float(edges[0]), float(edges[-1])] for edges in histogram.axes if edges is not None]

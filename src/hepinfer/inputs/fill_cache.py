@@ -68,7 +68,9 @@ class FillCache:
     """The stored tallies of one file of an ntuple. A cache that cannot be used is passed over."""
 
     def __init__(self, ntuple: Ntuple, chain: Chain | None, *, enabled: bool) -> None:
-        self._chain, self._identity, self._source = chain, None, None
+        self._chain = chain
+        self._identity = None
+        self._source = None
         self._friends = [friend.key for friend in ntuple.friends]
         if ntuple.files and not is_url(ntuple.files[0]):
             self._source = Path(ntuple.files[0])
@@ -95,7 +97,8 @@ class FillCache:
         if self._identity is None or now != self._opened:
             return
         fresh = {self._key(job): tally for job, tally in tallies.items() if tally.self_contained}
-        kept, cells = {}, 0
+        kept = {}
+        cells = 0
         for key, tally in (fresh | self._load()).items():
             cells += len(tally.sums)
             if cells <= MAX_STORED_CELLS:
@@ -119,7 +122,9 @@ class FillCache:
             archive = np.load(stream, allow_pickle=False)
             index = json.loads(archive["index"][()])
             if index["identity"] == self._identity:
-                sums, tallies, start = archive["sums"], {}, 0
+                sums = archive["sums"]
+                tallies = {}
+                start = 0
                 for key, (cells, invalid, notes) in index["contents"].items():
                     tallies[key] = Tally(
                         sums[start : start + cells], Counter(invalid), tuple(notes)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from hepinfer.arrays import Array
-from hepinfer.compiled import kernel
+from hepinfer.numerics.arrays import Array
+from hepinfer.numerics.compiled import kernel
 
 
 @kernel
@@ -16,8 +16,10 @@ def locate(values: Array, rows: Array, bounds: Array, cells: Array) -> int:
     spares the checks for negative indices.
     """
     size = len(bounds) - 1
-    low, scale = bounds[1], (size - 2) / (bounds[size - 1] - bounds[1])
-    last, invalid = size - 1.0, 0
+    low = bounds[1]
+    scale = (size - 2) / (bounds[size - 1] - bounds[1])
+    last = size - 1.0
+    invalid = 0
     for i in range(len(rows)):
         x = values[rows[i]]
         # A guess that is right for equal bins, except by rounding at an edge.
@@ -26,7 +28,8 @@ def locate(values: Array, rows: Array, bounds: Array, cells: Array) -> int:
         cell = np.uint32(guess if guess > 0.0 else 0.0)
         if not bounds[cell] <= x < bounds[cell + np.uint32(1)]:
             invalid += x != x
-            below, width = 0, size
+            below = 0
+            width = size
             while width > 1:
                 half = width // 2
                 below += 0 if x < bounds[below + half] else half

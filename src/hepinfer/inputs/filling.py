@@ -21,8 +21,8 @@ from hepinfer.inputs.histogram import Histogram
 from hepinfer.inputs.ntuple import Ntuple
 from hepinfer.inputs.tally import Job, Tally, tally
 from hepinfer.model.specification import MAX_BINS
-from hepinfer.parallel import cores
-from hepinfer.progress import ProgressBar
+from hepinfer.parallel.progress import ProgressBar
+from hepinfer.parallel.runner import cores
 
 # Beyond this many threads, the parts of the work that are Python set the pace.
 MOST_WORKERS = 8
@@ -89,7 +89,8 @@ def tallies(requests: Sequence[Request], *, cache: bool, workers: int | None) ->
     files: dict[Any, _File] = {}
     files_of: dict[Any, list[_File]] = {}
     for key, group in by_ntuple.items():
-        jobs, ntuple = dict.fromkeys(request.job for request in group), group[0].ntuple
+        jobs = dict.fromkeys(request.job for request in group)
+        ntuple = group[0].ntuple
         for part, chain in chained(ntuple, any(job.selection.needs_chain for job in jobs)):
             file = files.setdefault((part.key, chain), _File(part, chain, {}, {}))
             file.jobs.update(jobs)
@@ -110,7 +111,9 @@ def _complete(files: list[_File], cache: bool, workers: int) -> None:
     """Find each file's tallies in the cache, or fill and store them."""
     # Threads take whole files if there are enough, and otherwise the chunks of each in turn.
     across, within = (workers, 1) if len(files) >= 4 * workers else (1, workers)
-    bar, lock, over = ProgressBar("Filling histograms"), threading.Lock(), threading.Event()
+    bar = ProgressBar("Filling histograms")
+    lock = threading.Lock()
+    over = threading.Event()
     done = np.zeros(len(files))
 
     def advance(number: int, fraction: float) -> None:

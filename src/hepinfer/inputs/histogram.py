@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.inputs import th1
 from hepinfer.inputs.buffer import filled
 from hepinfer.inputs.locations import reading
-from hepinfer.validation import LARGEST
+from hepinfer.numerics.arrays import Array
+from hepinfer.runtime.validation import LARGEST
 
 # Edges agree if they differ by less than this share of the narrowest bin. Edges that passed
 # through single precision do, and no deliberate binning does.
@@ -56,7 +56,8 @@ class Histogram:
     buffer: Array | None = None
 
     def __post_init__(self) -> None:
-        values, variances = self.values, self.variances
+        values = self.values
+        variances = self.variances
         bad = ~((np.abs(values) < LARGEST) & (variances >= 0) & (variances < LARGEST**2))
         if bad.any():
             index = int(bad.argmax())
@@ -122,7 +123,8 @@ class Histogram:
         if stored.weighted:
             return histogram
         # TH1::Scale keeps these two statistics, so their ratio is the common weight.
-        total, total_squares = source.member("fTsumw"), source.member("fTsumw2")
+        total = source.member("fTsumw")
+        total_squares = source.member("fTsumw2")
         weight = total_squares / total if total > 0 and total_squares > 0 else 1.0
         understood = _unweighted(histogram, weight)
         if root_errors and understood.notes:
@@ -268,7 +270,8 @@ class Histogram:
 
     def folded(self, underflow: bool = True, overflow: bool = True) -> Histogram:
         """Flow added to the outermost bins of every axis."""
-        sums, squares = self.sums.copy(), self.squares.copy()
+        sums = self.sums.copy()
+        squares = self.squares.copy()
         moves = [(0, 1)] * underflow + [(-1, -2)] * overflow
         for array in (sums, squares):
             for axis in range(array.ndim):
@@ -287,7 +290,8 @@ class Histogram:
         return self.edges
 
     def _positions(self, wanted: Any) -> Array:
-        edges, wanted = self._only_axis(), _ascending(wanted, self.name)
+        edges = self._only_axis()
+        wanted = _ascending(wanted, self.name)
         closest = np.searchsorted((edges[1:] + edges[:-1]) / 2, wanted)
         apart = np.abs(edges[closest] - wanted) > EDGE_TOLERANCE * np.diff(edges).min()
         apart[1:] |= np.diff(closest) == 0
@@ -317,7 +321,8 @@ def are_counts(values: Array) -> bool:
 
 def _unweighted(histogram: Histogram, weight: float = 1.0) -> Histogram:
     """Give variances to a histogram that did not record its squared weights."""
-    name, sums = histogram.name, histogram.sums
+    name = histogram.name
+    sums = histogram.sums
     if abs(weight - 1) > 1e-6 and are_counts(histogram.values / weight):
         note = f"{name} has no Sumw2 and holds counts scaled by {weight:g}; its errors follow that."
         return replace(histogram, squares=np.abs(sums) * weight, notes=(note,))
@@ -336,7 +341,8 @@ def _from_uhi(source: Any, name: str) -> Histogram:
     flow = [(getattr(t, "underflow", False), getattr(t, "overflow", False)) for t in traits]
     options = {"flow": True} if np.any(flow) else {}
     padding = [(int(not under), int(not over)) for under, over in flow]
-    sums, squares = _numbers(source.values(**options), name), source.variances(**options)
+    sums = _numbers(source.values(**options), name)
+    squares = source.variances(**options)
     if not sums.ndim or not sums.size:
         raise InputError(f"{name}: has no bins. Give a histogram with at least one.")
     axes = []

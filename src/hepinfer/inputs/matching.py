@@ -12,10 +12,10 @@ from functools import reduce
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.inputs.buffer import automatic_edges
 from hepinfer.inputs.histogram import Histogram, Labels
+from hepinfer.numerics.arrays import Array
 
 MAX_LABELS_SHOWN = 12
 

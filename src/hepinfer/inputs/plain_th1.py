@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.arrays import Array
+from hepinfer.numerics.arrays import Array
 
 CONTENT_TYPES = {"TH1F": ">f4", "TH1D": ">f8"}
 # The class versions whose members are those read here. Later ones of these only append members.

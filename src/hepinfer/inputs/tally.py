@@ -11,11 +11,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.inputs.draw.program import Chain, Draw, Program, Selection
 from hepinfer.inputs.draw.selecting import Selector
 from hepinfer.inputs.ntuple import Ntuple
 from hepinfer.inputs.tables.base import Chunk
+from hepinfer.numerics.arrays import Array
 
 NAN_VARIABLE = "a variable that is NaN, which goes to the overflow as in ROOT"
 Output = TypeVar("Output")
@@ -95,7 +95,8 @@ def tally(
 
 class _Filler:
     def __init__(self, program: Program, jobs: Sequence[Job]) -> None:
-        self.program, self.jobs = program, jobs
+        self.program = program
+        self.jobs = jobs
         self.draws = [program.draw(job.selection) for job in jobs]
         # Jobs that differ only in their weights find their bins once.
         groups: dict[tuple[Any, ...], list[int]] = {}
@@ -106,7 +107,8 @@ class _Filler:
         ]
 
     def fill(self, read: Callable[[], Chunk]) -> tuple[float, list[Tally]]:
-        chunk, tallies = read(), [Tally.empty(job) for job in self.jobs]
+        chunk = read()
+        tallies = [Tally.empty(job) for job in self.jobs]
         with np.errstate(all="ignore"):
             for block in Selector.over(self.program, chunk):
                 for bounds, group in self.groups:
@@ -123,7 +125,8 @@ def _fill(block: Selector, bounds: Array, group: list[tuple[Draw, Tally]]) -> No
         (values,) = selected.variables
         # An array among the weights makes a loop, and so rows, of its own.
         if selected.rows is not rows:
-            rows, cells = selected.rows, np.empty(len(selected.rows), np.uint32)
+            rows = selected.rows
+            cells = np.empty(len(selected.rows), np.uint32)
             any_nan = locate(values, rows.view(np.uint64), bounds, cells)
         accumulate(cells, rows.view(np.uint64), selected.weights, total.sums)
         if not np.isfinite(total.sums.sum()):

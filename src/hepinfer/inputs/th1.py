@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hepinfer.arrays import Array
 from hepinfer.inputs.buffer import automatic_edges, extended_edges, filled, unfilled_entries
+from hepinfer.numerics.arrays import Array
 
 _CAN_EXTEND = 1 << 1  # in TAxis::fBits2
 

@@ -18,8 +18,8 @@ from hepinfer.inputs.histogram import Histogram
 from hepinfer.inputs.key_order import put_newest_first
 from hepinfer.inputs.locations import reading
 from hepinfer.inputs.rootfile import RootFile, kind_of
-from hepinfer.locks import locked
 from hepinfer.model.specification import Specification, Variation
+from hepinfer.runtime.locks import locked
 
 # Hundreds of batch jobs may queue for one file, and each copies it.
 WAIT_SECONDS = 600.0
@@ -126,9 +126,11 @@ def _check_free(target: Path, names: Mapping[str, Any]) -> None:
 def _th1(histogram: Histogram) -> Any:
     from uproot.writing import identify
 
-    values, variances = histogram.values, histogram.variances
+    values = histogram.values
+    variances = histogram.variances
     edges = np.arange(len(values) + 1.0) if histogram.edges is None else histogram.edges
-    sums, squares = histogram.sums, histogram.squares
+    sums = histogram.sums
+    squares = histogram.squares
     equal = np.array_equal(edges, np.linspace(edges[0], edges[-1], len(edges)))
     axis = identify.to_TAxis(
         "xaxis", histogram.label, len(values), edges[0], edges[-1], None if equal else edges

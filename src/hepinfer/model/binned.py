@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hepinfer.arrays import Array, doubles
 from hepinfer.model.densities import counts_batch
 from hepinfer.model.edges import Edges, walls
 from hepinfer.model.term import Term
+from hepinfer.numerics.arrays import Array, doubles
 
 _LEAST_RATE = 1e-12
 

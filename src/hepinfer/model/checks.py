@@ -8,7 +8,6 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError, nearest
 from hepinfer.model.specification import (
     MAX_BINS,
@@ -23,6 +22,7 @@ from hepinfer.model.specification import (
     Variation,
     formula_order,
 )
+from hepinfer.numerics.arrays import Array
 
 
 def check(spec: Specification) -> None:
@@ -57,7 +57,8 @@ def _unique(kind: str, names: Iterable[str]) -> None:
 
 
 def _check_channel(channel: Channel, known: set[str], coefficients: set[str]) -> None:
-    place, observed = f"Channel {channel.name!r}", channel.observed
+    place = f"Channel {channel.name!r}"
+    observed = channel.observed
     if not channel.samples or not len(observed):
         raise InputError(f"{place} has no samples or no bins. Fill it or remove it.")
     _unique(f"samples of channel {channel.name!r}", (sample.name for sample in channel.samples))

@@ -53,7 +53,8 @@ def _union(groups: Iterable[Iterable[Any]]) -> tuple[Any, ...]:
 
 
 def _merge(first: Parameter, second: Parameter) -> Parameter:
-    low, high = max(first.low, second.low), min(first.high, second.high)
+    low = max(first.low, second.low)
+    high = min(first.high, second.high)
     fixed = [p.start if p.fixed else None for p in (first, second)]
     if first.constraint != second.constraint or fixed[0] != fixed[1] or low > high:
         raise InputError(

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hepinfer.arrays import Array, doubles
 from hepinfer.model.densities import Constraints, constraints_batch
 from hepinfer.model.parameters import Parameter, PoissonConstraint
+from hepinfer.numerics.arrays import Array, doubles
 
 
 class Auxiliary:
@@ -40,7 +40,8 @@ class Auxiliary:
         """Random measurements for each point."""
         drawn = self.expected(x)
         drawn[:, self.poisson] = rng.poisson(drawn[:, self.poisson])
-        sigma, above = self.arrays.sigma[~self.poisson], self.arrays.sigma_above[~self.poisson]
+        sigma = self.arrays.sigma[~self.poisson]
+        above = self.arrays.sigma_above[~self.poisson]
         noise = rng.standard_normal((len(x), len(sigma)))
         if np.any(sigma != above):  # each side is as likely as it is wide
             low_side = rng.random(noise.shape) < above / (sigma + above)

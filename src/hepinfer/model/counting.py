@@ -50,18 +50,18 @@ def counting_model(experiment: Counting) -> Model:
     """The one-bin model of an experiment. Its parameter of interest is ``s``."""
     e = experiment
     nuisances: tuple[Parameter, ...] = ()
-    nominal, modifiers = e.background, tuple[Modifier, ...]()
+    nominal = e.background
+    modifiers = tuple[Modifier, ...]()
     if e.kind == "lognormal":
         nuisances = (Parameter("theta_b", constraint=GaussianConstraint()),)
         modifiers = (Normalisation("theta_b", e.kappa, 1 / e.kappa, "exponent"),)
     elif e.kind != "known":
-        gaussian, control = (
-            GaussianConstraint(nominal, e.error),
-            PoissonConstraint(e.control, e.tau),
-        )
+        gaussian = GaussianConstraint(nominal, e.error)
+        control = PoissonConstraint(e.control, e.tau)
         constraint, width = (gaussian, e.error) if e.kind == "gaussian" else (control, 1 / e.tau)
         nuisances = (Parameter("b", nominal or width, low=0.0, constraint=constraint),)
-        nominal, modifiers = 1.0, (Factor("b"),)
+        nominal = 1.0
+        modifiers = (Factor("b"),)
     samples = (
         Sample("signal", np.array([float(e.signal)]), (Factor("s"),)),
         Sample("background", np.array([float(nominal)]), modifiers),
@@ -80,7 +80,8 @@ def as_counting(model: Model, *, bounded: bool = False) -> Counting | None:
     spec = model.spec
     if spec.terms or spec.formulas or not spec.pois or model.blinded:
         return None
-    (channel, *others), poi = spec.channels, model.parameters[model.index(model.poi)]
+    (channel, *others) = spec.channels
+    poi = model.parameters[model.index(model.poi)]
     if others or len(channel.observed) > 1 or any(channel.total_shifts):
         return None
     if poi.fixed or poi.constraint is not None:
@@ -106,7 +107,8 @@ def as_counting(model: Model, *, bounded: bool = False) -> Counting | None:
 
 
 def _reduce(model: Model, sample: Sample) -> tuple[float, tuple[Modifier, ...]]:
-    size, moving = float(sample.nominal[0]), []
+    size = float(sample.nominal[0])
+    moving = []
     for modifier in sample.modifiers:
         if isinstance(modifier, BinFactors):
             if modifier.parameters[0] is None:
@@ -157,9 +159,7 @@ def _with_nuisance(
         return None
     with np.errstate(over="ignore"):
         ends = size * modifier.up ** np.array([nuisance.low, nuisance.high])
-    median, kappa = (
-        size * modifier.up**measured,
-        max(modifier.up, modifier.down) ** constraint.sigma,
-    )
+    median = size * modifier.up**measured
+    kappa = max(modifier.up, modifier.down) ** constraint.sigma
     bounds = float(ends.min()), float(ends.max())
     return Counting(observed, median, "lognormal", signal, kappa=kappa, bounds=bounds)

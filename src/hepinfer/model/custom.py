@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError, nearest
 from hepinfer.model.differences import Differences, across_kinks, along_axes, second_derivatives
 from hepinfer.model.model import Model
 from hepinfer.model.parameters import Parameter
 from hepinfer.model.specification import Specification
 from hepinfer.model.term import Term, differentiate
+from hepinfer.numerics.arrays import Array
 
 Function = Callable[..., Any]
 Parameters = Mapping[str, float] | Iterable[Parameter]
@@ -225,7 +225,8 @@ class UserLikelihood(Term):
 
         The first calls are unguarded, so that a mistake in a function is not taken for L = 0.
         """
-        data, count = self.observed[None], 1 + self.vectorised
+        data = self.observed[None]
+        count = 1 + self.vectorised
         at, given = (np.tile(x, (count, 1)), data) if self.vectorised else (x, self.observed)
         for call, size, what in ((self.value, 1, "ln L"), (self.slope, len(x), "the gradient")):
             found = call(at, data=given) if call else np.zeros(count * size)

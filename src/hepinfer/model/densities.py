@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array
-from hepinfer.compiled import inner, kernel
-from hepinfer.model.elementary import LN2, atanh_excess, binary_exponent, log, power_of_two
+from hepinfer.numerics.arrays import Array
+from hepinfer.numerics.compiled import inner, kernel
+from hepinfer.numerics.elementary import LN2, atanh_excess, binary_exponent, log, power_of_two
 
 # Asimov data made on a wall has such counts. Their curvature would pin a fit to that wall.
 NEGLIGIBLE_COUNT = 1e-8
@@ -81,7 +81,8 @@ def counts_weight(counts: Array, rates: Array, far: bool | np.bool_, weight: Arr
     Near it, the observed n/ν² converges faster. Empty bins keep a little, to bound the step.
     """
     for b in range(len(counts)):
-        count, rate = counts[b], rates[b]
+        count = counts[b]
+        rate = rates[b]
         if count < NEGLIGIBLE_COUNT:
             weight[b] = (1.0 if far else 1e-3) / (rate + 0.01)
         else:
@@ -129,7 +130,8 @@ def constraints_deviance(
 def counts_batch(counts: Array, rates: Array) -> tuple[Array, Array, Array]:
     """−ln L, residuals and weights for K rows of rates and 1 or K rows of counts."""
     value = np.empty(len(rates))
-    residual, weight = np.empty_like(rates), np.empty_like(rates)
+    residual = np.empty_like(rates)
+    weight = np.empty_like(rates)
     constant = 0.0
     for k in range(len(rates)):
         row = counts[k % len(counts)]
@@ -143,9 +145,11 @@ def counts_batch(counts: Array, rates: Array) -> tuple[Array, Array, Array]:
 @kernel
 def events_batch(weights: Array, heights: Array) -> tuple[Array, Array]:
     """Σ w ln f and every w/f, for K rows of densities f and 1 or K rows of weights."""
-    value, ratio = np.empty(len(heights)), np.empty_like(heights)
+    value = np.empty(len(heights))
+    ratio = np.empty_like(heights)
     for k in range(len(heights)):
-        row, total = weights[k % len(weights)], 0.0
+        row = weights[k % len(weights)]
+        total = 0.0
         for i in range(len(row)):
             height = heights[k, i]
             height = height if row[i] > 0.0 else 1.0
@@ -161,7 +165,8 @@ def constraints_batch(
 ) -> tuple[Array, Array, Array]:
     """−ln L of the constraints, its gradient and its diagonal Hessian, at K points."""
     value = np.empty(len(x))
-    gradient, diagonal = np.zeros_like(x), np.zeros_like(x)
+    gradient = np.zeros_like(x)
+    diagonal = np.zeros_like(x)
     constant = 0.0
     for k in range(len(x)):
         row = observed[k % len(observed)]

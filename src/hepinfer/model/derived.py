@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hepinfer.arrays import Array, doubles
 from hepinfer.model.specification import formula_order
+from hepinfer.numerics.arrays import Array, doubles
 
 if TYPE_CHECKING:
     from hepinfer.model.formula import Formula
@@ -37,7 +37,8 @@ class Derived:
         self, used: Iterable[str], formulas: Mapping[str, Formula], leading: Iterable[str] = ()
     ) -> None:
         used = dict.fromkeys(used)
-        order, needed = formula_order(formulas), set(used)
+        order = formula_order(formulas)
+        needed = set(used)
         for name in reversed(order):
             if name in needed:
                 needed.update(formulas[name].names)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array
+from hepinfer.numerics.arrays import Array
 
 Batched = Callable[[Array], Array]
 
@@ -36,9 +36,13 @@ def along_axes(function: Batched, x: Array, guess: Array, *, wide: bool = False)
     """
     value = function(x)
     size = np.maximum(np.abs(value), 1.0)
-    bend_wanted, rise_allowed, leeway = 1e-6 * np.sqrt(size), np.maximum(0.1, 1e-3 * size), 4.0
+    bend_wanted = 1e-6 * np.sqrt(size)
+    rise_allowed = np.maximum(0.1, 1e-3 * size)
+    leeway = 4.0
     if wide:
-        bend_wanted, rise_allowed, leeway = np.ones_like(size), np.ones_like(size), 1.2
+        bend_wanted = np.ones_like(size)
+        rise_allowed = np.ones_like(size)
+        leeway = 1.2
     first, second, steps = np.empty((3, *x.shape))
     for column, at in enumerate(x.T):
         step, short, long = (np.full(len(x), size) for size in (guess[column], 0.0, np.inf))
@@ -49,7 +53,8 @@ def along_axes(function: Batched, x: Array, guess: Array, *, wide: bool = False)
             excess = np.clip(np.where(np.isfinite(excess), excess, 100.0), 1e-3, 1e4)
             # A step that leaps from a flat stretch into a wall says nothing about this point.
             kept = (excess <= leeway) | (short == 0)
-            first[kept, column], second[kept, column] = (rise / step)[kept], (bend / step**2)[kept]
+            first[kept, column] = (rise / step)[kept]
+            second[kept, column] = (bend / step**2)[kept]
             steps[kept, column] = np.where(side < 0, -step, step)[kept]
             wrong = np.isfinite(value) & ((excess < 1 / leeway) | (excess > leeway))
             if not wrong.any():
@@ -71,7 +76,8 @@ def across_kinks(function: Batched, x: Array, guess: Array, moving: Array) -> Di
     """
     fine = along_axes(function, x, guess)
     for column in np.flatnonzero(moving).tolist():
-        step, second = 5 * np.abs(fine.steps[:, column]), fine.second[:, column]
+        step = 5 * np.abs(fine.steps[:, column])
+        second = fine.second[:, column]
         _, bend, side = _stencil(function, x, fine.value, column, step)
         flat = abs(bend[0]) < 1e-7
         if not side[0] and (flat or abs(bend - second * step**2)[0] > 0.05 * abs(bend[0])):
@@ -85,9 +91,11 @@ def _stencil(
     """The first and second difference, and the side (0 for both) from which they were taken."""
     shift = np.zeros_like(x)
     shift[:, column] = step
-    above, below = function(x + shift), function(x - shift)
+    above = function(x + shift)
+    below = function(x - shift)
     side = 1.0 * np.isfinite(above) - np.isfinite(below)
-    rise, bend = (above - below) / 2, (above - value) + (below - value)
+    rise = (above - below) / 2
+    bend = (above - value) + (below - value)
     if side.any():
         near = np.where(side > 0, above, below) - value
         far = function(x + 2 * side[:, None] * shift) - value

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array, doubles
+from hepinfer.numerics.arrays import Array, doubles
 
 
 class Edges(NamedTuple):

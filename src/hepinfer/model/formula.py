@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.expressions import FUNCTIONS, ORDINARY, Node, parse, quoted, walk
 from hepinfer.model.linearity import Form, Forms, forms_of
+from hepinfer.numerics.arrays import Array
 
 # Their slope can be infinite, or belong to a branch not taken, where their value is fine.
 _SINGULAR = frozenset({"sqrt", "cbrt", "pow", "hypot", "asin", "acos", "acosh"})

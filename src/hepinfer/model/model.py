@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hepinfer.arrays import Array, doubles
 from hepinfer.errors import InputError, nearest
 from hepinfer.model.checks import check
 from hepinfer.model.data import Data
@@ -21,6 +20,7 @@ from hepinfer.model.linearity import Entangled, entangled
 from hepinfer.model.parameters import Parameter
 from hepinfer.model.specification import Specification
 from hepinfer.model.term import Term
+from hepinfer.numerics.arrays import Array, doubles
 
 if TYPE_CHECKING:
     from hepinfer.model.constraints import Auxiliary
@@ -182,7 +182,8 @@ class Model:
             )
         for name, value in (fix or {}).items():
             old = changed[self.index(name)]
-            low, high = min(old.low, value), max(old.high, value)
+            low = min(old.low, value)
+            high = max(old.high, value)
             changed[self.index(name)] = replace(old, start=value, low=low, high=high, fixed=True)
         ranges = {**(range or {}), **{name: (at, at) for name, at in (fix or {}).items()}}
         terms = tuple(term.covering(ranges) for term in self.spec.terms)
@@ -280,7 +281,8 @@ class Model:
         x, data = self._batch(x, data)
         loose = self.free & (np.bincount(np.concatenate(self.columns), minlength=x.shape[1]) == 1)
         loose[[*self.auxiliary.arrays.parameter, *map(self.index, held)]] = False
-        low, high = np.where(loose, self.low, x[0]), np.where(loose, self.high, x[0])
+        low = np.where(loose, self.low, x[0])
+        high = np.where(loose, self.high, x[0])
         for term, columns, part in self._pieces(data):
             term.check_maximum(x[0, columns], part, low[columns], high[columns])
 
@@ -315,7 +317,8 @@ class Model:
         return Data(parts, self.auxiliary.simulate(x, rng))
 
     def _batch(self, x: Array, data: Data | None) -> tuple[Array, Data]:
-        x, data = np.atleast_2d(doubles(x)), self.observed if data is None else data
+        x = np.atleast_2d(doubles(x))
+        data = self.observed if data is None else data
         if len(x) == 1 < len(data):
             x = x.repeat(len(data), axis=0)
         if x.shape[1:] != self.start.shape or len(data) not in (1, len(x)):

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.model.term import differentiate
+from hepinfer.numerics.arrays import Array
 
 if TYPE_CHECKING:
     from hepinfer.model.formula import Formula

@@ -11,9 +11,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.model.parameters import Parameter
+from hepinfer.numerics.arrays import Array
 
 if TYPE_CHECKING:
     from hepinfer.model.formula import Formula

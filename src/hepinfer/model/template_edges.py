@@ -6,11 +6,11 @@ import math
 
 import numpy as np
 
-from hepinfer.arrays import Array
-from hepinfer.compiled import copy, inner, kernel, span
 from hepinfer.model.densities import counts_deviance
 from hepinfer.model.edges import Edges
 from hepinfer.model.template_kernel import Layout, Rates, allocate, evaluate
+from hepinfer.numerics.arrays import Array
+from hepinfer.numerics.compiled import copy, inner, kernel, span
 
 
 def edge_structure(layout: Layout) -> Edges:

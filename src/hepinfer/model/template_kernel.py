@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array
-from hepinfer.compiled import allocating, copy, inner, kernel, span
 from hepinfer.model.densities import counts_constant, counts_deviance
+from hepinfer.numerics.arrays import Array
+from hepinfer.numerics.compiled import allocating, copy, inner, kernel, span
 
 _TINY = 1e-290
 
@@ -85,7 +85,9 @@ class Rates(NamedTuple):
 @allocating
 def allocate(layout: Layout) -> Rates:
     """Space for one evaluation."""
-    bins, cells, entries = len(layout.total_slot), len(layout.nominal), len(layout.column)
+    bins = len(layout.total_slot)
+    cells = len(layout.nominal)
+    entries = len(layout.column)
     widest = 0
     for b in range(bins):
         widest = max(widest, layout.row_start[b + 1] - layout.row_start[b])
@@ -124,7 +126,13 @@ def smooth_abs(x: float, steepness: float) -> tuple[float, float, float]:
 @inner
 def _polynomial(c: Array, f: int, t: float) -> tuple[float, float, float]:
     """The polynomial in column ``f``, with two derivatives. A loop here would not vectorise."""
-    c0, c1, c2, c3, c4, c5, c6 = c[0, f], c[1, f], c[2, f], c[3, f], c[4, f], c[5, f], c[6, f]
+    c0 = c[0, f]
+    c1 = c[1, f]
+    c2 = c[2, f]
+    c3 = c[3, f]
+    c4 = c[4, f]
+    c5 = c[5, f]
+    c6 = c[6, f]
     return (
         c0 + t * (c1 + t * (c2 + t * (c3 + t * (c4 + t * (c5 + t * c6))))),
         c1 + t * (2 * c2 + t * (3 * c3 + t * (4 * c4 + t * (5 * c5 + t * 6 * c6)))),
@@ -138,7 +146,8 @@ def _interpolate(layout: Layout, x: Array, out: Rates) -> None:
 
     A factor's derivatives are relative to its value, unless that is 0.
     """
-    variation, factor = out.variation, out.factor
+    variation = out.variation
+    factor = out.factor
     for v in range(variation.shape[1]):
         variation[0, v] = x[layout.variation_parameter[v]]
     for v in range(variation.shape[1]):
@@ -147,21 +156,30 @@ def _interpolate(layout: Layout, x: Array, out: Rates) -> None:
     for f in range(factor.shape[1]):
         factor[0, f] = x[layout.factor_parameter[f]]
     for f in range(factor.shape[1]):
-        t, exponent, odd, even = factor[0, f], 0.0, layout.odd_exponent[f], layout.even_exponent[f]
+        t = factor[0, f]
+        exponent = 0.0
+        odd = layout.odd_exponent[f]
+        even = layout.even_exponent[f]
         value, slope, bend = _polynomial(layout.factor_polynomial, f, t)
         size, size_slope, size_bend = smooth_abs(t, 2.0)
         if not abs(t) < layout.factor_reach[f]:
-            value, exponent, slope = 1.0, odd * t + even * size, odd + even * size_slope
+            value = 1.0
+            exponent = odd * t + even * size
+            slope = odd + even * size_slope
             bend = slope**2 + even * size_bend
         inverse = 1.0 / (1.0 if abs(value) < _TINY else value)
-        factor[0, f], factor[3, f] = value, exponent
-        factor[1, f], factor[2, f] = slope * inverse, bend * inverse
+        factor[0, f] = value
+        factor[3, f] = exponent
+        factor[1, f] = slope * inverse
+        factor[2, f] = bend * inverse
 
 
 @inner
 def _normalisation(layout: Layout, sample: int, factor: Array) -> tuple[float, float]:
     """The product of a sample's factors, and what their relative derivatives are to multiply."""
-    product, exponent, zeros = 1.0, 0.0, 0
+    product = 1.0
+    exponent = 0.0
+    zeros = 0
     for f in span(layout.factor_start, sample):
         exponent += factor[3, f]
         if abs(factor[0, f]) < _TINY:
@@ -185,15 +203,19 @@ def _morph(layout: Layout, sample: int, order: int, out: Rates) -> float:
     ``out.gain`` receives each cell's derivative by its summed shifts, and
     ``out.by_slot[:, 1]`` the derivatives of the logarithm of the sample's sum.
     """
-    cells, variations = span(layout.cell_start, sample), span(layout.variation_start, sample)
-    odd, even, variation = layout.odd_shift, layout.even_shift, out.variation
+    cells = span(layout.cell_start, sample)
+    variations = span(layout.variation_start, sample)
+    odd = layout.odd_shift
+    even = layout.even_shift
+    variation = out.variation
     at = np.uint64(layout.shift_start[sample])
     for c in cells:
         value = layout.nominal[c]
         for v in variations:
             value += odd[at] * variation[0, v] + even[at] * variation[1, v]
             at += np.uint64(1)
-        out.cell[c], out.gain[c] = value, 1.0
+        out.cell[c] = value
+        out.gain[c] = 1.0
     if layout.log_morph[sample]:
         for c in cells:
             out.cell[c] = out.gain[c] = math.exp(out.cell[c])
@@ -223,17 +245,25 @@ def _morph(layout: Layout, sample: int, order: int, out: Rates) -> float:
 @inner
 def _add_sample(layout: Layout, sample: int, x: Array, order: int, out: Rates) -> None:
     """Add one sample to the rates and, as ``order`` asks, to their derivatives."""
-    factor, variation, by_slot = out.factor, out.variation, out.by_slot
-    jacobian, second, odd, even = out.jacobian, out.second, layout.odd_shift, layout.even_shift
-    factors, variations = span(layout.factor_start, sample), span(layout.variation_start, sample)
-    factor_slot, variation_slot = layout.factor_slot, layout.variation_slot
+    factor = out.factor
+    variation = out.variation
+    by_slot = out.by_slot
+    jacobian = out.jacobian
+    second = out.second
+    odd = layout.odd_shift
+    even = layout.even_shift
+    factors = span(layout.factor_start, sample)
+    variations = span(layout.variation_start, sample)
+    factor_slot = layout.factor_slot
+    variation_slot = layout.variation_slot
     norm, product = _normalisation(layout, sample, factor)
     scale = _morph(layout, sample, order, out)
     mixed = order > 1 and len(variations) > 0
     if mixed:
         for f in factors:
             by_slot[factor_slot[f], 0] += product * factor[1, f]
-    b, at = np.uint64(layout.first_bin[sample]), np.uint64(layout.shift_start[sample])
+    b = np.uint64(layout.first_bin[sample])
+    at = np.uint64(layout.shift_start[sample])
     for c in span(layout.cell_start, sample):
         row = np.uint64(layout.row_start[b])
         morphed = scale * out.cell[c]
@@ -283,8 +313,11 @@ def _bin_modifiers(
     jacobian: Array,
 ) -> tuple[float, float]:
     """A cell's yield after its own shifts, and the product of its own factors."""
-    slot, adds, column = layout.local_slot, layout.local_adds, layout.column
-    modifiers, gamma = span(layout.local_start, cell), 1.0
+    slot = layout.local_slot
+    adds = layout.local_adds
+    column = layout.column
+    modifiers = span(layout.local_start, cell)
+    gamma = 1.0
     for m in modifiers:
         if adds[m]:
             base += x[column[row + slot[m]]] * layout.error[cell]
@@ -314,7 +347,8 @@ def evaluate(layout: Layout, x: Array, order: int, out: Rates) -> None:
     for b in range(len(out.rate)):
         if out.variance[b] > 0.0:
             entry = layout.row_start[b] + layout.total_slot[b]
-            shift, error = x[layout.column[entry]], math.sqrt(out.variance[b])
+            shift = x[layout.column[entry]]
+            error = math.sqrt(out.variance[b])
             out.rate[b] += shift * error
             out.jacobian[entry] += error
             out.variance[b] = 0.0
@@ -347,7 +381,8 @@ def pull_back(layout: Layout, entries: Array, residual: Array, total: Array) -> 
 def rates_batch(layout: Layout, x: Array, order: int) -> tuple[Array, Array, Array]:
     """Rates, cell yields and, for ``order`` 1, the sparse Jacobian's entries at K points."""
     out = allocate(layout)
-    rates, cells = np.zeros((len(x), len(out.rate))), np.zeros((len(x), len(out.cell)))
+    rates = np.zeros((len(x), len(out.rate)))
+    cells = np.zeros((len(x), len(out.cell)))
     entries = np.zeros((len(x), len(out.jacobian) * order))
     for k in range(len(x)):
         evaluate(layout, x[k], order, out)
@@ -361,7 +396,8 @@ def rates_batch(layout: Layout, x: Array, order: int) -> tuple[Array, Array, Arr
 def likelihood_batch(layout: Layout, x: Array, counts: Array, order: int) -> tuple[Array, Array]:
     """−ln L and, for ``order`` 1, its gradient, for K points and 1 or K rows of counts."""
     out = allocate(layout)
-    value, gradient = np.zeros(len(x)), np.zeros((len(x), x.shape[1] * order))
+    value = np.zeros(len(x))
+    gradient = np.zeros((len(x), x.shape[1] * order))
     constant = 0.0
     for k in range(len(x)):
         row = counts[k % len(counts)]

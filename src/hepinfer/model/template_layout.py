@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.model.derived import Derived
 from hepinfer.model.specification import (
     BinFactors,
@@ -21,6 +20,7 @@ from hepinfer.model.specification import (
     Variation,
 )
 from hepinfer.model.template_kernel import Layout
+from hepinfer.numerics.arrays import Array
 
 _REAL = {
     "floor",
@@ -52,7 +52,8 @@ def flatten(channels: Sequence[Channel], derived: Derived) -> Layout:
 class _Builder:
     def __init__(self, derived: Derived) -> None:
         self.index = {entry: i for i, entry in enumerate(derived.entries)}
-        self.arguments, self.entries = derived.arguments, 0
+        self.arguments = derived.arguments
+        self.entries = 0
         # The ``*_start`` lists hold lengths until `finish` accumulates them.
         self.lists: dict[str, list[Any]] = defaultdict(list)
 
@@ -95,10 +96,12 @@ class _Builder:
         return [(name, p) for name in names for p in self.arguments.get(name, ())]
 
     def _add_factors(self, sample: Sample, slots: dict[str, int]) -> None:
-        lists, before = self.lists, len(self.lists["factor_reach"])
+        lists = self.lists
+        before = len(self.lists["factor_reach"])
         for modifier in sample.modifiers:
             if isinstance(modifier, Factor):
-                reach, ends = np.inf, (1.0, 1.0)
+                reach = np.inf
+                ends = (1.0, 1.0)
             elif isinstance(modifier, Normalisation) and not modifier.up == modifier.down == 1:
                 reach = 1.0 if modifier.interpolation == "polynomial" else 0.0
                 ends = (modifier.up, modifier.down)
@@ -111,7 +114,8 @@ class _Builder:
         lists["factor_start"].append(len(lists["factor_reach"]) - before)
 
     def _add_variations(self, sample: Sample, slots: dict[str, int]) -> None:
-        lists, bins = self.lists, len(sample.nominal)
+        lists = self.lists
+        bins = len(sample.nominal)
         variations = [m for m in sample.modifiers if isinstance(m, Variation)]
         transform = _logarithm if sample.log_morph else np.asarray
         nominal = transform(sample.nominal)
@@ -121,7 +125,9 @@ class _Builder:
             up = np.where((up == _LOG_OF_ZERO) | (nominal == _LOG_OF_ZERO), nominal, up)
             down = np.where((down == _LOG_OF_ZERO) | (nominal == _LOG_OF_ZERO), nominal, down)
         acting = np.flatnonzero(((up != nominal) | (down != nominal)).any(axis=1))
-        variations, up, down = [variations[i] for i in acting], up[acting], down[acting]
+        variations = [variations[i] for i in acting]
+        up = up[acting]
+        down = down[acting]
         scale = np.array([v.scale for v in variations])
         lists["odd_shift"].append(((up - down).T / 2 * scale).ravel())
         lists["even_shift"].append((((up + down) / 2 - nominal).T * np.abs(scale)).ravel())
@@ -165,7 +171,8 @@ def _logarithm(values: Array) -> Array:
 
 def _polynomials(up: Array, down: Array, linear: Array) -> Array:
     """The polynomials that meet both exponentials to second order at ±1, or are ``linear``."""
-    above, below = np.log(up), -np.log(down)
+    above = np.log(up)
+    below = -np.log(down)
     ends = [up - 1, up * above, up * above**2, down - 1, down * below, down * below**2]
     coefficients = np.vstack([~linear, _hermite_inverse() @ ends])
     coefficients[1, linear] = 1

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hepinfer.arrays import Array, doubles
 from hepinfer.model.binned import BinnedTerm, Region
 from hepinfer.model.densities import counts_batch
 from hepinfer.model.derived import Derived
@@ -18,6 +17,7 @@ from hepinfer.model.specification import Channel, parameter_names
 from hepinfer.model.template_edges import edge_structure, edges_batch
 from hepinfer.model.template_kernel import likelihood_batch, rates_batch
 from hepinfer.model.template_layout import flatten
+from hepinfer.numerics.arrays import Array, doubles
 
 if TYPE_CHECKING:
     from hepinfer.model.formula import Formula
@@ -34,7 +34,8 @@ class Templates(BinnedTerm):
         formulas: Mapping[str, Formula],
         leading: Sequence[str] = (),
     ) -> None:
-        self._channels, self._formulas = channels, formulas
+        self._channels = channels
+        self._formulas = formulas
         self.derived = Derived(parameter_names(channels), formulas, leading)
         self.names = self.derived.names
         self.layout = layout = flatten(channels, self.derived)
@@ -78,7 +79,8 @@ class Templates(BinnedTerm):
 
     def yields(self, x: Array) -> list[Array]:
         rates, cells, _ = rates_batch(self.layout, self.derived.extend(x), 0)
-        found, first = [], 0
+        found = []
+        first = 0
         for region in self.regions:
             total = rates[:, None, region.bins]
             last = first + len(region.samples) * total.shape[2]
@@ -131,7 +133,8 @@ class Templates(BinnedTerm):
         if len(self._channels) == 1 or len(x) < _WHOLE_HESSIAN:
             return self._hessian(x, data, steps)
         # Most parameters of a large model touch few channels.
-        index, total = {name: i for i, name in enumerate(self.names)}, np.zeros((len(x), len(x)))
+        index = {name: i for i, name in enumerate(self.names)}
+        total = np.zeros((len(x), len(x)))
         for channel, region in zip(self._channels, self.regions, strict=True):
             part = Templates([channel], self._formulas)
             own = np.array([index[name] for name in part.names], dtype=int)
@@ -144,7 +147,8 @@ class Templates(BinnedTerm):
         column = self._column
         local = (np.bincount(column, minlength=len(x)) == 1) & (steps > 0)
         wide = np.flatnonzero(~local & (steps > 0))
-        members, rows = column[local[column]], self._row[local[column]]
+        members = column[local[column]]
+        rows = self._row[local[column]]
         turn = np.arange(len(rows)) - np.searchsorted(rows, rows)
         directions = np.zeros((len(wide) + turn.max(initial=-1) + 1, len(x)))
         directions[np.arange(len(wide)), wide] = steps[wide]

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.model.edges import Edges, walls
+from hepinfer.numerics.arrays import Array
 
 
 class Term(abc.ABC):
@@ -169,7 +169,8 @@ def differentiate(
     for column in range(x.shape[1]):
         shift = np.zeros_like(x)
         shift[:, column] = steps[:, column]
-        above, below = function(x + shift), function(x - shift)
+        above = function(x + shift)
+        below = function(x - shift)
         with np.errstate(invalid="ignore"):
             change = np.where(np.isfinite(above), above - value, value - below)
             change = np.where(np.isfinite(above + below), (above - below) / 2, change)

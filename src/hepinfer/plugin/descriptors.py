@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pluggy
 
-from hepinfer import clock
 from hepinfer.errors import InputError
 from hepinfer.plugin.options import Options
+from hepinfer.runtime import clock
 
 if TYPE_CHECKING:
     from hepinfer.model.model import Model

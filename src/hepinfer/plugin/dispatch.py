@@ -8,14 +8,14 @@ from dataclasses import replace
 from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
-from hepinfer import clock
-from hepinfer.better_fits import settled
 from hepinfer.errors import InputError, nearest
 from hepinfer.plugin.descriptors import Backend, resolve
 from hepinfer.plugin.options import Options
+from hepinfer.plugin.questions import QUESTIONS
 from hepinfer.plugin.registry import registry
-from hepinfer.questions import QUESTIONS
-from hepinfer.validation import validate
+from hepinfer.runtime import clock
+from hepinfer.runtime.better_fits import settled
+from hepinfer.runtime.validation import validate
 
 if TYPE_CHECKING:
     from hepinfer.model.model import Model
@@ -33,7 +33,8 @@ def find(question: str, method: str | None) -> Backend:
     """The backend of that name, or the question's default. Nothing is ever substituted."""
     if question not in QUESTIONS:
         raise InputError(f"There is no question {question!r}. {nearest(question, QUESTIONS)}")
-    name, known = method or QUESTIONS[question].default_method, backends(question)
+    name = method or QUESTIONS[question].default_method
+    known = backends(question)
     if name not in known:
         failed = "".join(f" Plugin {who!r} failed: {why}." for who, why in registry().failures)
         raise InputError(f"{question} has no method {name!r}. {nearest(name, known)}{failed}")

@@ -11,7 +11,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, Field
 
-from hepinfer.validation import Strict, plain_signs
+from hepinfer.runtime.validation import Strict, plain_signs
 
 T = TypeVar("T")
 

@@ -11,7 +11,7 @@ import pluggy
 
 from hepinfer.plugin.descriptors import API_VERSION, Backend, Extension, Hooks
 from hepinfer.plugin.options import Options
-from hepinfer.questions import QUESTIONS
+from hepinfer.plugin.questions import QUESTIONS
 
 Key = tuple[str, str]
 
@@ -56,7 +56,8 @@ class Registry:
         key = (item.question if isinstance(item, Backend) else item.kind, item.name)
         if key in self.found:
             return f"{key[0]} {item.name!r} is already provided by {self.providers[key].name!r}"
-        self.found[key], self.providers[key] = item, entry
+        self.found[key] = item
+        self.providers[key] = entry
         return None
 
 

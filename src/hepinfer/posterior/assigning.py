@@ -72,15 +72,18 @@ def prior_label(model: Model) -> str:
 
 
 def _cut(model: Model) -> Model:
-    ranges, notes = {}, list(model.spec.notes)
+    ranges = {}
+    notes = list(model.spec.notes)
     for prior in model.spec.priors:
         for parameter in (model.parameters[model.index(name)] for name in prior.names):
-            name, (start, end) = parameter.name, prior.support
+            name = parameter.name
+            (start, end) = prior.support
             if parameter.fixed:
                 continue
             # A file's hint must not cut a prior, but is all that bounds an improper one.
             dropped = parameter.high_is_hint and prior.proper
-            low, high = max(parameter.low, start), end if dropped else min(parameter.high, end)
+            low = max(parameter.low, start)
+            high = end if dropped else min(parameter.high, end)
             if not low < high:
                 raise InputError(
                     f"The prior {prior.label} is zero in all the range of {name!r}, "
@@ -95,7 +98,8 @@ def _cut(model: Model) -> Model:
 
 
 def _from_zero(model: Model) -> Model:
-    position, prior = model.index(model.poi), prior_of(model, model.poi)
+    position = model.index(model.poi)
+    prior = prior_of(model, model.poi)
     formal = isinstance(prior, Flat | Jeffreys | Reference) and prior.support[0] == -math.inf
     if not (formal and model.free[position] and model.low[position] < 0 < model.high[position]):
         return model

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array
+from hepinfer.numerics.arrays import Array
 from hepinfer.posterior.laplace import log_volume, narrowed, root_of_inverse, scattered
 
 if TYPE_CHECKING:

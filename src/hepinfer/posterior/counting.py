@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
 from hepinfer.model.counting import Counting
+from hepinfer.numerics.arrays import Array
 
 _NEGLIGIBLE = 36.0
 _ROWS = 512
@@ -50,7 +50,8 @@ def log_background_prior(e: Counting, log_b: Array) -> Array:
         return log_poisson(e.control, e.tau * np.exp(log_b)) + log_b + math.log(e.tau)
     if e.kind == "lognormal":
         width = math.log(e.kappa)
-        pull, more = (log_b - math.log(e.background)) / width, 0.0
+        pull = (log_b - math.log(e.background)) / width
+        more = 0.0
     else:
         width = e.error
         pull = (np.exp(log_b) - e.background) / width
@@ -66,7 +67,8 @@ def background_rule(
     The integrand is π(b) P(count | signal + b) (signal + b)^power. On ln b it dies away at both
     ends, so the trapezoid rule converges exponentially; it is halved until it has.
     """
-    count, signal = count[:, None], signal[:, None]
+    count = count[:, None]
+    signal = signal[:, None]
 
     def integrand(log_b: Array) -> Array:
         rate = signal + np.exp(log_b)

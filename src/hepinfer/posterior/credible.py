@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array
 from hepinfer.plugin import delegate
 from hepinfer.posterior import diagnostics, highest
 from hepinfer.posterior.assigning import with_priors
@@ -64,7 +64,8 @@ def limit_from_sampler(method: str, model: Model, options: CredibleLimitOptions)
     """The upper limit from the draws of any `sample` backend, to ``options.precision``."""
     from hepinfer.posterior.expected import with_bands
 
-    models, precision = prepared(model, options), options.precision or PRECISION
+    models = prepared(model, options)
+    precision = options.precision or PRECISION
     limits = [_sampled_limit(method, one, options, precision) for one in models]
     cheap = model.free.sum() <= _CHEAP_PARAMETERS and method == "hmc"
     rough = functools.partial(_sampled_limit, method, options=options, precision=3 * precision)
@@ -107,7 +108,8 @@ def interval_from_sampler(
     """
     require_free_poi(model)
     model = with_priors(model, options.prior, options.priors)
-    position, cl = model.index(model.poi), options.cl
+    position = model.index(model.poi)
+    cl = options.cl
     bounds = float(model.low[position]), float(model.high[position])
 
     def estimator(draws: Array) -> tuple[tuple[float, ...], float, float]:

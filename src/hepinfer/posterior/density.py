@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hepinfer.arrays import Array, doubles
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer.model.priors import Gaussian, Jeffreys, Prior
+from hepinfer.numerics.arrays import Array, doubles
 from hepinfer.posterior.assigning import prior_label, with_priors
 from hepinfer.posterior.distributions import Distribution, ImproperError
 from hepinfer.posterior.prior import JointPrior, within
@@ -47,10 +47,13 @@ class Posterior:
         self, model: Model, prior: Any = None, priors: Mapping[str, Any] | None = None
     ) -> None:
         self.prior = JointPrior(with_priors(model, prior, priors))
-        self.names, self.free = self.prior.names, np.flatnonzero(model.free)
+        self.names = self.prior.names
+        self.free = np.flatnonzero(model.free)
         self.priors: tuple[Prior, ...] = self.model.spec.priors
-        self.label, self.notes = prior_label(self.model), self.model.spec.notes
-        self.tail_share, self._checked = 0.0, False
+        self.label = prior_label(self.model)
+        self.notes = self.model.spec.notes
+        self.tail_share = 0.0
+        self._checked = False
 
     def __getstate__(self) -> dict[str, Any]:
         # The digests of checkpoints cannot follow a cycle, and go through each copy of a model.
@@ -109,7 +112,8 @@ class Posterior:
 
     def log_likelihood(self, x: Array) -> Array:
         """ln of the probability of the main data."""
-        x, model = np.atleast_2d(doubles(x)), self.model
+        x = np.atleast_2d(doubles(x))
+        model = self.model
         pieces = zip(model.terms, model.columns, model.observed.parts, strict=True)
         total = sum(term.log_likelihood(x.take(own, axis=1), part) for term, own, part in pieces)
         return np.fmax(total, -np.inf)

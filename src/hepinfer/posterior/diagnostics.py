@@ -11,7 +11,7 @@ import math
 import numpy as np
 from scipy import special
 
-from hepinfer.arrays import Array
+from hepinfer.numerics.arrays import Array
 
 
 def _halves(draws: Array) -> Array:
@@ -53,7 +53,8 @@ def rank_diagnostics(draws: Array) -> tuple[Array, Array]:
 @np.errstate(all="ignore")
 def autocorrelation(draws: Array) -> Array:
     """The autocorrelation by lag, shape (..., length). Disagreement of the chains raises it."""
-    length, means = draws.shape[-1], draws.mean(axis=-1, keepdims=True)
+    length = draws.shape[-1]
+    means = draws.mean(axis=-1, keepdims=True)
     padded = 1 << (2 * length - 1).bit_length()
     spectrum = np.fft.rfft(draws - means, padded)
     power = (spectrum.real**2 + spectrum.imag**2).mean(axis=-2)
@@ -71,7 +72,8 @@ def effective_size(draws: Array) -> Array:
     The autocorrelation time is summed over Geyer's initial monotone sequence.
     """
     halves = _halves(np.asarray(draws, dtype=float))
-    total, even = halves.shape[-2] * halves.shape[-1], halves.shape[-1] // 2 * 2
+    total = halves.shape[-2] * halves.shape[-1]
+    even = halves.shape[-1] // 2 * 2
     lags = autocorrelation(halves)
     pairs = np.minimum.accumulate(lags[..., 0:even:2] + lags[..., 1:even:2], axis=-1)
     time = 2 * np.maximum(pairs, 0).sum(axis=-1) - 1
@@ -87,7 +89,8 @@ def tail_size(draws: Array) -> Array:
 def quantile(draws: Array, p: float) -> tuple[float, float]:
     """A quantile of one parameter, and its Monte Carlo error; infinite for too few in the tail."""
     value = float(np.quantile(draws, p))
-    size, tail = float(effective_size(draws <= value)), min(p, 1 - p)
+    size = float(effective_size(draws <= value))
+    tail = min(p, 1 - p)
     if size * tail < 20:
         return value, math.inf
     # The slope of the quantile function, over a window wide enough to be steady.

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from scipy import special
 
-from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
+from hepinfer.numerics.arrays import Array
 from hepinfer.posterior.highest import level_holding
 
 _EDGE = 1e-8
@@ -70,12 +70,14 @@ class Distribution(abc.ABC):
         """The shortest interval that holds ``cl``: its ends are equally dense, or on a bound."""
         p = np.linspace(_EDGE, 1 - _EDGE, 129) * (1 - cl)
         best = int(np.argmin(self.quantile(p + cl) - self.quantile(p)))
-        left, right = p[max(best - 1, 0)], p[min(best + 1, len(p) - 1)]
+        left = p[max(best - 1, 0)]
+        right = p[min(best + 1, len(p) - 1)]
         for _ in range(7):
             p = np.linspace(left, right, 41)
             lower, upper = self.log_density(self.quantile([p, p + cl]))
             past = int(np.argmax(np.append(lower >= upper, True)))
-            left, right = p[max(past - 1, 0)], p[min(past, len(p) - 1)]
+            left = p[max(past - 1, 0)]
+            right = p[min(past, len(p) - 1)]
         edge = 2 * _EDGE * (1 - cl)
         below = 0.0 if left < edge else 1 - cl if left > 1 - cl - edge else left
         return self._snapped(below, edge / 4), self._snapped(below + cl, edge / 4)
@@ -94,7 +96,9 @@ class Uniform(Distribution):
     """Constant on a finite range."""
 
     def __init__(self, low: float, high: float) -> None:
-        self.low, self.high, self.log_mass = low, high, math.log(high - low)
+        self.low = low
+        self.high = high
+        self.log_mass = math.log(high - low)
 
     def log_density(self, x: Array) -> Array:
         return np.full(np.shape(x), -self.log_mass)
@@ -107,7 +111,10 @@ class TruncatedNormal(Distribution):
     """exp(−(x − mean)² / 2σ²) on a range, however far out in its tail."""
 
     def __init__(self, mean: float, sigma: float, low: float, high: float) -> None:
-        self.mean, self.sigma, self.low, self.high = mean, sigma, low, high
+        self.mean = mean
+        self.sigma = sigma
+        self.low = low
+        self.high = high
         # Mirrored if need be, so that the range lies where Φ is small and exact.
         self._side = -1.0 if low > mean else 1.0
         self._ends = special.log_ndtr(self._side * (np.array([low, high]) - mean) / sigma)
@@ -134,7 +141,11 @@ class TruncatedGamma(Distribution):
     def __init__(
         self, shape: float, scale: float, low: float, high: float, origin: float = 0.0
     ) -> None:
-        self.shape, self.scale, self.origin, self.low, self.high = shape, scale, origin, low, high
+        self.shape = shape
+        self.scale = scale
+        self.origin = origin
+        self.low = low
+        self.high = high
         ends = (np.array([low, high]) - origin) / scale
         upper = ends[0] > shape  # the tail that is small there keeps its digits
         self._inverse = special.gammainccinv if upper else special.gammaincinv
@@ -196,14 +207,17 @@ class Tabulated(Distribution):
         max_panels: int = 600,
         floor: float = 0.0,
     ) -> None:
-        self.low, self.high, self._floor = low, high, floor
+        self.low = low
+        self.high = high
+        self._floor = floor
         marks = np.array([x for x in landmarks if low < x < high])
         self._centre = float(np.median(marks)) if len(marks) else 0.0
         offsets = np.abs(marks - self._centre)
         self._width = float(offsets[offsets > 0].min()) if offsets.any() else 1.0
         breaks = np.unique(self._to_axis(marks)) if len(marks) else np.zeros(1)
         breaks = breaks if len(breaks) > 1 else breaks[0] + np.array([-1.0, 0.0, 1.0])
-        self._panels, self._logs = np.empty((0, 2)), np.empty((0, _ORDER + 1))
+        self._panels = np.empty((0, 2))
+        self._logs = np.empty((0, _ORDER + 1))
         self._overflows: list[float] = []
         wanted = np.column_stack([breaks[:-1], breaks[1:]])
         with np.errstate(all="ignore"):
@@ -243,19 +257,23 @@ class Tabulated(Distribution):
         logs = log_density(distinct)[where].reshape(x.shape) + slope
         self._overflows += x[(logs == np.inf) & (self.low < x) & (x < self.high)].tolist()
         logs = np.where(logs < np.inf, logs, -np.inf)
-        panels, logs = np.vstack([self._panels, panels]), np.vstack([self._logs, logs])
+        panels = np.vstack([self._panels, panels])
+        logs = np.vstack([self._logs, logs])
         order = np.argsort(panels[:, 0])
-        self._panels, self._logs = panels[order], logs[order]
+        self._panels = panels[order]
+        self._logs = logs[order]
 
     def _next(self, tolerance: float, may_split: bool) -> Array:
         """Normalise what is known, and return the panels still to be evaluated."""
-        peak, half = self._logs.max(), np.diff(self._panels) / 2
+        peak = self._logs.max()
+        half = np.diff(self._panels) / 2
         values = np.nan_to_num(np.exp(self._logs - peak))
         series = values @ _TO_SERIES
         past = np.array([self._tail(values, 0), self._tail(values, -1)])
         mass = (series @ _TO_INTEGRAL * half).sum() + past.sum()
         self._past = past / mass
-        self._series, self._integral = series / mass, series @ _TO_INTEGRAL * half / mass
+        self._series = series / mass
+        self._integral = series @ _TO_INTEGRAL * half / mass
         self.log_mass = float(peak + np.log(mass))
         errors = np.abs(self._series[:, -2:]).sum(axis=1) * half[:, 0] / 4
         self.accuracy = float(errors.sum()) + tolerance / 10
@@ -275,7 +293,8 @@ class Tabulated(Distribution):
                 raise ImproperError(_IMPROPER)
             further = np.clip(edge + sign * 4 * half[end, 0], -_FURTHEST, _FURTHEST)
             wanted.append(np.sort([[edge, further]]))
-        self._panels, self._logs = self._panels[~split], self._logs[~split]
+        self._panels = self._panels[~split]
+        self._logs = self._logs[~split]
         return np.vstack(wanted)
 
     def _tail(self, values: Array, end: int) -> float:
@@ -283,7 +302,8 @@ class Tabulated(Distribution):
 
         A pole such as that of a gamma prior of shape 0.001 holds half its probability there.
         """
-        panel, logs = self._panels[end], self._logs[end]
+        panel = self._panels[end]
+        logs = self._logs[end]
         if abs(panel[end]) < _FURTHEST or math.isinf((self.low, self.high)[end]):
             return 0.0
         power = (logs[_ORDER // 2] - logs[end]) / (panel[1] - panel[0]) * 2
@@ -300,14 +320,17 @@ class Tabulated(Distribution):
         table = np.maximum.accumulate((self._before[:, None] + self._cumulative)[:, :-1].ravel())
         place = np.maximum(np.searchsorted(table, p, side="right") - 1, 0)
         panel, node = np.divmod(place, _ORDER)
-        left, right = _NODES[node], _NODES[node + 1]
-        start, half = self._panels[panel, 0], np.diff(self._panels)[panel, 0] / 2
+        left = _NODES[node]
+        right = _NODES[node + 1]
+        start = self._panels[panel, 0]
+        half = np.diff(self._panels)[panel, 0] / 2
         t = (left + right) / 2
         for _ in range(30):  # Newton's method, kept within a bracket
             excess = self._before[panel] + _series_at(self._integral[panel], t) - p
             if np.abs(excess).max(initial=0) < 1e-15:
                 break
-            left, right = np.where(excess < 0, t, left), np.where(excess < 0, right, t)
+            left = np.where(excess < 0, t, left)
+            right = np.where(excess < 0, right, t)
             with np.errstate(all="ignore"):
                 t = t - excess / (half * _series_at(self._series[panel], t))
             t = np.where((left <= t) & (t <= right), t, (left + right) / 2)

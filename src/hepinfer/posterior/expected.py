@@ -9,12 +9,12 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting.minimise import minimise
 from hepinfer.model.binned import BinnedTerm
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array
 from hepinfer.posterior.assigning import prior_of
 from hepinfer.posterior.density import Posterior
 from hepinfer.results.limit import Limit
@@ -22,7 +22,8 @@ from hepinfer.results.limit import Limit
 BANDS = (-2, -1, 0, 1, 2)
 # About the most by which ln(limit) changes for a unit of T.
 _SLOPE = 0.25
-_GAUSSIAN_FROM, _TOY_COUNTS = 10_000, 2_000_000
+_GAUSSIAN_FROM = 10_000
+_TOY_COUNTS = 2_000_000
 
 
 def with_bands(
@@ -64,13 +65,15 @@ def _limits(model: Model, solve: Callable[[Model], Limit]) -> Iterator[tuple[flo
         held = absent.with_parameters(fix={model.poi: signal}).with_data(null, "Asimov")
         return _Tilt(model, null, model.expected(_best(held)))
 
-    path, solved = towards(asimov.limit), {0.0: asimov}
+    path = towards(asimov.limit)
+    solved = {0.0: asimov}
     # A smaller signal weighs the data differently, and its likelihood enters the limit too.
     missed = path.sine(towards(asimov.limit / 4))
     for ratio, error in zip(*path.quantiles(special.ndtr(BANDS)), strict=True):
         nearest = min(solved, key=lambda known: abs(known - ratio))
         if abs(nearest - ratio) > max(2 * error, 1e-9):
-            nearest, solved[ratio] = ratio, solve(model.with_data(path.data(ratio), "Asimov"))
+            nearest = ratio
+            solved[ratio] = solve(model.with_data(path.data(ratio), "Asimov"))
         found = solved[nearest]
         shift = _SLOPE * math.hypot(error, nearest - ratio, missed)
         yield found.limit, float(np.hypot(found.error, shift * found.limit))
@@ -98,13 +101,15 @@ class _Tilt:
 
     def sine(self, other: _Tilt) -> float:
         """The share of the other's T, in standard deviations, that this T does not predict."""
-        ours, theirs = self.spreads, other.spreads
+        ours = self.spreads
+        theirs = other.spreads
         sizes = (ours @ ours) * (theirs @ theirs)
         return math.sqrt(max(1 - (ours @ theirs) ** 2 / sizes, 0)) if sizes else 0.0
 
     def quantiles(self, p: Array) -> tuple[Array, Array]:
         """Those of T in toys of ``null``, and their errors."""
-        rng, many = np.random.default_rng(0), self.start > _GAUSSIAN_FROM
+        rng = np.random.default_rng(0)
+        many = self.start > _GAUSSIAN_FROM
         few = self.counted & ~many
         size = int(np.clip(_TOY_COUNTS // max(few.sum(), 1), 5_000, 200_000))
         ratios = np.linalg.norm(self.spreads[~few]) * rng.standard_normal(size)
@@ -117,7 +122,8 @@ class _Tilt:
     @np.errstate(all="ignore")
     def data(self, ratio: float) -> Data:
         """The data set with that T."""
-        low, high = -40.0, 40.0
+        low = -40.0
+        high = 40.0
         for _ in range(60):
             tilt = (low + high) / 2
             shifted = self.start + tilt * self.weights * self.variance

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.model.counting import Counting, as_counting
 from hepinfer.model.model import Model
 from hepinfer.model.priors import Flat, Jeffreys, Prior, Reference
+from hepinfer.numerics.arrays import Array
 from hepinfer.posterior import counting
 
 MAX_JOINT = 30
@@ -79,11 +79,13 @@ class Information(Prior):
 
     def _along_rates(self, x: Array, *, with_gradient: bool) -> tuple[Array, Array]:
         """I = Σ s²/ν with s = ∂ν/∂θ. One more Jacobian gives its slope by every parameter."""
-        information, slope = np.zeros(len(x)), np.zeros(x.shape)
+        information = np.zeros(len(x))
+        slope = np.zeros(x.shape)
         for term, columns in zip(self.model.terms, self.model.columns, strict=True):
             if self.of[0] not in term.names:
                 continue
-            own, at = term.names.index(self.of[0]), x[:, columns]
+            own = term.names.index(self.of[0])
+            at = x[:, columns]
             rates, jacobian = term.jacobian(at)  # type: ignore[attr-defined]
             ratio = np.where(rates > 0, jacobian[:, :, own] / rates, 0.0)
             information += (ratio * jacobian[:, :, own]).sum(axis=1)

@@ -14,7 +14,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from hepinfer.arrays import Array
+from hepinfer.numerics.arrays import Array
 from hepinfer.posterior import diagnostics
 from hepinfer.results.pieces import Pieces, as_pieces
 

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import hepinfer
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.model.model import Model
 from hepinfer.model.priors import (
@@ -24,6 +23,7 @@ from hepinfer.model.priors import (
     Prior,
     Reference,
 )
+from hepinfer.numerics.arrays import Array
 from hepinfer.posterior.assigning import prior_of
 from hepinfer.posterior.density import Posterior
 from hepinfer.posterior.distributions import Distribution
@@ -53,10 +53,12 @@ class Hypotheses:
     """
 
     def __init__(self, model: Model, options: EvidenceOptions) -> None:
-        self.options, self.null = options, options.null or 0.0
+        self.options = options
+        self.null = options.null or 0.0
         self.poi = model.poi if model.spec.pois or options.null is not None else None
         self.nested = options.against is None and self.poi is not None
-        self._original, self.labels = model, ("the signal", "no signal")
+        self._original = model
+        self.labels = ("the signal", "no signal")
         if options.against is not None:
             self.posteriors = self._two_models(model, options.against)
         else:
@@ -67,7 +69,8 @@ class Hypotheses:
         self.signal_prior = first.marginal_priors.get(self.poi or "")
 
     def _with_and_without(self, first: Posterior) -> tuple[Posterior, ...]:
-        model, poi = first.model, first.model.poi
+        model = first.model
+        poi = first.model.poi
         if self.null:
             self.labels = (f"a free {poi}", f"{poi} = {self.null:g}")
         priors = tuple(_given(prior, poi, self.null) for prior in model.spec.priors)
@@ -132,14 +135,16 @@ class Hypotheses:
 
     def factors(self) -> list[float]:
         """Those of `FACTORS` by which the signal prior can stretch within the parameter's range."""
-        prior, model = self.signal_prior, self._original
+        prior = self.signal_prior
+        model = self._original
         if prior is None or self.poi is None or len(self.posteriors) == 1:
             return []
         parameter = model.parameters[model.index(self.poi)]
         if parameter.constraint is not None:
             return []
         ends = np.array([prior.low, prior.high]) - self.null
-        low, high = parameter.low - self.null, parameter.high - self.null
+        low = parameter.low - self.null
+        high = parameter.high - self.null
         return [k for k in FACTORS if k == 1 or low <= k * ends[0] < k * ends[1] <= high]
 
     def stretched_prior(self, factor: float) -> Stretched:
@@ -149,8 +154,10 @@ class Hypotheses:
 
     def stretched(self, factor: float) -> Posterior:
         """H1 with `stretched_prior`."""
-        model, stretched = self.posteriors[0].model, self.stretched_prior(factor)
-        own, ends = prior_of(model, model.poi), stretched.support
+        model = self.posteriors[0].model
+        stretched = self.stretched_prior(factor)
+        own = prior_of(model, model.poi)
+        ends = stretched.support
         new: Prior = Flat(own.names, *ends) if isinstance(own, Flat) else stretched
         if type(own) is Gaussian:
             new = Gaussian(own.names, stretched.moved(own.mean), own.sigma * factor, *ends)
@@ -191,7 +198,8 @@ class Hypotheses:
         **more: Any,
     ) -> Evidence:
         """The result for each posterior's ln Z, less an ``offset`` that may be unknown."""
-        first, points = self.posteriors[0], list(zip(log_evidences, errors, strict=True))
+        first = self.posteriors[0]
+        points = list(zip(log_evidences, errors, strict=True))
         value, error = difference(points)
         if math.isnan(value):
             raise NoAnswerError("The data cannot occur under either hypothesis. Check the model.")
@@ -223,7 +231,8 @@ class Hypotheses:
             return ""
         if not model.free[model.index(self.poi)]:
             return f"fixed at {model.start[model.index(self.poi)]:g}"
-        prior, found = prior_of(model, self.poi), self.signal_prior
+        prior = prior_of(model, self.poi)
+        found = self.signal_prior
         if (
             isinstance(prior, Flat)
             and found
@@ -265,7 +274,9 @@ class Stretched(Prior):
 
     @np.errstate(all="ignore")
     def log_density(self, values: Array) -> Array:
-        (low, high), own, value = self.support, self.original, values[:, 0]
+        (low, high) = self.support
+        own = self.original
+        value = values[:, 0]
         before = np.clip(self.origin + (value - self.origin) / self.factor, own.low, own.high)
         found = own.log_density(before) - math.log(self.factor)
         return np.where((low <= value) & (value <= high), found, -np.inf)
@@ -275,7 +286,9 @@ def _given(prior: Prior, name: str, value: float) -> Prior:
     """A correlated Gaussian's other parameters, given one. Any other prior stays as it is."""
     if not isinstance(prior, CorrelatedGaussian) or name not in prior.names:
         return prior
-    i, mean, matrix = prior.names.index(name), np.array(prior.mean), np.array(prior.covariance)
+    i = prior.names.index(name)
+    mean = np.array(prior.mean)
+    matrix = np.array(prior.covariance)
     rest = np.flatnonzero(np.arange(len(mean)) != i)
     if not len(rest):
         return prior
@@ -294,11 +307,13 @@ def _idle(model: Model) -> list[str]:
     joint = {name for prior in model.spec.priors if len(prior.names) > 1 for name in prior.names}
     loose = [p for p in model.parameters if p.constraint is None or p.name in model.floating]
     idle = np.array([model.index(p.name) for p in loose if not (p.fixed or p.name in joint)], int)
-    start, size = model.start, np.abs(model.start) + 0.1
+    start = model.start
+    size = np.abs(model.start) + 0.1
     low = np.where(np.isfinite(model.low), model.low, start - 1e3 * size)
     high = np.where(np.isfinite(model.high), model.high, start + 1e3 * size)
     # Away from the start, where a factor that is 0 could hide the effect of another.
-    base, inward = start.copy(), np.where(high - start < start - low, -1, 1)
+    base = start.copy()
+    inward = np.where(high - start < start - low, -1, 1)
     step = np.minimum(size, high - low) * inward
     base[idle] += 0.003 * step[idle]
     log_likelihood = Posterior(model).log_likelihood
@@ -318,7 +333,8 @@ def _idle(model: Model) -> list[str]:
 
 def _form(posterior: Posterior, name: str) -> tuple[object, ...]:
     """What must be equal for two unnormalised priors of a parameter to be the same."""
-    model, prior = posterior.model, prior_of(posterior.model, name)
+    model = posterior.model
+    prior = prior_of(posterior.model, name)
     own = model.parameters[model.index(name)]
     kind = prior.function if isinstance(prior, Function) else isinstance(prior, Flat) or prior.label
     return name in posterior.unnormalised, kind, prior.names, own.low, own.high
@@ -346,7 +362,8 @@ def _require_same_data(first: Model, second: Model) -> None:
             found += [tuple(piece.ravel().tolist()) for piece in own if piece.size]
         return sorted(found)
 
-    ours, theirs = pieces(first), pieces(second)
+    ours = pieces(first)
+    theirs = pieces(second)
     if ours != theirs:
         sizes = [sum(map(len, one)) for one in (ours, theirs)]
         how = (

@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hepinfer.arrays import Array
+from hepinfer.numerics.arrays import Array
 
 if TYPE_CHECKING:
     from hepinfer.posterior.space import Space
 
 SMALL = 30
 """Up to this many parameters, fits are cheap and independent draws resemble the posterior."""
-_GRID, _FINEST_GRID = 400, 5000
+_GRID = 400
+_FINEST_GRID = 5000
 _NEGLIGIBLE = 14.0
 # In widths of the main mode. One on a bound, as √μ makes at 0, can be far narrower.
 _OFF_BOUND = (0.1, 1e-4)
@@ -86,8 +87,11 @@ class Approximation:
     """
 
     def __init__(self, centres: Array, roots: Array, log_masses: Array, modes: int) -> None:
-        self.centres, self.roots, self.peaks = centres, roots, centres[:modes]
-        self.centre, self.root = centres[0], roots[0]
+        self.centres = centres
+        self.roots = roots
+        self.peaks = centres[:modes]
+        self.centre = centres[0]
+        self.root = roots[0]
         self.covariance = self.root @ self.root.T
         # The components along a floating mass describe the same probability as the modes.
         parts = (log_masses[:modes], log_masses[modes:])
@@ -96,7 +100,8 @@ class Approximation:
         self.weights = 0.9 * shares + 0.1 / len(shares)
         size = centres.shape[1]
         self._freedom = freedom = 5.0 + size
-        self._inverses, self._log_volumes = np.linalg.inv(roots), np.linalg.slogdet(roots)[1]
+        self._inverses = np.linalg.inv(roots)
+        self._log_volumes = np.linalg.slogdet(roots)[1]
         self._log_heights = (
             np.log(self.weights)
             - self._log_volumes
@@ -131,7 +136,8 @@ class Approximation:
 
     def log_density(self, u: Array) -> Array:
         """The normalised log density of `draw`."""
-        size, found = len(self.centre), []
+        size = len(self.centre)
+        found = []
         for part in np.array_split(u, 1 + len(u) * len(self._shifts) // 2_000_000):
             pulls = (part - self.centre) @ self._inverses.reshape(-1, size).T - self._shifts
             pulls = pulls.reshape(len(part), -1, size)
@@ -206,7 +212,8 @@ def _is_level(space: Space, u: Array) -> bool:
 
 def scattered(space: Space) -> Array:
     """Starts that are spread over the priors, and mirror images of the known mode."""
-    rng, size = np.random.default_rng(0), len(space.names)
+    rng = np.random.default_rng(0)
+    size = len(space.names)
     centre = space.to_model(space.centre)
     x = space.posterior.prior.from_unit(rng.uniform(0.02, 0.98, (12, size)))
     reach = space.widths * np.geomspace(3, 100, 6)[:, None] * rng.standard_normal((6, size))
@@ -257,15 +264,18 @@ def _scan(space: Space, total: int) -> tuple[Array, Array, Array, float]:
     span = (space.high - space.low)[held]
     x = np.tile(space.to_model(space.centre), (cells[0].size, 1))
     x[:, space.free[held]] = space.low[held] + span * np.column_stack([c.ravel() for c in cells])
-    names, grid = [space.names[i] for i in held], space.from_model(x)
+    names = [space.names[i] for i in held]
+    grid = space.from_model(x)
     u, values, precision = space.modes(dict(zip(names, grid[:, held].T, strict=True)), grid, 1e-2)
     spacing = span / counts / space.warp(u)[1][:, held]
     moves = space.moving(names)
     inner = root_of_inverse(precision[:, moves[:, None], moves])
     roots = np.zeros_like(precision)
-    roots[:, moves[:, None], moves], roots[:, held, held] = inner, 0.6 * spacing
+    roots[:, moves[:, None], moves] = inner
+    roots[:, held, held] = 0.6 * spacing
     masses = values + log_volume(inner) + np.log(spacing).sum(axis=1)
-    possible, best = np.isfinite(masses), np.argmax(values)
+    possible = np.isfinite(masses)
+    best = np.argmax(values)
     # A peak of significance Z places its mass to 1/Z of its width; Z² is twice its rise.
     rise = max(2 * (values[best] - np.median(values[possible])), 1)
     coarseness = spacing[best, 0] * math.sqrt(abs(precision[best, held[0], held[0]]) / rise)

@@ -9,7 +9,6 @@ from functools import cached_property
 
 import numpy as np
 
-from hepinfer.arrays import Array, doubles
 from hepinfer.model.model import Model
 from hepinfer.model.parameters import PoissonConstraint
 from hepinfer.model.priors import (
@@ -22,6 +21,7 @@ from hepinfer.model.priors import (
     Written,
 )
 from hepinfer.model.term import Term, differentiate
+from hepinfer.numerics.arrays import Array, doubles
 from hepinfer.posterior import distributions
 from hepinfer.posterior.distributions import Distribution
 from hepinfer.posterior.formal import Information, bind
@@ -59,7 +59,8 @@ class PriorTerm(Term):
 
     @np.errstate(all="ignore")
     def gradient(self, x: Array, data: Array) -> tuple[Array, Array]:
-        total, gradient = np.zeros(len(x)), np.zeros(x.shape)
+        total = np.zeros(len(x))
+        gradient = np.zeros(x.shape)
         for prior, own in zip(self.priors, self._columns, strict=True):
             value, slope = prior.gradient(x[:, own])
             total += value
@@ -142,7 +143,8 @@ class JointPrior:
         found: dict[str, Prior] = {}
         constrained = self.model.auxiliary.arrays.parameter
         for position, seen in zip(constrained, self.model.observed.auxiliary[0], strict=True):
-            name, form = self.model.names[position], self.model.parameters[position].constraint
+            name = self.model.names[position]
+            form = self.model.parameters[position].constraint
             if not self.model.free[position] or form is None:
                 continue
             if isinstance(form, PoissonConstraint):

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array
 from hepinfer.posterior import diagnostics
 from hepinfer.posterior.density import Posterior
 from hepinfer.posterior.distributions import curve
@@ -22,14 +22,16 @@ from hepinfer.results.sample import Marginal, Preview, Sample, draws_format
 if TYPE_CHECKING:
     from hepinfer.plugin.bayesian import SampleOptions
 
-RHAT, LEAST_SIZE = 1.01, 400
+RHAT = 1.01
+LEAST_SIZE = 400
 # A limit or interval needs the nuisance parameters to have mixed, not to be measured.
 _NUISANCE_RHAT = 1.05
 _MEAN_PRECISION = 0.02
 _MAX_DIVERGENT = 0.02
 # Unless --max-draws is given, chains get this many gradients to mix, and to reach a precision of
 # 0.01. LHC likelihoods take 100,000 to 200,000 for both.
-_MIXING_GRADIENTS, _PRECISION_GRADIENTS = 3e6, 1e7
+_MIXING_GRADIENTS = 3e6
+_PRECISION_GRADIENTS = 1e7
 _KEPT_DOUBLES = 24_000_000
 _PREVIEWS = 6
 _PREVIEW_BINS = 60
@@ -69,14 +71,17 @@ class _Store:
     """Chains that thin themselves to stay within a memory limit. Length is their last axis."""
 
     def __init__(self, limit: float) -> None:
-        self.limit, self.stride, self.seen = limit, 1, 0
+        self.limit = limit
+        self.stride = 1
+        self.seen = 0
         self._parts: list[Array] = []
 
     def add(self, block: Array) -> None:
         self._parts.append(block[..., -self.seen % self.stride :: self.stride].copy())
         self.seen += block.shape[-1]
         while sum(part.size for part in self._parts) > self.limit and self.seen > 400 * self.stride:
-            self._parts, self.stride = [self.array()[..., ::2].copy()], 2 * self.stride
+            self._parts = [self.array()[..., ::2].copy()]
+            self.stride = 2 * self.stride
 
     def array(self) -> Array:
         if len(self._parts) > 1:
@@ -111,8 +116,12 @@ def _converged(sampler: Sampler, posterior: Posterior, options: SampleOptions) -
     # The draws of a limit are not for keeping, so fewer of them stay.
     keeping = options.goal is None or options.output or options.draws
     room = _KEPT_DOUBLES if keeping else _KEPT_DOUBLES // 12
-    kept, focus, ratios = _Store(room), _Store(math.inf), _Store(room)
-    lead, divergences, due = posterior.lead, 0, float(options.draws)
+    kept = _Store(room)
+    focus = _Store(math.inf)
+    ratios = _Store(room)
+    lead = posterior.lead
+    divergences = 0
+    due = float(options.draws)
     with contextlib.closing(sampler(posterior, options)) as blocks:
         for block in blocks:
             chains, length, size = block.draws.shape
@@ -123,7 +132,8 @@ def _converged(sampler: Sampler, posterior: Posterior, options: SampleOptions) -
             focus.add(x[:, lead].reshape(chains, length))
             if block.log_ratios is not None:
                 ratios.add(block.log_ratios)
-            divergences, total = divergences + block.divergences, chains * focus.seen
+            divergences = divergences + block.divergences
+            total = chains * focus.seen
             if total < due or focus.seen < 50:
                 continue
             precision = _imprecision(focus.array(), options)
@@ -164,8 +174,10 @@ def _poor_mixing(
     posterior: Posterior, draws: Array, focus: Array, options: SampleOptions, other_need: float
 ) -> tuple[float, str]:
     """By what factor the chains have to grow to agree with each other, and why."""
-    names, rhats = posterior.names, diagnostics.split_rhat(draws)
-    worst, limit = int(np.argmax(rhats)), RHAT if options.goal is None else _NUISANCE_RHAT
+    names = posterior.names
+    rhats = diagnostics.split_rhat(draws)
+    worst = int(np.argmax(rhats))
+    limit = RHAT if options.goal is None else _NUISANCE_RHAT
     needs = [
         _mixing(names[worst], rhats[worst], math.inf, limit),
         _mixing(names[posterior.lead], *diagnostics.rank_diagnostics(focus), RHAT),
@@ -222,7 +234,8 @@ def summarise(
     brief
         Describe only the parameter of interest and the one that mixed worst.
     """
-    names, lead = posterior.names, posterior.lead
+    names = posterior.names
+    lead = posterior.lead
     columns = dict(zip(names, np.moveaxis(draws, 2, 0), strict=True))
     focus = columns[names[lead]] if poi_draws is None else poi_draws
     worst = names[int(np.argmax(diagnostics.split_rhat(np.moveaxis(draws, 2, 0))))]

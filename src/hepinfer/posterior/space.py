@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hepinfer import better_fits
-from hepinfer.arrays import Array, doubles
 from hepinfer.errors import NoAnswerError
 from hepinfer.fitting.minimise import minimise
 from hepinfer.fitting.profile import local_minima
 from hepinfer.model.data import Data
 from hepinfer.model.linearity import one_sided_names
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array, doubles
 from hepinfer.posterior.laplace import Approximation, approximate, root_of_inverse, valley_between
 from hepinfer.posterior.warp import bend, unwarp, warp
+from hepinfer.runtime import better_fits
 
 if TYPE_CHECKING:
     from hepinfer.posterior.density import Posterior
@@ -46,9 +46,12 @@ class Space:
     """
 
     def __init__(self, posterior: Posterior) -> None:
-        self.posterior, self.names, self.free = posterior, posterior.names, posterior.free
+        self.posterior = posterior
+        self.names = posterior.names
+        self.free = posterior.free
         joint = posterior.joint
-        self.low, self.high = joint.low[self.free], joint.high[self.free]
+        self.low = joint.low[self.free]
+        self.high = joint.high[self.free]
         self.floating = np.array([self.names.index(name) for name in joint.floating], dtype=int)
         self._constant = posterior.log_constant
         # Half an event in all, shared by the empty bins, keeps modes off walls of negative yields.
@@ -81,7 +84,9 @@ class Space:
 
     def _first_point(self) -> Array:
         """The best of the start values, the prior's median and the likelihood's maximum."""
-        posterior, joint, size = self.posterior, self.joint, len(self.names)
+        posterior = self.posterior
+        joint = self.joint
+        size = len(self.names)
         candidates = [
             joint.start,
             posterior.prior.from_unit(np.full(size, 0.5))[0],
@@ -89,7 +94,8 @@ class Space:
         ]
         if joint is posterior.model and not posterior.model.spec.terms:
             candidates.append(minimise(joint, self._softened, tolerance=1e-3).x[0])
-        x, rng = np.array(candidates), np.random.default_rng(0)
+        x = np.array(candidates)
+        rng = np.random.default_rng(0)
         for reach in 10.0 ** np.arange(-3, 5):
             values = posterior.log_density(x)
             if np.isfinite(values).any():
@@ -106,7 +112,8 @@ class Space:
 
     def _settle(self, x: Array) -> None:
         """Find a mode and scales of the map that suit it; each depends a little on the other."""
-        span, own = self.high - self.low, x[self.free]
+        span = self.high - self.low
+        own = x[self.free]
         self.widths = self.joint.widths(x, self._softened)[self.free]
         inside = np.clip(own, self.low + self.widths / 8, self.high - self.widths / 8)
         x = x.copy()
@@ -122,8 +129,10 @@ class Space:
             u, _, precision = self.modes(start=self.from_model(x))
             points, slope, _, _ = self.warp(u)
             spread = np.linalg.norm(root_of_inverse(precision)[0], axis=1) * slope[0]
-            before, self.widths = self.widths, np.clip(spread, 1e-3 * self.widths, span / 3)
-            self.centre, x = u[0], points[0]
+            before = self.widths
+            self.widths = np.clip(spread, 1e-3 * self.widths, span / 3)
+            self.centre = u[0]
+            x = points[0]
             if np.all(np.abs(np.log(self.widths / before)) < 0.4):
                 break
         self.widths = np.clip(least / 2, self.widths, span / 3)
@@ -199,7 +208,8 @@ class Space:
         """
         start = np.atleast_2d(self.centre if start is None else start)
         count = max([len(start), *map(np.size, (fix or {}).values())])
-        u, moves = np.broadcast_to(start, (count, len(self.names))).copy(), self.moving(fix or {})
+        u = np.broadcast_to(start, (count, len(self.names))).copy()
+        moves = self.moving(fix or {})
         for name, values in (fix or {}).items():
             u[:, self.names.index(name)] = values
         batches = np.array_split(u, min(count, 1 + count * u.shape[1] // self.batch))
@@ -214,7 +224,9 @@ class Space:
     def _climb(self, u: Array, moves: Array, tolerance: float) -> Array:
         """Damped Newton steps, in place. Returns the curvature."""
         value, gradient, matrix = self.curvature(u)
-        step, length, gain = np.zeros(u.shape), np.ones(len(u)), np.zeros(len(u))
+        step = np.zeros(u.shape)
+        length = np.ones(len(u))
+        gain = np.zeros(len(u))
         rows = moved = np.flatnonzero(np.isfinite(value))
         for _ in range(150 if len(moves) else 0):
             root = root_of_inverse(matrix[np.ix_(moved, moves, moves)])

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.model.priors import Flat, Jeffreys, Reference, Written
+from hepinfer.numerics.arrays import Array
 from hepinfer.posterior.assigning import prior_of
 from hepinfer.posterior.distributions import ImproperError
 from hepinfer.posterior.laplace import log_volume, root_of_inverse
@@ -28,9 +28,12 @@ def check_tails(posterior: Posterior) -> tuple[list[str], float]:
     Laplace's method integrates the others out. That finds a tail which the profile likelihood
     hides, such as the 1/s that an efficiency which may be 0 leaves.
     """
-    space, notes, largest = posterior.space, [], 0.0
+    space = posterior.space
+    notes = []
+    largest = 0.0
     for name in posterior.improper:
-        i, prior = space.names.index(name), prior_of(posterior.model, name)
+        i = space.names.index(name)
+        prior = prior_of(posterior.model, name)
         for side, bound in ((1, space.high[i]), (-1, space.low[i])):
             if math.isfinite(bound) and isinstance(prior, Flat | Jeffreys | Reference):
                 continue
@@ -62,17 +65,23 @@ def _remedy(posterior: Posterior, name: str) -> str:
 def _far_share(posterior: Posterior, name: str, side: int, bound: float) -> float:
     """The posterior probability in one factor e of distance, at the far end of a walk."""
     space = posterior.space
-    i, moves, u = space.names.index(name), space.moving([name]), space.approximation.centre
+    i = space.names.index(name)
+    moves = space.moving([name])
+    u = space.approximation.centre
     covariance = space.approximation.covariance
     alone = np.linalg.norm(np.linalg.inv(space.approximation.root)[:, i]) ** -1
     # Along an exactly flat ridge the standard deviation is only rounding.
-    width, ridge = min(math.sqrt(covariance[i, i]), 30 * alone), covariance[i] / covariance[i, i]
+    width = min(math.sqrt(covariance[i, i]), 30 * alone)
+    ridge = covariance[i] / covariance[i, i]
     if math.isfinite(bound):  # u is logarithmic there, and these steps reach 1e-12 of its scale
         origin = side * max(side * bound, side * u[i])
         distances = space.scale[i] * np.array([1.0, 3.0, 9.0, 27.0])
     else:
-        origin, distances = u[i], width * 2.5 ** np.arange(1, 19)
-    total, share, heights = space.approximation.log_mass, 1.0, []
+        origin = u[i]
+        distances = width * 2.5 ** np.arange(1, 19)
+    total = space.approximation.log_mass
+    share = 1.0
+    heights = []
     for distance in distances:
         step = origin + side * distance - u[i]
         starts = u + step * np.array([ridge, np.eye(1, len(u), i)[0]])
@@ -95,6 +104,7 @@ def _far_share(posterior: Posterior, name: str, side: int, bound: float) -> floa
 @np.errstate(all="ignore")
 def _overflows(posterior: Posterior, name: str, u: Array) -> bool:
     """Whether a written prior is too large for a double there, which must not pass for 0."""
-    prior, x = prior_of(posterior.model, name), posterior.space.to_model(u)
+    prior = prior_of(posterior.model, name)
+    x = posterior.space.to_model(u)
     columns = [posterior.model.index(one) for one in prior.names]
     return isinstance(prior, Written) and prior.log_density(x[:, columns])[0] == np.inf

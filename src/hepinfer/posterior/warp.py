@@ -10,8 +10,8 @@ import math
 
 import numpy as np
 
-from hepinfer.arrays import Array
-from hepinfer.compiled import kernel
+from hepinfer.numerics.arrays import Array
+from hepinfer.numerics.compiled import kernel
 
 
 @kernel
@@ -31,7 +31,9 @@ def warp(
 ) -> tuple[Array, Array, Array, Array]:
     """Full points x, dx/du, the summed ln dx/du, and its gradient."""
     x = np.empty((len(u), len(start)))
-    slope, push, volume = np.empty_like(u), np.empty_like(u), np.zeros(len(u))
+    slope = np.empty_like(u)
+    push = np.empty_like(u)
+    volume = np.zeros(len(u))
     for k in range(len(u)):
         for p in range(len(start)):
             x[k, p] = start[p]
@@ -40,7 +42,8 @@ def warp(
         narrow = -math.expm1((low[i] - high[i]) / s)
         log_narrow = math.log(narrow)
         for k in range(len(u)):
-            above, below = (u[k, i] - low[i]) / s, (high[i] - u[k, i]) / s
+            above = (u[k, i] - low[i]) / s
+            below = (high[i] - u[k, i]) / s
             lift, inside_low, past_low = _side(above)
             drop, inside_high, past_high = _side(below)
             value = min(max(u[k, i], low[i]), high[i]) + s * (lift - drop)

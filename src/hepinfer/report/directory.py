@@ -13,9 +13,10 @@ from pathlib import Path
 
 from hepinfer.errors import InputError
 from hepinfer.files import atomic, read_text, write_text
-from hepinfer.locks import locked
+from hepinfer.runtime.locks import locked
 
-MANIFEST, RESULTS = ".hepinfer-files.json", "results.json"
+MANIFEST = ".hepinfer-files.json"
+RESULTS = "results.json"
 _LOCK = ".hepinfer.lock"
 _VERSION = 1
 # The manifest is a file that anyone can edit, so it can only name what a run can write.

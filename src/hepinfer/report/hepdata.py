@@ -31,7 +31,8 @@ def submission(run: Run, hide: Callable[[str], str]) -> dict[str, str]:
     """``submission.yaml`` and a data file for each table, by name. ``hide`` edits descriptions."""
     comment = f"{run.title}, analysed with hepinfer {run.versions.get('hepinfer', '')}."
     documents: list[dict[str, Any]] = [{"comment": comment}]
-    files, names = {}, FileNames("submission")
+    files = {}
+    names = FileNames("submission")
     for key, result in run.results.items():
         for title, independent, dependent in () if key in run.failures else _sheets(result):
             name = names(f"{key} {title}"[:56])

@@ -65,7 +65,8 @@ def latex(table: Table) -> str:
     )
     pairs = [(table.columns, table.columns), *zip(table.rows, table.cells(), strict=True)]
     head, *body = (" & ".join(map(_cell, *pair)) + r" \\" for pair in pairs)
-    caption, rule = rf"\caption{{{escape(table.title)}}}", r"\hline"
+    caption = rf"\caption{{{escape(table.title)}}}"
+    rule = r"\hline"
     if len(body) > _ROWS_ON_A_PAGE:
         opening = [rf"\begin{{longtable}}{{{layout}}}", caption + r" \\", rule, head, rule]
         opening += [r"\endfirsthead", rule, head, rule, r"\endhead"]

@@ -69,7 +69,9 @@ def report_files(run: Run, painter: Painter, inputs: Sequence[str] = ()) -> dict
 
     files: dict[str, str | bytes] = {f"hepdata/{k}": v for k, v in submission(run, hide).items()}
     files["tables/answers.tex"] = "".join(map(latex, shown(run.tables())))
-    sections, plot_names, table_names = [], FileNames(), FileNames("answers")
+    sections = []
+    plot_names = FileNames()
+    table_names = FileNames("answers")
     for key, result in sorted(run.results.items(), key=lambda item: _position(item[1])):
         if tables := shown(result.tables()):
             files[f"tables/{table_names(key)}.tex"] = "\n".join(map(latex, tables))

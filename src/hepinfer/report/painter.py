@@ -62,7 +62,8 @@ def _picture(result: Result, drawing: Drawing) -> Picture:
     from hepinfer.report.plots import render
     from hepinfer.report.plots.canvas import styled
 
-    svg, pdf = io.BytesIO(), io.BytesIO()
+    svg = io.BytesIO()
+    pdf = io.BytesIO()
     with styled():
         figure = render(result, drawing)
         # Without dates, the same numbers give the same files.
@@ -119,7 +120,8 @@ class Painter:
 
 def serve() -> None:
     """The other process: results come in on standard input, and pictures go out."""
-    replies, sys.stdout = sys.stdout.buffer, sys.stderr
+    replies = sys.stdout.buffer
+    sys.stdout = sys.stderr
     import hepinfer.report.plots  # noqa: F401 (loads while the first question is answered)
 
     gc.freeze()  # collections would search all of matplotlib, many times

@@ -21,7 +21,9 @@ _FOLDERS = re.compile(r"(?<![^\s'\"(\[=,`])(?:file://|[A-Za-z]:|~)?[/\\](?:[^\s/
 
 def describe(inputs: Sequence[str]) -> tuple[Input, ...]:
     """Name, size and checksum of each input. Names are relative to the first one's folder."""
-    base, budget, found = home(inputs), FULL_CHECKSUM_BYTES, []
+    base = home(inputs)
+    budget = FULL_CHECKSUM_BYTES
+    found = []
     for location in dict.fromkeys(inputs):
         name = _shown(location, base)
         try:

@@ -134,7 +134,8 @@ class Sample(Result):
         """Write the draws as NetCDF (``.nc``, for ``arviz.from_netcdf``) or NumPy's ``.npz``."""
         import numpy as np
 
-        suffix, posterior = draws_format(path), self.posterior
+        suffix = draws_format(path)
+        posterior = self.posterior
         with atomic(path) as temporary:
             if suffix == ".npz":
                 np.savez(temporary, draws=self.draws, names=self.names, format_version=1)

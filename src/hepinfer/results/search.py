@@ -171,7 +171,8 @@ class Search(Result):
             p = f"< {check.p:.2g}" if check.bound else with_numerical_error(check.p, check.error)
         rows = [("goodness of fit with signal, p", p)]
         if check.spurious:
-            masses, places = self.curve.masses, range(len(check.spurious))
+            masses = self.curve.masses
+            places = range(len(check.spurious))
             at_peak = min(places, key=lambda i: abs(masses[i] - next(iter(self.position.values()))))
             worst = max(places, key=lambda i: abs(check.spurious_z[i]))
             rows.append(("alternative function", check.alternative))

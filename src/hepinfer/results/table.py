@@ -64,7 +64,8 @@ class Table:
         def line(tag: str, row: Sequence[str]) -> str:
             return "<tr>" + "".join(f"<{tag}>{html.escape(c)}</{tag}>" for c in row) + "</tr>"
 
-        head, body = line("th", self.columns), "".join(line("td", row) for row in self.cells())
+        head = line("th", self.columns)
+        body = "".join(line("td", row) for row in self.cells())
         caption = f"<caption>{html.escape(self.title)}</caption>"
         return f"<table>{caption}<thead>{head}</thead><tbody>{body}</tbody></table>"
 

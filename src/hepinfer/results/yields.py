@@ -59,7 +59,8 @@ class Yields(Result):
     def tables(self) -> list[Table]:
         tables = []
         for name, channel in self.channels.items():
-            before, after = channel.prefit, channel.postfit
+            before = channel.prefit
+            after = channel.postfit
             pairs = [(s, before.samples[s], after.samples[s]) for s in before.samples]
             rows: list[tuple[Cell, ...]] = [
                 (sample, with_error(a.sum, a.sum_error), with_error(b.sum, b.sum_error))

@@ -73,7 +73,8 @@ def _context(where: str) -> Iterator[None]:
 
 
 def _ask(question: str, method: str, model: Model, options: dict[str, Any]) -> Result:
-    before, printed = _state(model), io.StringIO()
+    before = _state(model)
+    printed = io.StringIO()
     with warnings.catch_warnings(), contextlib.redirect_stdout(printed):
         warnings.simplefilter("error")
         result = answer(question, model, method, **options)

@@ -43,12 +43,15 @@ class Case:
 
 
 # A count large enough for all schools to agree within a few percent.
-_N, _B = 1080.0, 1000.0
-_NEAR, _FAR = 1.5, 6 * SIGMA
+_N = 1080.0
+_B = 1000.0
+_NEAR = 1.5
+_FAR = 6 * SIGMA
 _counting = partial(examples.counts, [_N], [1.0], [_B])
 _B_ERROR = 15.0
 _uncertain = partial(load, observed=_N, background=_B, background_error=_B_ERROR)
-_near, _far = partial(examples.gaussian, _NEAR), partial(examples.gaussian, _FAR)
+_near = partial(examples.gaussian, _NEAR)
+_far = partial(examples.gaussian, _FAR)
 _DESIGN = np.stack([np.ones_like(examples.LINE_X), examples.LINE_X], axis=1)
 # The posterior of intercept and slope. Its priors are wide, so that the best fit agrees with it.
 _COVARIANCE = np.linalg.inv(_DESIGN.T @ _DESIGN + np.eye(2) / examples.LINE_PRIOR**2)
@@ -173,10 +176,12 @@ def _search(result: Any) -> Iterator[Claim]:
 
 
 def _predicted_line(result: Any) -> Iterator[Claim]:
-    (series,), x = result.series, np.array(result.inputs["x"])
+    (series,) = result.series
+    x = np.array(result.inputs["x"])
     for i in (0, -1):
         row = np.array([1, x[i]])
-        sd, error = math.sqrt(row @ _COVARIANCE @ row), series.error[i] if series.error else 0
+        sd = math.sqrt(row @ _COVARIANCE @ row)
+        error = series.error[i] if series.error else 0
         yield Claim(f"mean at {x[i]:g}", series.mean[i], error, row @ _MEAN, 0.02 * sd)
         yield Claim(f"its sd at {x[i]:g}", series.curve_sd[i], error, sd, 0.02 * sd)
 

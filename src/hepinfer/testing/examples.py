@@ -7,18 +7,21 @@ import math
 import numpy as np
 from scipy.special import ndtr
 
-from hepinfer.arrays import Array
 from hepinfer.formats.loading import load
 from hepinfer.model.model import Model
 from hepinfer.model.parameters import GaussianConstraint, Parameter
 from hepinfer.model.specification import Specification
 from hepinfer.model.term import Term
+from hepinfer.numerics.arrays import Array
 
 OFFSET = 0.75
 SIGMA = math.hypot(1, OFFSET)
 
-PEAK, PEAK_WIDTH, MASSES = 52.0, 2.0, (10.0, 90.0)
-LINE_X, LINE_Y = np.arange(6.0), np.array([0.8, 1.9, 1.4, 3.3, 2.6, 3.9])
+PEAK = 52.0
+PEAK_WIDTH = 2.0
+MASSES = (10.0, 90.0)
+LINE_X = np.arange(6.0)
+LINE_Y = np.array([0.8, 1.9, 1.4, 3.3, 2.6, 3.9])
 LINE_PRIOR = 10.0
 
 
@@ -64,7 +67,8 @@ def mirrored() -> Model:
 
 def spectrum_counts() -> tuple[Array, Array, Array]:
     """Observed counts, unit signal and background of `spectrum`, in bins of width 1."""
-    signal, background = np.diff(ndtr((np.arange(101) - PEAK) / PEAK_WIDTH)), np.full(100, 1e4)
+    signal = np.diff(ndtr((np.arange(101) - PEAK) / PEAK_WIDTH))
+    background = np.full(100, 1e4)
     return np.round(background + 880 * signal), signal, background
 
 

@@ -7,13 +7,14 @@ import pickle
 import numpy as np
 from numpy.testing import assert_allclose
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.fitting.profile import best_fit
 from hepinfer.model.binned import BinnedTerm
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array
 
-_POINTS, _TOYS = 5, 400
+_POINTS = 5
+_TOYS = 400
 
 
 def check_model(model: Model) -> None:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.testing import assert_allclose
 
+from hepinfer.api.verbs import ask
 from hepinfer.model.priors import parse_prior
 from hepinfer.testing import examples
-from hepinfer.verbs import ask
 
 
 def check_prior(description: Any) -> None:
@@ -26,14 +26,16 @@ def check_prior(description: Any) -> None:
     log_prior = prior.log_density(grid)
     assert log_prior.shape == (len(grid),), "log_density must give one value for each row"
     assert not np.isnan(log_prior).any(), "log_density is NaN inside the support"
-    x, step = grid[1234::23_456], 1e-6 * (high - low)
+    x = grid[1234::23_456]
+    step = 1e-6 * (high - low)
     value, gradient = prior.gradient(x)
     singly = [prior.log_density(row[None])[0] for row in x]
     assert_allclose(value, singly, 1e-10, 1e-10, err_msg="A batch differs")
     change = (prior.log_density(x + step) - prior.log_density(x - step)) / (2 * step)
     assert_allclose(gradient[:, 0], change, 1e-3, 1e-5, err_msg="The gradient is wrong")
     assert_allclose(pickle.loads(pickle.dumps(prior)).log_density(x), value, 1e-10, 1e-10)
-    observed, background = 5, 2.0
+    observed = 5
+    background = 2.0
     log_posterior = log_prior + observed * np.log(grid[:, 0] + background) - grid[:, 0]
     cumulative = np.cumsum(np.exp(log_posterior - log_posterior.max()))
     right = np.interp(0.95 * cumulative[-1], cumulative, edges[1:])

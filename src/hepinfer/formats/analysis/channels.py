@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.formats.analysis.context import ShapeChannel
 from hepinfer.formats.analysis.document import Place
@@ -24,6 +23,7 @@ from hepinfer.inputs.histogram import Histogram, are_counts
 from hepinfer.inputs.matching import common_bins, in_bins_of, label_notes, labelled_like
 from hepinfer.model.parameters import Parameter
 from hepinfer.model.specification import BinFactors, Channel, Modifier, Sample
+from hepinfer.numerics.arrays import Array
 
 if TYPE_CHECKING:
     from hepinfer.formats.analysis.vetoes import Vetoes
@@ -44,9 +44,13 @@ class ChannelBuilder:
         loader: Loader,
         parameters: Parameters,
     ) -> None:
-        self.name, self.section, self.systematics = name, section, systematics
-        self.loader, self.parameters = loader, parameters
-        self.at, self.note = loader.document.at, loader.context.note
+        self.name = name
+        self.section = section
+        self.systematics = systematics
+        self.loader = loader
+        self.parameters = parameters
+        self.at = loader.document.at
+        self.note = loader.context.note
         self.place: Place = ("channels", name)
         self.templates = {
             key: sample
@@ -97,7 +101,8 @@ class ChannelBuilder:
 
     def _as_data(self, part: Histogram) -> Histogram:
         """Refuse data whose errors show that it is not Poisson distributed."""
-        values, variances = part.values, part.variances
+        values = part.values
+        variances = part.variances
         # A bin that was set rather than filled has no variance, which says nothing of weights.
         unlike = (variances > 0) & ~np.isclose(variances, values, rtol=1e-4, atol=0)
         if unlike.any():
@@ -123,7 +128,8 @@ class ChannelBuilder:
             )
         samples = self._template_samples()
         assert binning is not None
-        observed, label = self._counts(binning), self._label()
+        observed = self._counts(binning)
+        label = self._label()
         return Channel(self.name, observed, samples, binning.edges, label, (), self.section.blind)
 
     def _collect(self) -> Histogram | None:
@@ -210,7 +216,8 @@ class ChannelBuilder:
         return tuple(samples)
 
     def _bin_factors(self, name: str, size: int) -> BinFactors:
-        names, known = [f"{name}[{index}]" for index in range(size)], self.parameters.declared
+        names = [f"{name}[{index}]" for index in range(size)]
+        known = self.parameters.declared
         if names[0] in known and (names[-1] not in known or f"{name}[{size}]" in known):
             raise InputError(f"{name!r} has another number of bins elsewhere. Give the same bins.")
         used = tuple(None if i in self._vetoed_bins else each for i, each in enumerate(names))

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.formats.analysis.sections import Friend, ParameterSection
 from hepinfer.formats.analysis.signs import Role
@@ -16,6 +15,7 @@ from hepinfer.inputs.histogram import Histogram
 from hepinfer.inputs.locations import expand
 from hepinfer.model.parameters import Parameter
 from hepinfer.model.specification import Factor, Normalisation, Sample
+from hepinfer.numerics.arrays import Array
 
 if TYPE_CHECKING:
     from hepinfer.inputs.ntuple import Ntuple

@@ -17,7 +17,7 @@ import yaml
 
 from hepinfer.errors import InputError
 from hepinfer.files import read_text
-from hepinfer.validation import plain_signs
+from hepinfer.runtime.validation import plain_signs
 
 MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 32
@@ -60,7 +60,8 @@ class Document:
             # Short forms have fewer levels than the schema, so some steps are not in the data.
             listed = isinstance(value, list) and isinstance(step, int) and step < len(value)
             if (isinstance(value, Mapping) and step in value) or (listed and not _numbers(value)):
-                found, value = (*found, step), value[step]
+                found = (*found, step)
+                value = value[step]
         lines = [self.lines[found[:n]] for n in range(len(found) + 1) if found[:n] in self.lines]
         path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in found)
         parts = [self.name, f"line {lines[-1]}" if lines else "", path.removeprefix(".")]
@@ -123,7 +124,8 @@ def _scalar(event: yaml.ScalarEvent) -> Any:
 
 class _Assembler:
     def __init__(self, name: str, events: Iterator[Any]) -> None:
-        self.name, self.events = name, events
+        self.name = name
+        self.events = events
         self.lines: dict[Place, int] = {}
         self.anchors: dict[str, tuple[Any, int, int]] = {}
         self.size = self.deepest = 0
@@ -162,7 +164,9 @@ class _Assembler:
         # An unquoted cut such as `!veto` or `! veto` would otherwise lose its negation.
         if event.tag:
             raise self.error(event, "YAML reads a leading '!' as a tag. Put the text in quotes.")
-        size, deepest, self.deepest = self.size, self.deepest, 0
+        size = self.size
+        deepest = self.deepest
+        self.deepest = 0
         self.count(event, 1, len(place))
         if isinstance(event, yaml.ScalarEvent):
             value = _scalar(event)

@@ -79,7 +79,8 @@ _Dumper.add_implicit_resolver(
 
 class _Drafter:
     def __init__(self, files: Sequence[str], directory: Path, choices: Choices) -> None:
-        self.directory, self.choices = directory, choices
+        self.directory = directory
+        self.choices = choices
         self.guesses: list[str] = []
         self.marker = re.compile(re.escape(choices.data)) if choices.data else DATA
         self.objects = {
@@ -112,7 +113,8 @@ class _Drafter:
         prefixes = {entry.name[: match.start()] for _, entry, match in marked}
         channels: dict[str, _Channel] = {}
         for file, data, match in marked:
-            before, after = data.name[: match.start()], data.name[match.end() :]
+            before = data.name[: match.start()]
+            after = data.name[match.end() :]
             pattern = re.compile(f"{re.escape(before)}([^/]+){re.escape(after)}")
             # Beside sr_data, the samples of sr_tight_data are not those of sr.
             narrower = tuple(p for p in prefixes if len(p) > len(before))
@@ -138,7 +140,8 @@ class _Drafter:
 
     def samples(self, found: dict[str, tuple[str, str]]) -> dict[str, dict[str, Any]]:
         """Leave out totals and alternatives of other samples, which would count events twice."""
-        samples, left_out = {}, []
+        samples = {}
+        left_out = []
         for name, (file, histogram) in found.items():
             stems = (name[: cut.start()] for cut in re.finditer(r"[_.-]", name))
             if any(s in found for s in stems) or TOTAL.search(name) or self.marker.search(name):

@@ -12,13 +12,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.formats.analysis.context import ShapeChannel
 from hepinfer.formats.analysis.sections import Source
 from hepinfer.formats.analysis.sources import Loader, expressions, kind_of
 from hepinfer.model.shapes.binned import BinnedShapes
 from hepinfer.model.shapes.mixture import Spectrum
+from hepinfer.numerics.arrays import Array
 
 # The chance that so many expected events are all absent is 10⁻¹¹.
 MISSING_EVENTS = 25.0

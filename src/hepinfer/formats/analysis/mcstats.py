@@ -13,7 +13,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.model.parameters import (
     MC_STATISTICS,
     Constraint,
@@ -22,6 +21,7 @@ from hepinfer.model.parameters import (
     PoissonConstraint,
 )
 from hepinfer.model.specification import BinFactors, Factor, Sample
+from hepinfer.numerics.arrays import Array
 
 # From here on the error is at most 20%, so the Gaussian reaches zero only beyond 5σ.
 GAUSSIAN_FROM = 25.0
@@ -45,7 +45,8 @@ def add_mc_statistics(
             free = frozenset(m for m in sample.modifiers if isinstance(m, Factor | BinFactors))
             pools.setdefault(free, []).append(sample)
     modifiers = {sample.name: list(sample.modifiers) for sample in samples}
-    parameters, notes = [], []
+    parameters = []
+    notes = []
     for pool in pools.values():
         for name, members, found in _factors(channel, pool):
             bins = range(len(pool[0].nominal))

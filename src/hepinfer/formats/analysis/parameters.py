@@ -34,7 +34,8 @@ class Parameters:
     """Parameters by name, as samples declare them."""
 
     def __init__(self, document: Document, context: Context) -> None:
-        self.document, self.context = document, context
+        self.document = document
+        self.context = context
         self.declared: dict[str, Parameter] = {}
         self.factors: dict[str, None] = {}
         self._systematics: dict[str, None] = {}

@@ -18,7 +18,7 @@ from hepinfer.formats.analysis.signs import roles
 from hepinfer.formats.analysis.sources import Loader
 from hepinfer.inputs.rootfile import RootFiles
 from hepinfer.model.specification import Channel, Specification
-from hepinfer.validation import validate
+from hepinfer.runtime.validation import validate
 
 if TYPE_CHECKING:
     from hepinfer.model.priors import Prior
@@ -37,13 +37,16 @@ def read(
     number of threads that fill histograms.
     """
     if isinstance(source, Mapping):
-        document, context = Document(source), Context(Path())
+        document = Document(source)
+        context = Context(Path())
     else:
         path = Path(source)
-        document, context = read_document(path), Context(path.parent, inputs={str(path): None})
+        document = read_document(path)
+        context = Context(path.parent, inputs={str(path): None})
     analysis = _blinded(validate(Analysis, document.data, document.where), blind)
     context.pois = tuple(analysis.poi) or (("mu",) if analysis.channels else ())
-    context.parameters, context.search_over = analysis.parameters, tuple(analysis.search_over)
+    context.parameters = analysis.parameters
+    context.search_over = tuple(analysis.search_over)
     context.roles = roles(analysis, context.pois)
     parameters = Parameters(document, context)
     parts = _channels(analysis, document, parameters, workers)
@@ -112,7 +115,8 @@ def _channels(
     analysis: Analysis, document: Document, parameters: Parameters, workers: int | None
 ) -> list[Channel | Term]:
     systematics = _systematics(analysis, document)
-    builders, parts = [], []
+    builders = []
+    parts = []
     with RootFiles() as files:
         loader = Loader(document, parameters.context, files)
         for name, section in analysis.channels.items():
@@ -163,7 +167,8 @@ def _priors(analysis: Analysis, document: Document, names: Collection[str]) -> t
         return ()
     from hepinfer.model.priors import parse_prior
 
-    priors, taken = [], set()
+    priors = []
+    taken = set()
     for description, patterns, place in wanted:
         with document.at(*place):
             chosen = [name for pattern in patterns for name in select(pattern, names, "parameter")]

@@ -9,7 +9,6 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError, nearest
 from hepinfer.formats.analysis import regression_mean
 from hepinfer.formats.analysis.context import Context
@@ -25,6 +24,7 @@ from hepinfer.model.regression.categorical import Categorical
 from hepinfer.model.regression.counts import Binomial, Poisson
 from hepinfer.model.regression.predictors import Linear, Predictor
 from hepinfer.model.regression.starts import start
+from hepinfer.numerics.arrays import Array
 
 MAX_CLASSES = 100
 
@@ -108,7 +108,8 @@ class RegressionSection(Section):
 
 def build(section: RegressionSection, context: Context) -> tuple[Regression, list[Parameter]]:
     """The likelihood, and its parameters with their default starts."""
-    response, rows = section.response, Rows(section.data, context)
+    response = section.response
+    rows = Rows(section.data, context)
     size = response.trials or response.exposure or response.error
     if response.distribution == "gaussian" and not size and response.covariance is None:
         size = rows.graph_error()
@@ -149,7 +150,8 @@ def _fixed_without_value(names: tuple[str, ...], context: Context) -> list[bool]
 
 def _predictor(section: RegressionSection, size: str | None, rows: Rows) -> Predictor:
     """Reads the data, in one pass for the response and all inputs."""
-    context, plain = rows.context, [section.response.column, *filter(None, [size])]
+    context = rows.context
+    plain = [section.response.column, *filter(None, [size])]
     if section.mean is None:
         texts = [text for feature in section.features for text in feature.expressions]
         rows.read(plain, [*texts, *filter(None, [section.offset])])
@@ -187,10 +189,12 @@ def _require(rows: Rows, text: str, holds: Array, complaint: str) -> None:
 
 
 def _term(response: ResponseSection, size: str | None, rows: Rows, **common: Any) -> Regression:
-    column, distribution = response.column, response.distribution
+    column = response.column
+    distribution = response.distribution
     if distribution in ("bernoulli", "categorical"):
         return _classifier(response, rows, **common)
-    y, sizes = rows.numbers(column), rows.numbers(size).copy() if size else None
+    y = rows.numbers(column)
+    sizes = rows.numbers(size).copy() if size else None
     _require(rows, column, np.abs(y) < 1e100, "is too large")
     if size:
         _require(rows, size, rows.values[size] > 0, "should be positive")
@@ -213,7 +217,8 @@ def _term(response: ResponseSection, size: str | None, rows: Rows, **common: Any
 
 
 def _classifier(response: ResponseSection, rows: Rows, **common: Any) -> Regression:
-    column, binary = response.column, response.distribution == "bernoulli"
+    column = response.column
+    binary = response.distribution == "bernoulli"
     values = rows.values[column]
     if binary and not response.classes and values.dtype.kind == "f":
         for failure in (0, -1):

@@ -13,7 +13,6 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError, nearest
 from hepinfer.files import read_text
 from hepinfer.formats.analysis.context import Context
@@ -24,7 +23,8 @@ from hepinfer.inputs.ntuple import Ntuple
 from hepinfer.inputs.rootfile import RootFile
 from hepinfer.model.formula import Formula
 from hepinfer.model.regression.bases import Quantity
-from hepinfer.validation import plain_signs
+from hepinfer.numerics.arrays import Array
+from hepinfer.runtime.validation import plain_signs
 
 MAX_CORRELATED_ROWS = 5000
 

@@ -9,13 +9,13 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError, nearest
 from hepinfer.formats.analysis.regression_data import Rows, is_number
 from hepinfer.formats.analysis.sections import Number, Positive, Section, Text, Texts
 from hepinfer.model.formula import Formula
 from hepinfer.model.regression import bases
 from hepinfer.model.regression.predictors import FormulaCurve, Linear, Predictor, PythonCurve
+from hepinfer.numerics.arrays import Array
 
 MAX_COEFFICIENTS = 1000
 MAX_DESIGN_VALUES = 500_000_000
@@ -157,7 +157,8 @@ def split_names(
     mean: str | Callable[..., Any], columns: Iterable[str], declared: Iterable[str]
 ) -> tuple[list[str], list[str]]:
     """The inputs and the parameters of a curve. A name listed as a parameter is one."""
-    columns, declared = set(columns), set(declared)
+    columns = set(columns)
+    declared = set(declared)
     if isinstance(mean, str):
         names = list(Formula(mean).names)
     else:

@@ -9,7 +9,6 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
-from hepinfer.arrays import Array
 from hepinfer.errors import nearest
 from hepinfer.formats.analysis.sections import (
     Number,
@@ -23,7 +22,8 @@ from hepinfer.formats.analysis.sections import (
     Texts,
 )
 from hepinfer.model.specification import MAX_BINS
-from hepinfer.questions import QUESTIONS
+from hepinfer.numerics.arrays import Array
+from hepinfer.plugin.questions import QUESTIONS
 
 VERSION = 1
 

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from hepinfer.inputs.locations import friend_location
-from hepinfer.validation import LARGEST, Strict, plain_signs
+from hepinfer.runtime.validation import LARGEST, Strict, plain_signs
 
 NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 PERCENTAGE = re.compile(rf"({NUMBER.pattern})\s?%")

@@ -13,11 +13,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.expressions import FUNCTIONS, Node, node, walk
 from hepinfer.inputs.draw.arithmetic import BUILTINS
 from hepinfer.inputs.draw.program import ALT, REDUCTIONS
 from hepinfer.model.shapes.windows import Interval
+from hepinfer.numerics.arrays import Array
 
 TRUE = node("number", value=1.0)
 FALSE = node("number", value=0.0)

@@ -146,11 +146,13 @@ class _Reader:
     """Makes the components of one channel, and declares their parameters."""
 
     def __init__(self, channel: ShapeChannel, context: Context) -> None:
-        self.channel, self.context = channel, context
+        self.channel = channel
+        self.context = context
         self.parameters: dict[str, Parameter] = {}
 
     def component(self, name: str, sample: ShapeSample, in_range: bool) -> Component:
-        shape, given = self._shape(name, sample), dict(sample.arguments)
+        shape = self._shape(name, sample)
+        given = dict(sample.arguments)
         if in_range and shape.peak:
             shape.count_in_range()
         keys = [_YIELD.name, *(slot.name for slot in shape.slots)]
@@ -190,7 +192,8 @@ class _Reader:
 
     def _as_free(self, shape: Shape, i: int) -> Slot:
         """A slot with the start and bounds that suit this channel."""
-        slot, (low, high) = shape.slots[i], self.channel.range
+        slot = shape.slots[i]
+        (low, high) = self.channel.range
         if isinstance(shape, Morphing):
             return slot._replace(low=float(shape.masses[0]), high=float(shape.masses[-1]))
         if shape.peak and i == 0:
@@ -226,7 +229,8 @@ class _Reader:
 
     def declare_the_rest(self, component: Component) -> None:
         """Declare what only formulas name. An unlisted name is taken for a slip of the pen."""
-        context, nothing = self.context, self.channel.observed
+        context = self.context
+        nothing = self.channel.observed
         units = [Sample("", nothing, modifiers) for modifiers in self.channel.modifiers.values()]
         shared = {*parameter_names([Channel("", nothing, (*self.channel.templates, *units))])}
         listed = {*context.parameters, *context.pois, *context.search_over}

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError, without_credentials
 from hepinfer.formats.analysis.context import Context
 from hepinfer.formats.analysis.document import Document, Place
@@ -20,6 +19,7 @@ from hepinfer.formats.analysis.sections import Source
 from hepinfer.inputs.histogram import Histogram
 from hepinfer.inputs.matching import labelled_like, total
 from hepinfer.inputs.rootfile import RootFiles
+from hepinfer.numerics.arrays import Array
 
 if TYPE_CHECKING:
     from hepinfer.inputs.filling import Request
@@ -128,7 +128,9 @@ class Loader:
     """Reads sources. Ask for every histogram, call `fill`, then call what was returned."""
 
     def __init__(self, document: Document, context: Context, files: RootFiles) -> None:
-        self.document, self.context, self.files = document, context, files
+        self.document = document
+        self.context = context
+        self.files = files
         self._requests: list[Request] = []
         self._places: list[Place] = []
         self._filled: list[Histogram] = []
@@ -198,7 +200,8 @@ class Loader:
 
     def events(self, sources: Sequence[Source], place: Place) -> tuple[Array, bool]:
         """The values of the selected events, and whether any is weighted."""
-        values, weighted = [], False
+        values = []
+        weighted = False
         for index, source in enumerate(sources):
             with self.document.at(*place, index):
                 _check(source)

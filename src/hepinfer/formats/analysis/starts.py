@@ -9,7 +9,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.fitting.minimise import minimise
 from hepinfer.formats.analysis.context import Context, ShapeChannel
@@ -30,6 +29,7 @@ from hepinfer.model.shapes.mixture import (
 from hepinfer.model.shapes.unbinned import UnbinnedShapes
 from hepinfer.model.specification import Factor, Normalisation, Specification, Variation
 from hepinfer.model.term import Term
+from hepinfer.numerics.arrays import Array
 
 _PROBES = 9
 _NEWTON_STEPS = 30
@@ -55,7 +55,8 @@ def started(
         with contextlib.suppress(InputError):
             better = unaided.from_data()
             if unaided.loss() < guess.loss() - 0.05:
-                guess, starts = unaided, better
+                guess = unaided
+                starts = better
                 context.better_starts |= {name: better[name] for name in doubted}
                 context.note(
                     f"The starts of {', '.join(doubted)} led to a poorer fit, and were replaced."
@@ -103,9 +104,12 @@ class _Guess:
         parameters: Mapping[str, Parameter],
         ignored: Collection[str] = (),
     ) -> None:
-        self.channel, self.context, self.components = channel, context, components
+        self.channel = channel
+        self.context = context
+        self.components = components
         self.edges = np.array(channel.range) if channel.edges is None else channel.edges
-        self.bins, self.counts = self.edges, channel.observed
+        self.bins = self.edges
+        self.counts = channel.observed
         if channel.unbinned:
             count = int(np.clip(4 * math.sqrt(len(channel.observed)), 40, 1000))
             bins = channel.windows.even_edges(count, channel.range) if channel.windows else count
@@ -154,7 +158,8 @@ class _Guess:
         probes = {name: np.full(size, value) for name, value in self.values.items()}
         for name, share in grid.items():
             probes[name][1:] = np.interp(share.ravel(), [0, 1], self.bounds[name])
-        channel, formulas = self.channel, self.context.formulas
+        channel = self.channel
+        formulas = self.context.formulas
         return Spectrum(
             channel.name,
             channel.label,
@@ -247,7 +252,9 @@ class _Guess:
         values that are returned have them put back.
         """
         given = {name: self.values[name] for name in self.given}
-        peaks, smooth, unset = self.peaks, self.smooth, self.open
+        peaks = self.peaks
+        smooth = self.smooth
+        unset = self.open
         for component in smooth:
             self.aim(component.size, max(self.counts.sum(), 1.0) / len(smooth), unset)
         placed = tuple(c for c in smooth if not c.shape.written)
@@ -331,16 +338,19 @@ class _Guess:
         sigmas = self._scaling(component)
         if not sigmas:
             return
-        name, why = f"{self.channel.name}_{component.name}_yield", "carries its own scale"
+        name = f"{self.channel.name}_{component.name}_yield"
+        why = "carries its own scale"
         # To fix one coefficient of a sum also fixes its sign, which the data may not know.
         summed = smooth and max(sigmas.values()) < math.inf
         if summed and component.size == name and name in self.open:
-            component.shape.normalised, self.values[name] = True, 1.0
+            component.shape.normalised = True
+            self.values[name] = 1.0
         else:
             if summed:
                 self.fit((component,), self.free)
                 sigmas = self._scaling(component) or sigmas
-            name, why = max(sigmas, key=sigmas.__getitem__), "is scaled by its yield"
+            name = max(sigmas, key=sigmas.__getitem__)
+            why = "is scaled by its yield"
             if summed and sigmas[name] < 4:
                 raise InputError(
                     f"The formula of {component.name!r} has a free scale beside its yield, and the "
@@ -358,13 +368,15 @@ class _Guess:
         lengths = np.unique(np.geomspace(1, max(1, size // 2), 16).astype(int))
         first = np.concatenate([np.arange(size + 1 - length) for length in lengths])
         last = first + np.repeat(lengths, size + 1 - lengths)
-        low, high = self.bins[first], self.bins[last]
+        low = self.bins[first]
+        high = self.bins[last]
         spectrum = self.spectrum(())
         allowed = spectrum.widths(self.bins) > 0
         floor = self.counts[allowed].mean() if not expected.any() else 0.0
         level = expected + floor * allowed
         seen, known = (np.append(0.0, np.cumsum(c)) for c in (self.counts, level))
-        n, b = seen[last] - seen[first], np.maximum(known[last] - known[first], 1e-9)
+        n = seen[last] - seen[first]
+        b = np.maximum(known[last] - known[first], 1e-9)
         score = np.sign(n - b) * (n * np.log(np.maximum(n, 1e-9) / b) - n + b)
         centres = (low + high) / 2
         movable = [name for name in names_in(mean) if name in unset]

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.formats.analysis.sections import Section, Side, Source, SystematicSection
 from hepinfer.formats.analysis.sources import KEYS, given_keys, kind_of
 from hepinfer.model.specification import Normalisation, Variation
+from hepinfer.numerics.arrays import Array
 
 PLACEHOLDER = "{nominal}"
 
@@ -48,7 +48,8 @@ def _identity(source: Source) -> tuple[Any, ...]:
 
 
 def _changed(source: Source, change: Source) -> Source:
-    old, new = given_keys(source), given_keys(change)
+    old = given_keys(source)
+    new = given_keys(change)
     if new.keys() & {"counts", "histogram", "tree", "events"}:
         old = {key: value for key, value in old.items() if key in KEYS[kind_of(change)]}
     if change.events is not None or not isinstance(change.histogram, str | None):
@@ -76,7 +77,8 @@ def normalisation(name: str, section: SystematicSection) -> Normalisation:
     """The modifier of a systematic whose sides are ratios."""
     if section.up.sources or section.down.sources:
         raise InputError("A sample with a shape takes only systematics that are ratios, as in 5%.")
-    up, down = section.up.ratio or 1.0, section.down.ratio or 1.0
+    up = section.up.ratio or 1.0
+    down = section.down.ratio or 1.0
     return Normalisation(
         name,
         1 / down if section.up.like == "mirror" else up,
@@ -92,7 +94,8 @@ def morphs(
     The change of the total is split off and interpolated exponentially, so that it stays
     positive. That needs a total to speak of: a sample whose bins mostly cancel moves linearly.
     """
-    up, down = _given(section.up, up, nominal), _given(section.down, down, nominal)
+    up = _given(section.up, up, nominal)
+    down = _given(section.down, down, nominal)
     has_total = abs(nominal.sum()) > 0.5 * np.abs(nominal).sum()
     if section.morph == "shape_only" and not has_total and nominal.any():
         raise InputError("The sample's bins cancel, so it has no total to keep. Remove 'morph'.")
@@ -100,12 +103,16 @@ def morphs(
         up = 2 * nominal - down if section.up.like == "mirror" else up
         down = 2 * nominal - up if section.down.like == "mirror" else down
         return [Variation(name, up, down)]
-    high, low = _ratio(name, "up", up, nominal), _ratio(name, "down", down, nominal)
-    up, down = up / high, down / low
+    high = _ratio(name, "up", up, nominal)
+    low = _ratio(name, "down", down, nominal)
+    up = up / high
+    down = down / low
     if section.up.like == "mirror":
-        up, high = _mirrored(down, nominal), 1 / low
+        up = _mirrored(down, nominal)
+        high = 1 / low
     if section.down.like == "mirror":
-        down, low = _mirrored(up, nominal), 1 / high
+        down = _mirrored(up, nominal)
+        low = 1 / high
     if section.morph == "shape_only":
         return [Variation(name, up, down)]
     if np.allclose([up, down], nominal, rtol=1e-12, atol=0):

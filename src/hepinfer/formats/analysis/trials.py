@@ -8,12 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.model.model import Model
 from hepinfer.model.shapes.base import Unit
 from hepinfer.model.shapes.binned import BinnedShapes
 from hepinfer.model.shapes.mixture import Component
+from hepinfer.numerics.arrays import Array
 
 TRIALS_FOR_EACH_PARAMETER = 200
 # The best trials are often alike and featureless. So as many starts again are each the best of

@@ -10,7 +10,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.expressions import DRAW, Node, node, parse, quoted, walk
 from hepinfer.formats.analysis.schema import ChannelSection
@@ -26,6 +25,7 @@ from hepinfer.inputs.draw.program import CONSTANTS
 from hepinfer.inputs.histogram import EDGE_TOLERANCE, Histogram
 from hepinfer.inputs.tables.base import Table
 from hepinfer.model.shapes.windows import Interval, Windows
+from hepinfer.numerics.arrays import Array
 
 # Bisection leaves a few units of rounding in the last digits of a window's ends.
 _DIGITS = 13

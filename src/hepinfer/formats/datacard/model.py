@@ -34,7 +34,7 @@ from hepinfer.model.specification import (
     Variation,
     formula_order,
 )
-from hepinfer.validation import LARGEST
+from hepinfer.runtime.validation import LARGEST
 
 _FLOOR = 1e-9
 
@@ -151,7 +151,8 @@ class _Builder:
         return template.scaled(0.0) if template else Histogram.from_arrays([0.0])
 
     def _data(self, channel: str) -> Histogram:
-        stated, data = self.card.observed[channel], self.shapes.histogram(channel, "data_obs")
+        stated = self.card.observed[channel]
+        data = self.shapes.histogram(channel, "data_obs")
         if data is None:
             if stated < 0:
                 raise InputError(
@@ -215,7 +216,8 @@ class _Builder:
     def _sideband(self, entries: list[Effect], column: Column, rate: float) -> tuple[float, float]:
         """The weight and the count of a column's gmN line."""
         line = entries[-1].line
-        weight, count = line.number(entries[-1].entry), line.number(line.words[2])
+        weight = line.number(entries[-1].entry)
+        count = line.number(line.words[2])
         if len(entries) > 1 or weight < 0:
             raise line.error("a process takes one gmN line, with a positive weight. Keep one.")
         if abs(weight * count - rate) > max(0.05 * max(rate, 1), weight):
@@ -239,7 +241,9 @@ class _Builder:
     ) -> tuple[list[Modifier], bool]:
         """Each shape line is a morph of normalised templates and a lnN of their sums."""
         modifiers: list[Modifier] = []
-        column, variations, algorithms = effects.column, [], set()
+        column = effects.column
+        variations = []
+        algorithms = set()
         where = column.channel, column.process
         for effect in effects.entries("shape"):
             name = effect.name

@@ -97,7 +97,8 @@ class Shapes:
         keywords["$MASS"] = f"{self.mass or 0:.10g}"
         location = line.words[3]
         for keyword, value in keywords.items():
-            location, pattern = location.replace(keyword, value), pattern.replace(keyword, value)
+            location = location.replace(keyword, value)
+            pattern = pattern.replace(keyword, value)
         try:
             file = self.files[self._located(location)]
             if re.match(r"theta\d", systematic) and pattern not in file:

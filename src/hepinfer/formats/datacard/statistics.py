@@ -29,7 +29,8 @@ def add_statistics(
     """
     yields = np.array([np.maximum(sample.nominal, 0) for sample in channel.samples])
     errors = np.array([sample.errors for sample in channel.samples])
-    total, variance = weights @ yields, np.square(weights) @ errors**2
+    total = weights @ yields
+    variance = np.square(weights) @ errors**2
     shared: list[str | None] = [None] * len(total)
     factors, shifts = np.full((2, *yields.shape), None)
     parameters: list[Parameter] = []
@@ -41,12 +42,11 @@ def add_statistics(
             parameters.append(_gaussian(name))
             continue
         for s in np.flatnonzero(errors[:, b] > 0):
-            own, events = (
-                f"{name}_{channel.samples[s].name}",
-                _rounded((yields[s, b] / errors[s, b]) ** 2),
-            )
+            own = f"{name}_{channel.samples[s].name}"
+            events = _rounded((yields[s, b] / errors[s, b]) ** 2)
             if yields[s, b] >= 0.999 * errors[s, b] and events <= threshold:
-                factors[s, b], constraint = own, PoissonConstraint(events, events)
+                factors[s, b] = own
+                constraint = PoissonConstraint(events, events)
                 parameters.append(
                     Parameter(own, 1.0, 0.0, constraint=constraint, group=MC_STATISTICS)
                 )

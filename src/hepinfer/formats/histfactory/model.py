@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError, nearest
 from hepinfer.formats.checks import check_formulas, weighted_data_notes
 from hepinfer.formats.histfactory.document import Node, parse
@@ -29,6 +28,7 @@ from hepinfer.model.specification import (
     Specification,
     Variation,
 )
+from hepinfer.numerics.arrays import Array
 
 _Source = tuple[str, str, str]  # file, directory and histogram
 _CONSTRAINTS = {

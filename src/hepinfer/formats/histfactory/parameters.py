@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.formats.checks import check_parameters
 from hepinfer.formats.histfactory.document import Node
@@ -15,7 +14,8 @@ from hepinfer.formats.root_formula import root_formula
 from hepinfer.model.formula import Formula
 from hepinfer.model.parameters import Constraint, GaussianConstraint, Parameter, PoissonConstraint
 from hepinfer.model.specification import BinFactors, Factor
-from hepinfer.validation import LARGEST
+from hepinfer.numerics.arrays import Array
+from hepinfer.runtime.validation import LARGEST
 
 # ROOT's defaults and ranges.
 _DEFAULT_LUMI = "1"

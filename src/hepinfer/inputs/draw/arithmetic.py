@@ -52,7 +52,8 @@ def _zero_if(
     invalid: Callable[..., Any], function: Callable[..., Any], what: str
 ) -> Callable[..., Value]:
     def operation(*operands: Any) -> Value:
-        mask, result = invalid(*operands), function(*operands)
+        mask = invalid(*operands)
+        result = function(*operands)
         flags = flag(f"{what}, which ROOT makes 0", mask)
         return Value(np.where(mask, 0.0, result) if flags else result, flags)
 
@@ -84,7 +85,8 @@ def _atan2(y: Any, x: Any) -> Value:
 
 def _integer(rounded: Callable[..., Any], bits: int) -> Callable[..., Value]:
     def operation(x: Any) -> Value:
-        value, end = rounded(x) + 0.0, 2.0 ** (bits - 1)
+        value = rounded(x) + 0.0
+        end = 2.0 ** (bits - 1)
         beyond = ~(np.abs(value) < end)
         flags = flag(f"a rounding beyond {bits} bits, which ROOT makes -2^{bits - 1}", beyond)
         return Value(np.where(beyond, -end, value), flags)

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.expressions import FUNCTIONS, Node, walk
 from hepinfer.inputs.draw.arithmetic import (
     ABSENT,
@@ -27,6 +26,7 @@ from hepinfer.inputs.draw.arithmetic import (
 )
 from hepinfer.inputs.draw.program import ALT, EACH, REDUCTIONS, Program, is_chained
 from hepinfer.inputs.tables.base import Chunk, Leaf
+from hepinfer.numerics.arrays import Array
 
 _LOGICAL = frozenset({"&&", "||", "!", "*"})
 _CHAINED = "a chain such as a<x<b, in which ROOT compares with 0 or 1; a range is a<x && x<b"
@@ -91,7 +91,8 @@ class Block:
     """Evaluates a program's trees on one chunk. Call it under ``np.errstate(all="ignore")``."""
 
     def __init__(self, program: Program, chunk: Chunk) -> None:
-        self.program, self.chunk = program, chunk
+        self.program = program
+        self.chunk = chunk
         self.entries = Loop(chunk.size)
         self._values: dict[tuple[Node, Loop], Value] = {}
         self._loops: dict[tuple[Any, ...], Loop] = {}
@@ -166,7 +167,8 @@ class Block:
 
     def _positions(self, column: Node, dimensions: int, loop: Loop) -> Value:
         """Where the first indices of a column lead: -1 for an element that does not exist."""
-        positions, level = loop.entry, 0
+        positions = loop.entry
+        level = 0
         flags: Flags = {}
         all_offsets = self.chunk.columns[column.value].offsets
         for offsets, argument in zip(all_offsets[:dimensions], column.arguments, strict=False):
@@ -234,7 +236,8 @@ class Block:
             reasons = {phrase: mask for phrase, mask in reasons.items() if phrase != ABSENT}
             flags = merged(where_evaluated(flags, passed), reasons)
             kept = passed if kept is None else kept & passed
-        entry, size = loop.entry if kept is None else loop.entry[kept], self.entries.size
+        entry = loop.entry if kept is None else loop.entry[kept]
+        size = self.entries.size
         if operation == "builtin Length$":
             return Value(np.bincount(entry, minlength=size).astype(float), {})
         array = np.asarray(array if kept is None else array[kept], dtype=float)

@@ -106,7 +106,8 @@ class Program:
     """Binds selections to a table. ``chain`` is None where it has not been counted."""
 
     def __init__(self, table: Table, chain: Chain | None) -> None:
-        self.table, self.chain = table, chain
+        self.table = table
+        self.chain = chain
         self.leaves: dict[Leaf, None] = {}
         self.varying: set[Node] = set()
         self._text: set[Node] = set()
@@ -172,7 +173,9 @@ class Program:
 
     def looping(self, formula: Node) -> Looping:
         if formula not in self._looping:
-            drivers, multiple, stack = [], False, [formula]
+            drivers = []
+            multiple = False
+            stack = [formula]
             while stack:
                 current = stack.pop()
                 multiple |= current.operation in ("Iteration$", "Length$")
@@ -257,7 +260,8 @@ class Program:
     def _indexed(self, text: str, base: Node, *indices: Node) -> Node:
         if base.operation != "column":
             return self._each_indexed(text, base, *indices)
-        leaf, given = base.value, iter(indices)
+        leaf = base.value
+        given = iter(indices)
         if len(indices) > base.arguments.count(EACH):
             raise self._error(text, f"has too many indices for {leaf.name}, a {leaf.type_name}.")
         filled = [next(given, EACH) if old is EACH else old for old in base.arguments]
@@ -293,7 +297,8 @@ class Program:
         """Text may only be compared with text, searched, counted or passed on."""
         if self._length[made] > MAX_LENGTH:
             raise self._error(text, f"has over {MAX_LENGTH:,} terms with its aliases. Shorten it.")
-        operation, kinds = made.operation, [item in self._text for item in made.arguments]
+        operation = made.operation
+        kinds = [item in self._text for item in made.arguments]
         if operation in ("==", "!=", ALT):
             valid = kinds[0] == kinds[1]
         elif operation == "?":

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.expressions import Node, quoted
 from hepinfer.inputs.draw.arithmetic import ABSENT, MISSING, Flags, Value, merged
 from hepinfer.inputs.draw.block import Block, Loop
 from hepinfer.inputs.draw.program import Draw, LengthCheck, Program
 from hepinfer.inputs.tables.base import Chunk
+from hepinfer.numerics.arrays import Array
 
 # Numbers in one array of a block, to stay in the processor's cache, and in all of its arrays.
 BLOCK_NUMBERS = 2**17
@@ -76,7 +76,8 @@ class Selector(Block):
         bad = ~np.isfinite(np.square(selected.weights[selected.rows]))
         if bad.any():
             row = selected.rows[bad.argmax()]
-            value, text = selected.weights[row], draw.selection.weight or draw.selection.cut or ""
+            value = selected.weights[row]
+            text = draw.selection.weight or draw.selection.cut or ""
             raise InputError(
                 f"{self.place(selected, row)}: the weight {quoted(text)} is "
                 f"{'NaN' if np.isnan(value) else f'{value:g}'}. Correct it, or remove such "

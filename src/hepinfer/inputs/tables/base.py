@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
+from hepinfer.numerics.arrays import Array
 
 # Entries that a reader fetches at a time, where the format lets it choose.
 CHUNK_ENTRIES = 2**18
@@ -47,7 +47,8 @@ class Column(NamedTuple):
         kept = []
         for offsets in self.offsets:
             kept.append(offsets[start : stop + 1] - offsets[start])
-            start, stop = offsets[start], offsets[stop]
+            start = offsets[start]
+            stop = offsets[stop]
         return Column(self.values[start:stop], tuple(kept))
 
 
@@ -63,7 +64,8 @@ class Chunk:
     def split(self, most: int) -> Iterator[Chunk]:
         count = -(-self.size // most)
         for part in range(count):
-            start, stop = self.size * part // count, self.size * (part + 1) // count
+            start = self.size * part // count
+            stop = self.size * (part + 1) // count
             columns = {leaf: column.between(start, stop) for leaf, column in self.columns.items()}
             lines = None if self.lines is None else self.lines[start:stop]
             yield Chunk(self.start + start, stop - start, columns, lines)
@@ -144,7 +146,9 @@ class NestedTable(Table):
     def _leaf(self, field: str, members: tuple[str, ...]) -> Leaf | None:
         from awkward import types
 
-        kind, wanted, sizes = self.type_of(field), list(members), []
+        kind = self.type_of(field)
+        wanted = list(members)
+        sizes = []
         while kind.parameter("__array__") not in ("string", "bytestring"):
             if isinstance(kind, types.RecordType) and wanted:
                 if wanted[0] not in (kind.fields or ()):
@@ -188,7 +192,8 @@ def _flat(array: Any, leaf: Leaf) -> Column:
     """Take an awkward array apart. Missing lists become empty, numbers NaN and text blank."""
     import awkward as ak
 
-    layout, offsets = ak.to_layout(array), []
+    layout = ak.to_layout(array)
+    offsets = []
     for member in leaf.members:
         layout = layout[member]
     for _ in leaf.sizes:

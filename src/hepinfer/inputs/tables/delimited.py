@@ -19,12 +19,12 @@ import pyarrow
 import pyarrow.compute
 import pyarrow.csv
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.inputs.locations import reading
 from hepinfer.inputs.tables.base import Chunk, Column, Leaf, Table
 from hepinfer.inputs.tables.cells import Notation, is_missing, notation, number, shown_signs
 from hepinfer.inputs.tables.layout import Layout, Row, is_text, width
+from hepinfer.numerics.arrays import Array
 
 # The layout and which columns hold text are judged from this many lines.
 SAMPLE_LINES = 1000

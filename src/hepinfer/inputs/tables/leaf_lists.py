@@ -13,7 +13,7 @@ import awkward as ak
 import numpy as np
 import uproot
 
-from hepinfer.arrays import Array
+from hepinfer.numerics.arrays import Array
 
 _TYPES = {
     "TLeafO": "u1",

@@ -32,7 +32,8 @@ class ParquetTable(NestedTable):
             raise self.unusable(field, kind, ()) from None
 
     def chunks(self, leaves: Collection[Leaf]) -> Iterator[Callable[[], Chunk]]:
-        start, fields = 0, list({leaf.field for leaf in leaves})
+        start = 0
+        fields = list({leaf.field for leaf in leaves})
         with reading(self.name):
             for batch in self._file.iter_batches(CHUNK_ENTRIES, columns=fields, use_threads=False):
                 arrays = {field: from_arrow(batch[field]) for field in fields}

@@ -39,7 +39,8 @@ def open_tree(file: RootFile, name: str | None) -> NestedTable:
         if len(trees) > 1:
             raise InputError(f"{file.location}: holds the trees {', '.join(trees)}. Name one.")
         name = trees[0]
-    tree, where = file.get(name, "tree"), f"{file.location}:{name}"
+    tree = file.get(name, "tree")
+    where = f"{file.location}:{name}"
     with reading(where):
         return (TreeTable if hasattr(tree, "branches") else _RNTuple)(tree, file, name)
 

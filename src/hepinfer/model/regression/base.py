@@ -10,10 +10,10 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.model.regression.links import LINKS, Derivatives
 from hepinfer.model.regression.predictors import Linear, Predictor
 from hepinfer.model.term import Term
+from hepinfer.numerics.arrays import Array
 
 # Blocks of this many doubles stay in the cache, and keep memory flat in the number of rows.
 _BLOCK_DOUBLES = 2**17
@@ -167,7 +167,8 @@ class Regression(Term):
         if not (smooth and self.rows >= _LONG_TABLE and len(x) == 1 and self.is_own(data)):
             return self.over_rows(x, data, order)
         assert isinstance(self.predictor, Linear)
-        last, extent = self._last, self.predictor.extent
+        last = self._last
+        extent = self.predictor.extent
         if last and (np.abs(x - last.origin).reshape(-1, len(extent)) @ extent).max() < _STILL:
             return last.at(x, order)
         totals = self.over_rows(x, data, order)

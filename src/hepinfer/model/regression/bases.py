@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError, nearest
+from hepinfer.numerics.arrays import Array
 
 if TYPE_CHECKING:
     from hepinfer.model.formula import Formula

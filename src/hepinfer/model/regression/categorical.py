@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from hepinfer.arrays import Array
 from hepinfer.model.regression.base import Regression, gram
 from hepinfer.model.regression.links import Derivatives
 from hepinfer.model.regression.predictors import EVERY_ROW, Linear, Predictor
+from hepinfer.numerics.arrays import Array
 
 
 @dataclass(eq=False, kw_only=True)
@@ -78,7 +78,8 @@ class Categorical(Regression):
     def linked(self, x: Array, predictor: Predictor) -> tuple[Array, Array]:
         """The log odds of each class against all others."""
         assert isinstance(predictor, Linear)
-        scores, count = self._scores(x[None], predictor)[0], len(self.classes)
+        scores = self._scores(x[None], predictor)[0]
+        count = len(self.classes)
         others = np.where(np.eye(count, dtype=bool)[:, :, None], -np.inf, scores)
         rest = np.logaddexp.reduce(others, axis=1)
         slopes = np.eye(count)[:, :, None] - np.exp(others - rest[:, None])

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from hepinfer.arrays import Array
 from hepinfer.model.regression.base import Regression
 from hepinfer.model.regression.links import LINKS, Derivatives
+from hepinfer.numerics.arrays import Array
 
 
 class Counts(Regression):
@@ -41,7 +41,8 @@ class Binomial(Counts):
     limits = (0.0, 1.0)
 
     def pointwise(self, eta: Array, y: Array, rows: slice) -> Derivatives:
-        trials, log_chance = self.size(rows), LINKS[self.link].log_chance
+        trials = self.size(rows)
+        log_chance = LINKS[self.link].log_chance
         if log_chance is None:
             return _logistic(eta, y, trials)
         if self._are_labels(y):

@@ -7,12 +7,12 @@ from typing import NoReturn
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
 from hepinfer.model.regression.base import Regression
 from hepinfer.model.regression.categorical import Categorical
 from hepinfer.model.regression.gaussian import FittedNoise
 from hepinfer.model.regression.predictors import Linear
+from hepinfer.numerics.arrays import Array
 
 # Below this eigenvalue of the scaled information, its inverse loses the errors' third digit.
 _SINGULAR = 2e-11
@@ -54,7 +54,8 @@ def check_noise(term: Regression, squares: float, data: Array) -> None:
 
 def _check_rank(term: Regression, design: Array, moving: Array) -> None:
     """Separation flattens the likelihood too, but not the design."""
-    products, size = design @ design.T, len(design)
+    products = design @ design.T
+    size = len(design)
     for start in range(0, len(term.names) - size + 1, size):
         chosen = np.flatnonzero(moving[start : start + size])
         flat = _flat(products[np.ix_(chosen, chosen)])
@@ -148,7 +149,8 @@ def _leads(design: Array, seen: Array) -> Array:
     """For each outcome that a row shows and each rival, the slopes of its lead in score."""
     from scipy import sparse
 
-    outcomes, size = len(seen), len(design)
+    outcomes = len(seen)
+    size = len(design)
     shown, row, rival = np.nonzero(seen[:, :, None] & ~np.eye(outcomes, dtype=bool)[:, None])
     values = design.T[row] / np.maximum(np.abs(design).max(axis=0), 1e-300)[row, None]
     columns = np.array([shown, rival])[:, :, None] * size + np.arange(size)
@@ -173,7 +175,8 @@ def _check_steps(
     # Where the information has underflowed, any long step will do.
     lost = np.flatnonzero(~(np.diag(block) > 0))
     steps[lost, moving[lost]] = 1e3 * np.maximum(np.abs(x[moving[lost]]), 1)
-    best, loose = term.means(x[None], term.predictor), np.zeros(len(x), dtype=bool)
+    best = term.means(x[None], term.predictor)
+    loose = np.zeros(len(x), dtype=bool)
     for position, step in zip(moving, steps, strict=True):
         moved = term.means(np.clip([x - step, x + step], low, high), term.predictor)
         loose[position] = (np.abs(np.clip(moved, 0, 1) - best) > 0.1).any()
@@ -186,7 +189,8 @@ def _refuse_separation(term: Regression, seen: Array, loose: Array) -> NoReturn:
     cause = f"the inputs predict {term.label!r} without error in some or all rows"
     remedy = "Drop or merge the feature that does so"
     for missing in np.flatnonzero(~seen.any(axis=1))[:1]:
-        cause, remedy = f"{term.label!r} has the same outcome in every row", "Check the cut"
+        cause = f"{term.label!r} has the same outcome in every row"
+        remedy = "Check the cut"
         if isinstance(term, Categorical):
             cause = f"the class {term.classes[missing]!r} of {term.label!r} never occurs"
             remedy = "Drop it from 'classes'"

@@ -8,10 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.model.regression.base import Expansion, Regression, pull_back
 from hepinfer.model.regression.links import LINKS, Derivatives
+from hepinfer.numerics.arrays import Array
 
 NOISE = "noise_sd"
 _LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
@@ -30,7 +30,8 @@ class Gaussian(Regression):
     @cached_property
     def least_squares(self) -> Expansion:
         """If the mean is linear: ln L about its maximum, which is exact and needs no more rows."""
-        x, data = np.zeros((1, len(self.predictor.names))), self.observed[None]
+        x = np.zeros((1, len(self.predictor.names)))
+        data = self.observed[None]
         _, (gradient,), (matrix,) = self.over_rows(x, data, 2)
         scale = np.where(np.diag(matrix) > 0, np.diag(matrix), 1.0) ** -0.5
         if np.isfinite(matrix).all() and np.isfinite(gradient).all():
@@ -151,7 +152,8 @@ class FittedNoise(Gaussian):
         self.names = (*self.names, NOISE)
 
     def total(self, x: Array, data: Array, order: int) -> list[Array]:
-        unit, noise = super().total(x[:, :-1], data, order), x[:, -1]
+        unit = super().total(x[:, :-1], data, order)
+        noise = x[:, -1]
         chi2 = (data[:, -1] - 2 * unit[0]) / noise**2
         found = [-0.5 * chi2 - self.rows * np.log(noise)]
         if order > 0:

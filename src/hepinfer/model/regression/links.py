@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from hepinfer.arrays import Array
+from hepinfer.numerics.arrays import Array
 
 Derivatives = tuple[Array, Array, Array]
 """A logarithm, its slope in η, and minus its second derivative."""

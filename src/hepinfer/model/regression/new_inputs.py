@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError, nearest
 from hepinfer.model.regression.bases import Indicators
 from hepinfer.model.regression.predictors import Linear, Predictor
+from hepinfer.numerics.arrays import Array
 from hepinfer.results.table import show
 
 MAX_POINTS = 1_000_000

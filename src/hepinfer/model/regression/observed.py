@@ -5,13 +5,14 @@ from __future__ import annotations
 import numpy as np
 from scipy import special
 
-from hepinfer.arrays import Array
 from hepinfer.model.regression.base import Regression
 from hepinfer.model.regression.counts import Poisson
 from hepinfer.model.regression.gaussian import Correlated, Gaussian
+from hepinfer.numerics.arrays import Array
 from hepinfer.results.prediction import Points
 
-_MOST_POINTS, _BINS = 200, 40
+_MOST_POINTS = 200
+_BINS = 40
 _TAIL = float(special.ndtr(-1))
 
 
@@ -27,7 +28,8 @@ def observed_points(term: Regression, scale: float, span: Array) -> list[Points]
         rows = group = np.arange(term.rows)
     else:
         rows = np.flatnonzero((x >= span.min()) & (x <= span.max()))
-        x, bins = x[rows], min(_BINS, max(4, round(len(rows) ** 0.5)))
+        x = x[rows]
+        bins = min(_BINS, max(4, round(len(rows) ** 0.5)))
         group = np.searchsorted(np.histogram_bin_edges(x, bins)[1:-1], x)
         group = np.unique(group, return_inverse=True)[1]
     sizes = np.ones(len(rows)) if term.sizes is None else term.sizes[rows]
@@ -48,7 +50,8 @@ def observed_points(term: Regression, scale: float, span: Array) -> list[Points]
 
 
 def _fraction(count: Array, total: Array, poisson: bool) -> tuple[Array, Array, Array]:
-    some, rest = np.maximum(count, 1), total - count
+    some = np.maximum(count, 1)
+    rest = total - count
     if poisson:
         low = special.gammaincinv(some, _TAIL) / total
         high = special.gammaincinv(count + 1, 1 - _TAIL) / total

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError, NoAnswerError, nearest
 from hepinfer.model.model import Model
 from hepinfer.model.regression.base import Regression
@@ -17,6 +16,7 @@ from hepinfer.model.regression.links import LINKS
 from hepinfer.model.regression.new_inputs import new_inputs
 from hepinfer.model.regression.observed import observed_points
 from hepinfer.model.regression.predictors import Predictor
+from hepinfer.numerics.arrays import Array
 from hepinfer.results.prediction import Points, Prediction, Series
 
 if TYPE_CHECKING:
@@ -49,7 +49,8 @@ class Forecast:
     """
 
     def __init__(self, model: Model, options: PredictOptions) -> None:
-        self.model, self.options = model, options
+        self.model = model
+        self.options = options
         self.term = term = _chosen(model, options.response)
         self.columns = [model.index(name) for name in term.names]
         self.inputs, self.notes = new_inputs(term.predictor, options.at, options.points)
@@ -59,7 +60,8 @@ class Forecast:
 
     def _size(self) -> float:
         """The trials, exposure or error of a new observation; 0 for the fitted noise."""
-        term, options = self.term, self.options
+        term = self.term
+        options = self.options
         given = {"error": options.noise, "exposure": options.exposure, "trials": options.trials}
         own = term.size_name.replace("error", "noise")
         for key, value in given.items():
@@ -92,7 +94,8 @@ class Forecast:
         If the noise was fitted with ``freedom`` degrees of freedom, its bias is removed and the
         bands follow Student's distribution.
         """
-        x, root = x[self.columns], root[self.columns]
+        x = x[self.columns]
+        root = root[self.columns]
         z = special.stdtrit(freedom, self.tails) if freedom else special.ndtri(self.tails)
         inflation = (self.term.rows / freedom) ** 0.5 if freedom else 1.0
         noise = self.size or x[-1] * inflation
@@ -100,7 +103,8 @@ class Forecast:
         return self._result([self._linearised(c, x, root * inflation, z, noise) for c in chunks])
 
     def _linearised(self, at: Predictor, x: Array, root: Array, z: Array, noise: float) -> Columns:
-        term, link = self.term, LINKS[self.term.link]
+        term = self.term
+        link = LINKS[self.term.link]
         with np.errstate(all="ignore"):
             eta, slopes = term.linked(x, at)
             # A fixed parameter may have no slope at its value.
@@ -121,7 +125,8 @@ class Forecast:
 
     def from_draws(self, draws: Array, error: Callable[[Array], Array]) -> Prediction:
         """For posterior draws of all parameters; ``error`` gives that of an average over them."""
-        x, found = draws[:, self.columns], []
+        x = draws[:, self.columns]
+        found = []
         noise = self.size or x[:, -1, None, None]
         for at in self._chunks(len(x)):
             means = self._checked(self.term.means(x, at), at)
@@ -156,14 +161,16 @@ class Forecast:
         """The band mixes over ``means``, and the noise is averaged over ``around``."""
         size = self.size
         if self.term.size_name == "trials":
-            variance, most = size * around * (1 - around), np.full(means.shape[1:], size)
+            variance = size * around * (1 - around)
+            most = np.full(means.shape[1:], size)
 
             def below(y: Array) -> Array:
                 if size == 1:
                     return 1 - means
                 return special.betainc(size - np.minimum(y, size - 1), y + 1, 1 - means)
         else:
-            variance, rates = size * around, np.minimum(size * means, 1e300)
+            variance = size * around
+            rates = np.minimum(size * means, 1e300)
             most = np.ceil(2 * rates.max(axis=0) + 100)
 
             def below(y: Array) -> Array:
@@ -173,7 +180,8 @@ class Forecast:
         return {"noise_sd": np.sqrt(variance.mean(axis=0)), "low": low, "high": high}
 
     def _result(self, chunks: list[Columns]) -> Prediction:
-        term, scale = self.term, 1.0 if self.gaussian else self.size
+        term = self.term
+        scale = 1.0 if self.gaussian else self.size
         found = {key: np.concatenate([chunk[key] for chunk in chunks], axis=1) for key in chunks[0]}
         for key in found.keys() - {"noise_sd", "low", "high"}:
             found[key] = found[key] * scale
@@ -223,5 +231,6 @@ def _quantile(
         if not open_.any():
             break
         reached = below(np.where(open_, middle, high)).mean(axis=0) >= level
-        low, high = np.where(open_ & ~reached, middle, low), np.where(open_ & reached, middle, high)
+        low = np.where(open_ & ~reached, middle, low)
+        high = np.where(open_ & reached, middle, high)
     return high

@@ -10,11 +10,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.model.formula import Formula
 from hepinfer.model.regression.bases import Basis, Inputs, Quantity, label
 from hepinfer.model.term import differentiate
+from hepinfer.numerics.arrays import Array
 
 EVERY_ROW = slice(None)
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.model.regression.base import Regression
 from hepinfer.model.regression.categorical import Categorical
 from hepinfer.model.regression.counts import Binomial, Counts
 from hepinfer.model.regression.gaussian import Gaussian
 from hepinfer.model.regression.links import LINKS
 from hepinfer.model.regression.predictors import Linear
+from hepinfer.numerics.arrays import Array
 
 _SAMPLE_ROWS = 16_000
 
@@ -23,7 +23,8 @@ def start(term: Regression, predictor: Linear) -> Array:
     flat = _flat(term, predictor)
     if term.rows < 10 * _SAMPLE_ROWS or not term.exact or term.link == "identity":
         return flat
-    x, some = flat, slice(None, None, term.rows // _SAMPLE_ROWS)
+    x = flat
+    some = slice(None, None, term.rows // _SAMPLE_ROWS)
     for _ in range(10):
         with np.errstate(all="ignore"):
             _, gradient, matrix = term.block(x[None], term.observed[None, ..., some], some, 2)
@@ -44,7 +45,8 @@ def start(term: Regression, predictor: Linear) -> Array:
 def _flat(term: Regression, predictor: Linear) -> Array:
     """Coefficients that give every row about the average response."""
     some = slice(None, None, max(1, term.rows // 1000))
-    design, y = predictor.design[:, some], term.observed[: term.rows]
+    design = predictor.design[:, some]
+    y = term.observed[: term.rows]
     if isinstance(term, Categorical):
         return np.zeros(len(term.names))
     if isinstance(term, Counts):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array
+from hepinfer.numerics.arrays import Array
 
 Sloped = tuple[Array, list[Array]]
 """Values of shape (K, N), and their derivatives by each argument that was asked for."""

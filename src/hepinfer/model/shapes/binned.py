@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from hepinfer.arrays import Array, doubles
 from hepinfer.model.binned import BinnedTerm, Region
 from hepinfer.model.densities import counts_batch
 from hepinfer.model.shapes.base import Sloped
@@ -22,6 +21,7 @@ from hepinfer.model.shapes.mixture import (
     totals,
     zeros,
 )
+from hepinfer.numerics.arrays import Array, doubles
 
 _TOLERANCE = 1e-7
 
@@ -37,7 +37,8 @@ class BinnedShapes(ShapeTerm, BinnedTerm):
         self, spectrum: Spectrum, edges: Array, counts: Array, blinded: bool = False
     ) -> None:
         super().__init__(spectrum, blinded)
-        self.edges, self.observed = doubles(edges), doubles(counts)
+        self.edges = doubles(edges)
+        self.observed = doubles(counts)
         samples = (*(c.name for c in spectrum.components), *(t.name for t in spectrum.templates))
         bins = slice(0, len(counts))
         region = Region(spectrum.name, bins, samples, self.edges, spectrum.label, spectrum.vetoes)
@@ -137,7 +138,8 @@ class BinnedShapes(ShapeTerm, BinnedTerm):
                 matrix[:, i, i] += np.abs(gradient[:, i] * (slope / width)[:, 0])
 
     def _information(self, slopes: Array, rates: Array, weight: Array) -> Array:
-        matrix, own = (slopes * weight[:, None]) @ slopes.swapaxes(1, 2), self._shaping
+        matrix = (slopes * weight[:, None]) @ slopes.swapaxes(1, 2)
+        own = self._shaping
         # A shape centred on its few events has no slope in their bins, so they give it no
         # curvature. The information expected of the other bins stands in for that.
         missing = np.where(rates > 1e-200, np.maximum(1 / rates - weight, 0), 0)[:, None]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hepinfer.arrays import Array
+from hepinfer.numerics.arrays import Array
 
 Density = Callable[[Array, Array], Array]
 """The density for some of K parameter points, given their rows and (1 or rows, N) places."""

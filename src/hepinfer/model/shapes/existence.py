@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import gammaln
 
-from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
 from hepinfer.model.shapes.mixture import Component, evaluate, names_in
+from hepinfer.numerics.arrays import Array
 
 if TYPE_CHECKING:
     from hepinfer.model.shapes.mixture import ShapeTerm

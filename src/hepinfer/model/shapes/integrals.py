@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array
-from hepinfer.model.shapes import quadrature
+from hepinfer.model.shapes import gauss_rules
 from hepinfer.model.shapes.base import Breaks, Shape, Sloped
-from hepinfer.model.shapes.quadrature import Quadrature
+from hepinfer.model.shapes.gauss_rules import Quadrature
+from hepinfer.numerics.arrays import Array
 
 _ROUGH_PANELS = 48
 _ROUGH_ORDER = 2
@@ -49,8 +49,8 @@ class Integrals(NamedTuple):
 
 def rough_quadrature(edges: Array) -> Quadrature:
     """A cheap rule for any shape, good enough to compare trial values of its arguments."""
-    panels = quadrature.subdivided(edges, np.ptp(edges) / _ROUGH_PANELS)
-    return Quadrature(quadrature.gauss_rule(edges, panels, _ROUGH_ORDER), panels)
+    panels = gauss_rules.subdivided(edges, np.ptp(edges) / _ROUGH_PANELS)
+    return Quadrature(gauss_rules.gauss_rule(edges, panels, _ROUGH_ORDER), panels)
 
 
 def planned_quadrature(
@@ -83,11 +83,11 @@ def planned_quadrature(
         while bins that are normalised by their own sum always hold a proper distribution.
     """
     if shape.broken:
-        panels = quadrature.subdivided(edges, _BREAK_SEPARATION * np.ptp(edges))
-        return Quadrature(quadrature.checked_rule(edges, panels), panels, tolerance)
+        panels = gauss_rules.subdivided(edges, _BREAK_SEPARATION * np.ptp(edges))
+        return Quadrature(gauss_rules.checked_rule(edges, panels), panels, tolerance)
     scale = None
     if not shape.normalised:
-        everywhere = quadrature.gauss_rule(edges, np.linspace(edges[0], edges[-1], 513))
+        everywhere = gauss_rules.gauss_rule(edges, np.linspace(edges[0], edges[-1], 513))
         scale = shape.scaled(everywhere.nodes[None], arguments, ())[1]
 
     def density(x: Array) -> Array:
@@ -98,15 +98,15 @@ def planned_quadrature(
         unbinned or may_vanish or (shape.written and _inside(arguments, edges).any())
     )
     if not can_sharpen:
-        rule = quadrature.low_order_rule(density, edges, tolerance)
+        rule = gauss_rules.low_order_rule(density, edges, tolerance)
         if rule is not None:
             return Quadrature(rule, edges)
-    panels = quadrature.adapted_panels(density, edges, tolerance, checked)
+    panels = gauss_rules.adapted_panels(density, edges, tolerance, checked)
     if searched:
-        panels = quadrature.uniform_panels(density, edges, panels)
+        panels = gauss_rules.uniform_panels(density, edges, panels)
     if checked:
-        return Quadrature(quadrature.checked_rule(edges, panels), panels, tolerance)
-    return Quadrature(quadrature.gauss_rule(edges, panels), panels)
+        return Quadrature(gauss_rules.checked_rule(edges, panels), panels, tolerance)
+    return Quadrature(gauss_rules.gauss_rule(edges, panels), panels)
 
 
 def bin_areas(
@@ -153,7 +153,7 @@ def _failing_rows(
     shape: Shape, plan: Quadrature, arguments: Sequence[Array], heights: Array, scale: Array
 ) -> Array:
     assert plan.tolerance is not None
-    failed = quadrature.failing_panels(plan.rule, plan.panels, heights, plan.tolerance).any(axis=1)
+    failed = gauss_rules.failing_panels(plan.rule, plan.panels, heights, plan.tolerance).any(axis=1)
     if shape.written:
         failed |= _hides_spike(shape, plan, arguments, heights, scale)
     return np.asarray(failed)
@@ -179,7 +179,7 @@ def _hides_spike(
     panels = np.searchsorted(plan.panels, places) - 1
     shares = (places - plan.panels[panels]) / np.diff(plan.panels)[panels]
     around = heights.reshape(-1, *plan.rule.weights.shape)[rows, :, panels]
-    misses = np.abs(found - quadrature.interpolated(around, 2 * shares - 1))
+    misses = np.abs(found - gauss_rules.interpolated(around, 2 * shares - 1))
     hidden = misses > _SPIKE * np.abs(heights).max(axis=1)[rows]
     return np.bincount(rows, hidden, len(heights)) > 0
 
@@ -271,7 +271,7 @@ class _Refinement:
 
     def _add(self, panels: _Panels, last: bool) -> Array:
         """Add the panels that pass to the sums, and say which fail."""
-        nodes, weights, _ = quadrature.checked_nodes()
+        nodes, weights, _ = gauss_rules.checked_nodes()
         x = panels.left[:, None] + panels.width[:, None] * (1 + nodes) / 2
         own = [argument[panels.rows] for argument in self.arguments]
         (values, slopes), scale = self.shape.scaled(x, own, self.wanted)
@@ -281,10 +281,10 @@ class _Refinement:
         areas = [each[:, inner] @ weights[inner] for each in (values, *slopes)]
         areas = [area * factor * panels.width / 2 for area in areas]
         cells = self._cells(panels.rows, panels.left + panels.width / 2)
-        allowed = quadrature.allowed_errors(
+        allowed = gauss_rules.allowed_errors(
             self.sums[0] + self._in_bins(cells, areas[0]), self.tolerance
         )
-        errors = factor * quadrature.estimated_errors(values.T, panels.width)
+        errors = factor * gauss_rules.estimated_errors(values.T, panels.width)
         wrong = (errors > allowed.ravel()[cells]) & ~panels.central
         failed = (
             wrong & (np.bincount(panels.rows, wrong)[panels.rows] <= _MOST_FAILING) & (not last)

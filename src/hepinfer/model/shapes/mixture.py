@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.model.binned import BinnedTerm
 from hepinfer.model.formula import Formula
 from hepinfer.model.linearity import Form, Forms, curved_in_factors, curved_names, one_sided_names
 from hepinfer.model.shapes.base import Shape, Sloped
+from hepinfer.model.shapes.gauss_rules import Quadrature
 from hepinfer.model.shapes.integrals import outgrows, planned_quadrature, rough_quadrature
-from hepinfer.model.shapes.quadrature import Quadrature
 from hepinfer.model.shapes.windows import Windowed, Windows
 from hepinfer.model.specification import Channel, Modifier, Sample
 from hepinfer.model.templates import Templates
 from hepinfer.model.term import Term
+from hepinfer.numerics.arrays import Array
 
 Quantity = float | str | Formula
 """A number, a parameter's name, or a formula of parameters."""
@@ -148,7 +148,8 @@ class Spectrum:
         """The spectrum with its probes moved to new ranges, or itself if they reach that far."""
         moved = {}
         for name in ranges.keys() & {n for c in self.components for n in c.shape_names}:
-            column, (low, high) = self.probes[name], ranges[name]
+            column = self.probes[name]
+            (low, high) = ranges[name]
             ends = column.min(), column.max()
             if name in self.moving and np.isfinite(high - low):
                 if low < ends[0] or high > ends[1]:
@@ -291,7 +292,8 @@ class Mixture:
 
         ``spread`` takes templates from (K, any, bins) to cells.
         """
-        values, count = dict(zip(self.names, x.T[:, :, None], strict=True)), len(x)
+        values = dict(zip(self.names, x.T[:, :, None], strict=True))
+        count = len(x)
         factors, by_factor = self._factors(x, sloped)
         found = Prediction(*x.shape)
         for i, component in enumerate(self.components):
@@ -354,7 +356,8 @@ class ShapeTerm(Term):
     quick = True
 
     def __init__(self, spectrum: Spectrum, blinded: bool) -> None:
-        self.spectrum, self.mixture = spectrum, Mixture(spectrum)
+        self.spectrum = spectrum
+        self.mixture = Mixture(spectrum)
         self.names = self.mixture.names
         self.has_vetoes = spectrum.windows is not None
         self.blinded = (spectrum.name,) if blinded else ()

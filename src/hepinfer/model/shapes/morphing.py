@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.model.shapes.base import Shape, Slot
+from hepinfer.numerics.arrays import Array
 
 
 class Morphing(Shape):
@@ -25,9 +25,11 @@ class Morphing(Shape):
     def __init__(self, edges: Array, templates: Mapping[float, Array]) -> None:
         from scipy.interpolate import PchipInterpolator
 
-        self.masses, self.ends = np.array(sorted(templates)), (edges[0], edges[-1])
+        self.masses = np.array(sorted(templates))
+        self.ends = (edges[0], edges[-1])
         self.slots = (Slot("mass", float(self.masses.mean())),)
-        self.cumulative, features = [], []
+        self.cumulative = []
+        features = []
         for mass in self.masses:
             running = np.concatenate([[0.0], np.cumsum(templates[mass])])
             if not running[-1] > 0:

@@ -7,17 +7,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hepinfer.arrays import Array, doubles
-from hepinfer.compiled import kernel
-from hepinfer.model.elementary import exp, exponentiate, polynomial
 from hepinfer.model.shapes.base import Shape, Sloped, Slot
+from hepinfer.numerics.arrays import Array, doubles
+from hepinfer.numerics.compiled import kernel
+from hepinfer.numerics.elementary import exp, exponentiate, polynomial
 
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
 # Bins farther than this many sigma from a Gaussian get none of it.
 _REACH = 30.0
 # The default lower bound of a tail's index if only the range counts; such a tail is nearly flat.
 _LOWEST_INDEX = 0.05
-_MEAN, _SIGMA, _WIDTH = Slot("mean"), Slot("sigma", 1.0, 0.0), Slot("width", 1.0, 0.0)
+_MEAN = Slot("mean")
+_SIGMA = Slot("sigma", 1.0, 0.0)
+_WIDTH = Slot("width", 1.0, 0.0)
 
 
 def _positive(values: Array) -> Array:
@@ -65,17 +67,23 @@ def _gaussian_bins(edges: Array, mean: Array, sigma: Array, sloped: bool) -> Arr
     """The areas of bins and, if ``sloped``, their derivatives by the mean and by sigma."""
     size = len(edges)
     found = np.empty((3 if sloped else 1, len(mean), size - 1))
-    t, tail, height = np.empty(size), np.empty(size), np.empty(size)
+    t = np.empty(size)
+    tail = np.empty(size)
+    height = np.empty(size)
     for k in range(len(mean)):
-        centre, inverse = mean[k], 1.0 / sigma[k] if sigma[k] > 0.0 else math.nan
+        centre = mean[k]
+        inverse = 1.0 / sigma[k] if sigma[k] > 0.0 else math.nan
         first = last = np.uint64(0)
         for e in range(size):
-            t[e], tail[e], height[e] = (edges[e] - centre) * inverse, 0.0, 0.0
+            t[e] = (edges[e] - centre) * inverse
+            tail[e] = 0.0
+            height[e] = 0.0
             first += np.uint64(t[e] < -_REACH)
             last += np.uint64(not t[e] > _REACH)
         for e in range(first, last):
             # The area beyond the edge, away from the mean, keeps its precision far out.
-            bell, scale = exp(-0.5 * t[e] * t[e]), 1.0 / (abs(t[e]) + 4.0)
+            bell = exp(-0.5 * t[e] * t[e])
+            scale = 1.0 / (abs(t[e]) + 4.0)
             beyond = bell * scale * polynomial(_TAIL, 1.0 - 8.0 * scale)
             tail[e] = -beyond if t[e] < 0.0 else beyond
             height[e] = bell * inverse / _ROOT_TWO_PI
@@ -170,7 +178,8 @@ class CrystalBall(_Peak):
         return value, [value * slopes[slot] for slot in wanted]
 
     def areas(self, edges: Array, arguments: Sequence[Array]) -> Array:
-        t, tails = (edges - arguments[0]) / _positive(arguments[1]), self._tails(arguments)
+        t = (edges - arguments[0]) / _positive(arguments[1])
+        tails = self._tails(arguments)
         below = np.diff(self._beyond(np.maximum(-t, 0), tails.get(-1)))
         above = -np.diff(self._beyond(np.maximum(t, 0), tails.get(1)))
         return (below + above) / self._area(tails)
@@ -202,7 +211,8 @@ class Voigt(_Peak):
         mean, sigma, width = arguments
         scale = math.sqrt(2) * _positive(sigma)
         z = (x - mean + 0.5j * np.where(width >= 0, width, math.nan)) / scale
-        w, height = wofz(z), 1 / (math.sqrt(math.pi) * scale)
+        w = wofz(z)
+        height = 1 / (math.sqrt(math.pi) * scale)
         value = w.real * height
         if not wanted:
             return value, []

@@ -7,14 +7,15 @@ import math
 
 import numpy as np
 
-from hepinfer.arrays import Array
+from hepinfer.model.shapes.gauss_rules import Quadrature, gauss_rule
 from hepinfer.model.shapes.integrals import bin_areas
 from hepinfer.model.shapes.mixture import Component, Spectrum
-from hepinfer.model.shapes.quadrature import Quadrature, gauss_rule
+from hepinfer.numerics.arrays import Array
 
 # Bins of a quarter of a Gaussian's sigma hide this much by the measure of `_widths`.
 _HIDDEN_DETAIL = 0.004
-_FEWEST, _MOST = 32, 2**15
+_FEWEST = 32
+_MOST = 2**15
 
 
 def resolving_edges(spectrum: Spectrum) -> Array:
@@ -42,20 +43,24 @@ def resolving_edges(spectrum: Spectrum) -> Array:
 def _widths(spectrum: Spectrum, component: Component) -> tuple[Array, Array]:
     """Where the shape is at each probe, and the width of bins whose halves hold nearly equal
     shares of it."""
-    arguments, count = spectrum.probed(component), _FEWEST
+    arguments = spectrum.probed(component)
+    count = _FEWEST
     if set(spectrum.moving).isdisjoint(component.shape_names):
         arguments = [each[:1] for each in arguments]
-    widths, rough = np.array(np.inf), np.array(True)
+    widths = np.array(np.inf)
+    rough = np.array(True)
     while rough.any() and count <= _MOST:
         halves = np.linspace(*spectrum.span, 2 * count + 1)
         areas = np.abs(_areas(spectrum, component, halves, arguments))
         areas /= areas.sum(axis=1, keepdims=True)
-        left, right = areas[:, ::2], areas[:, 1::2]
+        left = areas[:, ::2]
+        right = areas[:, 1::2]
         detail = np.nansum((left - right) ** 2 / (left + right), axis=1)
         # The detail falls as the square of the width, once the shape is resolved.
         enough = (halves[2] - halves[0]) * np.minimum(np.sqrt(_HIDDEN_DETAIL / detail), 2)
         widths = np.where(rough | (detail > _HIDDEN_DETAIL), enough, widths)
-        rough, count = detail > _HIDDEN_DETAIL, 2 * count
+        rough = detail > _HIDDEN_DETAIL
+        count = 2 * count
     places = areas @ (halves[1:] + halves[:-1]) / 2
     return places[np.isfinite(places)], widths[np.isfinite(places)]
 
@@ -75,7 +80,8 @@ def _areas(
 def _lower_hull(places: Array, widths: Array) -> tuple[Array, Array]:
     """The points in order, each lowered to the lowest straight line between two others."""
     order = np.argsort(places)
-    places, widths = places[order], widths[order]
+    places = places[order]
+    widths = widths[order]
     for i, j in itertools.combinations(range(len(places)), 2):
         line = np.interp(places[i : j + 1], places[[i, j]], widths[[i, j]])
         widths[i : j + 1] = np.minimum(widths[i : j + 1], line)

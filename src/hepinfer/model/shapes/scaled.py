@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.model.formula import Dual, Formula, apply
+from hepinfer.numerics.arrays import Array
 
 # Exponents up to this size are safe to work out: several such factors still fit in a double.
 _SAFE_EXPONENT = 100.0

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hepinfer.arrays import Array, doubles
 from hepinfer.errors import InputError
-from hepinfer.model.elementary import exponentiate
 from hepinfer.model.shapes.base import Shape, Sloped, Slot
+from hepinfer.numerics.arrays import Array, doubles
+from hepinfer.numerics.elementary import exponentiate
 
 
 class _LogLinear(Shape, abc.ABC):
@@ -21,7 +21,8 @@ class _LogLinear(Shape, abc.ABC):
     positive = linear = True
 
     def __init__(self, span: tuple[float, float], names: Sequence[str]) -> None:
-        self.middle, self.half = (span[0] + span[1]) / 2, (span[1] - span[0]) / 2
+        self.middle = (span[0] + span[1]) / 2
+        self.half = (span[1] - span[0]) / 2
         self.slots = tuple(Slot(name) for name in names)
 
     @abc.abstractmethod
@@ -112,7 +113,8 @@ class Bernstein(Shape):
         self.slots = tuple(Slot(name, 1.0, 0.0) for name in _numbered("c", degree))
 
     def density(self, x: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
-        u, n = (x - self.span[0]) / (self.span[1] - self.span[0]), len(self.slots)
+        u = (x - self.span[0]) / (self.span[1] - self.span[0])
+        n = len(self.slots)
         first, *basis = (math.comb(n, k) * u**k * (1 - u) ** (n - k) for k in range(n + 1))
         value = sum(map(np.multiply, arguments, basis), first)
         return value, [np.broadcast_to(basis[slot], value.shape) for slot in wanted]

@@ -9,7 +9,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from hepinfer.arrays import Array, doubles
 from hepinfer.model.data import Data
 from hepinfer.model.densities import events_batch
 from hepinfer.model.edges import Edges, walls
@@ -17,6 +16,7 @@ from hepinfer.model.model import Model
 from hepinfer.model.shapes.base import Sloped
 from hepinfer.model.shapes.binned import BinnedShapes
 from hepinfer.model.shapes.dips import check_points, descend, dips
+from hepinfer.model.shapes.gauss_rules import condense, gauss_rule
 from hepinfer.model.shapes.integrals import integrate
 from hepinfer.model.shapes.mixture import (
     PIECE,
@@ -30,14 +30,17 @@ from hepinfer.model.shapes.mixture import (
     totals,
     zeros,
 )
-from hepinfer.model.shapes.quadrature import condense, gauss_rule
 from hepinfer.model.shapes.resolution import resolving_edges
+from hepinfer.numerics.arrays import Array, doubles
 
 # Errors of a normalisation are multiplied by the number of events.
 _TOLERANCE = 1e-11
 _MISSED = 2.0
-_FEWEST_PANELS, _STORED_ERROR = 4096, 1e-5
-_SUMMARY_ORDER, _SUMMARY_ERROR, _NARROWER = 8, 1e-6, 0.75
+_FEWEST_PANELS = 4096
+_STORED_ERROR = 1e-5
+_SUMMARY_ORDER = 8
+_SUMMARY_ERROR = 1e-6
+_NARROWER = 0.75
 # The range is cut into so many stretches, and the lowest density in each is a wall.
 _STRETCHES = 32
 # A density that only touches 0 may round to this many events below it, over the whole range.
@@ -265,7 +268,8 @@ class UnbinnedShapes(ShapeTerm):
 
     def _panels_needed(self) -> int | None:
         """The fewest panels for `condense` at which four times as many leave ln L unchanged."""
-        panels, last = max(_FEWEST_PANELS, 2 * self._resolved), None
+        panels = max(_FEWEST_PANELS, 2 * self._resolved)
+        last = None
         while 2 * panels < len(self.events):
             nodes = self._condensed(self.events, None, panels, 2)
             value = self._sums(self._probes, nodes[None], 0)[0]
@@ -273,7 +277,8 @@ class UnbinnedShapes(ShapeTerm):
                 break
             if last is not None and np.abs(value - last).max() < _STORED_ERROR:
                 return panels // 4
-            last, panels = value, 4 * panels
+            last = value
+            panels = 4 * panels
         return None
 
     def _condensed(self, values: Array, weights: Array | None, panels: int, order: int) -> Array:
@@ -348,7 +353,8 @@ def in_bins(model: Model, count: int | None = None) -> Model:
         return model
     replaced = model.data_label != "observed"
     offset = len(model.terms) - len(model.spec.terms)
-    terms, parts = list(model.spec.terms), list(model.observed.parts) if replaced else []
+    terms = list(model.spec.terms)
+    parts = list(model.observed.parts) if replaced else []
     for i, term in enumerate(terms):
         if isinstance(term, UnbinnedShapes):
             edges = None if count is None else term.spectrum.even_edges(count)

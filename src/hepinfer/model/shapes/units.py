@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.model.formula import Formula, Step
 from hepinfer.model.shapes.base import Unit
+from hepinfer.numerics.arrays import Array
 
 _ALIKE = frozenset({"+", "-", "negative", "abs", "min", "max", "hypot"})
 _COMPARISONS = frozenset({"<", "<=", ">", ">=", "==", "!="})

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.model.binned import BinnedTerm
 from hepinfer.model.model import Model
 from hepinfer.model.shapes.windows import Interval, Windows
+from hepinfer.numerics.arrays import Array
 
 # With less of a peak left than this, 1.6σ inside a veto for a Gaussian, a fit would only match
 # its far tail to the last few events before the veto, with a yield that grows without end.

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.model.shapes.base import Breaks, Shape, Sloped
+from hepinfer.numerics.arrays import Array
 
 Interval = tuple[float, float]
 

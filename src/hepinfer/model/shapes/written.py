@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.model.formula import Formula
 from hepinfer.model.shapes.base import Breaks, Shape, Sloped, Slot, Unit
 from hepinfer.model.shapes.scaled import scaled_gradient
 from hepinfer.model.shapes.turn_ons import without_cancellation
 from hepinfer.model.shapes.units import units
+from hepinfer.numerics.arrays import Array
 
 # These change their branch where the difference of their arguments, or the only one, is 0.
 _SWITCHES = frozenset({"<", "<=", ">", ">=", "min", "max", "abs", "sign"})

@@ -20,8 +20,8 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
-from hepinfer.process_state import ignoring_warnings
 from hepinfer.results.base import Result
+from hepinfer.runtime.process_state import ignoring_warnings
 
 # matplotlib's petroff10, a sequence made for readers with any colour vision.
 COLOURS = BLUE, AMBER, RED, GREY, *_ = (
@@ -29,7 +29,8 @@ COLOURS = BLUE, AMBER, RED, GREY, *_ = (
     "#a96b59", "#e76300", "#b9ac70", "#717581", "#92dadd",
 )  # fmt: skip
 GUIDE: dict[str, Any] = {"color": "#555555", "linestyle": ":", "linewidth": 1}
-WIDTH, HEIGHT = 6.0, 4.4
+WIDTH = 6.0
+HEIGHT = 4.4
 
 _STYLE = {
     **mplhep.style.ATLAS,

@@ -13,13 +13,16 @@ from matplotlib.figure import Figure
 from hepinfer.report.plots.canvas import BLUE, GUIDE, WIDTH, Drawing, blank, literal, panels, single
 from hepinfer.results.sample import Preview
 
-_SHOWN, _CHAINS, _DOTS = 4, 4, 1000
+_SHOWN = 4
+_CHAINS = 4
+_DOTS = 1000
 
 
 def chain_drawings(previews: dict[str, Preview], poi: str | None) -> Iterator[Drawing]:
     """The plots of the parameter of interest and the first few others."""
     names = sorted(previews, key=lambda name: name != poi)[:_SHOWN]
-    shown, listed = {name: previews[name] for name in names}, ", ".join(names)
+    shown = {name: previews[name] for name in names}
+    listed = ", ".join(names)
     # Draws pair up only if they were thinned alike.
     if len(shown) > 1 and len({np.shape(preview.traces) for preview in shown.values()}) == 1:
         yield Drawing(
@@ -31,13 +34,15 @@ def chain_drawings(previews: dict[str, Preview], poi: str | None) -> Iterator[Dr
 
 
 def _corner(shown: dict[str, Preview]) -> Figure:
-    names, count = list(shown), len(shown)
+    names = list(shown)
+    count = len(shown)
     draws = [np.ravel(preview.traces) for preview in shown.values()]
     figure = blank((WIDTH, WIDTH - 0.4), top=0.15, right=0.15)
     grid = figure.add_gridspec(count, count)
     for column, row in itertools.combinations_with_replacement(range(count), 2):
         axes = figure.add_subplot(grid[row, column])
-        x, y = draws[column], draws[row]
+        x = draws[column]
+        y = draws[row]
         if row == column:
             curve = shown[names[row]].density
             axes.fill_between(curve.values, curve.posterior, color=BLUE, alpha=0.6, linewidth=0)

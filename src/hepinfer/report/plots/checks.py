@@ -107,7 +107,8 @@ def _deviance(gof: GoodnessOfFit) -> Figure:
         axes.stairs(heights, gof.toy_edges, fill=True, color=BLUE, alpha=0.6, label="Toys")
         reach = gof.toy_edges[-1]
     if gof.dof > 0:
-        x, k = np.linspace(0, reach, 300)[2:], gof.dof / 2
+        x = np.linspace(0, reach, 300)[2:]
+        k = gof.dof / 2
         chi2 = np.exp(xlogy(k - 1, x / 2) - x / 2 - gammaln(k)) / 2
         axes.plot(x, chi2, "k--", linewidth=1.2, label=f"χ², {gof.dof} degrees")
     axes.axvline(gof.statistic, ymax=0.85, color=RED, label="Observed")

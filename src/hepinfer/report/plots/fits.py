@@ -31,7 +31,9 @@ from hepinfer.results.impacts import Impacts
 from hepinfer.results.scan import Scan
 from hepinfer.results.table import percent, with_error
 
-_RANKED, _CORRELATED, _PAGE = 20, 16, 40
+_RANKED = 20
+_CORRELATED = 16
+_PAGE = 40
 # −2 ln λ that encloses 68.27% and 95% for two parameters: −2 ln(1 − cl).
 _JOINT = {2.2958: "68.3%", 5.9915: "95%"}
 # −2 ln λ at 1σ and 2σ. Shading below them shows each piece of those intervals.
@@ -98,17 +100,21 @@ def _correlation(fit: Fit) -> Figure:
     if fit.poi in fit.correlated:
         strength[fit.correlated.index(fit.poi)] = np.inf
     kept = np.sort(np.argsort(-strength, kind="stable")[:_CORRELATED])
-    names, matrix = [literal(fit.correlated[i], 32) for i in kept], matrix[np.ix_(kept, kept)]
-    side, room = min(4.2, 1.2 + 0.4 * len(kept)), margin(names, 10)
+    names = [literal(fit.correlated[i], 32) for i in kept]
+    matrix = matrix[np.ix_(kept, kept)]
+    side = min(4.2, 1.2 + 0.4 * len(kept))
+    room = margin(names, 10)
     left = max(room, (WIDTH - side) / 2)
-    right, bottom = max(0.2, WIDTH - side - left), 0.15 + 0.75 * room
+    right = max(0.2, WIDTH - side - left)
+    bottom = 0.15 + 0.75 * room
     size = (left + side + right, side + bottom + 0.2)
     figure, (axes,) = panels(size=size, left=left, right=right, bottom=bottom, top=0.2)
     cells = np.arange(len(kept) + 1) - 0.5
     axes.pcolormesh(cells, cells, matrix, cmap="RdBu_r", vmin=-1, vmax=1)
     for (row, column), value in np.ndenumerate(matrix):
         if row != column and abs(value) >= (0.1 if len(kept) > 8 else 0.005):
-            text, colour = f"{100 * value:.0f}".replace("-", "−"), "w" if abs(value) > 0.6 else "k"
+            text = f"{100 * value:.0f}".replace("-", "−")
+            colour = "w" if abs(value) > 0.6 else "k"
             axes.text(column, row, text, ha="center", va="center", size=9, color=colour)
     _name_rows(axes, names)
     axes.set_xticks(
@@ -159,7 +165,8 @@ def _draw_pulls(axes: Axes, impacts: Impacts, names: list[str]) -> None:
     axes.errorbar(pulls, range(len(names)), xerr=widths, fmt="ko", linewidth=1.2)
     for row, impact in enumerate(found):
         if impact.pull is None:
-            text, box = with_error(impact.value, impact.error), {"color": "w", "pad": 1}
+            text = with_error(impact.value, impact.error)
+            box = {"color": "w", "pad": 1}
             axes.text(0, row, text, ha="center", va="center", size=10, bbox=box)
     reach = max(2.5, 1.05 * np.nan_to_num(np.abs(pulls) + widths).max())
     axes.set(xlim=(-reach, reach), xlabel="Pull (σ)")
@@ -175,7 +182,8 @@ def _pulls(impacts: Impacts, names: list[str]) -> Figure:
 def _ranking(impacts: Impacts, names: list[str]) -> Figure:
     figure, (pulls, axes) = _listing(names, (1.9, 2.6), 0.26, top=0.5)
     _draw_pulls(pulls, impacts, names)
-    rows, reach = np.arange(len(names)), 0.0
+    rows = np.arange(len(names))
+    reach = 0.0
     for when, label in (("postfit", "Post-fit"), ("prefit", "Pre-fit")):
         for side, sign, colour in (("up", "+", BLUE), ("down", "−", AMBER)):
             shifts = np.array(
@@ -186,7 +194,8 @@ def _ranking(impacts: Impacts, names: list[str]) -> Figure:
             y = rows + (-0.19 if side == "up" else 0.19)
             corners = np.stack([y - 0.18, y - 0.18, y + 0.18, y + 0.18], axis=1).ravel()
             lengths = np.outer(np.nan_to_num(shifts), [0, 1, 1, 0]).ravel()
-            face, name = colour if when == "postfit" else "none", f"{label} {sign}1σ"
+            face = colour if when == "postfit" else "none"
+            name = f"{label} {sign}1σ"
             axes.fill(lengths, corners, facecolor=face, edgecolor=colour, lw=0.8, label=name)
     axes.axvline(0, color="k", linewidth=1)
     reach = 1.1 * reach or 1

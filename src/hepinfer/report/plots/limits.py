@@ -126,7 +126,8 @@ def _cls(limit: Limit, curve: ClsCurve) -> Figure:
 
 
 def _rows(limits: dict[str, Limit]) -> Figure:
-    first, names = next(iter(limits.values())), [literal(name) for name in limits]
+    first = next(iter(limits.values()))
+    names = [literal(name) for name in limits]
     figure, axes = single(
         f"{percent(first.cl)} upper limit on {literal(first.poi)}",
         "",
@@ -134,7 +135,8 @@ def _rows(limits: dict[str, Limit]) -> Figure:
         left=max(0.9, margin(names, 10)),
         top=0.55,
     )
-    rows, observed = np.arange(len(names)), [limit.limit for limit in limits.values()]
+    rows = np.arange(len(names))
+    observed = [limit.limit for limit in limits.values()]
     expected = np.array([limit.expected or [np.nan] * 5 for limit in limits.values()]).T
     if np.isfinite(expected).any():
         for k, colour, label in ((0, _TWO_SIGMA, "± 2σ"), (1, _ONE_SIGMA, "± 1σ")):
@@ -164,7 +166,8 @@ def _rows(limits: dict[str, Limit]) -> Figure:
 def density(name: str, curve: Density, shaded: Pieces = (), level: str = "") -> Figure:
     """A posterior with its prior, and some ``shaded`` ranges."""
     figure, axes = single(literal(name), "Probability density")
-    x, posterior = np.array(curve.values), np.array(curve.posterior)
+    x = np.array(curve.values)
+    posterior = np.array(curve.posterior)
     finite = np.isfinite(posterior)
     top = posterior[finite].max()
     axes.plot(x, posterior, color=BLUE, label="Posterior")

@@ -57,7 +57,9 @@ def _levels(search: Search) -> dict[int, float]:
     p_global − p_local grows as z^(d−1) exp(−z²/2) in d dimensions (Gross and Vitells). Its
     constant is fixed by the result, counting peaks as Poisson so that p_global stays below 1.
     """
-    found, local, sides = search.global_, search.local, search.sides
+    found = search.global_
+    local = search.local
+    sides = search.sides
     if found.bound or not local.p < found.p < 0.9 or not 1 < local.z < 35:
         return {}
     z = np.linspace(1, local.z + 6, 2000)
@@ -74,7 +76,8 @@ def _levels(search: Search) -> dict[int, float]:
 
 
 def _local(search: Search) -> Figure:
-    curve, mass = search.curve, literal(next(iter(search.position)))
+    curve = search.curve
+    mass = literal(next(iter(search.position)))
     figure, axes = single(mass, "Local p-value", right=0.95, top=0.45)
     axes.plot(curve.masses, np.maximum(curve.p, _LEAST_P), color="k")
     cover_vetoes(axes, curve.gaps)

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from scipy.special import gammaincinv, ndtr
 
-from hepinfer.arrays import Array
+from hepinfer.numerics.arrays import Array
 from hepinfer.report.plots.canvas import (
     COLOURS,
     RED,
@@ -34,7 +34,9 @@ from hepinfer.report.plots.canvas import (
 )
 from hepinfer.results.yields import ChannelYields, Stack, Yields
 
-_CHANNELS_IN_REPORT, _CHANNELS_ON_AXIS, _MOST_BINS = 8, 36, 250
+_CHANNELS_IN_REPORT = 8
+_CHANNELS_ON_AXIS = 36
+_MOST_BINS = 250
 _BACKGROUNDS = [colour for colour in COLOURS if colour != RED]
 _BAND: dict[str, Any] = {
     "facecolor": "none",
@@ -213,7 +215,8 @@ def _poisson(counts: Array) -> tuple[Array, Array]:
 
 def _points(axes: Axes, bins: _Bins, scale: Array, *, empty_bars: bool) -> Any:
     low, high = _poisson(bins.observed)
-    x, y = (bins.edges[1:] + bins.edges[:-1]) / 2, bins.observed * scale
+    x = (bins.edges[1:] + bins.edges[:-1]) / 2
+    y = bins.observed * scale
     bars = np.abs([y - low * scale, high * scale - y])
     if not empty_bars:
         bars[:, bins.observed == 0] = 0
@@ -226,7 +229,8 @@ def _band(axes: Axes, edges: Array, centre: Array, errors: Array) -> Any:
 
 
 def _fit_height(axes: Axes, total: Array, highest: Array, scale: Array) -> None:
-    top, least = (highest * scale).max(), (total * scale)[total > 0].min(initial=np.inf)
+    top = (highest * scale).max()
+    least = (total * scale)[total > 0].min(initial=np.inf)
     if total.max() > 40 * max(np.quantile(total, 0.2), 1):
         axes.set_ylim(max(least / 5, 0.02 * scale.min()), top)
         logarithmic(axes.yaxis)

@@ -7,8 +7,8 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from hepinfer.plugin.descriptors import Backend
+from hepinfer.plugin.questions import QUESTIONS
 from hepinfer.plugin.registry import registry
-from hepinfer.questions import QUESTIONS
 from hepinfer.results.base import Result
 from hepinfer.results.overview import (
     ChannelOverview,
@@ -90,7 +90,8 @@ def _in_words(constraint: Constraint | None) -> str:
 
 def plugins() -> Plugins:
     """The installed methods, priors, shapes and formats, and the plugins that failed to load."""
-    installed, provided = registry(), []
+    installed = registry()
+    provided = []
     for (question, name), item in installed.found.items():
         fields = item.options.model_fields if isinstance(item, Backend) else {}
         provided.append(

@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hepinfer.checkpoints import Checkpoint, Output
-from hepinfer.process_state import one_blas_thread
-from hepinfer.progress import ProgressBar
+from hepinfer.parallel.checkpoints import Checkpoint, Output
+from hepinfer.parallel.progress import ProgressBar
+from hepinfer.runtime.process_state import one_blas_thread
 
 if TYPE_CHECKING:
-    from hepinfer.cluster import Cluster
+    from hepinfer.parallel.cluster import Cluster
     from hepinfer.plugin.options import Options
 
 Work = Callable[[Any, Any, np.random.Generator], Output]
@@ -48,13 +48,17 @@ class Runner:
     """
 
     def __init__(self, options: Options, shared: Any, label: str) -> None:
-        self.options, self.shared, self.label = options, shared, label
+        self.options = options
+        self.shared = shared
+        self.label = label
         self._calls = 0
         self._nested = _inside_task.get()
         self._task_seconds: float | None = None
         self._stack = contextlib.ExitStack()
         self._checkpoint = Checkpoint(shared, enabled=not self._nested)
-        self._bar, self._done, self._total = self._stack.enter_context(ProgressBar(label)), 0, 0
+        self._bar = self._stack.enter_context(ProgressBar(label))
+        self._done = 0
+        self._total = 0
 
     def __enter__(self) -> Runner:
         if not self._nested:
@@ -119,7 +123,7 @@ class Runner:
 
     @functools.cached_property
     def _cluster(self) -> Cluster:
-        from hepinfer.cluster import Cluster
+        from hepinfer.parallel.cluster import Cluster
 
         return self._stack.enter_context(Cluster(self.options.scheduler, self.shared))
 

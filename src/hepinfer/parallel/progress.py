@@ -15,7 +15,8 @@ class ProgressBar(contextlib.ExitStack):
 
     def __init__(self, label: str) -> None:
         super().__init__()
-        self._label, self._began = label, time.monotonic()
+        self._label = label
+        self._began = time.monotonic()
         self._bar: Any = None
 
     def show(self, done: float, total: float) -> None:

@@ -19,7 +19,7 @@ from typing import Any
 
 import hepinfer
 from hepinfer.errors import ClusterError, InputError
-from hepinfer.process_state import one_blas_thread
+from hepinfer.runtime.process_state import one_blas_thread
 
 _SHARED_KEPT = 2  # unpickled inputs, such as models, that a worker keeps for its next tasks
 
@@ -102,7 +102,7 @@ def _entrance() -> Callable[[bytes, bytes], tuple[str | None, Any]]:
         except ImportError as error:
             return f"{worker} cannot import hepinfer ({error})", None
         try:
-            from hepinfer.cluster import difference, serve
+            from hepinfer.parallel.cluster import difference, serve
         except ImportError:
             return f"{worker} has hepinfer {hepinfer.__version__}, not {wanted['hepinfer']}", None
         if found := difference(wanted):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial import legendre
 
-from hepinfer.arrays import Array
+from hepinfer.numerics.arrays import Array
 
 _ROUNDS = 120
 _PANELS_EACH = 400
@@ -43,8 +43,10 @@ def integrate(
     them. The integrand may be −inf, and integrably singular at an edge. Calls may be nested.
     """
     abscissae, weights, highest = _lobatto(order)
-    count, calls = len(edges), 0
-    low, high = edges[:, :-1].ravel(), edges[:, 1:].ravel()
+    count = len(edges)
+    calls = 0
+    low = edges[:, :-1].ravel()
+    high = edges[:, 1:].ravel()
     owner = np.arange(count).repeat(edges.shape[1] - 1)
     low, high, owner = (column[high > low] for column in (low, high, owner))
     kept: list[Array] = []
@@ -64,13 +66,15 @@ def integrate(
         peak = np.full(count, np.finfo(float).min)
         np.maximum.at(peak, owner, values.max(axis=1))
         scaled = np.exp(values - peak[owner, None])
-        area, tail = scaled @ weights, np.abs(scaled @ highest).sum(axis=1)
+        area = scaled @ weights
+        tail = np.abs(scaled @ highest).sum(axis=1)
         # The rule is exact to twice the degree of the coefficients that are seen.
         error = tail * np.sqrt(np.minimum(tail / np.maximum(area, 1e-300), 1))
         total = np.maximum(np.bincount(owner, area, count), 1e-300)
         relative = np.bincount(owner, error, count) / total
         panels = np.bincount(owner, minlength=count)
-        low, high = node[:, 0], node[:, -1]
+        low = node[:, 0]
+        high = node[:, -1]
         middle = (low + high) / 2
         split = ((relative > tolerance) & (panels < _PANELS_EACH))[owner]
         split &= (
@@ -79,7 +83,8 @@ def integrate(
         if not (remaining and split.any()):
             break
         kept = [column[~split] for column in (owner, node, values, serial)]
-        low, high = np.r_[low[split], middle[split]], np.r_[middle[split], high[split]]
+        low = np.r_[low[split], middle[split]]
+        high = np.r_[middle[split], high[split]]
         owner = np.tile(owner[split], 2)
     log_value = np.where(total > 1e-300, peak + np.log(total), -np.inf)
     terms = (values + np.log(weights)).ravel()

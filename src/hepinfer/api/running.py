@@ -11,23 +11,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hepinfer.better_fits import settled
-from hepinfer.checkpoints import resumable
+from hepinfer.api.agenda import Asked, Item, agenda
+from hepinfer.api.verbs import ask
 from hepinfer.errors import HepinferError, InputError, NoAnswerError
 from hepinfer.formats.loading import Source, load
 from hepinfer.formats.options import DataOptions, ModelOptions
 from hepinfer.model.model import Model
-from hepinfer.parallel import cores
+from hepinfer.parallel.checkpoints import resumable
+from hepinfer.parallel.runner import cores
 from hepinfer.plugin.dispatch import versions
 from hepinfer.plugin.options import Options
-from hepinfer.report.agenda import Asked, Item, agenda
 from hepinfer.report.directory import Directory
 from hepinfer.report.painter import Painter
 from hepinfer.report.provenance import describe, private
 from hepinfer.results.base import Result, plain
 from hepinfer.results.run import Failure, Run
-from hepinfer.validation import validate
-from hepinfer.verbs import ask
+from hepinfer.runtime.better_fits import settled
+from hepinfer.runtime.validation import validate
 
 # These go first, so that their many plots are drawn while the slow questions are answered.
 _QUICK = ("fit", "yields", "impacts", "scan")

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array
 from hepinfer.plugin.bayesian import CredibleIntervalOptions, CredibleLimitOptions
 from hepinfer.posterior import Posterior, credible
 from hepinfer.posterior.assigning import prior_label, with_priors
@@ -26,7 +26,8 @@ from hepinfer_integration import lattice
 from hepinfer_integration.counting import CountingPosterior, count_quantile
 
 # Finer lattices are tried, even if the precision is met, while points × data size is this small.
-_CHEAP, _LEAST_COST = 200_000, 400
+_CHEAP = 200_000
+_LEAST_COST = 400
 _PRECISION = 1e-3
 _CURVE_POINTS = 200
 # The most by which ln of the whole integral may change between two lattices that are compared.
@@ -184,7 +185,8 @@ def _with_exact_bands(found: Limit, counted: CountingPosterior) -> Limit:
 def interval(model: Model, options: CredibleIntervalOptions, *, shortest: bool) -> Interval:
     """The central interval of the marginal posterior, or its region of highest density."""
     credible.require_free_poi(model)
-    model, cl = with_priors(model, options.prior, options.priors), options.cl
+    model = with_priors(model, options.prior, options.priors)
+    cl = options.cl
 
     def ends(marginal: Distribution) -> tuple[float, ...]:
         if shortest:

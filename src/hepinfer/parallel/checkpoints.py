@@ -112,7 +112,8 @@ class Checkpoint:
     """The saved tasks of the runs that share one input."""
 
     def __init__(self, shared: Any, *, enabled: bool) -> None:
-        self._shared, self._enabled = shared, enabled
+        self._shared = shared
+        self._enabled = enabled
         self._root = cache_directory() / "checkpoints-1"
         self._pending: list[tuple[Any, Output]] = []
         self._saved_at = time.monotonic()
@@ -193,4 +194,5 @@ class Checkpoint:
             # A run that cannot be saved can still finish.
             with contextlib.suppress(InputError), atomic(path) as temporary:
                 np.savez(temporary, allow_pickle=False, **arrays)
-        self._pending, self._saved_at = [], time.monotonic()
+        self._pending = []
+        self._saved_at = time.monotonic()

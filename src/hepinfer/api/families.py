@@ -19,7 +19,7 @@ from hepinfer.plugin.dispatch import versions
 from hepinfer.plugin.options import Options
 from hepinfer.results.base import from_dict
 from hepinfer.results.limit import Limit, LimitGrid
-from hepinfer.validation import validate
+from hepinfer.runtime.validation import validate
 
 
 def limit_grid(
@@ -40,7 +40,8 @@ def limit_grid(
     local = {key: value for key, value in asking.items() if key not in ("scheduler", "workers")}
     with Runner(options, (workspace, {**reading, **local}), "signals") as runner:
         outputs = runner.map(_one_limit, [entry.patch for entry in patchset.patches])
-    limits, failures = {}, {}
+    limits = {}
+    failures = {}
     for name, output in zip(points, outputs, strict=True):
         if "failure" in output:
             failures[name] = str(output["failure"])
@@ -66,7 +67,7 @@ def limit_grid(
 
 
 def _one_limit(shared: Any, patch: Any, rng: np.random.Generator) -> dict[str, str]:
-    from hepinfer.verbs import ask
+    from hepinfer.api.verbs import ask
 
     # Each signal takes the user's seed, so that its row equals its own `--patch-name` run.
     workspace, options = shared

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
+from hepinfer.numerics.arrays import Array
 
-_ORDER, _MAX_HALVINGS, _MAX_EXTRA_PANELS = 5, 40, 4000
+_ORDER = 5
+_MAX_HALVINGS = 40
+_MAX_EXTRA_PANELS = 4000
 # The share of its area that a moving shape may lose once the panels run out.
 _WORST = 1e-3
 # A checked rule has two more nodes, of no weight, this share of a half panel from its ends.
@@ -206,10 +208,8 @@ def condense(
     counts = np.bincount(owner, weights, panels)
     recurrence = np.zeros((panels, order, order))
     last: Array | float = 0.0
-    polynomial, norm = (
-        np.ones(len(values)) if weights is None else np.sqrt(weights),
-        np.sqrt(counts),
-    )
+    polynomial = np.ones(len(values)) if weights is None else np.sqrt(weights)
+    norm = np.sqrt(counts)
     for k in range(order):
         # The polynomials end once they have passed through all of a panel's events.
         norm = np.where(norm > 1e-9, norm, 0.0)
@@ -220,7 +220,8 @@ def condense(
             recurrence[:, k, k - 1] = norm
         if k + 1 < order:
             raised -= centre[owner] * polynomial + (norm[owner] * last if k else 0.0)
-            last, polynomial = polynomial, raised
+            last = polynomial
+            polynomial = raised
             norm = np.sqrt(np.bincount(owner, raised * raised, panels))
     nodes, vectors = np.linalg.eigh(recurrence)
     shares = vectors[:, 0] ** 2 * counts[:, None]

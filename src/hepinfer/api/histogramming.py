@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import InputError
 from hepinfer.inputs.filling import Request, tallies
 from hepinfer.inputs.locations import expand, friend_location
 from hepinfer.inputs.ntuple import Ntuple
 from hepinfer.inputs.writing import check_destination, write_histograms
 from hepinfer.model.specification import MAX_BINS
+from hepinfer.numerics.arrays import Array
 from hepinfer.results.histogram import FilledHistogram
-from hepinfer.validation import plain_signs
+from hepinfer.runtime.validation import plain_signs
 
 Numbers = str | Sequence[float] | Array
 
@@ -73,7 +73,8 @@ def histogram(
     request = Request(ntuple, variable, _edges(bins, edges), cut, weight)
     began = time.perf_counter()
     (total,) = tallies([request], cache=cache, workers=workers)
-    seconds, filled = time.perf_counter() - began, request.histogram(total)
+    seconds = time.perf_counter() - began
+    filled = request.histogram(total)
     if output is not None:
         write_histograms(output, {name: filled})
     return FilledHistogram(

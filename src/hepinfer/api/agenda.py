@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hepinfer.api.verbs import sort_options
 from hepinfer.errors import HepinferError, InputError
 from hepinfer.formats.loading import load
 from hepinfer.formats.options import DataOptions
 from hepinfer.model.model import Model
 from hepinfer.model.priors import parse_prior
 from hepinfer.plugin.dispatch import backends, find, parse_options
-from hepinfer.questions import QUESTIONS
-from hepinfer.validation import validate
-from hepinfer.verbs import sort_options
+from hepinfer.plugin.questions import QUESTIONS
+from hepinfer.runtime.validation import validate
 
 MAX_QUESTIONS = 200
 # These usual questions may not apply. The refusal of any other is a fault in the input.
@@ -82,7 +82,8 @@ def usual(model: Model, asimov: bool = False) -> list[Asked]:
 
 
 def _by_kind(model: Model) -> list[Asked]:
-    spec, events = model.spec, bool(model.spec.channels)
+    spec = model.spec
+    events = bool(model.spec.channels)
     checks = []
     if spec.terms:  # these imports are slow, and templates need none of them
         from hepinfer.model.binned import BinnedTerm

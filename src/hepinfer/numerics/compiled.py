@@ -14,7 +14,8 @@ import numba
 import numpy as np
 from numba.extending import is_jitted, register_jitable
 
-from hepinfer import clock, numba_internals
+from hepinfer.numerics import numba_internals
+from hepinfer.runtime import clock
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, TypeVar
 from hepinfer.errors import NoAnswerError
 
 if TYPE_CHECKING:
-    from hepinfer.arrays import Array
     from hepinfer.fitting.minimise import Minima
     from hepinfer.model.model import Model
+    from hepinfer.numerics.arrays import Array
 
 Answer = TypeVar("Answer")
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from hepinfer.checkpoints import resumable
 from hepinfer.errors import InputError
 from hepinfer.formats.loading import Source, load
 from hepinfer.formats.options import DataOptions, ModelOptions
+from hepinfer.parallel.checkpoints import resumable
 from hepinfer.plugin.dispatch import answer, find, parse_options
-from hepinfer.questions import QUESTIONS
-from hepinfer.validation import validate
+from hepinfer.plugin.questions import QUESTIONS
+from hepinfer.runtime.validation import validate
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -45,10 +45,11 @@ def ask(
     backend = find(question, method)
     reading, data, options = sort_options(backend, options)
     # A mistyped option should not wait for the input to be read.
-    parsed, which = parse_options(backend, options), validate(DataOptions, data)
+    parsed = parse_options(backend, options)
+    which = validate(DataOptions, data)
     with resumable():
         if question == "limit" and reading.get("patch") and "patch_name" not in reading:
-            from hepinfer.grid import limit_grid
+            from hepinfer.api.families import limit_grid
 
             grid = limit_grid(model, reading, {"method": method, **data, **options}, parsed)
             if grid is not None:
@@ -59,7 +60,8 @@ def ask(
 
 def sort_options(backend: Backend, given: Mapping[str, Any]) -> list[dict[str, Any]]:
     """The options that read the model, those that choose its data, and the backend's."""
-    rest, own = dict(given), backend.options.model_fields.keys()
+    rest = dict(given)
+    own = backend.options.model_fields.keys()
     taken = [
         {key: rest.pop(key) for key in (schema.model_fields.keys() & given) - own}
         for schema in (ModelOptions, DataOptions)

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.arrays import Array
-from hepinfer.compiled import inner, kernel
+from hepinfer.numerics.arrays import Array
+from hepinfer.numerics.compiled import inner, kernel
 
 LN2 = math.log(2)
 _EXP = tuple(1 / math.factorial(k) for k in range(18))

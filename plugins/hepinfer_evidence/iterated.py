@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hepinfer.arrays import Array
 from hepinfer.errors import NoAnswerError
-from hepinfer.fitting.quadrature import integrate
+from hepinfer.numerics.arrays import Array
+from hepinfer.numerics.log_integrals import integrate
 from hepinfer.posterior import Posterior
 from hepinfer.posterior.branches import Branches
 from hepinfer.posterior.laplace import Approximation, log_volume, root_of_inverse
@@ -22,7 +22,8 @@ from hepinfer_evidence.weights import controlled_log_mean, shares
 
 EXACT_UP_TO = 2
 _DRAWS = 6_000
-_MASS_PANELS, _BUMPS = 6, 40
+_MASS_PANELS = 6
+_BUMPS = 40
 # On an axis without end, panels reach sinh(17) ≈ 10⁷ widths, as far as the posterior is checked.
 _STEPS = np.array([-17.0, -6.0, -2.5, 0.0, 2.5, 6.0, 17.0])
 
@@ -81,9 +82,12 @@ class _Grid:
     def __init__(
         self, posterior: Posterior, axes: list[str], exact: bool, attempt: Attempt
     ) -> None:
-        self.posterior, self.axes, self.exact = posterior, axes, exact
+        self.posterior = posterior
+        self.axes = axes
+        self.exact = exact
         self.space = space = posterior.space
-        self.held, self.moves = [space.names.index(name) for name in axes], space.moving(axes)
+        self.held = [space.names.index(name) for name in axes]
+        self.moves = space.moving(axes)
         rough = 7, min(attempt.tolerance, 2e-3) if exact else attempt.tolerance
         self.order, self.tolerance = (17, 1e-9) if exact and attempt.effort >= 1 else rough
 
@@ -91,7 +95,8 @@ class _Grid:
         """For each row of values on the first axes: ln of the integral over the others, its
         relative error, and its nodes.
         """
-        level, count = outer.shape[1], len(outer)
+        level = outer.shape[1]
+        count = len(outer)
         if level == len(self.axes):
             parts = np.array_split(outer, 1 + count * len(self.moves) // self.space.batch)
             value = np.concatenate([self._log_density(part) for part in parts])
@@ -108,14 +113,17 @@ class _Grid:
             return value + log_slope
 
         found = integrate(integrand, np.tile(axis.edges, (count, 1)), self.tolerance, self.order)
-        inner, serial = np.concatenate(errors), np.concatenate([nodes.owner for nodes in below])
+        inner = np.concatenate(errors)
+        serial = np.concatenate([nodes.owner for nodes in below])
         # By serial number. A point of a panel that was halved has no share.
-        owner, log_share = np.zeros(len(inner), int), np.full(len(inner), -np.inf)
+        owner = np.zeros(len(inner), int)
+        log_share = np.full(len(inner), -np.inf)
         owner[found.serial] = found.owner
         log_share[found.serial] = found.log_term - np.fmax(found.log_value, -1e300)[found.owner]
         error = found.error + np.bincount(owner, np.exp(log_share) * inner, count)
         share = log_share[serial] + np.concatenate([nodes.log_share for nodes in below])
-        points, kept = np.concatenate([nodes.points for nodes in below]), share > -40
+        points = np.concatenate([nodes.points for nodes in below])
+        kept = share > -40
         return found.log_value, error, _Nodes(points[kept], owner[serial[kept]], share[kept])
 
     def _points(self, values: Array) -> Array:
@@ -138,7 +146,8 @@ class _Grid:
 
     def _start(self, values: Array) -> Array:
         """Near those modes: the closest point of the scan, moved along its `drift`."""
-        space, (centres, places, drifts) = self.space, self._scan
+        space = self.space
+        (centres, places, drifts) = self._scan
         plain = space.from_model(self._points(values))
         masses = len(space.floating)
         spans = (space.high - space.low)[self.held[:masses]]
@@ -154,7 +163,8 @@ class _Grid:
 
     @functools.cached_property
     def _scan(self) -> tuple[Array, Array, Array]:
-        space, centres = self.space, self.space.approximation.centres
+        space = self.space
+        centres = self.space.approximation.centres
         return centres, space.to_model(centres)[:, space.free[self.held]], drift(space)
 
     def corrections(self, nodes: _Nodes, count: int, rng: np.random.Generator) -> Array:
@@ -162,7 +172,8 @@ class _Grid:
         those that the Gaussian itself would have, as a control variate.
         """
         drawn = np.sort(rng.choice(len(nodes.points), count, p=shares(nodes.log_share)))
-        weights, size = [], len(self.moves)
+        weights = []
+        size = len(self.moves)
         wider = widening(size)
         for batch in np.array_split(drawn, 1 + count * len(self.moves) // self.space.batch):
             distinct, which = np.unique(batch, return_inverse=True)
@@ -183,17 +194,22 @@ class Axis:
     """
 
     def __init__(self, posterior: Posterior, name: str) -> None:
-        space, i = posterior.space, posterior.names.index(name)
-        laplace, self.low, self.high = space.approximation, space.low[i], space.high[i]
+        space = posterior.space
+        i = posterior.names.index(name)
+        laplace = space.approximation
+        self.low = space.low[i]
+        self.high = space.high[i]
         peaks = space.to_model(laplace.peaks)[:, space.free[i]]
-        self.centre, self.width = peaks[0], space.widths[i]
+        self.centre = peaks[0]
+        self.width = space.widths[i]
         marks = self.centre + self.width * np.sinh(_STEPS)
         if name in posterior.model.floating:
             self.width = self.high - self.low
             masses = space.to_model(_bumps(laplace))[:, space.free[i]]
             marks = np.r_[masses, np.linspace(self.low, self.high, _MASS_PANELS + 1)]
         elif gap := plateaus(space).get(i):
-            self.centre, self.width = self.low, gap
+            self.centre = self.low
+            self.width = gap
         ends = np.array([self.low, self.high])
         ends = np.where(np.isfinite(ends), ends, marks[[0, -1]])
         self.edges = np.unique(self._inverse(np.clip(np.r_[ends, marks, peaks], *ends)))
@@ -211,7 +227,8 @@ def drift(space: Space) -> Array:
     """For each component of Laplace's approximation: how fast the other coordinates follow the
     last of `signal_names`, which is the parameter of interest if that is free.
     """
-    laplace, own = space.approximation, space.names.index(signal_names(space.posterior)[-1])
+    laplace = space.approximation
+    own = space.names.index(signal_names(space.posterior)[-1])
     covariance = np.einsum("kij,kj->ki", laplace.roots, laplace.roots[:, own])
     slopes = covariance / (covariance * space.warp(laplace.centres)[1])[:, [own]]
     slopes[:, own] = 0

@@ -1,0 +1,1 @@
+"""The functions that `import hepinfer` offers: the verbs, `run`, `inspect` and `histogram`."""

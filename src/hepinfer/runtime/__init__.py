@@ -1,0 +1,1 @@
+"""What the running process shares: its clock, locks, settings and checks of options."""
