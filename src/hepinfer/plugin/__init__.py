@@ -1,33 +1,8 @@
-"""What a plugin needs to declare itself. Importing this loads no numerics."""
+"""What a plugin needs to declare itself. Importing this loads no numerics.
 
-from hepinfer.plugin.descriptors import API_VERSION, Backend, Extension, hookimpl
-from hepinfer.plugin.dispatch import answer, backends, delegate, unsuitable
-from hepinfer.plugin.options import (
-    Assignments,
-    IntervalOptions,
-    Level,
-    LimitOptions,
-    Many,
-    Options,
-    Span,
-)
-from hepinfer.plugin.registry import extensions
+The names are listed in ``__init__.pyi`` and load on first use.
+"""
 
-__all__ = [
-    "API_VERSION",
-    "Assignments",
-    "Backend",
-    "Extension",
-    "IntervalOptions",
-    "Level",
-    "LimitOptions",
-    "Many",
-    "Options",
-    "Span",
-    "answer",
-    "backends",
-    "delegate",
-    "extensions",
-    "hookimpl",
-    "unsuitable",
-]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,16 @@
+from .descriptors import API_VERSION as API_VERSION
+from .descriptors import Backend as Backend
+from .descriptors import Extension as Extension
+from .descriptors import hookimpl as hookimpl
+from .dispatch import answer as answer
+from .dispatch import backends as backends
+from .dispatch import delegate as delegate
+from .dispatch import unsuitable as unsuitable
+from .options import Assignments as Assignments
+from .options import IntervalOptions as IntervalOptions
+from .options import Level as Level
+from .options import LimitOptions as LimitOptions
+from .options import Many as Many
+from .options import Options as Options
+from .options import Span as Span
+from .registry import extensions as extensions
