@@ -46,7 +46,7 @@ def _usual_questions(model: Model, options: CompareOptions) -> list[str]:
     if model.floating:
         return ["search"]
     is_signal = untestable(model, options) is None and model.low[model.index(model.poi)] == 0
-    return ["limit", "significance"] if is_signal or model.spec.channels else ["interval"]
+    return ["limit", "significance"] if is_signal or model.spec.template_channels else ["interval"]
 
 
 def _entry(question: str, result: Any) -> Entry:

@@ -42,12 +42,11 @@ def _outside_vetoes(model: Model) -> Model:
     searched = model.floating and model.spec.pois and model.poi not in model.floating
     if not searched or not any(term.has_vetoes for term in model.terms):
         return model
-    from hepinfer.model.shapes.unbinned import in_bins
     from hepinfer.model.shapes.visibility import visible_ranges
 
     name = model.floating[0]
     best = best_fit(model).x
-    ranges = visible_ranges(in_bins(model), best)
+    ranges = visible_ranges(model.in_bins(), best)
     if not ranges or any(low <= best[0, model.index(name)] <= high for low, high in ranges):
         return model
     parts = [model.with_parameters(range={name: ends}) for ends in ranges]
@@ -122,9 +121,5 @@ def measurements(model: Model) -> tuple[Array, Array]:
 
 def in_coarse_bins(model: Model) -> Model:
     """The model with unbinned data in about 2n^0.4 equal bins, as is usual for χ² tests."""
-    if not model.spec.terms:
-        return model
-    from hepinfer.model.shapes.unbinned import UnbinnedShapes, in_bins
-
-    sizes = [len(term.events) for term in model.terms if isinstance(term, UnbinnedShapes)]
-    return in_bins(model, int(np.clip(2 * max(sizes, default=0) ** 0.4, 8, 200)))
+    events = max((c.count for c in model.spec.shape_channels if c.unbinned), default=0.0)
+    return model.in_bins(int(np.clip(2 * events**0.4, 8, 200)))

@@ -46,7 +46,7 @@ def as_counts(model: Model, x: Array) -> Model | None:
     background to signal say no more than their sum, which is a single count.
     """
     index = model.index(model.poi)
-    if model.spec.terms or model.parameters[index].constraint is not None:
+    if not model.spec.only_templates or model.parameters[index].constraint is not None:
         return None
     trials = np.array(_TRIAL_STRENGTHS)
     if model.low[index] < 0:

@@ -48,7 +48,7 @@ def no_asimov(model: Model) -> str | None:
 
 def no_toys(model: Model, options: Options | None = None) -> str | None:
     """Why the model gives no toys, if so."""
-    if model.spec.terms:
+    if not model.spec.only_templates:
         try:
             model.simulate(model.start, np.random.default_rng(0))
         except InputError as error:

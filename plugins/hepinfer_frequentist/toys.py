@@ -33,7 +33,7 @@ _TASKS_AT_ONCE = 64
 def effort(model: Model) -> float:
     """The rough cost of one fit, in microseconds. It depends on no clock, so seeds repeat."""
     cells = sum(part.size for part in model.observed.parts)
-    return 0.12 * (cells + 5) * (model.free.sum() + 2) + 20.0 * bool(model.spec.terms)
+    return 0.12 * (cells + 5) * (model.free.sum() + 2) + 20.0 * (not model.spec.only_templates)
 
 
 def affordable(model: Model, seconds: float, least: int, most: int) -> int:
@@ -188,7 +188,11 @@ def ratios(model: Model, task: tuple[Test, int], rng: np.random.Generator) -> di
 
 def _distinct(model: Model, data: Data) -> tuple[Array, Array]:
     """The toys that need a fit, and each toy's place among them. A few counts repeat often."""
-    if model.spec.terms or not model.auxiliary.poisson.all() or data.parts[0].shape[1] > 8:
+    if (
+        not model.spec.only_templates
+        or not model.auxiliary.poisson.all()
+        or data.parts[0].shape[1] > 8
+    ):
         return np.arange(len(data)), np.arange(len(data))
     rows = np.hstack([*data.parts, data.auxiliary])
     keys = rows.view(np.dtype((np.void, rows[0].nbytes))).ravel()

@@ -32,8 +32,6 @@ def yields(model: Model, options: Options) -> Yields:
     widths = np.where(model.free, np.nan_to_num(measurements(model)[1]), 0)
     before = _stacks(binned, model.start, np.diag(widths)[widths > 0], bounded=True)
     after = _stacks(binned, found.x, _SMALL_STEP * error_axes(found.covariance), bounded=False)
-    blinded = {c.name for c in model.spec.channels if c.blinded}
-    blinded.update(name for term in model.spec.terms for name in term.blinded)
     channels = {}
     for (region, data), prefit, postfit, signal in zip(
         regions, before, after, _signals(binned), strict=True
@@ -41,7 +39,7 @@ def yields(model: Model, options: Options) -> Yields:
         channels[region.name] = ChannelYields(
             prefit=_stack(region, *prefit),
             postfit=_stack(region, postfit[0], postfit[1] / _SMALL_STEP),
-            observed=None if region.name in blinded else tuple(data.tolist()),
+            observed=None if region.name in model.blinded else tuple(data.tolist()),
             edges=None if region.edges is None else tuple(region.edges.tolist()),
             label=region.label,
             signals=tuple(np.array(region.samples)[signal].tolist()),

@@ -31,7 +31,7 @@ _MAX_DRAWS = 1_000_000
 
 def unsuitable(model: Model, options: PredictiveOptions) -> str | None:
     """Why the model predicts no counts."""
-    if all(hasattr(term, "rates") for term in model.spec.terms):
+    if all(hasattr(term, "rates") for term in model.terms):
         return None
     return "the model is not made of counts in bins. Use `sample` for its posterior."
 

@@ -13,9 +13,8 @@ from hepinfer.errors import HepinferError, InputError
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer.model.parameters import Parameter
-from hepinfer.model.shapes.binned import BinnedShapes
 from hepinfer.model.shapes.catalogue import MAX_DEGREE, named_shape
-from hepinfer.model.shapes.mixture import Component, names_in
+from hepinfer.model.specification import Density, ShapeChannel, ShapeSample, names_in
 from hepinfer.plugin import answer
 from hepinfer.results.search import BackgroundCheck
 from hepinfer_lee.curves import ridge
@@ -23,7 +22,10 @@ from hepinfer_lee.hunt import Hunt, fit_fixed, fit_null
 from hepinfer_lee.options import SearchOptions
 
 _FAMILIES = ("exp_polynomial", "power_law", "bernstein")
+# They give the goodness of fit to 2%, which is enough for a check.
 _GOF_TOYS = 500
+# An alternative is probed where it is steep, so that its integrals hold wherever the fit ends.
+_STEEP_COEFFICIENT = -3.0
 
 
 def check_background(hunt: Hunt, options: SearchOptions) -> BackgroundCheck:
@@ -77,12 +79,12 @@ def _alternatives(hunt: Hunt, asked: str | None) -> Iterator[tuple[str, Model]]:
     model = hunt.cells.model
     floating = {name for name in model.names if model.free[model.index(name)]}
     signal = {model.poi, *model.spec.search_over}
-    chosen: dict[int, Component] = {}
-    for i, term in enumerate(model.spec.terms):
-        for component in term.spectrum.components if isinstance(term, BinnedShapes) else ():
-            names = {*component.shape_names, *names_in(component.size)}
-            if not component.shape.normalised and names & floating and not names & signal:
-                chosen.setdefault(i, component)
+    chosen: dict[str, ShapeSample] = {}
+    for channel in model.spec.shape_channels:
+        for sample in channel.shapes:
+            names = {*sample.density.names, *names_in(sample.size)}
+            if _fills_range(channel, sample) and names & floating and not names & signal:
+                chosen.setdefault(channel.name, sample)
     if not chosen:
         return
     if asked:
@@ -94,32 +96,53 @@ def _alternatives(hunt: Hunt, asked: str | None) -> Iterator[tuple[str, Model]]:
             )
         yield asked, _with_backgrounds(hunt, chosen, family, int(degree))
         return
-    more = 1 + max(len(floating.intersection(c.shape_names)) for c in chosen.values())
+    more = 1 + max(len(floating.intersection(s.density.names)) for s in chosen.values())
     for family in _FAMILIES:
         with contextlib.suppress(InputError):  # a power law needs a positive variable
             yield f"{family}:{more}", _with_backgrounds(hunt, chosen, family, more)
 
 
-def _with_backgrounds(hunt: Hunt, chosen: dict[int, Component], family: str, degree: int) -> Model:
-    """The model, started at its best fit, with the ``chosen`` component of some terms replaced."""
+def _span(channel: ShapeChannel) -> tuple[float, float]:
+    return channel.observables[0].low, channel.observables[0].high
+
+
+def _fills_range(channel: ShapeChannel, sample: ShapeSample) -> bool:
+    """Whether a sample's yield is its events in the range, as that of a background is."""
+    if sample.normalisation != "usual":
+        return sample.normalisation == "range"
+    density = sample.density
+    return not named_shape(density.kind, _span(channel), **density.settings).normalised
+
+
+def _with_backgrounds(
+    hunt: Hunt, chosen: dict[str, ShapeSample], family: str, degree: int
+) -> Model:
+    """The model, started at its best fit, with the ``chosen`` sample of some channels replaced."""
     assert hunt.cells is not None
     model = hunt.cells.model
-    terms = list(model.spec.terms)
     pairs = zip(model.parameters, hunt.peaks.x[0], strict=True)
     parameters = [replace(parameter, start=float(value)) for parameter, value in pairs]
-    for i, old in chosen.items():
-        term = terms[i]
-        assert isinstance(term, BinnedShapes)
-        shape = named_shape(family, term.spectrum.span, degree=degree)
-        added = [Parameter(f"alternative {i} {slot.name}", *slot[1:]) for slot in shape.slots]
-        new = replace(old, shape=shape, arguments=tuple(parameter.name for parameter in added))
-        components = tuple(new if each is old else each for each in term.spectrum.components)
-        # A steep shape is probed, so that the integrals hold wherever the fit ends.
-        size = max(map(len, term.spectrum.probes.values()))
-        probes = {p.name: np.full(size, p.start or -3.0) for p in added}
-        probes.update(term.spectrum.probes)
-        spectrum = replace(term.spectrum, components=components, probes=probes)
-        terms[i] = BinnedShapes(spectrum, term.edges, term.observed)
-        parameters += added
-    other = Model(replace(model.spec, parameters=tuple(parameters), terms=tuple(terms)))
-    return other.with_data(model.observed, model.data_label)
+    channels = {channel.name: channel for channel in model.spec.channels}
+    for channel in model.spec.shape_channels:
+        if channel.name in chosen:
+            old = chosen[channel.name]
+            channels[channel.name], added = _with_background(channel, old, family, degree)
+            parameters += added
+    spec = replace(model.spec, parameters=tuple(parameters), channels=tuple(channels.values()))
+    return Model(spec)
+
+
+def _with_background(
+    channel: ShapeChannel, old: ShapeSample, family: str, degree: int
+) -> tuple[ShapeChannel, list[Parameter]]:
+    """The channel with another density for one sample, and the parameters of that."""
+    slots = named_shape(family, _span(channel), degree=degree).slots
+    added = {s.name: Parameter(f"alternative {channel.name} {s.name}", *s[1:]) for s in slots}
+    density = Density(family, {key: p.name for key, p in added.items()}, {"degree": degree})
+    shapes = tuple(replace(old, density=density) if s is old else s for s in channel.shapes)
+    probes = channel.probes
+    if probes is not None:
+        size = max(map(len, probes.values.values()))
+        steep = {p.name: np.full(size, p.start or _STEEP_COEFFICIENT) for p in added.values()}
+        probes = replace(probes, values={**steep, **probes.values})
+    return replace(channel, shapes=shapes, probes=probes), list(added.values())

@@ -13,7 +13,7 @@ from hepinfer.fitting.profile import local_minima
 from hepinfer.model.binned import BinnedTerm
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
-from hepinfer.model.shapes.unbinned import UnbinnedShapes, in_bins
+from hepinfer.model.shapes.unbinned import UnbinnedShapes
 from hepinfer.model.shapes.windows import Windows
 from hepinfer.normal import log_tail, z_of_log_tail
 from hepinfer.numerics.arrays import Array
@@ -70,7 +70,7 @@ class Hunt:
         bounds = (-math.inf if two_sided else 0.0, math.inf)
         self.model = model = model.with_parameters(range={model.poi: bounds})
         self.null = _observed_null(model).checked("the fit without signal")
-        self.cells = Cells(in_bins(model), self.null.x[0]) if is_spectrum(model) else None
+        self.cells = Cells(model.in_bins(), self.null.x[0]) if is_spectrum(model) else None
         if self.cells:
             _refuse_hidden_freedom(self.cells)
         self.grid = adapted_grid(self.cells) if self.cells else even_grid(model, self.null.x[0])

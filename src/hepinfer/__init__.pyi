@@ -22,10 +22,10 @@ from .errors import InputError as InputError
 from .errors import NoAnswerError as NoAnswerError
 from .formats.export import export as export
 from .formats.loading import load as load
-from .model.combination import combine as combine
 from .model.custom import from_cost as from_cost
 from .model.custom import from_likelihood as from_likelihood
 from .model.model import Model as Model
+from .model.model import combine as combine
 from .report.page import write_report as write_report
 from .results.base import load_result as load_result
 

@@ -82,7 +82,7 @@ def test_ntuples(drafted):
 
 def test_data_alone_gives_a_bump_hunt(drafted):
     spec, _ = drafted(BUNDLED / "ntuples" / "data_A.root")
-    assert (spec.pois, spec.search_over, len(spec.terms)) == (("mu",), ("peak",), 1)
+    assert (spec.pois, spec.search_over, len(spec.shape_channels)) == (("mu",), ("peak",), 1)
 
 
 def test_an_existing_file_is_kept(tmp_path):

@@ -36,7 +36,7 @@ def test_channels_with_shapes_are_masked_and_never_left_unblinded():
     spectrum = hepinfer.load(SPECTRUM)
     both, name = spectrum * hepinfer.load(analysis("cr", [22])), spectrum.terms[0].spectrum.name
     masked = hepinfer.load(both, mask=name)
-    assert (masked.spec.terms, masked.floating) == ((), ())
+    assert (masked.spec.shape_channels, masked.floating) == ((), ())
     with pytest.raises(hepinfer.InputError, match="when the analysis is loaded"):
         hepinfer.load(both, blind="*")
 

@@ -4,7 +4,6 @@ from iminuit import Minuit
 from scipy import stats
 
 import hepinfer
-from hepinfer.model.shapes.unbinned import in_bins
 
 SAMPLES = {
     "b": {"shape": "exponential", "slope": "slope", "yield": "background"},
@@ -89,7 +88,7 @@ def test_asimov_data_gives_back_its_parameters_and_toys_follow_the_density(spect
     asimov = model.with_data(model.expected(x))
     found = hepinfer.fit(asimov).parameters
     assert {name: found[name].value for name in truth} == pytest.approx(truth, rel=1e-5)
-    assert in_bins(asimov, 10).observed.parts[0].sum() == pytest.approx(360)
+    assert asimov.in_bins(10).observed.parts[0].sum() == pytest.approx(360)
 
     toys = model.simulate(x, np.random.default_rng(1), 400).parts[0]
     totals = toys[:, :, 1].sum(axis=1)
@@ -134,7 +133,7 @@ def test_a_template_is_a_density_that_is_flat_in_each_bin(spectra):
     assert model.log_likelihood(model.point({"mu": 2}))[0] == pytest.approx(
         np.log(heights).sum() - 10
     )
-    assert in_bins(model, 4).expected(model.point({"mu": 0})).parts[0][0] == pytest.approx(
+    assert model.in_bins(4).expected(model.point({"mu": 0})).parts[0][0] == pytest.approx(
         [2.5, 2.5, 1.75, 1.25]
     )
 

@@ -74,7 +74,7 @@ def usual(model: Model, asimov: bool = False) -> list[Asked]:
     if not (asimov or model.blinded or model.data_label != "observed"):
         return asked
     asked = [(verb, options) for verb, options in asked if verb != "gof"]  # expected data fits
-    channels = {channel.name for channel in model.spec.channels}
+    channels = {channel.name for channel in model.spec.template_channels}
     if not asimov and model.spec.pois and set() < set(model.blinded) < channels:
         # The real data of the control regions, against the background alone.
         asked.append(("yields", {"mask": model.blinded, "fix": {model.poi: 0}}))
@@ -83,7 +83,7 @@ def usual(model: Model, asimov: bool = False) -> list[Asked]:
 
 def _by_kind(model: Model) -> list[Asked]:
     spec = model.spec
-    events = bool(model.spec.channels)
+    events = bool(spec.channels)
     checks = []
     if spec.terms:  # these imports are slow, and templates need none of them
         from hepinfer.model.binned import BinnedTerm

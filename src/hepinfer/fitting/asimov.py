@@ -28,8 +28,9 @@ def _fit_to_visible(model: Model, x: Array) -> Array:
     if model.blinded:
         channels = tuple(channel for channel in model.spec.channels if not channel.blinded)
         terms = tuple(term for term in model.spec.terms if not term.blinded)
-        if not channels and not terms:
+        spec = replace(model.spec, channels=channels, terms=terms)
+        if spec.is_empty:
             return x
-        visible = Model(replace(model.spec, channels=channels, terms=terms))
+        visible = Model(spec)
     held = {name: x[model.index(name)] for name in (model.poi, *model.floating)}
     return minimise_globally(visible, fix=held).checked("the fit for the Asimov data").x[0]

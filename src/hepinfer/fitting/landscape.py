@@ -146,7 +146,7 @@ def _first_starts(model: Model, data: Data | None, hints: Sequence[Array]) -> Ar
     gaussian = ~model.auxiliary.poisson
     columns = model.auxiliary.arrays.parameter[gaussian]
     small = len(model.names) <= MAX_FOR_SCATTERED_STARTS
-    if model.free[columns].any() and model.spec.channels and small:
+    if model.free[columns].any() and model.spec.template_channels and small:
         shifts = np.random.default_rng(0).standard_normal((SCATTERED_STARTS // 2, len(columns)))
         scattered = np.tile(model.start, (SCATTERED_STARTS, 1))
         widths = SCATTER * model.auxiliary.arrays.sigma[gaussian]

@@ -108,7 +108,7 @@ class Refitter:
 
     def across_systematics(self, fits: Minima) -> Minima:
         """``fits``, improved wherever an asymmetric template systematic has a better side."""
-        if not self.model.spec.channels:
+        if not self.model.spec.template_channels:
             return fits
         if self.model not in _one_sided:
             _one_sided[self.model] = OneSided(self.model)

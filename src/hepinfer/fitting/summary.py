@@ -46,7 +46,7 @@ def fit_result(
     elif not found.minimum_valid:
         notes.append("MIGRAD does not confirm the minimum. Try other start values or ranges.")
     elif not found.smooth:
-        notes += [term.wall for term in model.spec.terms if term.wall][:1]
+        notes += [term.wall for term in model.terms if term.wall][:1]
     return Fit(
         poi=model.poi if model.spec.pois else None,
         parameters=parameters,

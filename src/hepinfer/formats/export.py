@@ -121,7 +121,7 @@ class _Writer:
     def workspace(self) -> dict[str, Any]:
         spec = self.model.spec
         for present, what in (
-            (spec.terms, "parametric shapes, unbinned data or regressions"),
+            (not spec.only_templates, "shapes, unbinned data, regressions or joint constraints"),
             (spec.formulas, "yields that are formulas"),
             (spec.priors, "priors"),
             (self.model.blinded or self.model.data_label != "observed", "blinded or replaced data"),
@@ -130,7 +130,7 @@ class _Writer:
                 raise _refusal(what)
         channels = [
             {"name": c.name, "samples": [self._sample(c, sample) for sample in c.samples]}
-            for c in spec.channels
+            for c in spec.template_channels
         ]
         config = {"poi": next(iter(spec.pois), ""), "parameters": list(self.settings.values())}
         return {

@@ -13,9 +13,8 @@ from hepinfer.errors import InputError
 from hepinfer.formats import patches, pyhf
 from hepinfer.formats.options import ModelOptions
 from hepinfer.formats.selection import ChannelChoice, Patterns
-from hepinfer.model.combination import combine
 from hepinfer.model.counting import Counting, counting_model
-from hepinfer.model.model import Model
+from hepinfer.model.model import Model, combine
 from hepinfer.model.specification import Specification
 from hepinfer.plugin.registry import extensions
 from hepinfer.runtime.validation import validate
@@ -96,8 +95,12 @@ def _part(
     if not isinstance(spec, Specification):
         spec = _read(source, given, selection, workers)
     spec = selection.apply(spec)
+    if any(channel.probes is None for channel in spec.shape_channels):
+        from hepinfer.fitting.starts import with_starts
+
+        spec = with_starts(spec)
     with _blaming(source):
-        return Model(spec) if spec.channels or spec.terms or not given.mask else None
+        return None if spec.is_empty and given.mask else Model(spec)
 
 
 def _combination(parts: list[Model]) -> Model:

@@ -84,16 +84,16 @@ def write_templates(spec: Specification, path: str | os.PathLike[str]) -> None:
     """Write a model's histograms as ``channel/data``, ``channel/sample`` and, for each shape
     systematic, ``channel/sample_systematicUp`` and ``...Down``."""
     histograms = {}
-    for channel in spec.channels:
+    for channel in spec.template_channels:
         found: list[tuple[str, Any, Any]] = []
         if not channel.blinded:
             found.append(("data", channel.observed, channel.observed))
         for sample in channel.samples:
-            variances = None if sample.errors is None else sample.errors**2
-            found.append((sample.name, sample.nominal, variances))
+            found.append((sample.name, sample.nominal, _squared(sample.errors)))
             for shape in (item for item in sample.modifiers if isinstance(item, Variation)):
                 stem = f"{sample.name}_{shape.parameter}"
-                found += [(f"{stem}Up", shape.up, None), (f"{stem}Down", shape.down, None)]
+                found.append((f"{stem}Up", shape.up, _squared(shape.up_errors)))
+                found.append((f"{stem}Down", shape.down, _squared(shape.down_errors)))
         for label, values, variances in found:
             name = f"{channel.name}/{label}"
             if name in histograms:
@@ -103,6 +103,10 @@ def write_templates(spec: Specification, path: str | os.PathLike[str]) -> None:
     if not histograms:
         raise InputError("The model has no channel of histograms, so there is nothing to write.")
     write_histograms(path, histograms)
+
+
+def _squared(errors: Any) -> Any:
+    return None if errors is None else errors**2
 
 
 def _check_free(target: Path, names: Mapping[str, Any]) -> None:

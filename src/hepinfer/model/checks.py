@@ -18,22 +18,25 @@ from hepinfer.model.specification import (
     Factor,
     Normalisation,
     Sample,
+    ShapeChannel,
     Specification,
     Variation,
     formula_order,
+    parameter_names,
 )
 from hepinfer.numerics.arrays import Array
 
 
 def check(spec: Specification) -> None:
     """Raise `InputError` for the first fault of ``spec``."""
-    bins = sum(len(channel.observed) for channel in spec.channels)
+    bins = sum(len(channel.observed) for channel in spec.template_channels)
+    bins += sum(len(channel.observed) for channel in spec.shape_channels if not channel.unbinned)
     if bins > MAX_BINS or len(spec.parameters) > MAX_PARAMETERS:
         raise InputError(
             f"The model has {bins} bins and {len(spec.parameters)} parameters; the limits are "
             f"{MAX_BINS} and {MAX_PARAMETERS}. Rebin it or merge systematics."
         )
-    if not spec.channels and not spec.terms:
+    if spec.is_empty:
         raise InputError("The model has no channel. Add one.")
     names = [parameter.name for parameter in spec.parameters]
     _unique("parameters", [*names, *spec.formulas])
@@ -42,12 +45,84 @@ def check(spec: Specification) -> None:
     for formula in formula_order(spec.formulas):
         needed += [name for name in spec.formulas[formula].names if name not in spec.formulas]
     needed += [name for term in spec.terms for name in term.names]
-    for name in sorted(set(needed) - set(names)):
+    needed += [name for joint in spec.constraints for name in joint.names]
+    needed += [name for name in parameter_names(spec.shape_channels) if name not in spec.formulas]
+    if unknown := set(needed) - set(names):
+        name = min(unknown)
         raise InputError(f"The model has no parameter {name!r}. {nearest(name, names)}")
     known = {*names, *spec.formulas}
     coefficients = {*spec.formulas, *(n for each in spec.formulas.values() for n in each.names)}
-    for channel in spec.channels:
+    for channel in spec.template_channels:
         _check_channel(channel, known, coefficients)
+    for shapes in spec.shape_channels:
+        _check_shape_channel(shapes, known)
+    _check_constraints(spec)
+
+
+def _check_shape_channel(channel: ShapeChannel, known: set[str]) -> None:
+    place = f"Channel {channel.name!r}"
+    observables = channel.observables
+    if not observables or not (channel.shapes or channel.samples):
+        raise InputError(f"{place} has no samples or no observable. Fill it or remove it.")
+    sample_names = [each.name for each in channel.shapes] + [each.name for each in channel.samples]
+    _unique(f"samples of channel {channel.name!r}", sample_names)
+    _unique(f"observables of channel {channel.name!r}", (each.name for each in observables))
+    if channel.unbinned:
+        _check_events(place, channel)
+    if channel.unbinned and not channel.samples:
+        return
+    edges = [each.template_bins for each in observables if each.template_bins is not None]
+    if len(edges) < len(observables):
+        raise InputError(f"{place} has counts or templates, so its observables need edges.")
+    bins = math.prod(len(each) - 1 for each in edges)
+    for sample in channel.samples:
+        _check_sample(f"{place}, sample {sample.name!r}", sample, bins, known)
+    if not channel.unbinned:
+        bins = math.prod(len(each.edges) - 1 for each in observables if each.edges is not None)
+        if channel.observed.shape != (bins,):
+            raise InputError(f"{place} has {bins} bins. Give it one count for each.")
+        _check_counts(place, channel.observed)
+
+
+def _check_events(place: str, channel: ShapeChannel) -> None:
+    events = channel.observed
+    if events.ndim != 2 or events.shape[1] != len(channel.observables):
+        raise InputError(f"{place} is unbinned. Give its data one column for each observable.")
+    for observable, values in zip(channel.observables, events.T, strict=True):
+        if len(values) and not observable.low <= values.min() <= values.max() <= observable.high:
+            raise InputError(
+                f"{place} has events outside the range of {observable.name!r}. Leave them out."
+            )
+
+
+def _check_counts(place: str, counts: Array) -> None:
+    _refuse(place, ~(np.isfinite(counts) & (counts >= 0)), "the data is negative or not finite")
+
+
+def _check_constraints(spec: Specification) -> None:
+    measured = [parameter.name for parameter in spec.parameters if parameter.constraint]
+    for joint in spec.constraints:
+        size = len(joint.names)
+        matrix = joint.covariance
+        is_square = joint.observed.shape == (size,) and matrix.shape == (size, size)
+        is_finite = np.isfinite(matrix).all() and np.isfinite(joint.observed).all()
+        if not (is_square and is_finite and _is_covariance(matrix)):
+            raise InputError(
+                f"The constraint of {', '.join(joint.names)} needs {size} finite values and a "
+                "symmetric, positive definite covariance of that size. Correct it."
+            )
+        measured += joint.names
+    for name, count in Counter(measured).items():
+        if count > 1:
+            raise InputError(f"Parameter {name!r} has two constraints. Keep one.")
+
+
+def _is_covariance(matrix: Array) -> bool:
+    if not (np.diag(matrix) > 0).all():
+        return False
+    errors = np.sqrt(np.diag(matrix))
+    correlations = matrix / np.outer(errors, errors)
+    return np.allclose(correlations, correlations.T) and np.linalg.eigvalsh(correlations)[0] > 0
 
 
 def _unique(kind: str, names: Iterable[str]) -> None:
@@ -62,7 +137,7 @@ def _check_channel(channel: Channel, known: set[str], coefficients: set[str]) ->
     if not channel.samples or not len(observed):
         raise InputError(f"{place} has no samples or no bins. Fill it or remove it.")
     _unique(f"samples of channel {channel.name!r}", (sample.name for sample in channel.samples))
-    _refuse(place, ~(np.isfinite(observed) & (observed >= 0)), "the data is negative or not finite")
+    _check_counts(place, observed)
     for sample in channel.samples:
         _check_sample(f"{place}, sample {sample.name!r}", sample, len(observed), known)
     nominal = np.array([sample.nominal for sample in channel.samples])

@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any
 
+import numpy as np
+
 from hepinfer.errors import InputError
-from hepinfer.model.model import Model
 from hepinfer.model.parameters import Parameter
-from hepinfer.model.specification import Specification
+from hepinfer.model.specification import JointConstraint, Specification
 
 
-def combine(*models: Model) -> Model:
-    """Multiply models. Parameters of one name are one parameter, with one constraint.
-
-    A shared parameter gets the overlap of its ranges. Channel names must differ, which also
-    guards against counting the same data twice.
-    """
-    if any(model.data_label != "observed" for model in models):
+def product(specs: Sequence[Specification]) -> Specification:
+    """The description of the joint likelihood of ``specs``; see `hepinfer.combine`."""
+    if any(spec.data_label != "observed" for spec in specs):
         raise InputError("Combine the models first, and replace their data afterwards.")
-    specs = [model.spec for model in models]
     parameters: dict[str, Parameter] = {}
     for parameter in chain.from_iterable(spec.parameters for spec in specs):
         parameters[parameter.name] = _merge(parameters.get(parameter.name, parameter), parameter)
@@ -33,19 +29,36 @@ def combine(*models: Model) -> Model:
     for prior in chain.from_iterable(spec.priors for spec in specs):
         if prior != priors[prior.names]:
             raise InputError(f"The models give {prior.names[0]!r} different priors. Keep one.")
-    return Model(
-        Specification(
-            parameters=tuple(parameters.values()),
-            channels=tuple(channel for spec in specs for channel in spec.channels),
-            terms=tuple(term for spec in specs for term in spec.terms),
-            pois=_union(spec.pois for spec in specs),
-            formulas=formulas,
-            priors=tuple(priors.values()),
-            search_over=_union(spec.search_over for spec in specs),
-            inputs=_union(spec.inputs for spec in specs),
-            notes=_union((*spec.notes, *spec.combination_notes) for spec in specs),
-        )
+    families = [spec.family for spec in specs if spec.family]
+    if len(families) > 1:
+        raise InputError("Several models have a family of signals. Choose a signal in each first.")
+    return Specification(
+        parameters=tuple(parameters.values()),
+        channels=tuple(channel for spec in specs for channel in spec.channels),
+        terms=tuple(term for spec in specs for term in spec.terms),
+        pois=_union(spec.pois for spec in specs),
+        formulas=formulas,
+        priors=tuple(priors.values()),
+        search_over=_union(spec.search_over for spec in specs),
+        inputs=_union(spec.inputs for spec in specs),
+        notes=_union((*spec.notes, *spec.combination_notes) for spec in specs),
+        constraints=_each_once([joint for spec in specs for joint in spec.constraints]),
+        family=families[0] if families else (),
     )
+
+
+def _each_once(constraints: Sequence[JointConstraint]) -> tuple[JointConstraint, ...]:
+    """A measurement that several models quote counts once."""
+    kept: dict[tuple[str, ...], JointConstraint] = {}
+    for joint in constraints:
+        first = kept.setdefault(joint.names, joint)
+        same_values = np.array_equal(first.observed, joint.observed)
+        if not (same_values and np.array_equal(first.covariance, joint.covariance)):
+            raise InputError(
+                f"The models constrain {', '.join(joint.names)} differently. Make them agree, or "
+                "rename those of one."
+            )
+    return tuple(kept.values())
 
 
 def _union(groups: Iterable[Iterable[Any]]) -> tuple[Any, ...]:

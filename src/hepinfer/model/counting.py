@@ -78,9 +78,9 @@ def as_counting(model: Model, *, bounded: bool = False) -> Counting | None:
     An experiment with ``bounds`` on its background is returned only if ``bounded``.
     """
     spec = model.spec
-    if spec.terms or spec.formulas or not spec.pois or model.blinded:
+    if not spec.only_templates or spec.formulas or not spec.pois or model.blinded:
         return None
-    (channel, *others) = spec.channels
+    (channel, *others) = spec.template_channels
     poi = model.parameters[model.index(model.poi)]
     if others or len(channel.observed) > 1 or any(channel.total_shifts):
         return None
@@ -97,8 +97,7 @@ def as_counting(model: Model, *, bounded: bool = False) -> Counting | None:
     signal = parts.pop((Factor(poi.name),), 0.0)
     if signal <= 0 or len(parts) > 1 or model.free.sum() != 1 + any(parts):
         return None
-    replaced = model.data_label != "observed"
-    observed = float(model.observed.parts[0][0, 0] if replaced else channel.observed[0])
+    observed = float(channel.observed[0])
     moving, size = next(iter(parts.items()), ((), 0.0))
     if not moving:
         return Counting(observed, size, signal=signal)
@@ -135,10 +134,6 @@ def _with_nuisance(
     if constraint is None or nuisance.fixed:
         return None
     measured = constraint.observed
-    if model.data_label != "observed":
-        measured = float(
-            model.observed.auxiliary[0, model.auxiliary.arrays.parameter == position][0]
-        )
     if isinstance(constraint, GaussianConstraint) and constraint.sigma_above is not None:
         return None
     if isinstance(modifier, Factor):

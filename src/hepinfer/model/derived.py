@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hepinfer.model.specification import formula_order
+from hepinfer.model.specification import formula_order, names_below
 from hepinfer.numerics.arrays import Array, doubles
 
 if TYPE_CHECKING:
@@ -37,12 +37,10 @@ class Derived:
         self, used: Iterable[str], formulas: Mapping[str, Formula], leading: Iterable[str] = ()
     ) -> None:
         used = dict.fromkeys(used)
-        order = formula_order(formulas)
-        needed = set(used)
-        for name in reversed(order):
-            if name in needed:
-                needed.update(formulas[name].names)
-        self._formulas = {name: formulas[name] for name in order if name in needed}
+        needed = set(names_below(used, formulas))
+        self._formulas = {
+            name: formulas[name] for name in formula_order(formulas) if name in needed
+        }
         below: dict[str, tuple[str, ...]] = {}
         for name, formula in self._formulas.items():
             below[name] = _parameters(formula.names, below)

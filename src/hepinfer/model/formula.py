@@ -172,6 +172,26 @@ class Formula:
             [step._replace(arguments=tuple(place[i] for i in step.arguments)) for step in steps]
         )
 
+    def substituted(self, formulas: Mapping[str, Formula]) -> Formula:
+        """This formula with the named ``formulas``, and those that they use, written out in it."""
+        steps: list[Step] = []
+        results: dict[str, int] = {}
+
+        def append(formula: Formula) -> int:
+            places: list[int] = []
+            for step in formula.steps:
+                if step.operation == "name" and step.value in formulas:
+                    if step.value not in results:
+                        results[step.value] = append(formulas[step.value])
+                    places.append(results[step.value])
+                else:
+                    steps.append(step._replace(arguments=tuple(places[i] for i in step.arguments)))
+                    places.append(len(steps) - 1)
+            return places[-1]
+
+        append(self)
+        return self.with_steps(steps)
+
     def with_steps(self, steps: Sequence[Step]) -> Formula:
         """A formula that keeps this one's text for messages, but evaluates other ``steps``."""
         changed = copy.copy(self)

@@ -109,7 +109,7 @@ def entangled(spec: Specification) -> Entangled:
     """
     loose = {p.name for p in spec.parameters if not p.fixed and p.constraint is None}
     channels_of: dict[tuple[str, ...], set[str]] = {}
-    for channel in spec.channels:
+    for channel in spec.template_channels:
         for sample in channel.samples:
             factors = (m.parameter for m in sample.modifiers if isinstance(m, Factor))
             product = tuple(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import math
-import operator
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -13,13 +12,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hepinfer.errors import InputError, nearest
+from hepinfer.model.building import build_terms, described, in_bins, shape_term
 from hepinfer.model.checks import check
+from hepinfer.model.combination import product
 from hepinfer.model.data import Data
 from hepinfer.model.edges import Edges, joined
 from hepinfer.model.linearity import Entangled, entangled
 from hepinfer.model.parameters import Parameter
 from hepinfer.model.specification import Specification
 from hepinfer.model.term import Term
+from hepinfer.model.transforms import covering
 from hepinfer.numerics.arrays import Array, doubles
 
 if TYPE_CHECKING:
@@ -37,14 +39,11 @@ class Model:
     Attributes
     ----------
     spec
-        The description that the model was built from.
+        The description that the model is built from. It alone holds the observed data: `observed`
+        and each term's ``observed`` are the same data in the form that fits use.
     start, low, high, free
         Each parameter's start value, its bounds, and whether it is fitted.
-    data_label
-        ``"observed"`` for the data in ``spec``; otherwise what took its place.
     """
-
-    data_label = "observed"
 
     def __init__(self, spec: Specification) -> None:
         check(spec)
@@ -69,9 +68,12 @@ class Model:
         return f"<Model: {self.free.sum()} free parameters, of interest {list(self.spec.pois)}>"
 
     def __mul__(self, other: Model) -> Model:
-        from hepinfer.model.combination import combine
-
         return combine(self, other)
+
+    @property
+    def data_label(self) -> str:
+        """``"observed"``, or what has taken the place of the observed data."""
+        return self.spec.data_label
 
     @property
     def poi(self) -> str:
@@ -114,11 +116,7 @@ class Model:
     @cached_property
     def terms(self) -> tuple[Term, ...]:
         """The factors of the likelihood; all template channels together form the first."""
-        if not self.spec.channels:
-            return self.spec.terms
-        from hepinfer.model.templates import Templates
-
-        return (Templates(self.spec.channels, self.spec.formulas, self.names), *self.spec.terms)
+        return build_terms(self.spec)
 
     @cached_property
     def columns(self) -> tuple[Array, ...]:
@@ -135,8 +133,8 @@ class Model:
     @cached_property
     def blinded(self) -> tuple[str, ...]:
         """The channels whose data was never read."""
-        templates = [channel.name for channel in self.spec.channels if channel.blinded]
-        return (*templates, *(name for term in self.spec.terms for name in term.blinded))
+        channels = [channel.name for channel in self.spec.channels if channel.blinded]
+        return (*channels, *(name for term in self.spec.terms for name in term.blinded))
 
     @cached_property
     def observed(self) -> Data:
@@ -149,9 +147,23 @@ class Model:
         return Data(tuple(t.observed[None] for t in self.terms), self.auxiliary.observed[None])
 
     def with_data(self, data: Data, label: str = "replaced") -> Model:
-        """The same model with one other data set as the observed one."""
+        """The same model with other data in place of the observed.
+
+        Parameters
+        ----------
+        data
+            One data set, as `expected` and `simulate` give it.
+        label
+            What results call it.
+        """
+        if len(data) != 1:
+            raise InputError(f"A model has one data set, not {len(data)}. Pick one with `take`.")
+        pairs = zip(self.terms, data.parts, strict=True)
+        terms = tuple(term.observing(part[0]) for term, part in pairs)
         model = copy.copy(self)
-        vars(model).update(observed=data, blinded=(), data_label=label)
+        model._adopt(described(self.spec, terms, data.auxiliary[0], label))
+        vars(model).pop("auxiliary", None)
+        vars(model).update(terms=terms, observed=data, blinded=())
         return model
 
     def with_spec(self, **changes: Any) -> Model:
@@ -186,13 +198,23 @@ class Model:
             high = max(old.high, value)
             changed[self.index(name)] = replace(old, start=value, low=low, high=high, fixed=True)
         ranges = {**(range or {}), **{name: (at, at) for name, at in (fix or {}).items()}}
-        terms = tuple(term.covering(ranges) for term in self.spec.terms)
-        model = self.with_spec(parameters=tuple(changed), terms=terms)
-        if not all(map(operator.is_, terms, self.spec.terms)):
+        channels = covering(self.spec, ranges).channels
+        model = self.with_spec(parameters=tuple(changed), channels=channels)
+        if channels != self.spec.channels:
             vars(model).pop("terms", None)
-            if self.data_label == "observed":
-                vars(model).pop("observed", None)
+            vars(model).pop("observed", None)
+            for channel in model.spec.shape_channels:
+                shape_term(channel, model.spec)  # it refuses a shape that cannot be integrated
         return model
+
+    def in_bins(self, count: int | None = None) -> Model:
+        """The model and its data with every unbinned channel in ``count`` equal bins.
+
+        By default the bins are so fine that they change no test statistic's distribution.
+        """
+        if not any(channel.unbinned for channel in self.spec.shape_channels):
+            return self
+        return Model(in_bins(self.spec, count))
 
     def point(self, values: Mapping[str, float]) -> Array:
         """The start point with some ``values`` replaced."""
@@ -330,6 +352,15 @@ class Model:
 
     def _pieces(self, data: Data) -> Iterator[tuple[Term, Array, Array]]:
         return zip(self.terms, self.columns, data.parts, strict=True)
+
+
+def combine(*models: Model) -> Model:
+    """Multiply ``models``. Parameters of one name are one parameter, with one constraint.
+
+    A shared parameter gets the overlap of its ranges. Channel names must differ, which also
+    guards against counting the same data twice.
+    """
+    return Model(product([model.spec for model in models]))
 
 
 def _diagonal_matrices(diagonal: Array) -> Array:

@@ -46,9 +46,23 @@ Constraint = GaussianConstraint | PoissonConstraint
 class Parameter:
     """One scalar parameter. Per-bin parameters are named ``name[bin]``.
 
-    ``high_is_hint`` marks an upper bound that came from a file format and not from physics:
-    it is dropped when the parameter is of interest. ``group`` labels impacts. ``measured`` marks
-    a parameter of interest that is known to be no signal strength, such as an asymmetry.
+    Attributes
+    ----------
+    name, start, low, high, fixed
+        Its name, where fits start, its bounds, and whether it is held at its start.
+    constraint
+        An auxiliary measurement of it.
+    group
+        The label under which its impact is summed with others.
+    high_is_hint
+        Whether the upper bound came from a file format and not from physics. It is then dropped
+        when the parameter is of interest.
+    measured
+        Whether it is known to be no signal strength, such as an asymmetry.
+    start_is_guess, range_is_default
+        Whether nobody chose the start, or the bounds, so that a look at the data may change them.
+    choices
+        For a discrete parameter, the names of its values 0, 1, ...
     """
 
     name: str
@@ -60,6 +74,9 @@ class Parameter:
     group: str | None = None
     high_is_hint: bool = False
     measured: bool = False
+    start_is_guess: bool = False
+    range_is_default: bool = False
+    choices: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not (math.isfinite(self.start) and self.low <= self.start <= self.high):
@@ -69,6 +86,11 @@ class Parameter:
             )
         if self.low == self.high and not self.fixed:
             raise InputError(f"Parameter {self.name!r} has no room to move. Fix it instead.")
+        if self.choices and self.start not in range(len(self.choices)):
+            raise InputError(
+                f"Parameter {self.name!r} chooses among {', '.join(self.choices)}, so it cannot be "
+                f"{self.start:g}. Give a whole number from 0 to {len(self.choices) - 1}."
+            )
         if self.constraint is not None and not self.constraint.usable:
             raise InputError(
                 f"Parameter {self.name!r} has the impossible constraint {self.constraint}. "

@@ -1,15 +1,18 @@
 """The one description of a model that every file format is translated into.
 
-A sample's yield in a bin is ``morphed template × factors × per-bin factors``. Interpolation
+It is plain data: nothing here evaluates a likelihood. `hepinfer.model.transforms` changes a
+description, and `hepinfer.model.building` turns it into terms.
+
+A template's yield in a bin is ``morphed template × factors × per-bin factors``. Interpolation
 belongs to each modifier, so pyhf's, ROOT's and Combine's arithmetic can share a model.
 """
 
 from __future__ import annotations
 
 import graphlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from hepinfer.errors import InputError
 from hepinfer.model.parameters import Parameter
@@ -20,8 +23,15 @@ if TYPE_CHECKING:
     from hepinfer.model.priors import Prior
     from hepinfer.model.term import Term
 
+# Both are over five times the size of the largest published likelihoods.
 MAX_BINS = 1_000_000
 MAX_PARAMETERS = 20_000
+# The chance that so many expected events are all absent from a gap is 10⁻¹¹.
+MAX_EVENTS_IN_GAP = 25.0
+
+Quantity: TypeAlias = "float | str | Formula"
+"""A number, a formula, or the name of a parameter, a formula or an observable."""
+Interval = tuple[float, float]
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +60,8 @@ class Variation:
     """Morphs a template into the yields ``up`` at x = 1 and ``down`` at x = −1, x = scale·θ.
 
     Linear outside |x| < ``smoothing``, and a sixth-order polynomial inside (pyhf's code 4p).
+    ``up_errors`` and ``down_errors`` are the MC statistical errors of the two, where known. They
+    do not enter the likelihood.
     """
 
     parameter: str
@@ -57,6 +69,8 @@ class Variation:
     down: Array
     scale: float = 1.0
     smoothing: float = 1.0
+    up_errors: Array | None = None
+    down_errors: Array | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,6 +128,209 @@ class Channel:
     blinded: bool = False
     floor_totals: bool = False
 
+    @property
+    def names(self) -> Iterator[str]:
+        """Every parameter or formula that the channel uses, with repeats."""
+        yield from filter(None, self.total_shifts)
+        for sample in self.samples:
+            yield from modifier_names(sample.modifiers)
+
+
+@dataclass(frozen=True, eq=False)
+class Observable:
+    """A variable that is measured for each event.
+
+    Attributes
+    ----------
+    name, label
+        What densities and formulas call it, and what plots do.
+    low, high
+        Its range.
+    edges
+        The bins of the data, or ``None`` for single events.
+    template_edges
+        The bins of the channel's templates, if they are not those of the data.
+    windows
+        The intervals of the range in which events can be; empty if nothing is vetoed.
+    conditional
+        Whether densities only take it event by event, and none describes its distribution.
+    """
+
+    name: str
+    low: float
+    high: float
+    label: str = ""
+    edges: Array | None = None
+    template_edges: Array | None = None
+    windows: tuple[Interval, ...] = ()
+    conditional: bool = False
+
+    @property
+    def template_bins(self) -> Array | None:
+        """The edges of the templates' bins, if there are any."""
+        return self.edges if self.template_edges is None else self.template_edges
+
+
+@dataclass(frozen=True, eq=False)
+class Density:
+    """A node in the graph of densities.
+
+    Attributes
+    ----------
+    kind
+        The name of a built-in or plugin shape, or of a way to compose its ``parts``.
+    arguments
+        The value of each of the shape's arguments.
+    settings
+        What chooses among the shape's forms and is never fitted, such as a degree.
+    parts
+        The densities that it is composed of.
+    observables
+        The variables that it describes; by default the channel's first.
+    """
+
+    kind: str
+    arguments: Mapping[str, Quantity] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    parts: tuple[Density, ...] = ()
+    observables: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> Iterator[str]:
+        """Every name in its arguments and those of its parts, with repeats."""
+        for quantity in self.arguments.values():
+            yield from names_in(quantity)
+        for part in self.parts:
+            yield from part.names
+
+
+@dataclass(frozen=True, eq=False)
+class ShapeSample:
+    """A process that expects ``size`` × ``modifiers`` events, distributed as its ``density``.
+
+    Attributes
+    ----------
+    normalisation
+        ``"range"`` scales the density to unit area in the channel's range. ``"own"`` takes it as
+        it is: a peak has unit area on the whole line, and a formula gives events per unit.
+        ``"usual"`` is the second for a peak and the first for any other shape, unless the data
+        show that this cannot work; see `hepinfer.fitting.starts`.
+    signal
+        Whether the data may not hold it, as for a peak or what a parameter of interest scales.
+    """
+
+    name: str
+    density: Density
+    size: Quantity = 1.0
+    modifiers: tuple[Factor | Normalisation, ...] = ()
+    normalisation: Literal["usual", "range", "own"] = "usual"
+    signal: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Probes:
+    """The parameter values at which a channel's integrals are made accurate.
+
+    Attributes
+    ----------
+    values
+        Equally long columns, whose first row is near the best fit.
+    moving
+        The parameters that are searched over. The other rows sample their ranges.
+    """
+
+    values: Mapping[str, Array]
+    moving: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class ShapeChannel:
+    """Events or counts, and the densities and templates that predict them.
+
+    Attributes
+    ----------
+    observed
+        The counts in the observables' bins or, if `unbinned`, one row for each event with a
+        column for each observable. If ``blinded``, zeros or no rows.
+    shapes, samples
+        The processes with a density, and those that are templates in the observables' bins.
+    multiplicities
+        How many events each row stands for, as in Asimov data; by default one.
+    probes
+        ``None`` until `hepinfer.fitting.starts.with_starts` has looked at the data.
+    gaps
+        Stretches of the first observable that a cut on other columns has emptied. The shapes must
+        not expect events there.
+    place
+        Where the channel was written, for messages.
+    """
+
+    name: str
+    observables: tuple[Observable, ...]
+    observed: Array
+    shapes: tuple[ShapeSample, ...]
+    samples: tuple[Sample, ...] = ()
+    multiplicities: Array | None = None
+    blinded: bool = False
+    probes: Probes | None = None
+    gaps: tuple[Interval, ...] = ()
+    place: str = ""
+
+    @property
+    def unbinned(self) -> bool:
+        """Whether the data are single events."""
+        return self.observables[0].edges is None
+
+    @property
+    def count(self) -> float:
+        """The number of observed events."""
+        if not self.unbinned:
+            return float(self.observed.sum())
+        weights = self.multiplicities
+        return float(len(self.observed) if weights is None else weights.sum())
+
+    @property
+    def names(self) -> Iterator[str]:
+        """Every parameter or formula that the channel uses, with repeats."""
+        # Only with several observables can one be an argument in the density of another.
+        columns = {each.name for each in self.observables} if len(self.observables) > 1 else set()
+        for shape in self.shapes:
+            yield from names_in(shape.size)
+            yield from (name for name in shape.density.names if name not in columns)
+        for shape in self.shapes:
+            yield from modifier_names(shape.modifiers)
+        for sample in self.samples:
+            yield from modifier_names(sample.modifiers)
+
+
+@dataclass(frozen=True, eq=False)
+class JointConstraint:
+    """One measurement of several parameters: ``observed ~ N(θ, covariance)``."""
+
+    names: tuple[str, ...]
+    observed: Array
+    covariance: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Signal:
+    """One member of a family of signals, which `hepinfer.model.transforms.with_signal` adds.
+
+    Attributes
+    ----------
+    coordinates
+        Its place in the family, such as two masses.
+    samples
+        Its templates, by channel.
+    parameters
+        Those of their parameters that the rest of the model lacks.
+    """
+
+    name: str
+    coordinates: Mapping[str, float]
+    samples: Mapping[str, tuple[Sample, ...]]
+    parameters: tuple[Parameter, ...] = ()
+
 
 @dataclass(frozen=True, eq=False)
 class Specification:
@@ -124,13 +341,13 @@ class Specification:
     parameters
         Every parameter that a channel, term or formula names.
     channels
-        Channels made only of templates; they run on the compiled kernel.
+        Counts and events, with the templates and densities that predict them.
     terms
-        Every other factor of the likelihood: shapes, unbinned data, regressions.
+        Factors of the likelihood that are code, such as a user's function.
     pois
         Parameters of interest. Questions concern the first.
     formulas
-        Named functions of parameters and of other formulas, usable in a `Factor`.
+        Named functions of parameters and of other formulas, usable in a `Factor` or `Quantity`.
     priors
         Original priors of Bayesian methods; any other parameter is flat within its range.
     search_over
@@ -143,10 +360,16 @@ class Specification:
         Things the reader of any result should know about how the input was understood.
     combination_notes
         Notes that apply only once the model is multiplied by another.
+    constraints
+        Measurements of several parameters together. That of one is part of its `Parameter`.
+    family
+        Alternative signals, none of which is in the likelihood yet.
+    data_label
+        ``"observed"``, or what has taken the place of the observed data in all of the above.
     """
 
     parameters: tuple[Parameter, ...]
-    channels: tuple[Channel, ...] = ()
+    channels: tuple[Channel | ShapeChannel, ...] = ()
     terms: tuple[Term, ...] = ()
     pois: tuple[str, ...] = ()
     formulas: Mapping[str, Formula] = field(default_factory=dict)
@@ -156,14 +379,43 @@ class Specification:
     inputs: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     combination_notes: tuple[str, ...] = ()
+    constraints: tuple[JointConstraint, ...] = ()
+    family: tuple[Signal, ...] = ()
+    data_label: str = "observed"
+
+    @property
+    def template_channels(self) -> tuple[Channel, ...]:
+        """The channels that are counts predicted by templates alone."""
+        return tuple(channel for channel in self.channels if isinstance(channel, Channel))
+
+    @property
+    def shape_channels(self) -> tuple[ShapeChannel, ...]:
+        """The other channels."""
+        return tuple(channel for channel in self.channels if isinstance(channel, ShapeChannel))
+
+    @property
+    def only_templates(self) -> bool:
+        """Whether template channels and constraints of single parameters are all there is."""
+        return not (self.shape_channels or self.constraints or self.terms)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether there is no main measurement."""
+        return not (self.channels or self.terms)
 
     def used_names(self) -> set[str]:
-        """The parameters and formulas that the channels and terms depend on."""
-        used = {*parameter_names(self.channels), *(name for t in self.terms for name in t.names)}
-        for name in reversed(formula_order(self.formulas)):
-            if name in used:
-                used.update(self.formulas[name].names)
-        return used
+        """The parameters and formulas that the main measurements depend on."""
+        direct = [*parameter_names(self.channels), *(name for t in self.terms for name in t.names)]
+        return set(names_below(direct, self.formulas))
+
+
+def names_below(names: Iterable[str], formulas: Mapping[str, Formula]) -> list[str]:
+    """The ``names``, each once, and then all that those among the ``formulas`` depend on."""
+    found = dict.fromkeys(names)
+    for name in reversed(formula_order(formulas)):
+        if name in found:
+            found.update(dict.fromkeys(formulas[name].names))
+    return list(found)
 
 
 def formula_order(formulas: Mapping[str, Formula]) -> list[str]:
@@ -177,13 +429,28 @@ def formula_order(formulas: Mapping[str, Formula]) -> list[str]:
         ) from None
 
 
-def parameter_names(channels: Sequence[Channel]) -> Iterator[str]:
-    """Every name that the channels use, with repeats."""
+def parameter_names(channels: Sequence[Channel | ShapeChannel]) -> Iterator[str]:
+    """Every parameter or formula that the ``channels`` use, with repeats."""
     for channel in channels:
-        yield from filter(None, channel.total_shifts)
-        for sample in channel.samples:
-            for modifier in sample.modifiers:
-                if isinstance(modifier, BinFactors | BinShifts):
-                    yield from filter(None, modifier.parameters)
-                else:
-                    yield modifier.parameter
+        yield from channel.names
+
+
+def modifier_names(modifiers: Iterable[Modifier]) -> Iterator[str]:
+    """Every parameter or formula that the ``modifiers`` use, with repeats."""
+    for modifier in modifiers:
+        if isinstance(modifier, BinFactors | BinShifts):
+            yield from filter(None, modifier.parameters)
+        else:
+            yield modifier.parameter
+
+
+def names_in(quantity: Quantity) -> tuple[str, ...]:
+    """The names that a ``quantity`` depends on directly."""
+    if isinstance(quantity, float | int):
+        return ()
+    return (quantity,) if isinstance(quantity, str) else quantity.names
+
+
+def default_name(channel: str, sample: str, argument: str) -> str:
+    """The parameter that stands for an ``argument`` which a ``sample`` of a ``channel`` omits."""
+    return f"{channel}_{sample}_{argument}"

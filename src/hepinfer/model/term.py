@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable, Mapping
+import copy
+from collections.abc import Callable
 
 import numpy as np
 
@@ -137,9 +138,15 @@ class Term(abc.ABC):
         """
         return np.zeros(len(x), dtype=bool)
 
-    def covering(self, ranges: Mapping[str, tuple[float, float]]) -> Term:
-        """The term, accurate where parameters now have these ranges; a fixed one is a point."""
-        return self
+    def observing(self, data: Array) -> Term:
+        """The same term with one other data set, without the leading axis, as the observed one.
+
+        A term that keeps anything computed from `observed` must drop it here.
+        """
+        term = copy.copy(self)
+        term.observed = data
+        term.blinded = ()
+        return term
 
     def with_barrier(self, data: Array, strength: float) -> Array:
         """Data whose fit keeps off the edge of the possible; ``data`` as strength → 0."""

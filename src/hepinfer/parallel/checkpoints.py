@@ -78,8 +78,7 @@ class _Digester(pickle.Pickler):
         from hepinfer.model.model import Model
 
         if isinstance(value, Model):  # what it has cached so far is no part of its identity
-            replaced = None if value.data_label == "observed" else value.observed
-            return tuple, ((value.spec, replaced),)
+            return tuple, ((value.spec,),)
         if isinstance(value, Options):  # its class may have been made at run time
             given = [(key, item, key in value.model_fields_set) for key, item in value]
             return tuple, ([entry for entry in given if entry[0] not in ("workers", "scheduler")],)

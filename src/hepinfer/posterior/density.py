@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hepinfer.errors import InputError, NoAnswerError
-from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer.model.priors import Gaussian, Jeffreys, Prior
 from hepinfer.numerics.arrays import Array, doubles
@@ -96,9 +95,7 @@ class Posterior:
         model = self.model
         if not self.prior.priors:
             return model
-        joint = Model(replace(model.spec, terms=(*model.spec.terms, self.prior.term)))
-        data = Data((*model.observed.parts, np.zeros((1, 0))), model.observed.auxiliary)
-        return joint.with_data(data, model.data_label)
+        return Model(replace(model.spec, terms=(*model.spec.terms, self.prior.term)))
 
     def log_prior(self, x: Array) -> Array:
         """ln of the original priors times the constraints."""
@@ -183,7 +180,7 @@ class Posterior:
         from hepinfer.posterior.tails import check_tails
 
         if not self._checked and self.improper:
-            if self.model.spec.terms:  # a term may know why, as for separated classes
+            if not self.model.spec.only_templates:  # a term may know why, as for separated classes
                 held = [name for name in self.names if name not in self.improper]
                 try:
                     self.model.check_maximum(self.space.to_model(self.space.centre)[0], held=held)

@@ -79,7 +79,7 @@ class Hypotheses:
         without = without.with_parameters(fix={n: model.start[model.index(n)] for n in absent})
         # An undeclared mass has a peak for each bump too, so it is scanned like a declared one.
         bounded = [n for n in absent if np.isfinite((model.high - model.low)[model.index(n)])]
-        if model.spec.terms and not model.floating and 0 < len(bounded) <= 2:
+        if not model.spec.only_templates and not model.floating and 0 < len(bounded) <= 2:
             first = Posterior(model.with_spec(search_over=tuple(bounded)))
         return first, Posterior(without)
 

@@ -59,7 +59,7 @@ class Space:
         softened = tuple(t.with_barrier(part, 0.5 / max(part.size, 1)) for t, part in parts)
         self._softened = Data(softened, joint.observed.auxiliary)
         self.batch = max(1, _BATCH_DOUBLES // max(len(joint.names), *(p.size for p in softened)))
-        samples = [sample for channel in joint.spec.channels for sample in channel.samples]
+        samples = [sample for channel in joint.spec.template_channels for sample in channel.samples]
         curved = {*joint.nonlinear, *(name for one in samples for name in one_sided_names(one))}
         self.curved = tuple(name for name in self.names if name in curved)
         self.minima = self._global_fits()
@@ -92,7 +92,7 @@ class Space:
             posterior.prior.from_unit(np.full(size, 0.5))[0],
             *self.minima[:1],
         ]
-        if joint is posterior.model and not posterior.model.spec.terms:
+        if joint is posterior.model and posterior.model.spec.only_templates:
             candidates.append(minimise(joint, self._softened, tolerance=1e-3).x[0])
         x = np.array(candidates)
         rng = np.random.default_rng(0)

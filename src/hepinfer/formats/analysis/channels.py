@@ -1,4 +1,4 @@
-"""From a channel of the file to a channel or term of the specification."""
+"""From a channel of the file to one of the specification."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hepinfer.errors import InputError
-from hepinfer.formats.analysis.context import ShapeChannel
 from hepinfer.formats.analysis.document import Place
 from hepinfer.formats.analysis.mcstats import add_mc_statistics
 from hepinfer.formats.analysis.parameters import Parameters
@@ -22,12 +21,19 @@ from hepinfer.formats.analysis.systematics import morphs, normalisation, varied_
 from hepinfer.inputs.histogram import Histogram, are_counts
 from hepinfer.inputs.matching import common_bins, in_bins_of, label_notes, labelled_like
 from hepinfer.model.parameters import Parameter
-from hepinfer.model.specification import BinFactors, Channel, Modifier, Sample
+from hepinfer.model.specification import (
+    BinFactors,
+    Channel,
+    Modifier,
+    Observable,
+    Sample,
+    ShapeChannel,
+    Variation,
+)
 from hepinfer.numerics.arrays import Array
 
 if TYPE_CHECKING:
     from hepinfer.formats.analysis.vetoes import Vetoes
-    from hepinfer.model.term import Term
 
 # The systematics of one sample by name, each with the place where it was written.
 Systematics = Mapping[str, tuple[SystematicSection, Place]]
@@ -116,11 +122,11 @@ class ChannelBuilder:
             self.note(f"Channel {self.name!r}: weighted data is treated as Poisson counts.")
         return replace(part, notes=tuple(note for note in part.notes if "Sumw2" not in note))
 
-    def build(self) -> Channel | Term:
-        """The channel, or a term if it is unbinned or has a shape."""
+    def build(self) -> Channel | ShapeChannel:
+        """The channel, once the loader has filled its histograms."""
         binning = self._collect()
         if self.shapes or self.section.unbinned:
-            return self._term(binning)
+            return self._shape_channel(binning)
         if len(self.section.intervals) > 1:
             raise InputError(
                 "Only a channel of shapes takes a 'range' of several intervals. Give each "
@@ -252,13 +258,19 @@ class ChannelBuilder:
         if nominal.any() and all(same) and not (section.up.ratio or section.down.ratio):
             self.note(f"Channel {self.name!r}: {name!r} does not change {key!r}.")
         try:
-            return morphs(name, section, nominal, up, down)
+            modifiers = morphs(name, section, nominal, up, down)
         except InputError as error:
             raise InputError(f"Sample {key!r} of channel {self.name!r}: {error}") from None
+        return [
+            replace(m, up_errors=_errors(m.up, sides[0]), down_errors=_errors(m.down, sides[1]))
+            if isinstance(m, Variation)
+            else m
+            for m in modifiers
+        ]
 
-    def _term(self, binning: Histogram | None) -> Term:
-        from hepinfer.formats.analysis import shapes
-        from hepinfer.formats.analysis.holes import check_holes
+    def _shape_channel(self, binning: Histogram | None) -> ShapeChannel:
+        from hepinfer.formats.analysis.holes import find_gaps
+        from hepinfer.formats.analysis.shapes import ShapeReader
         from hepinfer.formats.analysis.vetoes import Vetoes
 
         edges = binning.edges if binning else None
@@ -276,28 +288,35 @@ class ChannelBuilder:
         if vetoes.windows:
             self._apply(vetoes)
         templates = self._template_samples()
+        observable = Observable(
+            name="x",
+            low=float(low),
+            high=float(high),
+            label=self._label(),
+            edges=None if unbinned else edges,
+            template_edges=edges if unbinned else None,
+            windows=tuple(vetoes.windows.intervals) if vetoes.windows else (),
+        )
+        observed = self._counts(binning) if binning and not unbinned else vetoes.events(events)
+        modifiers = {key: self._modifiers(key) for key in self.shapes}
+        histograms = {
+            key: {label: self._histograms[key, label] for label in shape.sources()}
+            for key, shape in self.shapes.items()
+        }
+        reader = ShapeReader(self.name, observable, self.parameters)
         channel = ShapeChannel(
             name=self.name,
-            label=self._label(),
-            edges=edges,
-            range=(float(low), float(high)),
-            unbinned=unbinned,
-            observed=self._counts(binning) if binning and not unbinned else vetoes.events(events),
+            observables=(observable,),
+            observed=observed[:, None] if unbinned else observed,
+            shapes=reader.samples(self.shapes, modifiers, histograms, templates),
+            samples=templates,
             blinded=self.section.blind,
-            shapes=self.shapes,
-            modifiers={key: self._modifiers(key) for key in self.shapes},
-            histograms={
-                key: {label: self._histograms[key, label] for label in shape.sources()}
-                for key, shape in self.shapes.items()
-            },
-            templates=templates,
-            windows=vetoes.windows,
+            place=self.loader.document.where(self.place),
         )
-        term, parameters = shapes.build(channel, self.loader.context)
-        if self.section.data and not (self.section.blind or self.section.sculpted):
-            check_holes(channel, term.spectrum, self._complete(self.section.data), self.loader)
-        self.parameters.add(parameters)
-        return term
+        if not self.section.data or self.section.blind or self.section.sculpted:
+            return channel
+        sources = self._complete(self.section.data)
+        return replace(channel, gaps=find_gaps(channel, sources, self.loader))
 
     def _apply(self, vetoes: Vetoes) -> None:
         """Bring the data and the templates into the windows."""
@@ -325,3 +344,10 @@ class ChannelBuilder:
                 "Remove the weights.",
             )
         return values[(values >= low) & (values < high)]
+
+
+def _errors(yields: Array, source: Histogram | None) -> Array | None:
+    """The MC errors of a variation's ``yields``, which are a multiple of its ``source``."""
+    if source is None or not source.values.any():
+        return None
+    return np.sqrt(source.variances) * np.abs(yields).sum() / np.abs(source.values).sum()

@@ -6,21 +6,17 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hepinfer.errors import InputError
 from hepinfer.formats.analysis.sections import Friend, ParameterSection
 from hepinfer.formats.analysis.signs import Role
-from hepinfer.inputs.histogram import Histogram
 from hepinfer.inputs.locations import expand
 from hepinfer.model.parameters import Parameter
-from hepinfer.model.specification import Factor, Normalisation, Sample
-from hepinfer.numerics.arrays import Array
 
 if TYPE_CHECKING:
     from hepinfer.inputs.ntuple import Ntuple
     from hepinfer.model.formula import Formula
-    from hepinfer.model.shapes.windows import Windows
 
 
 @dataclass
@@ -35,7 +31,6 @@ class Context:
     formulas: dict[str, Formula] = field(default_factory=dict)
     inputs: dict[str, None] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
-    better_starts: dict[str, float] = field(default_factory=dict)
 
     def start(self, name: str, default: float) -> float:
         """Where a parameter starts, given what ``parameters:`` says about it."""
@@ -74,40 +69,3 @@ class Context:
         for friend in friends:
             ntuple = ntuple.with_friend(self.files(friend.file or ()), friend.tree)
         return ntuple
-
-
-@dataclass(frozen=True, eq=False)
-class ShapeChannel:
-    """A channel that is unbinned or has a sample with a shape, with its sources read.
-
-    Attributes
-    ----------
-    edges
-        Bin edges of the data and the templates; ``None`` if unbinned without templates.
-    observed
-        Counts, or the events' values inside ``range`` if ``unbinned``. Zeros or no events if
-        ``blinded``.
-    shapes
-        The samples with a ``shape`` or ``templates`` key.
-    modifiers
-        The factors and normalisation systematics of each of ``shapes``.
-    histograms
-        What ``sources()`` of each of ``shapes`` asked for, in the channel's bins.
-    templates
-        The other samples.
-    windows
-        The parts of the range that the cuts allow, or ``None`` if they allow all.
-    """
-
-    name: str
-    label: str
-    edges: Array | None
-    range: tuple[float, float]
-    unbinned: bool
-    observed: Array
-    blinded: bool
-    shapes: Mapping[str, Any]
-    modifiers: Mapping[str, tuple[Factor | Normalisation, ...]]
-    histograms: Mapping[str, Mapping[Any, Histogram]]
-    templates: tuple[Sample, ...]
-    windows: Windows | None

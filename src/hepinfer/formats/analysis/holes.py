@@ -1,65 +1,57 @@
-"""Refuses a cut that vetoes a part of the range through other columns than the variable's.
+"""Finds the parts of a range that a cut has emptied through other columns than the variable's.
 
 A cut on the same mass in other units, or on the mass before a correction, does that. No expression
-shows it, but the data do: events are there before the cut, none is after it, and the shapes
-expect many.
+shows it, but the data do: events are there before the cut, and none is after it.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from hepinfer.errors import InputError
-from hepinfer.formats.analysis.context import ShapeChannel
 from hepinfer.formats.analysis.sections import Source
 from hepinfer.formats.analysis.sources import Loader, expressions, kind_of
-from hepinfer.model.shapes.binned import BinnedShapes
-from hepinfer.model.shapes.mixture import Spectrum
+from hepinfer.model.shapes.windows import Windows
+from hepinfer.model.specification import MAX_EVENTS_IN_GAP, Interval, ShapeChannel
 from hepinfer.numerics.arrays import Array
 
-# The chance that so many expected events are all absent is 10⁻¹¹.
-MISSING_EVENTS = 25.0
+# Single events are counted in so many bins, which shows a veto of half a percent of the range.
 _UNBINNED_BINS = 200
 
 
-def check_holes(
-    channel: ShapeChannel, spectrum: Spectrum, sources: Sequence[Source], loader: Loader
-) -> None:
-    """Raise `InputError` if the cut has emptied a stretch that is not known to be vetoed.
+def find_gaps(
+    channel: ShapeChannel, sources: Sequence[Source], loader: Loader
+) -> tuple[Interval, ...]:
+    """The empty stretches that would hold many events if the cut were equally efficient everywhere.
 
     Parameters
     ----------
-    channel, spectrum
-        The channel, and its shapes with their rough fit as the first probe.
+    channel
+        The channel, with its data.
     sources, loader
-        The sources of its data, and what reads them.
+        The sources of that data, and what reads them.
     """
     if not all(kind_of(source) == "ntuple" and (source.cut or source.weight) for source in sources):
-        return
-    edges = spectrum.even_edges(_UNBINNED_BINS) if channel.unbinned else spectrum.edges
-    counts = np.histogram(channel.observed, edges)[0] if channel.unbinned else channel.observed
-    allowed = spectrum.widths(edges) > 0
+        return ()
+    observable = channel.observables[0]
+    windows = Windows(*np.transpose(observable.windows or [(observable.low, observable.high)]))
+    edges = observable.edges
+    counts = channel.observed
+    if edges is None:
+        edges = windows.even_edges(_UNBINNED_BINS, (observable.low, observable.high))
+        counts = np.histogram(channel.observed[:, 0], edges)[0]
+    allowed = windows.widths(edges) > 0
     if counts[allowed].all() or not counts.any():
-        return
-    term = BinnedShapes(replace(spectrum, rough=True), edges, counts)
-    expected = term.rates(np.array([[spectrum.probes[name][0] for name in term.names]]))[0]
-    ends = np.flatnonzero(np.diff(counts == 0, prepend=False, append=False))
-    empty = map(slice, ends[::2], ends[1::2])
-    holes = [stretch for stretch in empty if expected[stretch].sum() > MISSING_EVENTS]
-    if not holes:
-        return
+        return ()
     before = _before_cuts(sources, loader, edges) * allowed
-    for hole in holes:
-        if before[hole].sum() * counts.sum() > MISSING_EVENTS * before.sum():
-            raise InputError(
-                f"The cut removes every event from {edges[hole.start]:g} to {edges[hole.stop]:g}, "
-                f"where the shapes expect {expected[hole].sum():.0f}, through columns that cannot "
-                "be separated from the variable. Leave that stretch out with a 'range' or with a "
-                "cut on the variable itself. If the shapes describe it, set 'sculpted: true'."
-            )
+    expected = before * counts.sum() / max(before.sum(), 1.0)
+    ends = np.flatnonzero(np.diff(counts == 0, prepend=False, append=False))
+    return tuple(
+        (float(edges[first]), float(edges[last]))
+        for first, last in zip(ends[::2], ends[1::2], strict=True)
+        if expected[first:last].sum() > MAX_EVENTS_IN_GAP
+    )
 
 
 def _before_cuts(sources: Sequence[Source], loader: Loader, edges: Array) -> Array:

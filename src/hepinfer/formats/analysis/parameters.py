@@ -119,8 +119,6 @@ class Parameters:
             with self.document.at("parameters", pattern):
                 for name in select(pattern, found, "parameter"):
                     found[name] = _configured(found[name], settings)
-        for name, start in self.context.better_starts.items():
-            found[name] = replace(found[name], start=start)
         return tuple(found.values())
 
 
@@ -142,4 +140,6 @@ def _configured(parameter: Parameter, settings: ParameterSection) -> Parameter:
         constraint=constraint,
         group=settings.group or parameter.group,
         high_is_hint=parameter.high_is_hint and not settings.range,
+        start_is_guess=parameter.start_is_guess and settings.start is None,
+        range_is_default=parameter.range_is_default and not settings.range,
     )

@@ -17,12 +17,11 @@ from hepinfer.formats.analysis.sections import SystematicSection
 from hepinfer.formats.analysis.signs import roles
 from hepinfer.formats.analysis.sources import Loader
 from hepinfer.inputs.rootfile import RootFiles
-from hepinfer.model.specification import Channel, Specification
+from hepinfer.model.specification import Channel, ShapeChannel, Specification
 from hepinfer.runtime.validation import validate
 
 if TYPE_CHECKING:
     from hepinfer.model.priors import Prior
-    from hepinfer.model.term import Term
 
 
 def read(
@@ -49,24 +48,25 @@ def read(
     context.search_over = tuple(analysis.search_over)
     context.roles = roles(analysis, context.pois)
     parameters = Parameters(document, context)
-    parts = _channels(analysis, document, parameters, workers)
+    channels = _channels(analysis, document, parameters, workers)
     parameters.close_formulas()
     parameters.apply_roles()
+    terms = []
     if analysis.regression:
         from hepinfer.formats.analysis import regression
 
         with document.at("regression"):
             term, defaults = regression.build(analysis.regression, context)
             parameters.add(defaults)
-        parts.append(term)
+        terms.append(term)
     names = parameters.declared
-    pois = tuple(analysis.poi) or _default_poi(parameters, parts)
+    pois = tuple(analysis.poi) or _default_poi(parameters, analysis, channels)
     _check_names(document, "poi", pois, names)
     _check_names(document, "search_over", analysis.search_over, names)
     return Specification(
         parameters=parameters.settled(analysis),
-        channels=tuple(part for part in parts if isinstance(part, Channel)),
-        terms=tuple(part for part in parts if not isinstance(part, Channel)),
+        channels=tuple(channels),
+        terms=tuple(terms),
         pois=pois,
         formulas=context.formulas,
         priors=_priors(analysis, document, names),
@@ -89,11 +89,14 @@ def _blinded(analysis: Analysis, blind: Callable[[str], bool]) -> Analysis:
     return analysis.model_copy(update={"channels": channels})
 
 
-def _default_poi(parameters: Parameters, parts: list[Channel | Term]) -> tuple[str, ...]:
+def _default_poi(
+    parameters: Parameters, analysis: Analysis, channels: list[Channel | ShapeChannel]
+) -> tuple[str, ...]:
     """``mu``, or else the only free factor of a model made of templates."""
     if "mu" in parameters.declared:
         return ("mu",)
-    if len(parameters.factors) != 1 or not all(isinstance(part, Channel) for part in parts):
+    only_templates = all(isinstance(each, Channel) for each in channels) and not analysis.regression
+    if len(parameters.factors) != 1 or not only_templates:
         return ()
     (name,) = parameters.factors
     parameters.context.note(f"No 'poi' is given, so the only free factor, {name!r}, is taken.")
@@ -113,7 +116,7 @@ def _check_names(
 
 def _channels(
     analysis: Analysis, document: Document, parameters: Parameters, workers: int | None
-) -> list[Channel | Term]:
+) -> list[Channel | ShapeChannel]:
     systematics = _systematics(analysis, document)
     builders = []
     parts = []

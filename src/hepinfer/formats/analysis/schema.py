@@ -40,9 +40,9 @@ def _sample(given: Any) -> SampleSection:
     if not isinstance(given, Mapping):
         given = {"source": given}
     if "shape" in given or "templates" in given:
-        from hepinfer.formats.analysis.shapes import ShapeSample
+        from hepinfer.formats.analysis.shapes import ShapeSection
 
-        return ShapeSample.model_validate(given)
+        return ShapeSection.model_validate(given)
     return TemplateSample.model_validate(given)
 
 

@@ -1,17 +1,18 @@
-"""From samples with a ``shape`` or ``templates`` to a likelihood term."""
+"""From samples with a ``shape`` or ``templates`` to their densities and parameters."""
 
 from __future__ import annotations
 
 import contextlib
 import numbers
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, PlainValidator, model_validator
 
 from hepinfer.errors import InputError, nearest
-from hepinfer.formats.analysis.context import Context, ShapeChannel
+from hepinfer.formats.analysis.parameters import Parameters
 from hepinfer.formats.analysis.sections import (
     Number,
     Positive,
@@ -21,16 +22,27 @@ from hepinfer.formats.analysis.sections import (
     Text,
 )
 from hepinfer.formats.analysis.signs import Role
-from hepinfer.formats.analysis.starts import rough_fit, started
+from hepinfer.inputs.histogram import Histogram
 from hepinfer.model.formula import Formula
 from hepinfer.model.parameters import Parameter
 from hepinfer.model.shapes.base import Shape, Slot
 from hepinfer.model.shapes.catalogue import MAX_DEGREE, named_shape
-from hepinfer.model.shapes.existence import undue_inflation
-from hepinfer.model.shapes.mixture import Component, Quantity, ShapeTerm, evaluate, names_in
-from hepinfer.model.shapes.morphing import Morphing
-from hepinfer.model.shapes.written import CallableShape, FormulaShape
-from hepinfer.model.specification import Channel, Sample, parameter_names
+from hepinfer.model.shapes.spectrum import evaluate
+from hepinfer.model.specification import (
+    Density,
+    Factor,
+    Normalisation,
+    Observable,
+    Quantity,
+    Sample,
+    ShapeSample,
+    default_name,
+    modifier_names,
+    names_below,
+    names_in,
+)
+
+Modifiers = tuple[Factor | Normalisation, ...]
 
 _SETTINGS = ("degree", "energy", "tail", "formula")
 _YIELD = Slot("yield", 1.0, 0.0)
@@ -42,7 +54,7 @@ def _name_or_function(given: Any) -> Any:
     raise ValueError("should be the name of a shape, such as gaussian, or a Python function")
 
 
-class ShapeSample(SampleSection):
+class ShapeSection(SampleSection):
     """A sample that is a function. Every other key is its yield or an argument of its shape."""
 
     shape: Annotated[str | Callable[..., Any] | None, PlainValidator(_name_or_function)] = None
@@ -86,54 +98,6 @@ class ShapeSample(SampleSection):
         return self.templates or {}
 
 
-def build(channel: ShapeChannel, context: Context) -> tuple[ShapeTerm, list[Parameter]]:
-    """The term of a channel and the parameters of its shapes, started near their best fit."""
-    components, parameters = _read(channel, context)
-    runaway = _runaway_tails(channel, context, components)
-    if runaway:
-        components, parameters = _read(channel, context, runaway)
-    for name in runaway:
-        context.note(
-            f"The yield of {name!r} in channel {channel.name!r} counts only the range: its fitted "
-            "tail falls too slowly to be continued outside."
-        )
-    return started(channel, context, components, parameters)
-
-
-def _read(
-    channel: ShapeChannel, context: Context, in_range: Collection[str] = ()
-) -> tuple[tuple[Component, ...], dict[str, Parameter]]:
-    """The components and their parameters. The yields of ``in_range`` count only the range."""
-    reader = _Reader(channel, context)
-    components = []
-    for name, sample in channel.shapes.items():
-        with _about(name):
-            counted = name in in_range or bool(sample.yield_in_range)
-            components.append(reader.component(name, sample, counted))
-    for component in components:
-        with _about(component.name):
-            reader.declare_the_rest(component)
-    parameters = {name: context.signed(each) for name, each in reader.parameters.items()}
-    return tuple(components), parameters
-
-
-def _runaway_tails(
-    channel: ShapeChannel, context: Context, components: tuple[Component, ...]
-) -> list[str]:
-    """The peaks whose fitted tails would put much of their yield outside the range."""
-    tailed = [
-        c
-        for c in components
-        if channel.shapes[c.name].yield_in_range is None
-        and any(names_in(c.arguments[slot]) for slot in c.shape.tail_slots)
-    ]
-    if channel.blinded or not tailed:
-        return []
-    fitted, free = rough_fit(channel, context, *_read(channel, context, [c.name for c in tailed]))
-    values = {name: np.full((1, 1), value) for name, value in fitted.items()}
-    return [c.name for c in tailed if undue_inflation(c, channel.range, values, free)]
-
-
 @contextlib.contextmanager
 def _about(sample: str) -> Iterator[None]:
     try:
@@ -142,60 +106,118 @@ def _about(sample: str) -> Iterator[None]:
         raise InputError(f"Sample {sample!r}: {error}") from None
 
 
-class _Reader:
-    """Makes the components of one channel, and declares their parameters."""
+class ShapeReader:
+    """Describes the shapes of one channel, and declares their parameters.
 
-    def __init__(self, channel: ShapeChannel, context: Context) -> None:
+    Parameters
+    ----------
+    channel, observable
+        The channel's name and variable.
+    parameters
+        The file's parameters, to which those of the shapes are added.
+    """
+
+    def __init__(self, channel: str, observable: Observable, parameters: Parameters) -> None:
         self.channel = channel
-        self.context = context
-        self.parameters: dict[str, Parameter] = {}
+        self.observable = observable
+        self.span = (observable.low, observable.high)
+        self.context = parameters.context
+        self._parameters = parameters
+        self._declared: dict[str, Parameter] = {}
 
-    def component(self, name: str, sample: ShapeSample, in_range: bool) -> Component:
-        shape = self._shape(name, sample)
-        given = dict(sample.arguments)
-        if in_range and shape.peak:
+    def samples(
+        self,
+        sections: Mapping[str, ShapeSection],
+        modifiers: Mapping[str, Modifiers],
+        histograms: Mapping[str, Mapping[float, Histogram]],
+        templates: Sequence[Sample],
+    ) -> tuple[ShapeSample, ...]:
+        """The samples that have a shape.
+
+        Parameters
+        ----------
+        sections, modifiers, histograms
+            For each sample: its keys, its factors and systematics, and what its `sources` gave.
+        templates
+            The channel's other samples, whose parameters formulas may use.
+        """
+        samples = []
+        for name, section in sections.items():
+            with _about(name):
+                samples.append(self._sample(name, section, modifiers[name], histograms[name]))
+        all_modifiers = [*modifiers.values(), *(template.modifiers for template in templates)]
+        shared = {name for each in all_modifiers for name in modifier_names(each)}
+        for sample in samples:
+            with _about(sample.name):
+                self._declare_the_rest(sample, shared)
+        self._parameters.add(
+            replace(self.context.signed(parameter), start_is_guess=True, range_is_default=True)
+            for parameter in self._declared.values()
+        )
+        return tuple(samples)
+
+    def _sample(
+        self,
+        name: str,
+        section: ShapeSection,
+        modifiers: Modifiers,
+        histograms: Mapping[float, Histogram],
+    ) -> ShapeSample:
+        density = self._form(name, section, histograms)
+        shape = named_shape(density.kind, self.span, **density.settings)
+        normalisation: Literal["usual", "range", "own"] = "usual"
+        if shape.peak and section.yield_in_range is not None:
+            normalisation = "range" if section.yield_in_range else "own"
+        if normalisation == "range":
             shape.count_in_range()
+
+        given = dict(section.arguments)
         keys = [_YIELD.name, *(slot.name for slot in shape.slots)]
-        for key in given.keys() - keys:
+        if unknown := given.keys() - keys:
+            key = min(unknown)
             choices = nearest(key, [*keys, *_SETTINGS, *SampleSection.model_fields])
             raise InputError(f"its shape has no argument {key!r}. {choices}")
-        if sample.factor or sample.templates:
+        if section.factor or section.templates:
             given.setdefault("yield", 1.0)
         # Names that the user wrote are kept; the others could clash between samples.
-        written = isinstance(shape, FormulaShape | Morphing) or callable(sample.shape)
-        prefix = f"{self.channel.name}_{name}_"
+        keeps_names = density.kind in ("formula", "function", "morphing")
+        prefix = default_name(self.channel, name, "")
         size = self._quantity(given, _YIELD, _YIELD, prefix)
-        arguments = tuple(
-            self._quantity(given, slot, self._as_free(shape, i), "" if written else prefix)
+        masses = sorted(histograms)
+        arguments = {
+            slot.name: self._quantity(
+                given, slot, self._as_free(shape, i, masses), "" if keeps_names else prefix
+            )
             for i, slot in enumerate(shape.slots)
-        )
-        if isinstance(shape, Morphing):
-            self._within_templates(arguments[0], shape)
-        modifiers = self.channel.modifiers[name]
-        unit = Channel("", np.ones(1), (Sample(name, np.ones(1), modifiers),))
-        scaling = {*names_in(size), *parameter_names([unit])}
-        for formula in scaling & self.context.formulas.keys():
-            scaling.update(self.context.formulas[formula].names)
-        signal = shape.peak or not scaling.isdisjoint(self.context.pois)
-        return Component(name, shape, arguments, size, modifiers, signal)
+        }
+        if masses:
+            self._check_within_templates(arguments["mass"], masses[0], masses[-1])
 
-    def _shape(self, name: str, sample: ShapeSample) -> Shape:
-        if isinstance(sample.shape, str):
-            return named_shape(sample.shape, self.channel.range, **sample.settings)
-        if sample.shape is not None:
-            return CallableShape(sample.shape)
-        assert self.channel.edges is not None
-        histograms = self.channel.histograms[name]
+        scaling = names_below([*names_in(size), *modifier_names(modifiers)], self.context.formulas)
+        signal = shape.peak or not set(scaling).isdisjoint(self.context.pois)
+        density = replace(density, arguments=arguments)
+        return ShapeSample(name, density, size, modifiers, normalisation, signal)
+
+    def _form(
+        self, name: str, section: ShapeSection, histograms: Mapping[float, Histogram]
+    ) -> Density:
+        """The sample's density, as yet without arguments."""
+        if isinstance(section.shape, str):
+            return Density(section.shape, settings=section.settings)
+        if section.shape is not None:
+            return Density("function", settings={"function": section.shape})
         if any(histogram.variances.any() for histogram in histograms.values()):
             self.context.note(f"The MC errors of the interpolated templates {name!r} are left out.")
-        return Morphing(self.channel.edges, {m: h.values for m, h in histograms.items()})
+        templates = {mass: histogram.values for mass, histogram in histograms.items()}
+        settings = {"edges": self.observable.template_bins, "templates": templates}
+        return Density("morphing", settings=settings)
 
-    def _as_free(self, shape: Shape, i: int) -> Slot:
+    def _as_free(self, shape: Shape, i: int, masses: Sequence[float]) -> Slot:
         """A slot with the start and bounds that suit this channel."""
         slot = shape.slots[i]
-        (low, high) = self.channel.range
-        if isinstance(shape, Morphing):
-            return slot._replace(low=float(shape.masses[0]), high=float(shape.masses[-1]))
+        low, high = self.span
+        if masses:
+            return slot._replace(low=masses[0], high=masses[-1])
         if shape.peak and i == 0:
             return Slot(slot.name, (low + high) / 2, low, high)
         if shape.peak and slot.name in ("sigma", "width"):
@@ -209,13 +231,12 @@ class _Reader:
             _parsed(slot.name, given[slot.name]) if slot.name in given else prefix + slot.name
         )
         if isinstance(quantity, str):
-            self.parameters.setdefault(quantity, Parameter(quantity, *free[1:]))
+            self._declared.setdefault(quantity, Parameter(quantity, *free[1:]))
         elif isinstance(quantity, float) and quantity < slot.low:
             raise InputError(f"{slot.name!r} is {quantity:g}. Make it at least {slot.low:g}.")
         return quantity
 
-    def _within_templates(self, mass: Quantity, shape: Morphing) -> None:
-        low, high = shape.masses[[0, -1]]
+    def _check_within_templates(self, mass: Quantity, low: float, high: float) -> None:
         asked = [mass] if isinstance(mass, float) else []
         for name in names_in(mass):
             settings = self.context.parameters.get(name)
@@ -227,26 +248,22 @@ class _Reader:
                 "Narrow the range of the mass, or add templates."
             )
 
-    def declare_the_rest(self, component: Component) -> None:
+    def _declare_the_rest(self, sample: ShapeSample, shared: Collection[str]) -> None:
         """Declare what only formulas name. An unlisted name is taken for a slip of the pen."""
         context = self.context
-        nothing = self.channel.observed
-        units = [Sample("", nothing, modifiers) for modifiers in self.channel.modifiers.values()]
-        shared = {*parameter_names([Channel("", nothing, (*self.channel.templates, *units))])}
         listed = {*context.parameters, *context.pois, *context.search_over}
-        for name in (*names_in(component.size), *component.shape_names):
-            if name in self.parameters or name in shared:
+        for name in (*names_in(sample.size), *sample.density.names):
+            if name in self._declared or name in shared:
                 continue
             if name not in listed:
                 raise InputError(
                     f"{name!r} is no parameter. List it under 'parameters', with its start value "
-                    f"or constraint. {nearest(name, [*listed, *self.parameters, *shared])}"
+                    f"or constraint. {nearest(name, [*listed, *self._declared, *shared])}"
                 )
             # An asymmetry starts in the middle, since 1 would empty one of its samples.
-            shifts_yield = name in names_in(component.size) and context.role(name) is Role.OTHER
-            self.parameters[name] = Parameter(name, 1.0)
-            if shifts_yield and _is_positive_without(component.size, name):
-                self.parameters[name] = Parameter(name, 0.0)
+            shifts_yield = name in names_in(sample.size) and context.role(name) is Role.OTHER
+            starts_at_zero = shifts_yield and _is_positive_without(sample.size, name)
+            self._declared[name] = Parameter(name, 0.0 if starts_at_zero else 1.0)
 
 
 def _is_positive_without(size: Quantity, name: str) -> bool:

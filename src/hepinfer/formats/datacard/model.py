@@ -20,7 +20,7 @@ from hepinfer.formats.datacard.joining import reach_notes, read_lines, wildcard_
 from hepinfer.formats.datacard.nuisances import Nuisances
 from hepinfer.formats.datacard.shapes import Shapes
 from hepinfer.formats.datacard.statistics import add_statistics
-from hepinfer.formats.selection import ChannelChoice, pruned
+from hepinfer.formats.selection import ChannelChoice
 from hepinfer.inputs.histogram import Histogram
 from hepinfer.inputs.rootfile import RootFiles
 from hepinfer.model.parameters import Parameter
@@ -34,6 +34,7 @@ from hepinfer.model.specification import (
     Variation,
     formula_order,
 )
+from hepinfer.model.transforms import pruned
 from hepinfer.runtime.validation import LARGEST
 
 _FLOOR = 1e-9

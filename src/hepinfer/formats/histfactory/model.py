@@ -12,7 +12,7 @@ from hepinfer.errors import InputError, nearest
 from hepinfer.formats.checks import check_formulas, weighted_data_notes
 from hepinfer.formats.histfactory.document import Node, parse
 from hepinfer.formats.histfactory.parameters import Parameters
-from hepinfer.formats.selection import ChannelChoice, pruned
+from hepinfer.formats.selection import ChannelChoice
 from hepinfer.inputs.histogram import Histogram
 from hepinfer.inputs.locations import is_url
 from hepinfer.inputs.matching import common_bins, in_bins_of, label_notes, labelled_like
@@ -28,6 +28,7 @@ from hepinfer.model.specification import (
     Specification,
     Variation,
 )
+from hepinfer.model.transforms import pruned
 from hepinfer.numerics.arrays import Array
 
 _Source = tuple[str, str, str]  # file, directory and histogram

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,16 +11,10 @@ from hepinfer.model.binned import BinnedTerm, Region
 from hepinfer.model.densities import counts_batch
 from hepinfer.model.shapes.base import Sloped
 from hepinfer.model.shapes.integrals import bin_areas
-from hepinfer.model.shapes.mixture import (
-    Prediction,
-    ShapeTerm,
-    Spectrum,
-    evaluate,
-    names_in,
-    pieces,
-    totals,
-    zeros,
-)
+from hepinfer.model.shapes.likelihood import ShapeTerm, pieces, zeros
+from hepinfer.model.shapes.mixture import Prediction, totals
+from hepinfer.model.shapes.spectrum import Spectrum, evaluate
+from hepinfer.model.specification import names_in
 from hepinfer.numerics.arrays import Array, doubles
 
 _TOLERANCE = 1e-7
@@ -54,12 +48,6 @@ class BinnedShapes(ShapeTerm, BinnedTerm):
         peaks = (c for c in spectrum.components if c.shape.peak)
         widest = self._widths.max()
         self._unresolved = [c for c in peaks if spectrum.probed(c)[1].min() < widest / 4]
-
-    def covering(self, ranges: Mapping[str, tuple[float, float]]) -> BinnedShapes:
-        spectrum = self.spectrum.covering(ranges)
-        if spectrum is self.spectrum:
-            return self
-        return BinnedShapes(spectrum, self.edges, self.observed, bool(self.blinded))
 
     def predicted_bins(self) -> Array | bool:
         return self._widths > 0 if self.spectrum.windows else True

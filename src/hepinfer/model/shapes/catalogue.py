@@ -10,6 +10,7 @@ from typing import Any
 from hepinfer.errors import InputError, nearest
 from hepinfer.model.shapes import peaks, smooth
 from hepinfer.model.shapes.base import Shape
+from hepinfer.model.shapes.morphing import Morphing
 from hepinfer.model.shapes.written import CallableShape, FormulaShape
 
 MAX_DEGREE = 20
@@ -31,6 +32,8 @@ BUILT_IN: dict[str, Callable[..., Shape]] = {
     "power_law": smooth.PowerLaw,
     "dijet": smooth.Dijet,
     "formula": lambda formula, span: FormulaShape(formula, span),
+    "function": CallableShape,
+    "morphing": Morphing,
 }
 
 

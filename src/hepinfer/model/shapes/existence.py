@@ -9,11 +9,12 @@ import numpy as np
 from scipy.special import gammaln
 
 from hepinfer.errors import NoAnswerError
-from hepinfer.model.shapes.mixture import Component, evaluate, names_in
+from hepinfer.model.shapes.spectrum import Component, evaluate
+from hepinfer.model.specification import names_in
 from hepinfer.numerics.arrays import Array
 
 if TYPE_CHECKING:
-    from hepinfer.model.shapes.mixture import ShapeTerm
+    from hepinfer.model.shapes.likelihood import ShapeTerm
 
 # How many times its yield with steep tails a peak may have, if its tails are fitted.
 MAX_INFLATION = 2.0
@@ -63,7 +64,7 @@ def check_maximum(term: ShapeTerm, x: Array, data: Array, movable: Array) -> Non
 
 
 @np.errstate(all="ignore")
-def spikes(term: ShapeTerm, events: int, x: Array, start: Array, low: Array) -> Array:
+def spikes(term: ShapeTerm, events: float, x: Array, start: Array, low: Array) -> Array:
     """At which of K points a peak has shrunk onto chance neighbours among single events.
 
     On one event it would gain without end.

@@ -1,204 +1,18 @@
-"""The samples of one channel: shapes with their yields, and templates."""
+"""Adds up the samples of a channel, with derivatives by the chain rule."""
 
 from __future__ import annotations
 
-import abc
-import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hepinfer.model.binned import BinnedTerm
-from hepinfer.model.formula import Formula
-from hepinfer.model.linearity import Form, Forms, curved_in_factors, curved_names, one_sided_names
-from hepinfer.model.shapes.base import Shape, Sloped
-from hepinfer.model.shapes.gauss_rules import Quadrature
-from hepinfer.model.shapes.integrals import outgrows, planned_quadrature, rough_quadrature
-from hepinfer.model.shapes.windows import Windowed, Windows
-from hepinfer.model.specification import Channel, Modifier, Sample
+from hepinfer.model.shapes.base import Sloped
+from hepinfer.model.shapes.spectrum import Spectrum, evaluate
+from hepinfer.model.specification import Channel, Sample, names_in
 from hepinfer.model.templates import Templates
-from hepinfer.model.term import Term
 from hepinfer.numerics.arrays import Array
-
-Quantity = float | str | Formula
-"""A number, a parameter's name, or a formula of parameters."""
-
-PIECE = 32_000
-"""Batches are cut into pieces of about this many cells, whose temporaries stay in the cache."""
-
-
-def names_in(quantity: Quantity) -> tuple[str, ...]:
-    """The parameters that a quantity depends on."""
-    if isinstance(quantity, Formula):
-        return quantity.names
-    return (quantity,) if isinstance(quantity, str) else ()
-
-
-def _forms(quantity: Quantity) -> Forms:
-    if isinstance(quantity, Formula):
-        return quantity.forms()
-    return dict.fromkeys(names_in(quantity), Form.LINEAR)
-
-
-def evaluate(
-    quantity: Quantity, values: Mapping[str, Array], count: int
-) -> tuple[Array, Sequence[Any]]:
-    """A quantity as a (count, 1) array, and its slope by each of `names_in`."""
-    if isinstance(quantity, Formula):
-        return quantity.gradient(values, quantity.names)
-    if isinstance(quantity, str):
-        return values[quantity], (1.0,)
-    return np.full((count, 1), quantity), ()
-
-
-@dataclass(frozen=True, eq=False)
-class Component:
-    """A sample that expects ``size`` × ``modifiers`` events, distributed as its shape.
-
-    A ``signal`` is a peak or is scaled by a parameter of interest, so the data may not hold it.
-    """
-
-    name: str
-    shape: Shape
-    arguments: tuple[Quantity, ...]
-    size: Quantity
-    modifiers: tuple[Modifier, ...] = ()
-    signal: bool = False
-
-    @property
-    def shape_names(self) -> tuple[str, ...]:
-        """The parameters that the shape depends on."""
-        return tuple(dict.fromkeys(name for each in self.arguments for name in names_in(each)))
-
-    def arguments_at(self, values: Mapping[str, Array], count: int) -> list[Array]:
-        """The shape's arguments at ``count`` points."""
-        return [evaluate(each, values, count)[0] for each in self.arguments]
-
-
-@dataclass(frozen=True, eq=False)
-class Spectrum:
-    """Everything about a channel with shapes but its data.
-
-    Attributes
-    ----------
-    edges
-        The bins of the templates; without any, at least the two ends of the range.
-    probes
-        Equally long columns of typical parameter values. Integrals are made accurate at these.
-    moving
-        The parameters that are searched over, and so take any value in their range.
-    rough
-        Whether integrals are only good enough for finding start values, and cheap.
-    windows
-        The parts of the range in which events can be, or ``None`` if nothing is vetoed. Templates
-        are empty outside them already.
-    """
-
-    name: str
-    label: str
-    edges: Array
-    components: tuple[Component, ...]
-    templates: tuple[Sample, ...]
-    formulas: Mapping[str, Formula]
-    probes: Mapping[str, Array]
-    moving: tuple[str, ...] = ()
-    rough: bool = False
-    windows: Windows | None = None
-
-    @property
-    def span(self) -> tuple[float, float]:
-        """The range of the variable."""
-        return float(self.edges[0]), float(self.edges[-1])
-
-    @property
-    def vetoes(self) -> tuple[tuple[float, float], ...]:
-        """The parts of the range in which there can be no events."""
-        return tuple(self.windows.vetoes(self.span)) if self.windows else ()
-
-    def shape_of(self, component: Component) -> Shape:
-        """A component's shape, which is 0 where events are vetoed."""
-        return Windowed(component.shape, self.windows) if self.windows else component.shape
-
-    def split(self, edges: Array) -> Array:
-        """Bins that shapes can be integrated over, since none is vetoed in part."""
-        return self.windows.split(edges) if self.windows else edges
-
-    def widths(self, edges: Array) -> Array:
-        """The length of each bin that is not vetoed."""
-        return self.windows.widths(edges) if self.windows else np.diff(edges)
-
-    def even_edges(self, count: int) -> Array:
-        """About so many equal bins where events can be, and one bin for each veto."""
-        if self.windows:
-            return self.windows.even_edges(count, self.span)
-        return np.linspace(*self.span, count + 1)
-
-    def allowed_near(self, x: Array) -> Array:
-        """The closest values that are not vetoed."""
-        return self.windows.nearest(x) if self.windows else x
-
-    def probed(self, component: Component) -> list[Array]:
-        """A component's arguments at the probes."""
-        values = {name: column[:, None] for name, column in self.probes.items()}
-        return component.arguments_at(values, max(map(len, values.values()), default=1))
-
-    def covering(self, ranges: Mapping[str, tuple[float, float]]) -> Spectrum:
-        """The spectrum with its probes moved to new ranges, or itself if they reach that far."""
-        moved = {}
-        for name in ranges.keys() & {n for c in self.components for n in c.shape_names}:
-            column = self.probes[name]
-            (low, high) = ranges[name]
-            ends = column.min(), column.max()
-            if name in self.moving and np.isfinite(high - low):
-                if low < ends[0] or high > ends[1]:
-                    moved[name] = np.interp(column, ends, (low, high))
-            elif low > ends[1] or high < ends[0]:
-                moved[name] = np.clip(column, low, high)
-        return replace(self, probes={**self.probes, **moved}) if moved else self
-
-    def rule(
-        self, component: Component, edges: Array, tolerance: float, unbinned: bool = False
-    ) -> Quadrature | None:
-        """The quadrature that a component needs over these `split` bins, if any."""
-        if component.shape.analytic:
-            return None
-        if self.rough:
-            return rough_quadrature(edges)
-        searched = set(self.moving).intersection(component.shape_names)
-        with np.errstate(all="ignore"):
-            arguments = [each if searched else each[:1] for each in self.probed(component)]
-            return planned_quadrature(
-                self.shape_of(component),
-                arguments,
-                edges,
-                tolerance,
-                searched=bool(searched),
-                floats=not searched.issuperset(component.shape_names),
-                may_vanish=component.signal,
-                unbinned=unbinned,
-            )
-
-    @np.errstate(all="ignore")
-    def outgrown(self, rules: Sequence[Quadrature | None], values: Mapping[str, Array]) -> Array:
-        """At which of the (K, 1) ``values`` a shape has become too sharp for its rule."""
-        count = max(map(len, values.values()), default=1)
-        found = np.zeros(count, dtype=bool)
-        for component, rule in zip(self.components, rules, strict=True):
-            if rule is not None and rule.tolerance is not None:
-                arguments = component.arguments_at(values, count)
-                found |= outgrows(self.shape_of(component), rule, arguments)
-        return found
-
-    @property
-    def has_roaming_features(self) -> bool:
-        """Whether a written shape has a kink, or is a signal, that fits can take anywhere."""
-        return any(
-            c.shape.broken or (c.shape.written and c.signal and {*c.shape_names} - {*self.moving})
-            for c in self.components
-        )
-
 
 Portion = Callable[[int, Sequence[Array], Sequence[int]], tuple[Sloped, Sloped]]
 """Component i in each cell and in the whole range, given its arguments and the slopes wanted."""
@@ -350,62 +164,6 @@ class Mixture:
         return self.templates.yields(x[:, self._columns[self.templates]])[0]
 
 
-class ShapeTerm(Term):
-    """The likelihood of a spectrum, binned or not."""
-
-    quick = True
-
-    def __init__(self, spectrum: Spectrum, blinded: bool) -> None:
-        self.spectrum = spectrum
-        self.mixture = Mixture(spectrum)
-        self.names = self.mixture.names
-        self.has_vetoes = spectrum.windows is not None
-        self.blinded = (spectrum.name,) if blinded else ()
-
-    @functools.cached_property
-    def nonlinear(self) -> tuple[str, ...]:
-        spectrum = self.spectrum
-        # Two smooth shapes can trade places.
-        rivals = sum(c.shape.linear and bool(c.shape_names) for c in spectrum.components) > 1
-        found = curved_names(_forms(component.size) for component in spectrum.components)
-        for component in spectrum.components:
-            if rivals or not component.shape.linear:
-                found += component.shape_names
-            else:
-                found += curved_names(map(_forms, component.arguments))
-        samples = [Sample(c.name, np.ones(1), c.modifiers) for c in spectrum.components]
-        samples += spectrum.templates
-        channel = Channel(spectrum.name, np.zeros(1), tuple(samples))
-        found += curved_in_factors([channel], spectrum.formulas)
-        for sample in samples:
-            found += one_sided_names(sample)
-        return tuple(dict.fromkeys(found))
-
-    def check_maximum(self, x: Array, data: Array, low: Array, high: Array) -> None:
-        from hepinfer.model.shapes.existence import check_maximum
-
-        check_maximum(self, x, data, low < high)
-
-    @abc.abstractmethod
-    def derivatives(self, x: Array, data: Array, order: int) -> tuple[Array, Array, Array]:
-        """What `curvature` returns; the derivatives past ``order`` are not worked out."""
-
-    def log_likelihood(self, x: Array, data: Array) -> Array:
-        return self.derivatives(x, data, 0)[0]
-
-    def gradient(self, x: Array, data: Array) -> tuple[Array, Array]:
-        return self.derivatives(x, data, 1)[:2]
-
-    def curvature(self, x: Array, data: Array) -> tuple[Array, Array, Array]:
-        return self.derivatives(x, data, 2)
-
-
-def zeros(x: Array, order: int) -> tuple[Array, Array, Array]:
-    """Room for the results of `ShapeTerm.derivatives`."""
-    count, size = x.shape
-    return np.zeros(count), np.zeros(x.shape), np.zeros((count, size * (order == 2), size))
-
-
 def _term(spectrum: Spectrum, groups: Sequence[tuple[Sample, ...]]) -> BinnedTerm | None:
     channels = [Channel(spectrum.name, 0 * group[0].nominal, group) for group in groups]
     return Templates(channels, spectrum.formulas) if channels else None
@@ -414,11 +172,3 @@ def _term(spectrum: Spectrum, groups: Sequence[tuple[Sample, ...]]) -> BinnedTer
 def totals(areas: Sloped) -> Sloped:
     """The sums over bins, as (K, 1) arrays."""
     return areas[0].sum(axis=1, keepdims=True), [s.sum(axis=1, keepdims=True) for s in areas[1]]
-
-
-def pieces(x: Array, data: Array, cells: int) -> Iterator[tuple[slice, Array]]:
-    """The rows of a batch in pieces, each with its own data, if a row has so many ``cells``."""
-    step = 1 + PIECE // max(1, cells)
-    for first in range(0, len(x), step):
-        rows = slice(first, first + step)
-        yield rows, data if len(data) == 1 else data[rows]

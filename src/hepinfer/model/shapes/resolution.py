@@ -9,7 +9,7 @@ import numpy as np
 
 from hepinfer.model.shapes.gauss_rules import Quadrature, gauss_rule
 from hepinfer.model.shapes.integrals import bin_areas
-from hepinfer.model.shapes.mixture import Component, Spectrum
+from hepinfer.model.shapes.spectrum import Component, Spectrum
 from hepinfer.numerics.arrays import Array
 
 # Bins of a quarter of a Gaussian's sigma hide this much by the measure of `_widths`.

@@ -2,35 +2,26 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 
-from hepinfer.model.data import Data
 from hepinfer.model.densities import events_batch
 from hepinfer.model.edges import Edges, walls
-from hepinfer.model.model import Model
 from hepinfer.model.shapes.base import Sloped
 from hepinfer.model.shapes.binned import BinnedShapes
 from hepinfer.model.shapes.dips import check_points, descend, dips
+from hepinfer.model.shapes.existence import spikes
 from hepinfer.model.shapes.gauss_rules import condense, gauss_rule
 from hepinfer.model.shapes.integrals import integrate
-from hepinfer.model.shapes.mixture import (
-    PIECE,
-    Prediction,
-    Quantity,
-    ShapeTerm,
-    Spectrum,
-    evaluate,
-    names_in,
-    pieces,
-    totals,
-    zeros,
-)
+from hepinfer.model.shapes.likelihood import PIECE, ShapeTerm, pieces, zeros
+from hepinfer.model.shapes.mixture import Prediction, totals
 from hepinfer.model.shapes.resolution import resolving_edges
+from hepinfer.model.shapes.spectrum import Spectrum, evaluate
+from hepinfer.model.specification import Quantity, names_in
 from hepinfer.numerics.arrays import Array, doubles
 
 # Errors of a normalisation are multiplied by the number of events.
@@ -57,15 +48,22 @@ class UnbinnedShapes(ShapeTerm):
 
     Attributes
     ----------
-    events
-        The observed values.
+    events, multiplicities
+        The observed values, and how many events each stands for; ``None`` if one.
     fine_edges
         Bins too narrow to hide any feature of the shapes.
     """
 
-    def __init__(self, spectrum: Spectrum, events: Array, blinded: bool = False) -> None:
+    def __init__(
+        self,
+        spectrum: Spectrum,
+        events: Array,
+        multiplicities: Array | None = None,
+        blinded: bool = False,
+    ) -> None:
         super().__init__(spectrum, blinded)
         self.events = doubles(events)
+        self.multiplicities = multiplicities
         self._coarse = spectrum.split(np.linspace(*spectrum.span, 9))
         self._rules = [
             spectrum.rule(c, self._coarse, _TOLERANCE, unbinned=True) for c in spectrum.components
@@ -81,7 +79,13 @@ class UnbinnedShapes(ShapeTerm):
         columns = [spectrum.probes[name] for name in self.names]
         self._probes = np.column_stack(columns) if columns else np.zeros((1, 0))
         self._panels = self._panels_needed()
-        self.observed = self._stored(self.events)
+        self.observed = self._stored(self.events, multiplicities)
+
+    @property
+    def count(self) -> float:
+        """The number of observed events."""
+        weights = self.multiplicities
+        return float(len(self.events) if weights is None else weights.sum())
 
     def _check_points(self) -> Array:
         """Where to look for the density's minima, in each window."""
@@ -92,18 +96,13 @@ class UnbinnedShapes(ShapeTerm):
         inside = (edges[(low <= edges) & (edges <= high)] for low, high in intervals)
         return np.concatenate([check_points(own, jumps) for own in inside])
 
-    def covering(self, ranges: Mapping[str, tuple[float, float]]) -> UnbinnedShapes:
-        spectrum = self.spectrum.covering(ranges)
-        if spectrum is self.spectrum:
-            return self
-        return UnbinnedShapes(spectrum, self.events, bool(self.blinded))
-
-    def binned(self, edges: Array | None = None, data: Array | None = None) -> BinnedShapes:
-        """The channel in bins, by default `fine_edges`, with the events or one other data set."""
-        edges = self.fine_edges if edges is None else edges
-        values, weights = (self.events, None) if data is None else data.T
-        counts = np.histogram(values, edges, weights=weights)[0]
-        return BinnedShapes(self.spectrum, edges, counts, bool(self.blinded))
+    def observing(self, data: Array) -> UnbinnedShapes:
+        term = copy.copy(self)
+        term.observed = doubles(data)
+        term.events, term.multiplicities = term.observed.T
+        term.blinded = ()
+        vars(term).pop("_summary", None)
+        return term
 
     def _predict(
         self, x: Array, at: Array, sloped: bool = False, *, at_events: bool = True
@@ -194,7 +193,7 @@ class UnbinnedShapes(ShapeTerm):
 
     @functools.cached_property
     def _in_fine_bins(self) -> BinnedShapes:
-        return self.binned()
+        return BinnedShapes(self.spectrum, self.fine_edges, np.zeros(len(self.fine_edges) - 1))
 
     def _negative(self, x: Array) -> Array:
         """Whether the density is negative anywhere in the range."""
@@ -271,7 +270,7 @@ class UnbinnedShapes(ShapeTerm):
         panels = max(_FEWEST_PANELS, 2 * self._resolved)
         last = None
         while 2 * panels < len(self.events):
-            nodes = self._condensed(self.events, None, panels, 2)
+            nodes = self._condensed(self.events, self.multiplicities, panels, 2)
             value = self._sums(self._probes, nodes[None], 0)[0]
             if not np.isfinite(value).all():
                 break
@@ -296,10 +295,10 @@ class UnbinnedShapes(ShapeTerm):
         nodes[:, 0] = windows.nearest(nodes[:, 0])
         return nodes
 
-    def _stored(self, events: Array) -> Array:
+    def _stored(self, events: Array, weights: Array | None = None) -> Array:
         if self._panels and len(events) > 2 * self._panels:
-            return self._condensed(events, None, self._panels, 2)
-        return np.column_stack([events, np.ones(len(events))])
+            return self._condensed(events, weights, self._panels, 2)
+        return np.column_stack([events, np.ones(len(events)) if weights is None else weights])
 
     @functools.cached_property
     def _summary(self) -> Array | None:
@@ -332,9 +331,7 @@ class UnbinnedShapes(ShapeTerm):
         return [(c.arguments[1], _NARROWER * self.spectrum.probed(c)[1].min()) for c in peaks]
 
     def collapsed(self, x: Array, start: Array, low: Array) -> Array:
-        from hepinfer.model.shapes.existence import spikes
-
-        return spikes(self, len(self.events), x, start, low)
+        return spikes(self, self.count, x, start, low)
 
     def _too_narrow(self, x: Array) -> Array:
         values = dict(zip(self.names, x.T[:, :, None], strict=True))
@@ -342,26 +339,3 @@ class UnbinnedShapes(ShapeTerm):
         for width, least in self._least_widths:
             narrow |= evaluate(width, dict(zip(self.names, x.T, strict=True)), len(x))[0] < least
         return narrow
-
-
-def in_bins(model: Model, count: int | None = None) -> Model:
-    """The model and its data with every unbinned channel in ``count`` equal bins.
-
-    By default the bins are so fine that they change no test statistic's distribution.
-    """
-    if not any(isinstance(term, UnbinnedShapes) for term in model.terms):
-        return model
-    replaced = model.data_label != "observed"
-    offset = len(model.terms) - len(model.spec.terms)
-    terms = list(model.spec.terms)
-    parts = list(model.observed.parts) if replaced else []
-    for i, term in enumerate(terms):
-        if isinstance(term, UnbinnedShapes):
-            edges = None if count is None else term.spectrum.even_edges(count)
-            terms[i] = term.binned(edges, parts[offset + i][0] if replaced else None)
-            if replaced:
-                parts[offset + i] = terms[i].observed[None]
-    binned = Model(replace(model.spec, terms=tuple(terms)))
-    if not replaced:
-        return binned
-    return binned.with_data(Data(tuple(parts), model.observed.auxiliary), model.data_label)

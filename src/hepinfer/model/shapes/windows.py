@@ -10,9 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hepinfer.model.shapes.base import Breaks, Shape, Sloped
+from hepinfer.model.specification import Interval
 from hepinfer.numerics.arrays import Array
-
-Interval = tuple[float, float]
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.model.model import Model
 from hepinfer.model.shapes.base import Unit
 from hepinfer.model.shapes.binned import BinnedShapes
-from hepinfer.model.shapes.mixture import Component
+from hepinfer.model.shapes.spectrum import Component
 from hepinfer.numerics.arrays import Array
 
 TRIALS_FOR_EACH_PARAMETER = 200

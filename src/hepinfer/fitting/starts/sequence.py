@@ -1,0 +1,113 @@
+"""The order of a rough fit: backgrounds first, then each peak, then everything together."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from hepinfer.errors import InputError
+from hepinfer.fitting.starts.excess import place_peak
+from hepinfer.fitting.starts.redundancy import hold_redundant_scale
+from hepinfer.fitting.starts.rough_fit import Components, RoughFit
+from hepinfer.fitting.starts.trials import Trials
+from hepinfer.model.shapes.spectrum import Component
+
+
+def fit_in_stages(fit: RoughFit) -> dict[str, float]:
+    """Bring a ``fit`` near its minimum, and return the start value of each parameter.
+
+    Given starts move in the fit too, since integrals must be accurate where fits end. They are
+    put back in what is returned.
+    """
+    given = {name: fit.values[name] for name in fit.given}
+    placed = _place_backgrounds(fit)
+    before_peaks = {name: fit.values[name] for c in fit.backgrounds for name in c.shape_names}
+    placed = _place_peaks(fit, placed)
+    # A shape that was fitted without the later ones may have bent to take their place.
+    for component in placed[:-1]:
+        if component.shape.written and not component.shape.linear:
+            others = tuple(other for other in placed if other is not component)
+            _try_values(fit, component, others, fit.guessed)
+    _check_possible(fit, fit.values)
+    fit.improve(fit.components)
+
+    starts = fit.values | given
+    try:
+        _check_possible(fit, starts)
+    except InputError:  # the fitted values of a formula do not go with the given ones
+        starts = fit.values | before_peaks | given
+        _check_possible(fit, starts)
+    return starts
+
+
+def _place_backgrounds(fit: RoughFit) -> Components:
+    """Share out the events, and find the parameters of each written background in turn."""
+    for background in fit.backgrounds:
+        fit.solve(background.size, max(fit.counts.sum(), 1.0) / len(fit.backgrounds))
+    placed = tuple(c for c in fit.backgrounds if not c.shape.written)
+    written = [c for c in fit.backgrounds if c.shape.written]
+    for background in sorted(written, key=lambda component: component.signal):
+        fit.improve(placed)
+        _try_values(fit, background, placed, fit.unset)
+        hold_redundant_scale(fit, background)
+        placed = (*placed, background)
+    return placed
+
+
+def _place_peaks(fit: RoughFit, placed: Components) -> Components:
+    """Put each peak on the excess that the samples ``placed`` before it leave."""
+
+    def has_unknown_position(peak: Component) -> bool:
+        return any(name in fit.unset for name in peak.shape_names[:1])
+
+    # Peaks whose position is known go first, so that no other takes it.
+    for peak in sorted(fit.peaks, key=has_unknown_position):
+        fit.improve(placed)
+        expected = fit.expected(placed)
+        if peak.shape.peak:
+            place_peak(fit, peak, expected)
+        elif peak.shape.written:
+            fit.solve(peak.size, max(fit.counts.sum() - expected.sum(), 1.0))
+            _try_values(fit, peak, placed, fit.unset)
+            hold_redundant_scale(fit, peak)
+        placed = (*placed, peak)
+    return placed
+
+
+def _try_values(fit: RoughFit, component: Component, others: Components, among: list[str]) -> None:
+    """Find those parameters of a written shape that are ``among`` some, beside the ``others``."""
+    names = [name for name in component.shape_names if name in among and name in fit.free]
+    if not names:
+        return
+    slot_units = component.shape.units()
+    slots = zip(component.arguments, component.shape.slots, strict=True)
+    units = {argument: slot_units.get(slot.name) for argument, slot in slots}
+    expected = fit.expected(others)
+    term = fit.term((*others, component), rough=True)
+    model = fit.model(term)
+    trials = Trials(model, term, component, expected, {name: units.get(name) for name in names})
+    fit.move(model, trials.best())
+    fit.unset = [name for name in fit.unset if name not in names]
+
+
+def _check_possible(fit: RoughFit, values: Mapping[str, float]) -> None:
+    """Refuse ``values`` at which the data cannot occur, and say where."""
+    term = fit.term(fit.components)
+    x = fit.point(term, values)
+    for name, rates in zip(term.regions[0].samples, term.yields(x)[0][0], strict=True):
+        if not np.isfinite(rates).all():
+            raise InputError(
+                f"Sample {name!r} has no finite, positive area at the start values. Check that "
+                "its widths are positive and that its formula holds in the whole range, or "
+                "give other start values under 'parameters'."
+            )
+    rates = term.rates(x)[0]
+    impossible = (rates < 0) | ((rates == 0) & (fit.counts > 0))
+    if impossible.any():
+        i = impossible.argmax()
+        raise InputError(
+            f"At the start values the samples predict {rates[i]:g} events from {fit.edges[i]:g} to "
+            f"{fit.edges[i + 1]:g}, where the data has {fit.counts[i]:g}. Add a background, "
+            "narrow the range, or give other start values under 'parameters'."
+        )

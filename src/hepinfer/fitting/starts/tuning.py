@@ -1,0 +1,181 @@
+"""The transform that gives a specification's shapes their start values and probes."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hepinfer.errors import InputError
+from hepinfer.fitting.starts.rough_fit import RoughFit
+from hepinfer.fitting.starts.sequence import fit_in_stages
+from hepinfer.model.building import shape_term
+from hepinfer.model.checks import check
+from hepinfer.model.parameters import Parameter
+from hepinfer.model.shapes.building import components_of
+from hepinfer.model.shapes.existence import undue_inflation
+from hepinfer.model.specification import MAX_EVENTS_IN_GAP, ShapeChannel, Specification, names_in
+
+# In −ln L: the user's starts are replaced only if a fit without them is better by this much.
+MIN_GAIN_OVER_GIVEN_STARTS = 0.05
+
+
+class _Tuned(NamedTuple):
+    """A channel with its probes, the parameters that it has changed, and what to tell the user."""
+
+    channel: ShapeChannel
+    parameters: dict[str, Parameter]
+    notes: list[str]
+
+
+def with_starts(spec: Specification) -> Specification:
+    """``spec`` after a rough fit of each channel of shapes that has no probes yet.
+
+    The fit sets every start that is only a guess, and holds a scale that a yield makes redundant.
+    Channels are fitted apart, and a parameter that several share takes its start from the first.
+    """
+    check(spec)
+    channels = {channel.name: channel for channel in spec.channels}
+    changed: dict[str, Parameter] = {}
+    notes = list(spec.notes)
+    for channel in spec.shape_channels:
+        if channel.probes is not None:
+            continue
+        try:
+            tuned = _tune(channel, spec)
+            shape_term(tuned.channel, spec)  # it refuses shapes that cannot be integrated
+        except InputError as error:
+            place = channel.place or f"Channel {channel.name!r}"
+            raise InputError(f"{place}: {error}") from None
+        channels[channel.name] = tuned.channel
+        changed = tuned.parameters | changed
+        notes += tuned.notes
+    return replace(
+        spec,
+        parameters=tuple(changed.get(parameter.name, parameter) for parameter in spec.parameters),
+        channels=tuple(channels.values()),
+        notes=tuple(dict.fromkeys(notes)),
+    )
+
+
+def _tune(channel: ShapeChannel, spec: Specification) -> _Tuned:
+    if channel.blinded:
+        fit = RoughFit(channel, spec)
+        _require_starts(fit)
+        return _outcome(fit, fit.values)
+    slow_tails = _slow_tails(channel, spec)
+    channel, spec = _counted_in_range(channel, spec, slow_tails)
+    fit, starts = _best_rough_fit(channel, spec)
+    _check_gaps(fit)
+    tuned = _outcome(fit, starts)
+    notes = [
+        f"The yield of {name!r} in channel {channel.name!r} counts only the range: its fitted "
+        "tail falls too slowly to be continued outside."
+        for name in slow_tails
+    ]
+    return tuned._replace(notes=notes + tuned.notes)
+
+
+def _require_starts(fit: RoughFit) -> None:
+    """Without data, the file must say what the background looks like."""
+    of_signal = {*fit.spec.pois, *fit.spec.search_over}
+    missing = [name for name in fit.guessed if name not in of_signal]
+    if missing:
+        raise InputError(
+            f"The channel is blind, so no data can set {', '.join(missing)}. "
+            "Give each a 'start' under 'parameters'."
+        )
+
+
+def _best_rough_fit(
+    channel: ShapeChannel, spec: Specification
+) -> tuple[RoughFit, dict[str, float]]:
+    """The fit and the starts that it gives, with the user's starts unless they mislead it.
+
+    A background that starts far off leads to a poorer minimum, in which a false peak can hide.
+    """
+    fit = RoughFit(channel, spec)
+    starts = fit_in_stages(fit)
+    doubted = [name for c in fit.backgrounds for name in c.shape_names if name in fit.given]
+    if not doubted:
+        return fit, starts
+    unaided = RoughFit(channel, spec, ignored_starts=doubted)
+    with contextlib.suppress(InputError):
+        unaided_starts = fit_in_stages(unaided)
+        if unaided.nll() < fit.nll() - MIN_GAIN_OVER_GIVEN_STARTS:
+            note = f"The starts of {', '.join(doubted)} led to a poorer fit, and were replaced."
+            unaided.notes.insert(0, note)
+            return unaided, unaided_starts
+    return fit, starts
+
+
+def _outcome(fit: RoughFit, starts: Mapping[str, float]) -> _Tuned:
+    parameters = {
+        name: replace(
+            parameter,
+            start=min(max(starts[name], parameter.low), parameter.high),
+            fixed=parameter.fixed or name in fit.redundant,
+            start_is_guess=False,
+        )
+        for name, parameter in fit.parameters.items()
+        if name in fit.guessed or name in fit.redundant or parameter.range_is_default
+    }
+    shapes = tuple(
+        replace(shape, normalisation="own") if shape.name in fit.self_scaled else shape
+        for shape in fit.channel.shapes
+    )
+    return _Tuned(replace(fit.channel, shapes=shapes, probes=fit.probes()), parameters, fit.notes)
+
+
+def _slow_tails(channel: ShapeChannel, spec: Specification) -> list[str]:
+    """The peaks whose fitted tails would put much of their yield outside the range."""
+    pairs = zip(channel.shapes, components_of(channel, spec.formulas), strict=True)
+    tailed = [
+        component
+        for sample, component in pairs
+        if sample.normalisation == "usual"
+        and any(names_in(component.arguments[slot]) for slot in component.shape.tail_slots)
+    ]
+    if not tailed:
+        return []
+    fit = RoughFit(*_counted_in_range(channel, spec, [component.name for component in tailed]))
+    fit_in_stages(fit)
+    values = {name: np.full((1, 1), value) for name, value in fit.values.items()}
+    return [c.name for c in tailed if undue_inflation(c, fit.span, values, fit.free)]
+
+
+def _counted_in_range(
+    channel: ShapeChannel, spec: Specification, samples: Collection[str]
+) -> tuple[ShapeChannel, Specification]:
+    """Let the yields of some ``samples`` count only the range, where tails may be flatter."""
+    if not samples:
+        return channel, spec
+    shapes = (replace(s, normalisation="range") if s.name in samples else s for s in channel.shapes)
+    channel = replace(channel, shapes=tuple(shapes))
+    lower_bounds = {
+        component.arguments[slot]: component.shape.slots[slot].low
+        for component in components_of(channel, spec.formulas)
+        if component.name in samples
+        for slot in component.shape.tail_slots
+    }
+    parameters = (
+        replace(p, low=min(p.low, lower_bounds.get(p.name, p.low))) if p.range_is_default else p
+        for p in spec.parameters
+    )
+    return channel, replace(spec, parameters=tuple(parameters))
+
+
+def _check_gaps(fit: RoughFit) -> None:
+    """Refuse a cut that has emptied a stretch in which the shapes expect many events."""
+    for low, high in fit.channel.gaps:
+        expected = fit.events_between(low, high)
+        if expected > MAX_EVENTS_IN_GAP:
+            raise InputError(
+                f"The cut removes every event from {low:g} to {high:g}, where the shapes expect "
+                f"{expected:.0f}, through columns that cannot be separated from the variable. "
+                "Leave that stretch out with a 'range' or with a cut on the variable itself. If "
+                "the shapes describe it, set 'sculpted: true'."
+            )

@@ -1,0 +1,132 @@
+"""The one step from a specification to the terms of its likelihood, and back for other data.
+
+The terms come in this order: all template channels as one, each channel of shapes, each joint
+constraint, and the specification's own terms. Their modules load late, so that answers in closed
+form start quickly.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from hepinfer.model.specification import Channel, ShapeChannel, Specification
+from hepinfer.model.term import Term
+from hepinfer.numerics.arrays import Array
+
+if TYPE_CHECKING:
+    from hepinfer.model.formula import Formula
+    from hepinfer.model.parameters import Parameter
+
+
+class _Built(NamedTuple):
+    term: Term
+    formulas: Mapping[str, Formula]
+
+
+# Planning a channel's integrals can take longer than fitting it, so models that share the channel
+# share its term.
+_built: weakref.WeakKeyDictionary[ShapeChannel, _Built] = weakref.WeakKeyDictionary()
+
+
+def build_terms(spec: Specification) -> tuple[Term, ...]:
+    """The factors of the likelihood that ``spec`` describes, but for single constraints."""
+    terms: list[Term] = []
+    if spec.template_channels:
+        from hepinfer.model.templates import Templates
+
+        names = [parameter.name for parameter in spec.parameters]
+        terms.append(Templates(spec.template_channels, spec.formulas, names))
+    terms += [shape_term(channel, spec) for channel in spec.shape_channels]
+    if spec.constraints:
+        from hepinfer.model.joint import JointGaussian
+
+        terms += map(JointGaussian, spec.constraints)
+    return (*terms, *spec.terms)
+
+
+def shape_term(channel: ShapeChannel, spec: Specification) -> Term:
+    """The likelihood of one ``channel`` of shapes, with the formulas and parameters of ``spec``."""
+    from hepinfer.model.shapes.building import channel_term
+
+    known = _built.get(channel)
+    if known is not None and known.formulas.items() <= spec.formulas.items():
+        return known.term
+    term = channel_term(channel, spec)
+    if channel.probes is not None:  # without them, the term depends on the parameters' starts
+        _built[channel] = _Built(term, spec.formulas)
+    return term
+
+
+def in_bins(spec: Specification, count: int | None) -> Specification:
+    """``spec`` with each unbinned channel in ``count`` bins; see `Model.in_bins`."""
+    from hepinfer.model.shapes.building import histogrammed
+
+    binned = {
+        channel.name: histogrammed(channel, shape_term(channel, spec), count)
+        for channel in spec.shape_channels
+        if channel.unbinned
+    }
+    return replace(spec, channels=tuple(binned.get(each.name, each) for each in spec.channels))
+
+
+def described(
+    spec: Specification, terms: Sequence[Term], auxiliary: Array, label: str
+) -> Specification:
+    """``spec`` with other data.
+
+    Parameters
+    ----------
+    terms
+        Its terms, which observe the new data.
+    auxiliary
+        The new value of each single constraint.
+    label
+        What results call the data.
+    """
+    remaining = iter(terms)
+    channels: dict[str, Channel | ShapeChannel] = {}
+    if spec.template_channels:
+        channels |= _with_counts(spec.template_channels, next(remaining).observed)
+    for channel in spec.shape_channels:
+        channels[channel.name] = _observed_by(channel, next(remaining), spec)
+    constraints = [replace(joint, observed=next(remaining).observed) for joint in spec.constraints]
+    return replace(
+        spec,
+        parameters=_with_measurements(spec.parameters, auxiliary),
+        channels=tuple(channels[channel.name] for channel in spec.channels),
+        constraints=tuple(constraints),
+        terms=tuple(remaining),
+        data_label=label,
+    )
+
+
+def _with_counts(channels: Sequence[Channel], counts: Array) -> dict[str, Channel]:
+    ends = np.cumsum([len(channel.observed) for channel in channels])
+    pairs = zip(channels, np.split(counts, ends[:-1]), strict=True)
+    return {channel.name: replace(channel, observed=own, blinded=False) for channel, own in pairs}
+
+
+def _observed_by(channel: ShapeChannel, term: Term, spec: Specification) -> ShapeChannel:
+    data: dict[str, Any] = {"observed": term.observed}
+    if channel.unbinned:
+        data = {"observed": term.observed[:, :-1], "multiplicities": term.observed[:, -1]}
+    changed = replace(channel, blinded=False, **data)
+    if changed.probes is not None:
+        _built[changed] = _Built(term, spec.formulas)
+    return changed
+
+
+def _with_measurements(parameters: Sequence[Parameter], auxiliary: Array) -> tuple[Parameter, ...]:
+    values = iter(auxiliary.tolist())
+    changed = []
+    for parameter in parameters:
+        constraint = parameter.constraint
+        if constraint is not None and (value := next(values)) != constraint.observed:
+            parameter = replace(parameter, constraint=replace(constraint, observed=value))
+        changed.append(parameter)
+    return tuple(changed)

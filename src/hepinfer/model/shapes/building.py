@@ -1,0 +1,153 @@
+"""From the description of a channel of shapes to its likelihood."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from hepinfer.errors import InputError, nearest
+from hepinfer.model.formula import Formula
+from hepinfer.model.parameters import Parameter
+from hepinfer.model.shapes.base import Shape
+from hepinfer.model.shapes.binned import BinnedShapes
+from hepinfer.model.shapes.catalogue import named_shape
+from hepinfer.model.shapes.likelihood import ShapeTerm
+from hepinfer.model.shapes.spectrum import Component, Spectrum
+from hepinfer.model.shapes.unbinned import UnbinnedShapes
+from hepinfer.model.shapes.windows import Windows
+from hepinfer.model.specification import (
+    Density,
+    Interval,
+    Probes,
+    Quantity,
+    ShapeChannel,
+    ShapeSample,
+    Specification,
+)
+from hepinfer.model.term import Term
+
+# The range of a parameter that is searched over is probed at this many values. A grid of more
+# than two such parameters would cost more than the search.
+PROBES_FOR_EACH_PARAMETER = 9
+MAX_MOVING = 2
+
+
+def channel_term(channel: ShapeChannel, spec: Specification) -> ShapeTerm:
+    """The likelihood of a ``channel``, with the formulas and parameters of ``spec``."""
+    probes = channel.probes or probes_at_starts(spec.parameters, spec.search_over)
+    spectrum = spectrum_of(channel, components_of(channel, spec.formulas), spec.formulas, probes)
+    edges = channel.observables[0].edges
+    if edges is None:
+        events = channel.observed[:, 0]
+        return UnbinnedShapes(spectrum, events, channel.multiplicities, channel.blinded)
+    return BinnedShapes(spectrum, edges, channel.observed, channel.blinded)
+
+
+def histogrammed(channel: ShapeChannel, term: Term, count: int | None) -> ShapeChannel:
+    """An unbinned ``channel`` in ``count`` equal bins, or in those that resolve its ``term``."""
+    unbinned = cast(UnbinnedShapes, term)
+    edges = unbinned.fine_edges if count is None else unbinned.spectrum.even_edges(count)
+    counts = np.histogram(channel.observed[:, 0], edges, weights=channel.multiplicities)[0]
+    observable = replace(channel.observables[0], edges=edges)
+    return replace(
+        channel, observables=(observable,), observed=counts.astype(float), multiplicities=None
+    )
+
+
+def probes_at_starts(parameters: Sequence[Parameter], search_over: Sequence[str]) -> Probes:
+    """The ``parameters`` at their starts, and a grid over those in ``search_over``."""
+    ranges = {
+        parameter.name: (parameter.low, parameter.high)
+        for parameter in parameters
+        if not parameter.fixed and parameter.constraint is None
+    }
+    searched = {name: ranges[name] for name in search_over if name in ranges}
+    return probes_at({parameter.name: parameter.start for parameter in parameters}, searched)
+
+
+def probes_at(values: Mapping[str, float], searched: Mapping[str, Interval]) -> Probes:
+    """Probes at these ``values``, and on a grid over the ``searched`` ranges that are finite."""
+    moving = [name for name, ends in searched.items() if np.isfinite(ends).all()][:MAX_MOVING]
+    # Irrational steps keep the probes from all lying alike within their bins.
+    last = PROBES_FOR_EACH_PARAMETER - 1
+    shares = np.append(np.arange(last) / (last - 1 + math.sqrt(0.5)), 1.0)
+    grids = np.meshgrid(*[shares] * len(moving))
+    size = 1 + (grids[0].size if moving else 0)
+    columns = {name: np.full(size, value) for name, value in values.items()}
+    for name, grid in zip(moving, grids, strict=True):
+        columns[name][1:] = np.interp(grid.ravel(), [0, 1], searched[name])
+    return Probes(columns, tuple(moving))
+
+
+def spectrum_of(
+    channel: ShapeChannel,
+    components: tuple[Component, ...],
+    formulas: Mapping[str, Formula],
+    probes: Probes,
+) -> Spectrum:
+    """The ``channel``'s range and templates with these ``components``, made for these ``probes``.
+
+    ``formulas`` are those that its factors may name.
+    """
+    observable = channel.observables[0]
+    ends = np.array([observable.low, observable.high])
+    return Spectrum(
+        name=channel.name,
+        label=observable.label,
+        edges=ends if observable.template_bins is None else observable.template_bins,
+        components=components,
+        templates=channel.samples,
+        formulas=formulas,
+        probes=probes.values,
+        moving=probes.moving,
+        windows=Windows(*np.transpose(observable.windows)) if observable.windows else None,
+    )
+
+
+def components_of(channel: ShapeChannel, formulas: Mapping[str, Formula]) -> tuple[Component, ...]:
+    """The shapes of a ``channel``, with any of the ``formulas`` that they name written out."""
+    if len(channel.observables) > 1:
+        raise InputError(
+            f"Channel {channel.name!r} has several observables, but shapes describe one. Choose it."
+        )
+    span = (channel.observables[0].low, channel.observables[0].high)
+    return tuple(_component(sample, span, formulas) for sample in channel.shapes)
+
+
+def _component(sample: ShapeSample, span: Interval, formulas: Mapping[str, Formula]) -> Component:
+    shape, arguments = shape_of(sample.density, span)
+    if sample.normalisation == "range":
+        shape.count_in_range()
+    elif sample.normalisation == "own":
+        shape.normalised = True
+    return Component(
+        name=sample.name,
+        shape=shape,
+        arguments=tuple(_written_out(argument, formulas) for argument in arguments),
+        size=_written_out(sample.size, formulas),
+        modifiers=sample.modifiers,
+        signal=sample.signal,
+    )
+
+
+def shape_of(density: Density, span: Interval) -> tuple[Shape, list[Quantity]]:
+    """The shape that a ``density`` describes in a range, and the value of each of its slots."""
+    shape = named_shape(density.kind, span, **density.settings)
+    slots = [slot.name for slot in shape.slots]
+    if mismatched := density.arguments.keys() ^ set(slots):
+        name = min(mismatched)
+        problem = "needs its" if name in slots else "has no"
+        raise InputError(
+            f"The shape {density.kind!r} {problem} argument {name!r}. {nearest(name, slots)}"
+        )
+    return shape, [density.arguments[name] for name in slots]
+
+
+def _written_out(quantity: Quantity, formulas: Mapping[str, Formula]) -> Quantity:
+    if isinstance(quantity, str):
+        quantity = formulas.get(quantity, quantity)
+    return quantity.substituted(formulas) if isinstance(quantity, Formula) else quantity
