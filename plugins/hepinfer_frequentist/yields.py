@@ -39,7 +39,7 @@ def yields(model: Model, options: Options) -> Yields:
         channels[region.name] = ChannelYields(
             prefit=_stack(region, *prefit),
             postfit=_stack(region, postfit[0], postfit[1] / _SMALL_STEP),
-            observed=None if region.name in model.blinded else tuple(data.tolist()),
+            observed=None if region.name in model.spec.withheld else tuple(data.tolist()),
             edges=None if region.edges is None else tuple(region.edges.tolist()),
             label=region.label,
             signals=tuple(np.array(region.samples)[signal].tolist()),

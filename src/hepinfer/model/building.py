@@ -102,6 +102,7 @@ def described(
         constraints=tuple(constraints),
         terms=tuple(remaining),
         data_label=label,
+        withheld=(*spec.withheld, *spec.blinded),
     )
 
 

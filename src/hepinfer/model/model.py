@@ -133,8 +133,7 @@ class Model:
     @cached_property
     def blinded(self) -> tuple[str, ...]:
         """The channels whose data was never read."""
-        channels = [channel.name for channel in self.spec.channels if channel.blinded]
-        return (*channels, *(name for term in self.spec.terms for name in term.blinded))
+        return self.spec.blinded
 
     @cached_property
     def observed(self) -> Data:

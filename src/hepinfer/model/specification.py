@@ -366,6 +366,8 @@ class Specification:
         Alternative signals, none of which is in the likelihood yet.
     data_label
         ``"observed"``, or what has taken the place of the observed data in all of the above.
+    withheld
+        The channels that were blinded before their data was replaced. Plots show no data there.
     """
 
     parameters: tuple[Parameter, ...]
@@ -382,6 +384,13 @@ class Specification:
     constraints: tuple[JointConstraint, ...] = ()
     family: tuple[Signal, ...] = ()
     data_label: str = "observed"
+    withheld: tuple[str, ...] = ()
+
+    @property
+    def blinded(self) -> tuple[str, ...]:
+        """The channels that have no data, since theirs was never read."""
+        channels = [channel.name for channel in self.channels if channel.blinded]
+        return (*channels, *(name for term in self.terms for name in term.blinded))
 
     @property
     def template_channels(self) -> tuple[Channel, ...]:

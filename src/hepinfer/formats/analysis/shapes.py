@@ -6,13 +6,12 @@ import contextlib
 import numbers
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, PlainValidator, model_validator
 
 from hepinfer.errors import InputError, nearest
-from hepinfer.formats.analysis.parameters import Parameters
 from hepinfer.formats.analysis.sections import (
     Number,
     Positive,
@@ -41,6 +40,9 @@ from hepinfer.model.specification import (
     names_below,
     names_in,
 )
+
+if TYPE_CHECKING:
+    from hepinfer.formats.analysis.parameters import Parameters
 
 Modifiers = tuple[Factor | Normalisation, ...]
 
