@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,6 +38,29 @@ def templates(data, poi, samples, **parameters):
     }
     channel = {"data": [float(n) for n in data], "samples": listed, "mc_statistics": False}
     return {"channels": {"sr": channel}, "poi": poi, "parameters": parameters}
+
+
+@contextlib.contextmanager
+def installed_plugins(folder, **modules):
+    """Install each text as a plugin of that name, in a real distribution in ``folder``."""
+    from hepinfer.plugin.registry import registry
+
+    for name, text in modules.items():
+        (folder / f"{name}.py").write_text(text)
+    info = folder / "extras-1.0.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Name: extras\nVersion: 1.0\n")
+    entries = "".join(f"{name} = {name}\n" for name in modules)
+    (info / "entry_points.txt").write_text(f"[hepinfer]\n{entries}")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(folder)
+        registry.cache_clear()
+        try:
+            yield
+        finally:
+            registry.cache_clear()
+            for name in modules:
+                sys.modules.pop(name, None)
 
 
 class Outcome(NamedTuple):

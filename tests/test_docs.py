@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from hepinfer.formats.options import ModelOptions
+from hepinfer.formats.options import reading_fields
 from hepinfer.plugin import backends
 from hepinfer.plugin.questions import QUESTIONS
 from support import BUNDLED, ROOT, command
@@ -60,7 +60,7 @@ def test_the_reference_lists_every_method(verb):
 def test_the_topics_name_real_methods_and_options():
     calls = re.findall(r"`(\w+)\(([^)`]*)\)", (ROOT / "docs" / "topics.md").read_text())
     for verb, arguments in calls:
-        known = set(ModelOptions.model_fields)
+        known = set(reading_fields())
         if verb != "load":
             (method,) = re.findall(r'method="(.+?)"', arguments) or [QUESTIONS[verb].default_method]
             known |= {"method", *backends(verb)[method].options.model_fields}

@@ -1,147 +1,104 @@
 """Frequentist backends: fits, limits, significances, intervals, and the checks of a review."""
 
-from functools import partial
-from typing import Any
+from hepinfer.plugin import Backend, Question, hookimpl
 
-from hepinfer.plugin import Backend, IntervalOptions, hookimpl
-from hepinfer.plugin.prediction import AutoOptions, PredictOptions
-from hepinfer_frequentist import options
 
-_CCGV = "G. Cowan, K. Cranmer, E. Gross and O. Vitells, Eur. Phys. J. C 71 (2011) 1554"
-_MINUIT = "F. James and M. Roos, Comput. Phys. Commun. 10 (1975) 343; H. Dembinski et al., iminuit"
-_CLS = "A. L. Read, J. Phys. G 28 (2002) 2693"
-_NEYMAN = "J. Neyman, Phil. Trans. R. Soc. A 236 (1937) 333"
-_UNIFIED = "G. J. Feldman and R. D. Cousins, Phys. Rev. D 57 (1998) 3873"
-_ON_OFF = "R. D. Cousins, J. T. Linnemann and J. Tucker, Nucl. Instrum. Meth. A 595 (2008) 480"
-_SATURATED = "S. Baker and R. D. Cousins, Nucl. Instrum. Meth. 221 (1984) 437"
-_SUMMED = "What toys would give for a count over an uncertain background, from sums."
+@hookimpl
+def hepinfer_questions() -> list[Question]:
+    """The questions that this plugin answers by default."""
+    return [
+        Question(
+            name="fit",
+            api_version=1,
+            summary="Best fit, with errors and correlations.",
+            default_method="minuit",
+            title="Best fit",
+            rank=1,
+        ),
+        Question(
+            name="limit",
+            api_version=1,
+            summary="Upper limit, with expected bands.",
+            default_method="cls",
+            asimov_signal=0.0,
+            title="Upper limit",
+            rank=2,
+        ),
+        Question(
+            name="significance",
+            api_version=1,
+            summary="Discovery significance at a fixed mass.",
+            default_method="auto",
+            rank=3,
+        ),
+        Question(
+            name="interval",
+            api_version=1,
+            summary="Two-sided confidence or credible interval.",
+            default_method="auto",
+            rank=4,
+        ),
+        Question(
+            name="predict",
+            api_version=1,
+            summary="Prediction of new data, with its uncertainty.",
+            default_method="auto",
+            title="Prediction",
+            rank=8,
+        ),
+        Question(
+            name="scan",
+            api_version=1,
+            summary="Profile likelihood of one or two parameters.",
+            default_method="profile",
+            title="Likelihood scan",
+            rank=9,
+        ),
+        Question(
+            name="impacts",
+            api_version=1,
+            summary="Pulls, constraints and impacts of the nuisance parameters.",
+            default_method="profile",
+            title="Pulls and impacts",
+            rank=10,
+        ),
+        Question(
+            name="yields",
+            api_version=1,
+            summary="Expected counts before and after the fit.",
+            default_method="fit",
+            title="Data and model",
+            rank=11,
+        ),
+        Question(
+            name="gof",
+            api_version=1,
+            summary="Goodness of fit.",
+            default_method="auto",
+            title="Goodness of fit",
+            rank=12,
+        ),
+        Question(
+            name="coverage",
+            api_version=1,
+            summary="Frequentist coverage of a limit or interval method.",
+            default_method="auto",
+            rank=13,
+        ),
+        Question(
+            name="compare",
+            api_version=1,
+            summary="Every applicable method's answer in one table.",
+            default_method="all",
+            title="Methods compared",
+            rank=14,
+        ),
+    ]
 
 
 @hookimpl
 def hepinfer_plugin() -> list[Backend]:
-    """The backends of this plugin."""
-    return [*_fits(), *_limits(), *_significances(), *_intervals(), *_checks(), *_predictions()]
+    """The backends of this plugin. Their options load here, and not for ``hepinfer --help``."""
+    from hepinfer_frequentist.declarations import methods
 
-
-def _backend(
-    question: str, name: str, run: str, summary: str, unless: str = "", **more: Any
-) -> Backend:
-    """``run`` and ``unless``, which objects to a model, are ``module:function`` in this package."""
-    if unless:
-        more["unsuitable"] = f"{__name__}.{unless}"
-    run = f"{__name__}.{run}"
-    return Backend(name=name, question=question, api_version=1, summary=summary, run=run, **more)
-
-
-def _fits() -> list[Backend]:
-    fit = "Newton's method, confirmed by MIGRAD; HESSE and MINOS errors."
-    scan = "Conditional fits on a grid."
-    return [
-        _backend("fit", "minuit", "fit:fit", fit, options=options.FitOptions, citation=_MINUIT),
-        _backend("scan", "profile", "scan:scan", scan, options=options.ScanOptions),
-    ]
-
-
-def _limits() -> list[Backend]:
-    limit = partial(_backend, "limit", options=options.BandOptions, citation=_CLS)
-    default = "CLs: from sums, formulae or toys, whichever is valid and quickest."
-    formula = "CLs from the asymptotic distribution of q̃."
-    toys = "CLs from weighted toys of q̃."
-    exact = "CLs from Poisson sums, for a count over a known background."
-    classical = "Neyman's one-sided limit for such a count; it can be empty."
-    known = "exact:unsuitable_for_limit"
-    return [
-        limit("cls", "defaults:limit", default, "hypothesis:untestable", chooses=True),
-        limit("asymptotic", "asymptotic:limit", formula, "asymptotic:unsuitable", citation=_CCGV),
-        limit("toys", "toy_limit:limit", toys, "hypothesis:unsuitable_for_toys"),
-        limit("summed", "summed:limit", _SUMMED, "summed:unsuitable"),
-        limit("exact", "exact:cls_limit", exact, known),
-        limit("classical", "exact:classical_limit", classical, known, citation=_NEYMAN),
-    ]
-
-
-def _significances() -> list[Backend]:
-    test = partial(_backend, "significance", options=options.SignificanceOptions, citation=_CCGV)
-    default = "From sums, formulae or toys, whichever is valid and quickest."
-    return [
-        test("auto", "defaults:significance", default, "hypothesis:untestable", chooses=True),
-        test("asymptotic", "asymptotic:significance", "Z = √q₀.", "hypothesis:untestable"),
-        test(
-            "toys",
-            "toy_significance:significance",
-            "Toys of q₀, with importance sampling in the tail.",
-            "hypothesis:unsuitable_for_toys",
-            options=options.ToySignificanceOptions,
-        ),
-        test("summed", "summed:significance", _SUMMED, "summed:unsuitable"),
-        test(
-            "exact",
-            "exact:significance",
-            "The Poisson tail, or with a control count the binomial test.",
-            "exact:unsuitable_for_significance",
-            citation=_ON_OFF,
-        ),
-    ]
-
-
-def _intervals() -> list[Backend]:
-    interval = partial(_backend, "interval", options=IntervalOptions)
-    belt = partial(interval, unless="hypothesis:no_toys")
-    default = "Feldman-Cousins, or the formula that is measured to agree with it."
-    profile = "Where the profile likelihood ratio reaches Wilks's threshold."
-    formula = "Feldman-Cousins for a Gaussian estimate near a bound."
-    ordered = "The Neyman belt ordered by likelihood ratio: sums for a count, else toys."
-    central = "The Neyman belt with equal tails: sums for a count, else toys."
-    bootstrap = "Percentiles of the best fits of toys."
-    return [
-        interval("auto", "defaults:interval", default, chooses=True),
-        interval("profile", "profile:interval", profile, citation=_CCGV),
-        interval("asymptotic", "profile:unified", formula, "profile:unsuitable", citation=_CCGV),
-        belt("feldman-cousins", "intervals:feldman_cousins", ordered, citation=_UNIFIED),
-        belt("neyman", "intervals:neyman", central, citation=_NEYMAN),
-        belt("bootstrap", "bootstrap:interval", bootstrap, options=options.BootstrapOptions),
-    ]
-
-
-def _checks() -> list[Backend]:
-    gof = partial(_backend, "gof", unless="gof:unsuitable", citation=_SATURATED)
-    impacts = "Refits with each nuisance parameter shifted."
-    yields = "Counts at the start values and the best fit, with uncertainties."
-    compare = "Runs every installed method that suits the model."
-    return [
-        _backend("impacts", "profile", "impacts:impacts", impacts, options=options.ImpactOptions),
-        _backend("yields", "fit", "yields:yields", yields),
-        gof("auto", "gof:choose", "χ² where counts are large, and else toys.", chooses=True),
-        gof("asymptotic", "gof:asymptotic", "The χ² tail of the deviance from a saturated model."),
-        gof(
-            "toys",
-            "gof:by_toys",
-            "The same deviance in toys from the best fit.",
-            unless="gof:unsuitable_for_toys",
-            options=options.ToyCount,
-        ),
-        _backend(
-            "coverage",
-            "auto",
-            "coverage:coverage",
-            "Exact sums for a count over a known background, and else toys.",
-            "hypothesis:no_toys",
-            options=options.CoverageOptions,
-        ),
-        _backend("compare", "all", "compare:compare", compare, options=options.CompareOptions),
-    ]
-
-
-def _predictions() -> list[Backend]:
-    default = "Plug-in for a regression where that is valid, and else the posterior predictive."
-    return [
-        _backend("predict", "auto", "predict:choose", default, options=AutoOptions, chooses=True),
-        _backend(
-            "predict",
-            "plug-in",
-            "predict:plug_in",
-            "The mean at the best fit, with its covariance propagated.",
-            options=PredictOptions,
-            unsuitable="hepinfer.model.regression.prediction:unsuitable",
-        ),
-    ]
+    return methods()

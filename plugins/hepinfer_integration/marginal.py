@@ -198,7 +198,7 @@ def interval(model: Model, options: CredibleIntervalOptions, *, shortest: bool) 
     heights = found.marginal.log_density(found.marginal.quantile(np.linspace(0.005, 0.995, 199)))
     rising = np.minimum(np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1])
     if not shortest and (rising - heights).max() > 0.1:
-        notes.append(credible.SPANS_GAPS)
+        notes.append(credible.spans_gaps())
     return Interval(
         poi=model.poi,
         cl=cl,

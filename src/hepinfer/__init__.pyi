@@ -1,8 +1,8 @@
+from .api.asking import ask as ask
 from .api.histogramming import histogram as histogram
 from .api.overview import inspect as inspect
 from .api.overview import plugins as plugins
 from .api.running import run as run
-from .api.verbs import ask as ask
 from .api.verbs import compare as compare
 from .api.verbs import coverage as coverage
 from .api.verbs import evidence as evidence

@@ -113,7 +113,7 @@ def test_the_guides_plugin(tmp_path):
     installed.mkdir()
     (installed / "METADATA").write_text("Name: hepinfer-mine\nVersion: 1.0\n")
     (installed / "entry_points.txt").write_text("[hepinfer]\nmine = hepinfer_mine\n")
-    (tmp_path / "one.counts").write_text("400 2 300\n")
+    (tmp_path / "one.counts").write_text('{"counts": {"sr": [[400, 2, 300]]}}')
     script = (
         "import hepinfer_mine, hepinfer.cli; hepinfer_mine.test_conformance(); "
         "hepinfer.cli.main('interval one.counts --method wald --clearance 3 --json'.split())"

@@ -8,17 +8,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hepinfer.api.verbs import sort_options
+from hepinfer.api.asking import sort_options
 from hepinfer.errors import HepinferError, InputError
 from hepinfer.formats.loading import load
 from hepinfer.formats.options import DataOptions
 from hepinfer.model.model import Model
 from hepinfer.model.priors import parse_prior
-from hepinfer.plugin.dispatch import backends, find, parse_options
+from hepinfer.plugin.dispatch import find, parse_options
 from hepinfer.plugin.questions import QUESTIONS
+from hepinfer.plugin.registry import backends, recommended
 from hepinfer.runtime.validation import validate
 
-MAX_QUESTIONS = 200
+MAX_QUESTIONS = 200  # far more than a report can present; it stops a runaway generated list
 # These usual questions may not apply. The refusal of any other is a fault in the input.
 _OPTIONAL = ("evidence", "gof", "predict", "yields_masked")
 
@@ -38,9 +39,18 @@ class Item:
 def agenda(
     model: Model, listed: tuple[Asked, ...], shared: Mapping[str, Any], prior: Any
 ) -> list[Item]:
-    """The ``listed`` questions, or else the usual ones, with the ``shared`` options on top.
+    """The questions of a run, each with its checked options and a key of its own.
 
-    ``prior`` goes to each Bayesian question that has none of its own.
+    Parameters
+    ----------
+    model
+        The model to ask about.
+    listed
+        The questions that the user wants. If there are none, the usual ones are asked.
+    shared
+        Options that override those of every question.
+    prior
+        The prior for each Bayesian question that has none of its own, or ``None``.
     """
     if len(listed) > MAX_QUESTIONS:
         raise InputError(f"A run takes at most {MAX_QUESTIONS} questions. Split them up.")
@@ -69,7 +79,15 @@ def agenda(
 
 
 def usual(model: Model, asimov: bool = False) -> list[Asked]:
-    """What a review would ask of this kind of model."""
+    """What a review would ask of this kind of model.
+
+    Parameters
+    ----------
+    model
+        The model to ask about.
+    asimov
+        Whether the questions will be asked of expected data.
+    """
     asked = _by_kind(model)
     if not (asimov or model.blinded or model.data_label != "observed"):
         return asked
@@ -94,21 +112,21 @@ def _by_kind(model: Model) -> list[Asked]:
         checks += ["predict"] * bool(regressions(model))
     checks += ["yields"] * events + ["gof"] * (events or bool(checks))
     if not spec.pois or not model.free[model.index(model.poi)]:
-        return _plainly("fit", *checks)
+        return _with_defaults("fit", *checks)
     if model.floating:
-        return _plainly("search", "fit", "evidence", *checks)
+        return _with_defaults("search", "fit", "evidence", *checks)
     if any(p.constraint and not p.fixed for p in model.parameters):
         checks.append("impacts")
     poi = model.parameters[model.index(model.poi)]
     # Only a signal strength can be absent. A mass, a slope or an asymmetry is measured.
     if poi.measured or not (events and poi.low <= 0 < poi.high):
-        return _plainly("fit", "interval", "scan", *checks)
-    return [
-        *_plainly("fit", "significance", "limit"),
-        ("limit", {"method": "bayes"}),
-        *_plainly("interval", "evidence", "scan", *checks),
-        *[("impacts", {"asimov": "prefit"})] * ("impacts" in checks and _at_bound(model)),
-    ]
+        return _with_defaults("fit", "interval", "scan", *checks)
+    asked = _with_defaults("fit", "significance", "limit")
+    asked.append(("limit", {"method": recommended("limit", "bayesian")}))
+    asked += _with_defaults("interval", "evidence", "scan", *checks)
+    if "impacts" in checks and _at_bound(model):
+        asked.append(("impacts", {"asimov": "prefit"}))
+    return asked
 
 
 def _at_bound(model: Model) -> bool:
@@ -122,7 +140,7 @@ def _at_bound(model: Model) -> bool:
         return False
 
 
-def _plainly(*verbs: str) -> list[Asked]:
+def _with_defaults(*verbs: str) -> list[Asked]:
     return [(verb, {}) for verb in verbs]
 
 
@@ -143,8 +161,9 @@ def _checked(model: Model, verb: str, options: dict[str, Any], base: Path) -> di
     validate(DataOptions, data)
     load(model, **reading)
     prior = getattr(parsed, "prior", None)
-    for description in prior if isinstance(prior, tuple) else [prior] * (prior is not None):
-        parse_prior(description, (reading.get("poi") or model.poi,))
+    if prior is not None:
+        for description in prior if isinstance(prior, tuple) else (prior,):
+            parse_prior(description, (reading.get("poi") or model.poi,))
     paths = {key: value for key, value in parsed if isinstance(value, Path)}
     if isinstance(options.get("against"), str):
         paths["against"] = Path(options["against"])

@@ -46,6 +46,8 @@ def histogram(
     source
         A path, glob or URL of ROOT, CSV or Parquet files, or a list of those; or an awkward array,
         a data frame or a dictionary of arrays.
+    variable, cut, weight
+        Expressions for what to fill, for which entries, and with what weight.
     bins, edges
         Either ``(count, low, high)`` for equal bins, or the bin edges.
     tree
@@ -111,10 +113,11 @@ def _edges(bins: Numbers | None, edges: Numbers | None) -> Array:
         ) from None
     if bins is None:
         return numbers
-    count, low, high = numbers.tolist() if len(numbers) == 3 else (0.0, 0.0, 0.0)
-    if not (count.is_integer() and 1 <= count <= MAX_BINS and 0 < high - low < np.inf):
-        raise InputError(
-            f"The bins {bins!r} are not N,LO,HI, with a whole N from 1 to {MAX_BINS:,} and LO "
-            "below HI. Write them as in 50,0,100, or give edges."
-        )
-    return np.linspace(low, high, int(count) + 1)
+    if len(numbers) == 3:
+        count, low, high = numbers.tolist()
+        if count.is_integer() and 1 <= count <= MAX_BINS and 0 < high - low < np.inf:
+            return np.linspace(low, high, int(count) + 1)
+    raise InputError(
+        f"The bins {bins!r} are not N,LO,HI, with a whole N from 1 to {MAX_BINS:,} and LO "
+        "below HI. Write them as in 50,0,100, or give edges."
+    )

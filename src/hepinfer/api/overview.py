@@ -6,7 +6,7 @@ import os
 import re
 from typing import TYPE_CHECKING, Any
 
-from hepinfer.plugin.descriptors import Backend
+from hepinfer.plugin.descriptors import Backend, Format
 from hepinfer.plugin.questions import QUESTIONS
 from hepinfer.plugin.registry import registry
 from hepinfer.results.base import Result
@@ -29,8 +29,16 @@ _ROOT_FILE = re.compile(r"\.root(\.\d+)?(\?.*)?$", re.IGNORECASE)
 
 
 def inspect(source: Source = None, /, **options: Any) -> Result:
-    """Describe a ROOT file, or a model with the options of `hepinfer.load`."""
-    if isinstance(source, str | os.PathLike) and _ROOT_FILE.search(os.fspath(source)):
+    """Describe a model, or list the objects in a ROOT file that no format reads as one.
+
+    Parameters
+    ----------
+    source
+        A ROOT file, or anything that `hepinfer.load` reads.
+    **options
+        Those of `hepinfer.load`.
+    """
+    if isinstance(source, str | os.PathLike) and _holds_only_data(source, options.get("format")):
         from hepinfer.inputs.contents import describe_root_file
 
         return describe_root_file(source)
@@ -88,12 +96,25 @@ def _in_words(constraint: Constraint | None) -> str:
     return f"Poisson({constraint.observed:.4g}, τ = {constraint.tau:.4g})" if constraint else ""
 
 
+def _holds_only_data(location: str | os.PathLike[str], format_name: str | None) -> bool:
+    """Whether this is a ROOT file, by content or else by name, that is not read as a model."""
+    from hepinfer.formats.recognition import recognised
+    from hepinfer.formats.selection import ChannelChoice
+    from hepinfer.plugin.source import ModelSource
+
+    source = ModelSource(location, ChannelChoice())
+    is_root = source.is_root or _ROOT_FILE.search(os.fspath(location))
+    if format_name or source.object_name or not is_root:
+        return False
+    return recognised(source, faults=[]) is None
+
+
 def plugins() -> Plugins:
     """The installed methods, priors, shapes and formats, and the plugins that failed to load."""
     installed = registry()
     provided = []
     for (question, name), item in installed.found.items():
-        fields = item.options.model_fields if isinstance(item, Backend) else {}
+        fields = item.options.model_fields if isinstance(item, Backend | Format) else {}
         provided.append(
             Provided(
                 question=question,

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from hepinfer.api.agenda import Asked, Item, agenda
-from hepinfer.api.verbs import ask
+from hepinfer.api.asking import ask
 from hepinfer.errors import HepinferError, InputError, NoAnswerError
 from hepinfer.formats.loading import Source, load
-from hepinfer.formats.options import DataOptions, ModelOptions
+from hepinfer.formats.options import DataOptions, parsed_reading_options, reading_fields
 from hepinfer.model.model import Model
 from hepinfer.parallel.checkpoints import resumable
 from hepinfer.parallel.runner import cores
@@ -27,13 +27,13 @@ from hepinfer.report.provenance import describe, private
 from hepinfer.results.base import Result, plain
 from hepinfer.results.run import Failure, Run
 from hepinfer.runtime.better_fits import settled
-from hepinfer.runtime.validation import validate
+from hepinfer.runtime.validation import check_keys, validate
 
 # These go first, so that their many plots are drawn while the slow questions are answered.
 _QUICK = ("fit", "yields", "impacts", "scan")
 
 
-class RunOptions(ModelOptions, DataOptions, Options):
+class RunOptions(DataOptions, Options):
     """What applies to every question of a run."""
 
     prior: Any = None
@@ -72,21 +72,25 @@ def run(
         the Bayesian questions that have none.
     """
     options = {key: value for key, value in options.items() if value is not None}
-    parsed = validate(RunOptions, options)
-    reading = {key: value for key, value in options.items() if key in ModelOptions.model_fields}
+    for_reading = reading_fields()
+    reading = {key: value for key, value in options.items() if key in for_reading}
+    asking = {key: value for key, value in options.items() if key not in for_reading}
+    check_keys(options, [*for_reading, *RunOptions.model_fields])
+    parsed = validate(RunOptions, asking)
     drawn = report and output is not None
     # With one core, or with the plots' code already loaded, another process would gain little.
-    spare = (parsed.workers or cores()) > 1 and "hepinfer.report.plots" not in sys.modules
+    has_spare_core = (parsed.workers or cores()) > 1
+    paint_ahead = drawn and has_spare_core and "hepinfer.report.plots" not in sys.modules
     with contextlib.ExitStack() as stack:
-        painter = stack.enter_context(contextlib.closing(Painter(ahead=drawn and spare)))
+        painter = stack.enter_context(contextlib.closing(Painter(ahead=paint_ahead)))
         model = load(model, workers=parsed.workers, **reading)
-        shared = {key: getattr(parsed, key) for key in options if key not in (*reading, "prior")}
+        shared = {key: getattr(parsed, key) for key in asking if key != "prior"}
         items = agenda(model, _listed(model, questions), shared, parsed.prior)
         directory = None if output is None else stack.enter_context(Directory(output))
         found = replace(
             _answer(model, items, progress, painter),
             seed=parsed.seed,
-            model_options=_recorded({key: getattr(parsed, key) for key in reading}, model),
+            model_options=_recorded(parsed_reading_options(reading), model),
         )
         if directory is None:
             return found
@@ -108,7 +112,10 @@ def _listed(model: Model, questions: Iterable[str | Asked] | None) -> tuple[Aske
 
 
 def _pair(asked: Any) -> Asked:
-    match next(iter(asked.items())) if isinstance(asked, Mapping) and len(asked) == 1 else asked:
+    entry = asked
+    if isinstance(asked, Mapping) and len(asked) == 1:  # as an analysis file writes it
+        (entry,) = asked.items()
+    match entry:
         case str(verb) | (str(verb), None):
             return verb, {}
         case (str(verb), Mapping() as options):
@@ -133,7 +140,8 @@ def _answer(
         for item in sorted(items, key=lambda item: item.verb not in _QUICK):
             progress(item.key)
             try:
-                result = results[item.key] = ask(item.verb, model, **item.options)
+                result = ask(item.verb, model, **item.options)
+                results[item.key] = result
                 painter.begin(result)
                 if not getattr(result, "valid", True):
                     raise NoAnswerError(result.notes[0])

@@ -4,19 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from hepinfer.errors import InputError
-from hepinfer.formats.loading import Source, load
-from hepinfer.formats.options import DataOptions, ModelOptions
-from hepinfer.parallel.checkpoints import resumable
-from hepinfer.plugin.dispatch import answer, find, parse_options
+from hepinfer.api.asking import ask
+from hepinfer.formats.loading import Source
 from hepinfer.plugin.questions import QUESTIONS
-from hepinfer.runtime.validation import validate
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from hepinfer.model.model import Model
-    from hepinfer.plugin import Backend
     from hepinfer.results.base import Result
     from hepinfer.results.comparison import Comparison
     from hepinfer.results.coverage import Coverage
@@ -35,58 +27,6 @@ if TYPE_CHECKING:
     from hepinfer.results.yields import Yields
 
 Answer = TypeVar("Answer", bound="Result", covariant=True)
-
-
-def ask(
-    question: str, model: Source = None, /, *, method: str | None = None, **options: Any
-) -> Any:
-    """Answer any question by name. The verbs are this with their own name filled in."""
-    options = {key: value for key, value in options.items() if value is not None}
-    backend = find(question, method)
-    reading, data, options = sort_options(backend, options)
-    # A mistyped option should not wait for the input to be read.
-    parsed = parse_options(backend, options)
-    which = validate(DataOptions, data)
-    with resumable():
-        if question == "limit" and reading.get("patch") and "patch_name" not in reading:
-            from hepinfer.api.families import limit_grid
-
-            grid = limit_grid(model, reading, {"method": method, **data, **options}, parsed)
-            if grid is not None:
-                return grid
-        loaded = load(model, workers=parsed.workers, **reading)
-        return answer(question, _with_data(question, loaded, which), method, **options)
-
-
-def sort_options(backend: Backend, given: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """The options that read the model, those that choose its data, and the backend's."""
-    rest = dict(given)
-    own = backend.options.model_fields.keys()
-    taken = [
-        {key: rest.pop(key) for key in (schema.model_fields.keys() & given) - own}
-        for schema in (ModelOptions, DataOptions)
-    ]
-    return [*taken, rest]
-
-
-def _with_data(question: str, model: Model, which: DataOptions) -> Model:
-    if which.asimov is None and not model.blinded:
-        if which.inject is not None:
-            raise InputError("--inject sets the signal in expected data. Add --asimov, or drop it.")
-        return model
-    from hepinfer.fitting.asimov import with_asimov
-
-    signal = _default_signal(question, model) if which.inject is None else which.inject
-    return with_asimov(model, which.asimov or "postfit", signal)
-
-
-def _default_signal(question: str, model: Model) -> float:
-    """The question's signal, or the start of a parameter that is fixed or cannot take it."""
-    poi = model.parameters[model.index(model.poi)]
-    signal = QUESTIONS[question].asimov_signal
-    # An expected limit is that of the background alone, whatever the range.
-    out_of_range = signal != 0 and not poi.low <= signal <= poi.high
-    return poi.start if poi.fixed or out_of_range else signal
 
 
 class Verb(Protocol[Answer]):

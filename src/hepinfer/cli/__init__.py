@@ -14,14 +14,18 @@ import click
 
 from hepinfer.errors import HepinferError, nearest, without_credentials
 from hepinfer.plugin.questions import QUESTIONS
+from hepinfer.plugin.registry import failed_plugins
 
+# Collecting garbage among the libraries' many objects, at import and at exit, costs a short run a
+# quarter of its time.
+_ALLOCATIONS_PER_COLLECTION = 200_000
 _TOOLS = {
     "run": "Answer an analysis's questions, and write results and a report.",
     "init": "Draft an analysis file from ROOT files.",
     "inspect": "Show what a ROOT file or a model holds.",
     "histogram": "Fill a histogram from an ntuple.",
     "export": "Write one or several models as a pyhf workspace.",
-    "plugins": "List the installed methods, their options, and any that failed to load.",
+    "plugins": "List the installed methods and formats, and any plugin that failed to load.",
 }
 
 
@@ -30,16 +34,15 @@ class _Commands(click.Group):
         return [*QUESTIONS, *_TOOLS]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _TOOLS:
+            module = "run" if cmd_name == "run" else "tools"
+            return getattr(importlib.import_module(f"{__name__}.{module}"), cmd_name)
         if cmd_name in QUESTIONS:
             from hepinfer.cli.question import command_for
 
             return command_for(cmd_name)
-        if cmd_name in _TOOLS:
-            module = "run" if cmd_name == "run" else "tools"
-            return getattr(importlib.import_module(f"{__name__}.{module}"), cmd_name)
-        raise click.UsageError(
-            f"No command {cmd_name!r}. {nearest(cmd_name, self.list_commands(ctx))}"
-        )
+        hint = nearest(cmd_name, self.list_commands(ctx)) + failed_plugins()
+        raise click.UsageError(f"No command {cmd_name!r}. {hint}")
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Questions"):
@@ -61,7 +64,13 @@ def _hepinfer() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run the command and return its exit status."""
+    """Run the command and return its exit status.
+
+    Parameters
+    ----------
+    arguments
+        The words after ``hepinfer``; by default those of this process.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal's encoding has σ and ±
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -93,9 +102,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def program() -> NoReturn:
     """`main` as a whole process."""
-    # Collecting among the libraries' many objects, at import and at exit, costs a short run a
-    # quarter of its time.
-    gc.set_threshold(200_000)
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     try:
         status = main()
     except Exception as error:  # a fault in hepinfer or in a plugin

@@ -14,7 +14,7 @@ import click
 
 from hepinfer.errors import InputError
 from hepinfer.files import check_writable, has_content, read_text
-from hepinfer.formats.options import DataOptions, ModelOptions
+from hepinfer.formats.options import COUNTING, DataOptions, reading_fields
 
 if TYPE_CHECKING:
     from pydantic.fields import FieldInfo
@@ -24,32 +24,50 @@ if TYPE_CHECKING:
 MODELS = click.Argument(["models"], nargs=-1, metavar="[MODEL]...")
 JSON = click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON object and no more.")
 
-_COUNTING = ("observed", "background", "background_error", "constraint", "control", "tau", "signal")
-_SECTIONS = {
-    "Model": [name for name in ModelOptions.model_fields if name not in _COUNTING],
-    "Counting experiment, in place of MODEL": _COUNTING,
-    "Expected results": DataOptions.model_fields,
-    "Seed and workers": ("seed", "workers", "scheduler"),
-}
-
 
 class Command(click.Command):
     """A command whose help lists its own options first, and the shared ones by topic."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        sections: dict[str, list[tuple[str, str]]] = {t: [] for t in ("Options", *_SECTIONS)}
+        """Write the options' help.
+
+        Parameters
+        ----------
+        ctx, formatter
+            As click passes them.
+        """
+        topics = _topics()
+        sections: dict[str, list[tuple[str, str]]] = {"Options": []}
+        sections |= {title: [] for title in topics.values()}
         for parameter in self.get_params(ctx):
-            title = next((t for t, names in _SECTIONS.items() if parameter.name in names), None)
             if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
-                sections[title or "Options"].append(record)
+                sections[topics.get(parameter.name or "", "Options")].append(record)
         for title, records in sections.items():
             if records:
                 with formatter.section(title):
                     formatter.write_dl(records)
 
 
+def _topics() -> dict[str, str]:
+    """The heading under which the help lists each shared option."""
+    return {
+        **dict.fromkeys(reading_fields(), "Model"),
+        **dict.fromkeys(COUNTING, "Counting experiment, in place of MODEL"),
+        **dict.fromkeys(DataOptions.model_fields, "Expected results"),
+        **dict.fromkeys(("seed", "workers", "scheduler"), "Seed and workers"),
+    }
+
+
 def option(name: str, field: FieldInfo, remark: str = "") -> click.Option:
-    """The command-line form of a field. Its value stays text, for pydantic to read."""
+    """The command-line form of a field. Its value stays text, for pydantic to read.
+
+    Parameters
+    ----------
+    name, field
+        The field of a pydantic model.
+    remark
+        Words to append to its help.
+    """
     flag = name.replace("_", "-")
     text = field.description or ""
     default = ""
@@ -74,22 +92,42 @@ def _choices(annotation: Any) -> list[str]:
 
 
 def options(fields: Mapping[str, FieldInfo]) -> list[click.Option]:
-    """The command-line form of every field that is not for Python only."""
+    """The command-line form of every field that is not for Python only.
+
+    Parameters
+    ----------
+    fields
+        The fields of a pydantic model, by name.
+    """
     return [option(name, field) for name, field in fields.items() if not field.exclude]
 
 
 def model_parameters() -> list[click.Parameter]:
     """The MODEL argument and the options of `hepinfer.load`."""
-    return [MODELS, *options(ModelOptions.model_fields)]
+    return [MODELS, *options(reading_fields())]
 
 
 def source(models: tuple[str, ...]) -> Any:
-    """What `hepinfer.load` takes for the MODEL arguments."""
+    """What `hepinfer.load` takes for the MODEL arguments.
+
+    Parameters
+    ----------
+    models
+        The arguments, of which there may be none.
+    """
     return list(models) if len(models) > 1 else next(iter(models), None)
 
 
 def protect_inputs(output: str | None, models: tuple[str, ...], options: Mapping[str, Any]) -> None:
-    """Refuse to write over a file that the command reads."""
+    """Refuse to write over a file that the command reads.
+
+    Parameters
+    ----------
+    output
+        The file to write.
+    models, options
+        The command's MODEL arguments and options.
+    """
     if not output or not os.path.isfile(output):  # noqa: PTH113 - Path may raise
         return
     listed = (value if isinstance(value, list) else [value] for value in options.values())
@@ -99,7 +137,15 @@ def protect_inputs(output: str | None, models: tuple[str, ...], options: Mapping
 
 
 def check_save(output: str, models: tuple[str, ...], options: Mapping[str, Any]) -> None:
-    """Refuse, before the work, a file for ``--save`` that is not ours to replace."""
+    """Refuse, before the work, a file for ``--save`` that is not ours to replace.
+
+    Parameters
+    ----------
+    output
+        The file to write.
+    models, options
+        The command's MODEL arguments and options.
+    """
     protect_inputs(output, models, options)
     check_writable(output)
     if not has_content(output):
@@ -124,14 +170,32 @@ def _holds_model(path: Path) -> bool:
 
 
 def given(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that the user gave; a repeated one as a list."""
-    return {
-        name: (value[0] if len(value) == 1 else list(value)) if isinstance(value, tuple) else value
-        for name, value in values.items()
-        if value is not None and value != ()
-    }
+    """The options that the user gave; a repeated one as a list.
+
+    Parameters
+    ----------
+    values
+        What click parsed, with a tuple for each option that may be repeated.
+    """
+    found = {}
+    for name, value in values.items():
+        if value is None or value == ():
+            continue
+        if isinstance(value, tuple):
+            found[name] = value[0] if len(value) == 1 else list(value)
+        else:
+            found[name] = value
+    return found
 
 
 def emit(result: Result, as_json: bool) -> None:
-    """Print a result for a person or for a program."""
+    """Print a result for a person or for a program.
+
+    Parameters
+    ----------
+    result
+        The answer.
+    as_json
+        Whether to print JSON.
+    """
     click.echo(result.to_json() if as_json else str(result))

@@ -8,18 +8,23 @@ import click
 
 from hepinfer.cli import declared
 from hepinfer.errors import NoAnswerError
-from hepinfer.formats.options import DataOptions, ModelOptions
-from hepinfer.plugin.dispatch import backends
+from hepinfer.formats.options import DataOptions, reading_fields
 from hepinfer.plugin.questions import QUESTIONS
-from hepinfer.runtime.validation import Strict
+from hepinfer.plugin.registry import backends, formats
 
 
 def command_for(question: str) -> click.Command:
-    """``hepinfer QUESTION [MODEL]...``; several models are combined."""
+    """``hepinfer QUESTION [MODEL]...``; several models are combined.
+
+    Parameters
+    ----------
+    question
+        The name of an installed question.
+    """
     methods = backends(question)
 
     def run(models: tuple[str, ...], as_json: bool, save: str | None, **values: Any) -> None:
-        from hepinfer.api.verbs import ask
+        from hepinfer.api.asking import ask
 
         options = declared.given(values)
         if save:
@@ -41,20 +46,20 @@ def command_for(question: str) -> click.Command:
         "json": declared.JSON,
         "save": click.Option(["--save"], metavar="FILE", help="Also write the JSON to this file."),
     }
-    schemas: list[type[Strict]] = [backend.options for backend in methods.values()]
-    schemas += [DataOptions, ModelOptions]
-    for schema in schemas:
-        for name, field in schema.model_fields.items():
+    groups = [backend.options.model_fields for backend in methods.values()]
+    groups += [DataOptions.model_fields, reading_fields()]
+    for fields in groups:
+        for name, field in fields.items():
             owners = [b.name for b in methods.values() if name in b.options.model_fields]
             remark = f"[{', '.join(owners)}]" if 0 < len(owners) < len(methods) else ""
             if not field.exclude:
                 parameters.setdefault(name, declared.option(name, field, remark))
     listing = "\n".join(f"  {name:<17} {backend.summary}" for name, backend in methods.items())
+    readable = ", ".join(each.noun for each in formats().values())
     return declared.Command(
         question,
         callback=run,
         params=list(parameters.values()),
-        help=f"{QUESTIONS[question].summary}\n\nMODEL is an analysis file, pyhf workspace, "
-        f"HistFactory XML file or Combine datacard; several are combined."
+        help=f"{QUESTIONS[question].summary}\n\nMODEL is one of: {readable}. Several are combined."
         f"\n\n\b\nMethods:\n{listing}",
     )

@@ -13,7 +13,9 @@ import click
 from hepinfer.api import running
 from hepinfer.cli import declared
 
-_MAIN_FILES = ("results.json", "report.html")
+_ERASE_LINE = "\033[K"
+_RESULTS = "results.json"
+_MAIN_FILES = (_RESULTS, "report.html")
 
 
 @contextlib.contextmanager
@@ -22,7 +24,8 @@ def _status_line() -> Iterator[Callable[[str], None]]:
 
     def show(step: str) -> None:
         if sys.stderr.isatty():
-            click.echo(f"\033[K{step and f'{step}...'}\r", nl=False, err=True)
+            text = f"{step}..." if step else ""
+            click.echo(f"{_ERASE_LINE}{text}\r", nl=False, err=True)
 
     try:
         yield show
@@ -32,7 +35,11 @@ def _status_line() -> Iterator[Callable[[str], None]]:
 
 @click.command(
     cls=declared.Command,
-    params=[declared.MODELS, declared.JSON, *declared.options(running.RunOptions.model_fields)],
+    params=[
+        declared.JSON,
+        *declared.model_parameters(),
+        *declared.options(running.RunOptions.model_fields),
+    ],
 )
 @click.option("-o", "--output", metavar="DIR", default="results", help="Default: results.")
 @click.option("--report/--no-report", default=True, help="Whether to write more than the JSON.")
@@ -51,6 +58,6 @@ def run(models: tuple[str, ...], output: str, report: bool, as_json: bool, **val
         found = running.run(model, output, report=report, progress=progress, **options)
     declared.emit(found, as_json)
     if not as_json:
-        names = _MAIN_FILES[: 1 + report]
+        names = _MAIN_FILES if report else (_RESULTS,)
         click.echo("\nWrote " + " and ".join(str(Path(output, name)) for name in names) + ".")
     found.check()

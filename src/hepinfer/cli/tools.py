@@ -106,5 +106,5 @@ def export(models: tuple[str, ...], output: str | None, force: bool, **values: A
 
 @click.command(params=[declared.JSON])
 def plugins(as_json: bool) -> None:
-    """List the installed methods with their options, and any plugin that failed to load."""
+    """List the installed methods and formats with their options, and any plugin that failed."""
     declared.emit(hepinfer.plugins(), as_json)

@@ -17,6 +17,7 @@ from hepinfer.fitting.profile import Profile
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer.numerics.arrays import Array
+from hepinfer.plugin.registry import recommended
 
 if TYPE_CHECKING:
     from hepinfer.fitting.minimise import Objective
@@ -131,7 +132,8 @@ def confirm(model: Model, x: Array) -> Confirmation:
     if len(x) > MAX_HESSIAN:
         raise InputError(
             f"A covariance matrix of {len(x)} parameters is past the limit of {MAX_HESSIAN}. "
-            "`interval --method profile` gives any one parameter's best value and error."
+            f"`interval --method {recommended('interval', 'no covariance')}` gives any one "
+            "parameter's best value and error."
         )
     x = _beside_cusps(model, x)
     widths = model.widths(x)

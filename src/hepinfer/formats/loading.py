@@ -2,32 +2,24 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from hepinfer.errors import InputError
-from hepinfer.formats import patches, pyhf
-from hepinfer.formats.options import ModelOptions
+from hepinfer.formats.options import COUNTING, ModelOptions, split_reading_options
+from hepinfer.formats.recognition import choose_format
 from hepinfer.formats.selection import ChannelChoice, Patterns
 from hepinfer.model.counting import Counting, counting_model
 from hepinfer.model.model import Model, combine
 from hepinfer.model.specification import Specification
-from hepinfer.plugin.registry import extensions
+from hepinfer.plugin.descriptors import Format, resolve
+from hepinfer.plugin.registry import formats
+from hepinfer.plugin.source import ModelSource
 from hepinfer.runtime.validation import validate
 
 Source = Model | Specification | str | os.PathLike[str] | Mapping[str, Any] | list[Any] | None
-
-_COUNTING = ("observed", "background", "background_error", "constraint", "control", "tau", "signal")
-_APPLIES_TO = {
-    "patch": ("workspace",),
-    "patch_name": ("workspace",),
-    "measurement": ("workspace", "xml"),
-    **dict.fromkeys(_COUNTING, ("counting",)),
-}
 
 
 def load(source: Source = None, /, *, workers: int | None = None, **options: Any) -> Model:
@@ -36,71 +28,126 @@ def load(source: Source = None, /, *, workers: int | None = None, **options: Any
     Parameters
     ----------
     source
-        An analysis file (``.yaml``), a pyhf workspace (``.json``, ``.json.gz``), a HistFactory
-        XML file or a Combine datacard; a mapping with the content of either of the first two; or
-        a model to override; or a list of these, which are combined. Leave it out for a counting
-        experiment.
+        A file or mapping in any installed format, which is recognised by its content; or a model
+        to override; or a list of these, which are combined. Leave it out for a counting
+        experiment. ``hepinfer plugins`` lists the formats.
     workers
         The number of threads that fill histograms from ntuples.
     **options
-        ``patch``, ``patch_name``, ``measurement``, ``mass``, ``mask``, ``blind``, ``poi``, ``fix``,
-        ``free`` and ``range``; or ``observed`` with ``background`` (and ``background_error``,
-        ``constraint``) or with ``control`` and ``tau``.
+        ``format``, ``mass``, ``mask``, ``blind``, ``poi``, ``fix``, ``free`` and ``range``, and
+        those of the source's format, such as ``patch``; or ``observed`` with ``background`` (and
+        ``background_error``, ``constraint``) or with ``control`` and ``tau``.
     """
-    given = validate(ModelOptions, options)
-    sources: list[Any] = source if isinstance(source, list) else [source]
-    kinds = [_kind(each) for each in sources]
-    for name, accepted in _APPLIES_TO.items():
-        if getattr(given, name) not in (None, ()) and (len(kinds) != 1 or kinds[0] not in accepted):
-            where = "in place of a model" if "counting" in accepted else "with one pyhf workspace"
-            raise InputError(f"Option {name!r} is used only {where}. Leave it out.")
+    given, format_options = split_reading_options(options)
     selection = ChannelChoice(Patterns(given.mask), Patterns(given.blind))
-    paths = [Path(each) for each, kind in zip(sources, kinds, strict=True) if kind == "datacard"]
-    cards = _cards(paths, given.mass, selection)
-    parts = [_part(each, given, selection, workers, cards) for each in sources]
+    listed: list[Any] = source if isinstance(source, list) else [source]
+    _check_counting_options(given, listed)
+    sources = [_opened(each, given, selection, workers) for each in listed]
+    chosen = {
+        each: choose_format(each, given.format) for each in sources if isinstance(each, ModelSource)
+    }
+    if given.format is not None and not chosen:
+        raise InputError("Option 'format' is used only with a file or mapping. Leave it out.")
+    _check_format_options(format_options, list(chosen.values()), len(sources))
+    specs = _read(chosen, format_options)
+    parts = []
+    for each in sources:
+        if isinstance(each, ModelSource):
+            parts.append(_model(specs[each], given, selection, each))
+        else:
+            parts.append(_model(each, given, selection, None))
     selection.masked.check()
     selection.blind.check()
-    return _override(_combination([*filter(None, parts)]), given, mass_used="datacard" in kinds)
+    model = _combination([part for part in parts if part is not None])
+    mass_used = any("mass" in each.options.model_fields for each in chosen.values())
+    return _override(model, given, mass_used=mass_used)
 
 
-def _cards(
-    paths: list[Path], mass: float | None, selection: ChannelChoice
-) -> dict[Path, Specification]:
-    """Datacards are read together, since one may use what another defines."""
-    if not paths:
-        return {}
-    from hepinfer.formats.datacard import read
+def _opened(
+    source: Any, given: ModelOptions, selection: ChannelChoice, workers: int | None
+) -> Model | Specification | ModelSource:
+    if source is None:
+        return counting_model(_experiment(given))
+    if isinstance(source, Model | Specification):
+        return source
+    if not isinstance(source, Mapping | str | os.PathLike):
+        raise InputError(f"A {type(source).__name__} is no model. Give a path or a mapping.")
+    if not isinstance(source, Mapping) and "://" in os.fspath(source):
+        raise InputError(f"{source}: a model is read from a local file. Download it first.")
+    return ModelSource(source, selection, workers)
 
-    return dict(zip(paths, read(paths, mass, selection), strict=True))
+
+def _check_counting_options(given: ModelOptions, sources: Sequence[Any]) -> None:
+    if len(sources) == 1 and sources[0] is None:
+        return
+    for name in COUNTING:
+        if getattr(given, name) is not None:
+            raise InputError(f"Option {name!r} is used only in place of a model. Leave it out.")
 
 
-def _part(
-    source: Any,
+def _check_format_options(options: Mapping[str, Any], chosen: Sequence[Format], count: int) -> None:
+    """Refuse an option that no source takes, or that could be meant for any of ``count``."""
+    for name in options:
+        if name in ModelOptions.model_fields:
+            continue
+        takers = [each for each in chosen if name in each.options.model_fields]
+        if takers and (count == 1 or all(each.together for each in takers)):
+            continue
+        owners = [each for each in formats().values() if name in each.options.model_fields]
+        titles = " or ".join(each.noun for each in owners)
+        raise InputError(f"Option {name!r} is used only with one {titles}. Leave it out.")
+
+
+def _read(
+    chosen: Mapping[ModelSource, Format], options: Mapping[str, Any]
+) -> dict[ModelSource, Specification]:
+    """What each source holds, as its format reads it."""
+    specs = {}
+    for reader in {each.name: each for each in chosen.values()}.values():
+        sources = [source for source, each in chosen.items() if each.name == reader.name]
+        own = {key: value for key, value in options.items() if key in reader.options.model_fields}
+        parsed = validate(reader.options, own)
+        read = resolve(reader.read, f"The format {reader.name!r}")
+        found = read(sources, parsed) if reader.together else [read(s, parsed) for s in sources]
+        for source, spec in zip(sources, found, strict=True):
+            if not isinstance(spec, Specification):
+                raise InputError(
+                    f"{source}: format {reader.name!r} gave a {type(spec).__name__}, not a "
+                    "Specification. Report this to its authors."
+                )
+            if source.path is not None and not spec.inputs:
+                spec = replace(spec, inputs=(str(source.path),))
+            specs[source] = spec
+    return specs
+
+
+def _model(
+    content: Model | Specification,
     given: ModelOptions,
     selection: ChannelChoice,
-    workers: int | None,
-    cards: Mapping[Path, Specification],
+    origin: ModelSource | None,
 ) -> Model | None:
-    """The model of one source, or ``None`` if all of it is masked."""
-    source = counting_model(_experiment(given)) if source is None else source
-    if isinstance(source, Model):
+    """The model of one source, or ``None`` if all of it is masked.
+
+    Every specification passes through here between its reader and its `Model`.
+    """
+    if isinstance(content, Model):
         if not given.mask and not given.blind:
-            return source
-        if source.data_label != "observed":
+            return content
+        if content.data_label != "observed":
             raise InputError("Mask or blind the model first, and replace its data afterwards.")
-        source = source.spec
-    spec = source
-    if isinstance(source, str | os.PathLike):
-        spec = cards.get(source := Path(source), source)
-    if not isinstance(spec, Specification):
-        spec = _read(source, given, selection, workers)
-    spec = selection.apply(spec)
+        content = content.spec
+    spec = selection.apply(content)
+    if given.mask and spec.is_empty:
+        return None
     if any(channel.probes is None for channel in spec.shape_channels):
         from hepinfer.fitting.starts import with_starts
 
         spec = with_starts(spec)
-    with _blaming(source):
-        return None if spec.is_empty and given.mask else Model(spec)
+    try:
+        return Model(spec)
+    except InputError as error:
+        raise InputError(f"{origin}: {error}" if origin and origin.path else str(error)) from None
 
 
 def _combination(parts: list[Model]) -> Model:
@@ -115,69 +162,6 @@ def _combination(parts: list[Model]) -> Model:
         "For one common signal strength, give them the same name."
     )
     return model.with_spec(notes=(*model.spec.notes, note))
-
-
-def _kind(source: Source) -> str:
-    if source is None or isinstance(source, Model | Specification):
-        return "counting" if source is None else "model"
-    if isinstance(source, Mapping):
-        return "workspace" if isinstance(source.get("channels"), list) else "analysis"
-    if not isinstance(source, str | os.PathLike):
-        raise InputError(f"A {type(source).__name__} is no model. Give a path or a mapping.")
-    if "://" in os.fspath(source):
-        raise InputError(f"{source}: a model is read from a local file. Download it first.")
-    name = Path(source).name.lower()
-    if name.endswith(".root"):
-        raise InputError(
-            f"{source}: a ROOT file holds data, not a model. "
-            "Draft an analysis file for it with `hepinfer init`."
-        )
-    for kind, suffixes in (
-        ("analysis", (".yaml", ".yml")),
-        ("workspace", (".json", ".json.gz")),
-        ("xml", (".xml",)),
-    ):
-        if name.endswith(suffixes):
-            return kind
-    return next(
-        (f.name for f in extensions("format").values() if name.endswith(f.suffixes)), "datacard"
-    )
-
-
-def _read(
-    origin: Path | Mapping[str, Any],
-    given: ModelOptions,
-    selection: ChannelChoice,
-    workers: int | None,
-) -> Specification:
-    kind = _kind(origin)
-    if kind == "analysis":
-        from hepinfer.formats import analysis
-
-        return analysis.read(origin, blind=selection.blind, workers=workers)
-    if kind == "workspace":
-        content = patches.read_json(origin) if isinstance(origin, Path) else origin
-        if given.patch or given.patch_name:
-            content = patches.apply(content, given.patch, given.patch_name)
-        with _blaming(origin):
-            spec = pyhf.read(content, given.measurement)
-        return replace(
-            spec, inputs=tuple(str(p) for p in (origin, *given.patch) if isinstance(p, Path))
-        )
-    assert isinstance(origin, Path)
-    if kind == "xml":
-        from hepinfer.formats import histfactory
-
-        return histfactory.read(origin, given.measurement, selection)
-    return extensions("format")[kind].load()(origin)
-
-
-@contextlib.contextmanager
-def _blaming(origin: object) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{origin}: {error}" if isinstance(origin, Path) else str(error)) from None
 
 
 def _override(model: Model, given: ModelOptions, *, mass_used: bool) -> Model:
@@ -200,7 +184,7 @@ def _override(model: Model, given: ModelOptions, *, mass_used: bool) -> Model:
 
 
 def _experiment(given: ModelOptions) -> Counting:
-    present = {name for name in _COUNTING if getattr(given, name) is not None} - {"signal"}
+    present = {name for name in COUNTING if getattr(given, name) is not None} - {"signal"}
     observed = given.observed or 0.0
     signal = given.signal or 1.0
     background = given.background or 0.0

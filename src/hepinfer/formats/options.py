@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
+from pydantic.fields import FieldInfo
 
-from hepinfer.plugin.options import Assignments, Many, Span
-from hepinfer.runtime.validation import Strict, plain_signs
+from hepinfer.errors import InputError
+from hepinfer.plugin.options import Assignments, FormatOptions, Many, Span
+from hepinfer.plugin.registry import formats
+from hepinfer.runtime.validation import Strict, check_keys, plain_signs, validate
+
+COUNTING = ("observed", "background", "background_error", "constraint", "control", "tau", "signal")
+"""The options that describe a counting experiment."""
 
 Finite = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(plain_signs)]
 Count = Annotated[float, Field(ge=0, le=1e15)]
@@ -23,15 +30,34 @@ def _one_patch(given: Any) -> Any:
 Patches = Annotated[Many[Path | list[dict[str, Any]] | dict[str, Any]], BeforeValidator(_one_patch)]
 
 
-class ModelOptions(Strict):
-    """How to read a model and what to override in it."""
+class HistFactoryOptions(FormatOptions):
+    """How to read HistFactory XML."""
+
+    measurement: str | None = None
+    """The measurement of a workspace or XML file; by default the first."""
+
+
+class WorkspaceOptions(HistFactoryOptions):
+    """How to read a pyhf workspace."""
 
     patch: Patches = ()
     """A JSON patch or patchset to apply to a pyhf workspace."""
     patch_name: str | None = None
     """The patch to take from a patchset. Without it, `limit` does them all."""
-    measurement: str | None = None
-    """The measurement of a workspace or XML file; by default the first."""
+
+
+class DatacardOptions(FormatOptions):
+    """How to read datacards."""
+
+    mass: Finite | None = None
+    """The value of $MASS."""
+
+
+class ModelOptions(Strict):
+    """How to read a model of any format, and what to override in it."""
+
+    format: str | None = None
+    """The format of MODEL, as `hepinfer plugins` names it; by default its content decides."""
     mass: Finite | None = None
     """A datacard's $MASS, or the value at which to fix a floating mass."""
     mask: Many[str] = ()
@@ -69,3 +95,55 @@ class DataOptions(Strict):
     """Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data."""
     inject: Finite | None = None
     """The signal strength in that expected data; by default its fixed value, else 1 (limit: 0)."""
+
+
+def reading_fields() -> dict[str, FieldInfo]:
+    """Every option of `hepinfer.load`: the general ones, and those of the installed formats."""
+    fields = dict(ModelOptions.model_fields)
+    for each in formats().values():
+        for name, field in each.options.model_fields.items():
+            fields.setdefault(name, field)
+    return fields
+
+
+def split_reading_options(options: Mapping[str, Any]) -> tuple[ModelOptions, dict[str, Any]]:
+    """The general options, validated, and those that some format declares, as they were given.
+
+    An option such as ``mass`` is in both.
+
+    Parameters
+    ----------
+    options
+        Options of `hepinfer.load`. A format's counts as not given if it is ``None`` or empty.
+    """
+    check_keys(options, reading_fields())
+    general = {key: value for key, value in options.items() if key in ModelOptions.model_fields}
+    declared = {name for each in formats().values() for name in each.options.model_fields}
+    for_formats = {
+        key: value for key, value in options.items() if key in declared and not _is_unset(value)
+    }
+    return validate(ModelOptions, general), for_formats
+
+
+def parsed_reading_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The values of options after validation, for a record of how a model was read.
+
+    Parameters
+    ----------
+    options
+        Options with which `hepinfer.load` has succeeded.
+    """
+    general, for_formats = split_reading_options(options)
+    values = dict(general)
+    own = {key: value for key, value in for_formats.items() if key not in values}
+    for each in formats().values():
+        try:
+            values = dict(validate(each.options, own)) | values
+        except InputError:  # they are another format's
+            continue
+        break
+    return {key: values.get(key, given) for key, given in options.items()}
+
+
+def _is_unset(value: Any) -> bool:
+    return value is None or (isinstance(value, list | tuple) and not value)

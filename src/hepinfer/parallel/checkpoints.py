@@ -31,8 +31,9 @@ from hepinfer.plugin.options import Options
 
 Output = dict[str, Any]
 
-SAVE_SECONDS = 5.0
-_KEEP_DAYS = 30
+SAVE_SECONDS = 5.0  # the work that a crash may lose; a shorter run writes no files at all
+_KEEP_DAYS = 30  # how long an interrupted run may wait to be resumed before its files go
+_SECONDS_PER_DAY = 24 * 60 * 60  # for the ages of files
 _question: contextvars.ContextVar[_Question | None] = contextvars.ContextVar(
     "question", default=None
 )
@@ -44,7 +45,7 @@ class _Question:
     def __init__(self) -> None:
         self.began = time.monotonic()
         self.checkpoints: list[Checkpoint] = []
-        self.cut_short = False
+        self.interrupted = False
 
 
 @contextlib.contextmanager
@@ -60,11 +61,11 @@ def resumable() -> Iterator[None]:
         yield
     except BaseException as error:
         if isinstance(error, ClusterError) or not isinstance(error, HepinferError):
-            question.cut_short = True
+            question.interrupted = True
         raise
     finally:
         _question.reset(token)
-        if outer is None and not question.cut_short:
+        if outer is None and not question.interrupted:
             for checkpoint in question.checkpoints:
                 checkpoint.remove()
 
@@ -108,7 +109,15 @@ def _digest(value: Any) -> str | None:
 
 
 class Checkpoint:
-    """The saved tasks of the runs that share one input."""
+    """The saved tasks of the runs that share one input.
+
+    Parameters
+    ----------
+    shared
+        What all the tasks read.
+    enabled
+        Whether to save and find anything.
+    """
 
     def __init__(self, shared: Any, *, enabled: bool) -> None:
         self._shared = shared
@@ -139,7 +148,13 @@ class Checkpoint:
         return index
 
     def find(self, work: Any, job: Any) -> Output | None:
-        """The saved output of a task, if there is a readable one."""
+        """The saved output of a task, if there is a readable one.
+
+        Parameters
+        ----------
+        work, job
+            The function, and its task with the random stream.
+        """
         key = _digest((work, job)) if self._index else None
         if key is None or key not in self._index:
             return None
@@ -152,14 +167,28 @@ class Checkpoint:
         return None
 
     def record(self, work: Any, job: Any, output: Output) -> None:
-        """Note a finished task, and save all such every few seconds."""
+        """Note a finished task, and save all such every few seconds.
+
+        Parameters
+        ----------
+        work, job
+            The function, and its task with the random stream.
+        output
+            What the function returned.
+        """
         if self._enabled:
             self._pending.append(((work, job), output))
             if time.monotonic() - self._saved_at > SAVE_SECONDS:
                 self._save()
 
     def close(self, *, interrupted: bool) -> None:
-        """Save what an unfinished question could need again; otherwise clear up."""
+        """Save what an unfinished question could need again; otherwise clear up.
+
+        Parameters
+        ----------
+        interrupted
+            Whether the work ended in an exception.
+        """
         question = self._question
         if interrupted or (question and time.monotonic() - question.began > SAVE_SECONDS):
             self._save()
@@ -181,12 +210,14 @@ class Checkpoint:
             self._folder.rmdir()
         with contextlib.suppress(OSError):
             for folder in self._root.iterdir():
-                if time.time() - folder.stat().st_mtime > _KEEP_DAYS * 86400:
+                if time.time() - folder.stat().st_mtime > _KEEP_DAYS * _SECONDS_PER_DAY:
                     shutil.rmtree(folder)
 
     def _save(self) -> None:
-        keyed = [(_digest(task), output) for task, output in self._pending if self._folder]
-        arrays = {f"{key}/{name}": v for key, output in keyed if key for name, v in output.items()}
+        arrays: Output = {}
+        for task, output in self._pending:
+            if self._folder and (key := _digest(task)):
+                arrays |= {f"{key}/{name}": value for name, value in output.items()}
         if arrays and self._folder:
             path = self._folder / f"{uuid.uuid4().hex}.npz"
             self._used.add(path)

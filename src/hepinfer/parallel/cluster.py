@@ -58,16 +58,25 @@ class Cluster(contextlib.ExitStack):
     def map(
         self, function: Callable[[Any, Any], Any], jobs: Sequence[Any]
     ) -> Iterator[tuple[int, Any]]:
-        """Each job's position and ``function(shared, job)``, in the order that they finish."""
+        """Each job's position and ``function(shared, job)``, in the order that they finish.
+
+        Parameters
+        ----------
+        function
+            What the workers call. It must pickle.
+        jobs
+            Its second argument, for each call.
+        """
         import cloudpickle
         import distributed
 
-        entrance = _entrance()
+        task_function = _task_function()
         futures = {}
         try:
             for position, job in enumerate(jobs):
                 call = cloudpickle.dumps((function, job))
-                futures[self._client.submit(entrance, self._shared, call, pure=False)] = position
+                future = self._client.submit(task_function, self._shared, call, pure=False)
+                futures[future] = position
             for future in distributed.as_completed(futures, loop=self._client.loop):
                 objection, output = future.result()
                 if objection:
@@ -86,7 +95,7 @@ class Cluster(contextlib.ExitStack):
                 self._client.cancel(list(futures))
 
 
-def _entrance() -> Callable[[bytes, bytes], tuple[str | None, Any]]:
+def _task_function() -> Callable[[bytes, bytes], tuple[str | None, Any]]:
     """The function that workers call. As a local one that uses no globals, it travels whole.
 
     Every task checks its worker, since workers may join or restart at any time.
@@ -116,7 +125,13 @@ def _entrance() -> Callable[[bytes, bytes], tuple[str | None, Any]]:
 
 
 def difference(wanted: Mapping[str, str]) -> str | None:
-    """How this process's code differs from the client's `installed_code`, if it does."""
+    """How this process's code differs from the client's `installed_code`, if it does.
+
+    Parameters
+    ----------
+    wanted
+        The client's versions, by package.
+    """
     for package, found in installed_code().items():
         if wanted.get(package, found) != found:
             return f"{package} {found}, not {wanted[package]}"
@@ -124,7 +139,15 @@ def difference(wanted: Mapping[str, str]) -> str | None:
 
 
 def serve(shared: bytes, call: bytes) -> Any:
-    """Run one task on a worker."""
+    """Run one task on a worker.
+
+    Parameters
+    ----------
+    shared
+        The pickled input of all tasks.
+    call
+        The pickled function and job.
+    """
     function, job = pickle.loads(call)
     with one_blas_thread():
         return function(_unpickled(shared), job)

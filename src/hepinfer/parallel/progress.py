@@ -7,11 +7,17 @@ import sys
 import time
 from typing import Any
 
-QUIET_SECONDS = 1.5
+QUIET_SECONDS = 1.5  # the bar of shorter work would only flicker
 
 
 class ProgressBar(contextlib.ExitStack):
-    """A context manager, whose exit clears the bar."""
+    """A context manager, whose exit clears the bar.
+
+    Parameters
+    ----------
+    label
+        What the work is called.
+    """
 
     def __init__(self, label: str) -> None:
         super().__init__()
@@ -20,7 +26,13 @@ class ProgressBar(contextlib.ExitStack):
         self._bar: Any = None
 
     def show(self, done: float, total: float) -> None:
-        """Say how far the work is. Call it from one thread at a time."""
+        """Say how far the work is. Call it from one thread at a time.
+
+        Parameters
+        ----------
+        done, total
+            The finished work and all of it, in any one unit.
+        """
         slow = time.monotonic() - self._began > QUIET_SECONDS
         if self._bar is None and slow and sys.stderr.isatty():
             from rich.console import Console

@@ -26,7 +26,7 @@ Work = Callable[[Any, Any, np.random.Generator], Output]
 _Job = tuple[Any, tuple[int, ...]]
 
 # Tasks shorter than this spend their time in Python, where threads only get in each other's way.
-_WORTH_A_THREAD = 0.004
+_MIN_THREADED_SECONDS = 0.004
 _inside_task = contextvars.ContextVar("inside_task", default=False)
 
 
@@ -43,8 +43,12 @@ class Runner:
 
     Parameters
     ----------
+    options
+        A method's options, for their ``seed``, ``workers`` and ``scheduler``.
     shared
         What all tasks read, such as the model. It must not be changed, and must pickle.
+    label
+        What the progress bar calls the work. It also selects the random streams.
     """
 
     def __init__(self, options: Options, shared: Any, label: str) -> None:
@@ -75,7 +79,12 @@ class Runner:
     def map(self, work: Work, tasks: Iterable[Any]) -> list[Output]:
         """``work(shared, task, rng)`` for each task, in order.
 
-        ``work`` is a module-level function that returns a dict of arrays, numbers or strings.
+        Parameters
+        ----------
+        work
+            A module-level function that returns a dict of arrays, numbers or strings.
+        tasks
+            What differs between the calls, such as a number of toys. Each must pickle.
         """
         stream = (self.options.seed, zlib.crc32(self.label.encode()), self._calls)
         self._calls += 1
@@ -84,7 +93,8 @@ class Runner:
         missing = [i for i, output in outputs.items() if output is None]
         self._total += len(missing)
         remote = self.options.scheduler is not None and not self._nested
-        finished = (self._on_cluster if remote else self._locally)(work, [jobs[i] for i in missing])
+        execute = self._on_cluster if remote else self._locally
+        finished = execute(work, [jobs[i] for i in missing])
         with contextlib.closing(finished):  # type: ignore[type-var]
             for position, output in finished:
                 outputs[missing[position]] = output
@@ -97,7 +107,10 @@ class Runner:
     def _locally(self, work: Work, jobs: Sequence[_Job]) -> Iterator[tuple[int, Output]]:
         workers = 1 if self._nested else self.options.workers or cores()
         first = 0
-        while first < len(jobs) and not (workers > 1 and len(jobs) - first > 1 and self._pays()):
+        # Tasks run here, and are timed, until threads prove to be worth starting.
+        while first < len(jobs):
+            if workers > 1 and len(jobs) - first > 1 and self._threads_help():
+                break
             began = time.perf_counter()
             output = _run(work, self.shared, jobs[first])
             self._task_seconds = time.perf_counter() - began
@@ -115,8 +128,8 @@ class Runner:
             finally:
                 pool.shutdown(cancel_futures=True)
 
-    def _pays(self) -> bool:
-        return self.options.workers is not None or (self._task_seconds or 0) > _WORTH_A_THREAD
+    def _threads_help(self) -> bool:
+        return self.options.workers is not None or (self._task_seconds or 0) > _MIN_THREADED_SECONDS
 
     def _on_cluster(self, work: Work, jobs: Sequence[_Job]) -> Iterator[tuple[int, Output]]:
         return self._cluster.map(functools.partial(_run, work), jobs)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, create_model
 
-from hepinfer.plugin.descriptors import API_VERSION, Backend, resolve
+from hepinfer.plugin.descriptors import API_VERSION, Backend, Need, resolve
 from hepinfer.plugin.options import Assignments, IntervalOptions, LimitOptions, Many, Options
 
 
@@ -56,7 +56,7 @@ class CredibleIntervalOptions(ChainOptions, IntervalOptions):
     """The options of every credible interval."""
 
     sampler: str | None = None
-    """A method of `sample` to take draws from; by default quadrature if it applies."""
+    """A method of `sample` to take draws from; by default integration, if that applies."""
 
 
 def sampler_backends(
@@ -67,29 +67,38 @@ def sampler_backends(
     api_version: int = API_VERSION,
     options: type[Options] = Options,
     citation: str = "",
+    recommended_for: tuple[Need, ...] = (),
 ) -> list[Backend]:
     """``sample --method NAME`` and ``limit --method NAME``, from a generator of draws.
 
     Parameters
     ----------
+    name
+        What users give as ``--method``.
     chains
         ``chains(posterior, options)``, or its ``"module:function"``. After burn-in it yields
         `hepinfer.posterior.Block` after block of the same chains, for as long as it is asked.
     options
         The sampler's own options.
+    summary, api_version, citation, recommended_for
+        As for a `Backend`.
     """
-    shared = {"name": name, "api_version": api_version, "summary": summary, "citation": citation}
-    return [
-        Backend(
+
+    def backend(question: str, base: type[Options], run: Any) -> Backend:
+        return Backend(
+            name=name,
             question=question,
+            api_version=api_version,
+            summary=summary,
             run=run,
             options=base if options is Options else create_model(name, __base__=(base, options)),
-            **shared,  # type: ignore[arg-type]
+            citation=citation,
+            recommended_for=recommended_for,
         )
-        for question, base, run in (
-            ("sample", SampleOptions, functools.partial(_sample, name, chains)),
-            ("limit", CredibleLimitOptions, functools.partial(_limit, name)),
-        )
+
+    return [
+        backend("sample", SampleOptions, functools.partial(_sample, name, chains)),
+        backend("limit", CredibleLimitOptions, functools.partial(_limit, name)),
     ]
 
 

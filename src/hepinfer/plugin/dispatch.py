@@ -9,10 +9,10 @@ from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
 from hepinfer.errors import InputError, nearest
-from hepinfer.plugin.descriptors import Backend, resolve
+from hepinfer.plugin.descriptors import Backend, Question, resolve
 from hepinfer.plugin.options import Options
-from hepinfer.plugin.questions import QUESTIONS
-from hepinfer.plugin.registry import registry
+from hepinfer.plugin.questions import QUESTIONS, suggestion
+from hepinfer.plugin.registry import backends, failed_plugins, registry
 from hepinfer.runtime import clock
 from hepinfer.runtime.better_fits import settled
 from hepinfer.runtime.validation import validate
@@ -23,26 +23,34 @@ if TYPE_CHECKING:
 _PACKAGES = ("hepinfer", "numpy", "scipy", "numba", "iminuit", "uproot")
 
 
-def backends(question: str) -> dict[str, Backend]:
-    """The installed methods of a question, by name."""
-    found = registry().found.values()
-    return {b.name: b for b in found if isinstance(b, Backend) and b.question == question}
-
-
 def find(question: str, method: str | None) -> Backend:
-    """The backend of that name, or the question's default. Nothing is ever substituted."""
+    """The backend of that name, or the question's default. Nothing is ever substituted.
+
+    Parameters
+    ----------
+    question, method
+        Their names. ``None`` stands for the default method.
+    """
     if question not in QUESTIONS:
-        raise InputError(f"There is no question {question!r}. {nearest(question, QUESTIONS)}")
+        raise InputError(f"There is no question {question!r}. {suggestion(question)}")
     name = method or QUESTIONS[question].default_method
     known = backends(question)
     if name not in known:
-        failed = "".join(f" Plugin {who!r} failed: {why}." for who, why in registry().failures)
-        raise InputError(f"{question} has no method {name!r}. {nearest(name, known)}{failed}")
+        hint = nearest(name, known) + failed_plugins()
+        raise InputError(f"{question} has no method {name!r}. {hint}")
     return known[name]
 
 
 def parse_options(backend: Backend, given: Mapping[str, Any]) -> Options:
-    """The validated options. One that belongs to other methods is refused, naming them."""
+    """The validated options. One that belongs to other methods is refused, naming them.
+
+    Parameters
+    ----------
+    backend
+        The method.
+    given
+        Its options, by name.
+    """
     for key in given.keys() - backend.options.model_fields.keys():
         owners = [
             b.name for b in backends(backend.question).values() if key in b.options.model_fields
@@ -56,13 +64,35 @@ def parse_options(backend: Backend, given: Mapping[str, Any]) -> Options:
 
 
 def unsuitable(question: str, method: str, model: Model, options: Options) -> str | None:
-    """Why `delegate` would refuse this method for the model, or ``None`` if it applies."""
+    """Why `delegate` would refuse this method for the model, or ``None`` if it applies.
+
+    Parameters
+    ----------
+    question, method
+        Their names.
+    model
+        The model to ask about.
+    options
+        The caller's own options.
+    """
     backend = find(question, method)
     return _objection(backend, model, parse_options(backend, _handed_on(backend, options)))
 
 
 def answer(question: str, model: Model, method: str | None = None, /, **given: Any) -> Any:
-    """Ask the registry for an answer. This is how one plugin uses another."""
+    """Ask the registry for an answer. This is how one plugin uses another.
+
+    Parameters
+    ----------
+    question
+        The question's name.
+    model
+        The model to ask about.
+    method
+        The method's name; by default the question's own.
+    **given
+        The method's options.
+    """
     backend = find(question, method)
     options = parse_options(backend, given)
     if objection := _objection(backend, model, options):
@@ -70,6 +100,8 @@ def answer(question: str, model: Model, method: str | None = None, /, **given: A
     run = resolve(backend.run, f"Method {backend.name!r}")
     began = clock.now()
     result = settled(model, lambda: run(model, options))
+    if QUESTIONS[question].result is not None:
+        _check_result(QUESTIONS[question], backend, result)
     provider = registry().providers[question, backend.name].dist
     return replace(
         result,
@@ -88,11 +120,34 @@ def delegate(
 ) -> Any:
     """`answer` with those of ``options`` that were given and that ``method`` takes.
 
-    ``reason`` completes "Method: ..., because".
+    Parameters
+    ----------
+    question, method
+        Their names.
+    model
+        The model to ask about.
+    options
+        The caller's own options.
+    reason
+        Completes "Method: ..., because".
+    **more
+        Further options, which take precedence.
     """
     given = _handed_on(find(question, method), options) | more
     result = answer(question, model, method, **given)
     return replace(result, reason=reason) if reason else result
+
+
+def _check_result(question: Question, backend: Backend, result: object) -> None:
+    """Refuse an answer that, once stored, would not open as what the question declares."""
+    from hepinfer.results.base import declared_type
+
+    expected = declared_type(question)
+    if not isinstance(result, expected):
+        raise InputError(
+            f"Method {backend.name!r} of {question.name} gave a {type(result).__name__}, not a "
+            f"{expected.__name__}. Choose another method, and report this to its authors."
+        )
 
 
 def _handed_on(backend: Backend, options: Options) -> dict[str, Any]:
@@ -108,5 +163,11 @@ def _objection(backend: Backend, model: Model, options: Options) -> str | None:
 
 @functools.cache
 def versions(provider: str = "hepinfer") -> dict[str, str]:
-    """The versions of the packages behind a result."""
+    """The versions of the packages behind a result.
+
+    Parameters
+    ----------
+    provider
+        The distribution of the plugin that answered.
+    """
     return {name: metadata.version(name) for name in dict.fromkeys([*_PACKAGES, provider])}

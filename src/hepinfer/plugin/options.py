@@ -61,6 +61,10 @@ class Options(Strict):
     """Address of a Dask scheduler, or in Python a Dask client."""
 
 
+class FormatOptions(Strict):
+    """The base of a format's options. Each becomes an option of every command that reads models."""
+
+
 class LimitOptions(Options):
     """The options of every upper limit."""
 

@@ -1,29 +1,36 @@
-"""The questions that hepinfer answers. Each is a command and a Python function."""
+"""The questions that the installed plugins declare. Each is a command and a Python function."""
 
-from typing import NamedTuple
+from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 
-class Question(NamedTuple):
-    """``asimov_signal`` is the signal strength of the Asimov data unless one is given."""
-
-    summary: str
-    default_method: str
-    asimov_signal: float = 1.0
+from hepinfer.errors import nearest
+from hepinfer.plugin.descriptors import Question
+from hepinfer.plugin.registry import failed_plugins, registry
 
 
-QUESTIONS = {
-    "fit": Question("Best fit, with errors and correlations.", "minuit"),
-    "limit": Question("Upper limit, with expected bands.", "cls", 0.0),
-    "significance": Question("Discovery significance at a fixed mass.", "auto"),
-    "interval": Question("Two-sided confidence or credible interval.", "auto"),
-    "search": Question("Bump hunt, with its global significance.", "auto"),
-    "evidence": Question("Bayes factor of a signal against none, or of two models.", "auto"),
-    "sample": Question("Draws from the posterior.", "hmc"),
-    "predict": Question("Prediction of new data, with its uncertainty.", "auto"),
-    "scan": Question("Profile likelihood of one or two parameters.", "profile"),
-    "impacts": Question("Pulls, constraints and impacts of the nuisance parameters.", "profile"),
-    "yields": Question("Expected counts before and after the fit.", "fit"),
-    "gof": Question("Goodness of fit.", "auto"),
-    "coverage": Question("Frequentist coverage of a limit or interval method.", "auto"),
-    "compare": Question("Every applicable method's answer in one table.", "all"),
-}
+class _Installed(Mapping[str, Question]):
+    """A view of the registry, so that importing this module loads no plugin."""
+
+    def __getitem__(self, name: str) -> Question:
+        return registry().questions[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(registry().questions)
+
+    def __len__(self) -> int:
+        return len(registry().questions)
+
+
+QUESTIONS: Mapping[str, Question] = _Installed()
+
+
+def suggestion(name: str) -> str:
+    """What to say about a question that is not installed.
+
+    Parameters
+    ----------
+    name
+        The name that was asked for.
+    """
+    return nearest(name, QUESTIONS) + failed_plugins()

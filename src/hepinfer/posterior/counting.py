@@ -12,6 +12,7 @@ from scipy import special
 from hepinfer.errors import NoAnswerError
 from hepinfer.model.counting import Counting
 from hepinfer.numerics.arrays import Array
+from hepinfer.plugin.registry import recommended
 
 _NEGLIGIBLE = 36.0
 _ROWS = 512
@@ -92,7 +93,10 @@ def background_rule(
         if np.all(change < 1e-7 + 1e-14 * np.abs(peak[:, 0])):
             return np.exp(log_b), logs
         points *= 2
-    raise NoAnswerError("The integral over the background did not converge. Use --method hmc.")
+    sampler = recommended("sample", "speed")
+    raise NoAnswerError(
+        f"The integral over the background did not converge. Use --method {sampler}."
+    )
 
 
 def _zoom(integrand: Callable[[Array], Array], low: Array, high: Array) -> tuple[Array, Array]:

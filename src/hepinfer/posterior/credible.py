@@ -14,6 +14,7 @@ from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.model.model import Model
 from hepinfer.numerics.arrays import Array
 from hepinfer.plugin import delegate
+from hepinfer.plugin.registry import recommended
 from hepinfer.posterior import diagnostics, highest
 from hepinfer.posterior.assigning import with_priors
 from hepinfer.results.interval import Interval
@@ -26,10 +27,7 @@ if TYPE_CHECKING:
 
 PRECISION = 0.01
 _CHEAP_PARAMETERS = 30
-SPANS_GAPS = (
-    "The posterior has several modes, and a central interval spans the gaps between them. "
-    "--method hpd leaves those out."
-)
+
 
 Estimator = Callable[[Array], tuple[tuple[float, ...], float, float]]
 """From draws to some values, their Monte Carlo error, and the size that error is a share of."""
@@ -60,6 +58,14 @@ def compared(limits: list[Limit]) -> Limit:
     return replace(limits[0], by_prior=by_prior, notes=notes)
 
 
+def spans_gaps() -> str:
+    """The note on a central interval of a posterior with several modes."""
+    return (
+        "The posterior has several modes, and a central interval spans the gaps between them. "
+        f"--method {recommended('interval', 'gaps')} leaves those out."
+    )
+
+
 def limit_from_sampler(method: str, model: Model, options: CredibleLimitOptions) -> Limit:
     """The upper limit from the draws of any `sample` backend, to ``options.precision``."""
     from hepinfer.posterior.expected import with_bands
@@ -67,7 +73,7 @@ def limit_from_sampler(method: str, model: Model, options: CredibleLimitOptions)
     models = prepared(model, options)
     precision = options.precision or PRECISION
     limits = [_sampled_limit(method, one, options, precision) for one in models]
-    cheap = model.free.sum() <= _CHEAP_PARAMETERS and method == "hmc"
+    cheap = model.free.sum() <= _CHEAP_PARAMETERS and method == recommended("sample", "speed")
     rough = functools.partial(_sampled_limit, method, options=options, precision=3 * precision)
     limits[0] = with_bands(limits[0], models[0], rough, options.expected, cheap=cheap)
     return compared(limits)
@@ -127,7 +133,7 @@ def interval_from_sampler(
     ends, error, sample = _sampled(method, model, options, estimator, precision)
     notes = sample.notes
     if not shortest and any(ends[0] < cut < ends[1] for cut in highest.valleys(sample.poi_draws)):
-        notes = (*notes, SPANS_GAPS)
+        notes = (*notes, spans_gaps())
     return Interval(
         poi=model.poi,
         cl=cl,

@@ -13,6 +13,7 @@ import numpy as np
 from hepinfer.errors import NoAnswerError
 from hepinfer.model.model import Model
 from hepinfer.numerics.arrays import Array
+from hepinfer.plugin.registry import recommended
 from hepinfer.posterior import diagnostics
 from hepinfer.posterior.density import Posterior
 from hepinfer.posterior.distributions import curve
@@ -147,7 +148,8 @@ def _converged(sampler: Sampler, posterior: Posterior, options: SampleOptions) -
                 break
             due = min(total * min(max(need, 1.08), 3), options.max_draws)
         else:
-            raise NoAnswerError("The sampler stopped before it converged. Use --method hmc.")
+            other = recommended("sample", "speed")
+            raise NoAnswerError(f"The sampler stopped before it converged. Use --method {other}.")
     draws = kept.array().transpose(1, 2, 0)
     result = replace(
         summarise(posterior, draws, poi_draws=focus.array(), brief=options.goal is not None),
@@ -206,7 +208,8 @@ def _refuse_if_divergent(divergences: int, total: int, *, finished: bool) -> Non
     if divergences > _MAX_DIVERGENT * total and (finished or total > 10_000):
         raise NoAnswerError(
             f"{divergences / total:.1%} of the trajectories diverged, so the chains may miss part "
-            "of the posterior. Raise --target-acceptance, or use --method tempering."
+            "of the posterior. Raise --target-acceptance, or use "
+            f"--method {recommended('sample', 'several modes')}."
         )
 
 
@@ -216,7 +219,8 @@ def _refuse_if_hopeless(need: float, why: str, total: int, most: int) -> None:
     if need > 1 and (total >= most or foreseen):
         raise NoAnswerError(
             f"The chains do not converge within {most:,} draws: after {total:,}, {why}. "
-            "Raise --max-draws or --precision; for several modes use --method tempering."
+            "Raise --max-draws or --precision; for several modes use "
+            f"--method {recommended('sample', 'several modes')}."
         )
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import jinja2
 
+from hepinfer.plugin.questions import QUESTIONS
 from hepinfer.report.directory import Directory, FileNames
 from hepinfer.report.hepdata import submission
 from hepinfer.report.latex import latex
@@ -24,19 +25,6 @@ from hepinfer.results.table import Table
 
 # The order of the sections, which is that of a review: the model first, then what follows from it.
 _ORDER = ("yields", "prediction", "gof", "impacts", "fit", "scan", "significance", "interval")
-_TITLES = {
-    "fit": "Best fit",
-    "limit": "Upper limit",
-    "search": "Bump hunt",
-    "evidence": "Bayes factor",
-    "sample": "Posterior",
-    "predict": "Prediction",
-    "scan": "Likelihood scan",
-    "impacts": "Pulls and impacts",
-    "yields": "Data and model",
-    "gof": "Goodness of fit",
-    "compare": "Methods compared",
-}
 
 
 @dataclass(frozen=True)
@@ -110,8 +98,10 @@ def _position(result: Result) -> int:
 
 
 def _title(key: str, result: Result) -> str:
-    verb = key.split("_")[0]
-    title = _TITLES.get(verb, verb.capitalize())
+    # A key is the question's name, with a variant appended if it was asked again.
+    names = [name for name in QUESTIONS if f"{key}_".startswith(f"{name}_")]
+    verb = max(names, key=len, default=key.split("_")[0])
+    title = (QUESTIONS[verb].title if names else "") or verb.capitalize()
     if verb in ("limit", "interval") and getattr(result, "prior", None):
         title = f"Bayesian {title.lower()}"
     return title if result.data == "observed" else f"{title} (expected)"

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import html
 import importlib
 import json
 import math
 import os
 import pkgutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from hepinfer.errors import InputError
 from hepinfer.files import read_text, write_text
+from hepinfer.plugin.descriptors import Question, resolve
+from hepinfer.plugin.registry import failed_plugins, registry
 from hepinfer.results.table import Table
 
 FORMAT_VERSION = 1
@@ -55,8 +58,11 @@ class Result:
     versions: dict[str, str] = field(default_factory=dict)
 
     def __init_subclass__(cls) -> None:
-        if "kind" in vars(cls):
-            _KINDS.setdefault(cls.kind, cls)
+        if "kind" not in vars(cls):
+            return
+        # A plugin's class never takes the place of one of hepinfer's.
+        if cls.kind not in _KINDS or _is_built_in(cls):
+            _KINDS[cls.kind] = cls
 
     def summary(self) -> str:
         """The answer in one sentence, with its numerical error."""
@@ -65,6 +71,13 @@ class Result:
     def tables(self) -> Sequence[Table]:
         """The details, for the terminal, notebooks, the report, LaTeX and HEPData."""
         return ()
+
+    def plots(self) -> Mapping[str, Callable[[Any], None]]:
+        """A plugin's plots by name: functions that draw on matplotlib axes.
+
+        The docstring of each is its caption in the report.
+        """
+        return {}
 
     def headline(self) -> str:
         """`summary`, marked if the data was not the observed one."""
@@ -140,10 +153,62 @@ def from_dict(stored: Mapping[str, Any]) -> Result:
     """The result that `Result.to_dict` described."""
     import pydantic
 
-    if stored["kind"] not in _KINDS:
-        for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-            importlib.import_module(f"{__package__}.{module.name}")
-    return pydantic.TypeAdapter(_KINDS[stored["kind"]]).validate_python(stored)
+    return pydantic.TypeAdapter(_type_of(stored["kind"])).validate_python(stored)
+
+
+def declared_type(question: Question) -> type[Result]:
+    """The class of a question's answers, checked to be one that can be stored and opened.
+
+    Parameters
+    ----------
+    question
+        A question that declares its ``result``.
+    """
+    owner = f"The result of question {question.name!r}"
+    declared = resolve(question.result or Result, owner)
+    is_result = isinstance(declared, type) and issubclass(declared, Result)
+    if not is_result or "kind" not in vars(declared):
+        raise InputError(f"{owner} is no subclass of Result with a `kind`. Correct its plugin.")
+    found = cast("type[Result]", declared)
+    _import_own_types()
+    own = _KINDS[found.kind]
+    if _is_built_in(own) and own is not found:
+        raise InputError(
+            f"{owner} has the kind {found.kind!r}, which is that of hepinfer's {own.__name__}. "
+            "Give it another in its plugin."
+        )
+    return found
+
+
+def _is_built_in(result_type: type) -> bool:
+    return result_type.__module__.startswith(f"{__package__}.")
+
+
+def _type_of(kind: str) -> type[Result]:
+    """The class of a stored result. Only code that hepinfer or a plugin declares is imported."""
+    if kind not in _KINDS or not _is_built_in(_KINDS[kind]):
+        _import_own_types()
+    if kind in _KINDS and _is_built_in(_KINDS[kind]):
+        return _KINDS[kind]
+    problems = ""
+    for question in registry().questions.values():
+        try:
+            if question.result is not None and declared_type(question).kind == kind:
+                return declared_type(question)
+        except InputError as error:
+            problems += f" {error}"
+    if kind in _KINDS:  # the program has defined the class itself
+        return _KINDS[kind]
+    raise InputError(
+        f"not a hepinfer result that can be opened here: its kind, {kind!r}, is that of no "
+        f"installed question. Install the plugin that wrote it.{problems}{failed_plugins()}"
+    )
+
+
+@functools.cache
+def _import_own_types() -> None:
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        importlib.import_module(f"{__package__}.{module.name}")
 
 
 def load_result(path: str | os.PathLike[str]) -> Result:
@@ -152,7 +217,10 @@ def load_result(path: str | os.PathLike[str]) -> Result:
         stored = json.loads(read_text(Path(path)))
         if stored["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path}: written by a newer hepinfer. Upgrade to read it.")
-        return from_dict(stored)
+        try:
+            return from_dict(stored)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         cause = " ".join(str(error).splitlines()[:2])
         raise InputError(f"{path}: not a hepinfer result ({cause}). Check the path.") from None

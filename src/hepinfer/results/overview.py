@@ -92,7 +92,8 @@ class Plugins(Result):
 
     def summary(self) -> str:
         count = len({provided.plugin for provided in self.backends})
-        return f"{len(self.backends)} methods from {count} plugins; failures: {len(self.failures)}."
+        provided = f"{len(self.backends)} methods and extensions from {count} plugins"
+        return f"{provided}; failures: {len(self.failures)}."
 
     def tables(self) -> list[Table]:
         tables = (
@@ -105,8 +106,9 @@ class Plugins(Result):
                     "--" + name.replace("_", "-") for name in p.options if name not in _COMMON
                 )
                 rows += [(p.name, p.plugin, p.summary), *([("", "", flags)] if flags else [])]
+            label = "name" if question in ("format", "prior", "shape") else "method"
             tables.append(
-                Table(question, ("method", "plugin", "summary and options"), rows, whole=True)
+                Table(question, (label, "plugin", "summary and options"), rows, whole=True)
             )
         return tables
 

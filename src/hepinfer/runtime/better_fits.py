@@ -23,6 +23,7 @@ Answer = TypeVar("Answer")
 MIN_GAIN = 1e-3
 """A smaller gain in ln L is a fit's tolerance, or a twin minimum that changes no answer."""
 MAX_ATTEMPTS = 5
+"""Each attempt costs a whole answer, and fits that keep improving will not settle."""
 
 
 @dataclass
@@ -39,14 +40,30 @@ _current: contextvars.ContextVar[_Question | None] = contextvars.ContextVar(
 
 
 def report(model: Model, x: Array) -> None:
-    """Record that the point ``x`` fits the model's observed data better than its best fit."""
+    """Record that the point ``x`` fits the model's observed data better than its best fit.
+
+    Parameters
+    ----------
+    model
+        The model that was fitted.
+    x
+        The values of all its parameters.
+    """
     if question := _current.get():
         question.reported.append((model, x))
         question.minima.clear()
 
 
 def offer(model: Model, points: Array) -> None:
-    """`report` the best of K ``points`` if it beats a best fit that the question has used."""
+    """`report` the best of K ``points`` if it beats a best fit that the question has used.
+
+    Parameters
+    ----------
+    model
+        The model that the points belong to.
+    points
+        Parameter values, of shape (K, parameters).
+    """
     question = _current.get() or _Question()
     for other, minima in list(question.minima.items()):
         if _same_problem(model, other):
@@ -62,13 +79,27 @@ def offer(model: Model, points: Array) -> None:
 
 
 def known(model: Model) -> list[Array]:
-    """The points reported so far for these parameters and data, whatever their ranges were."""
+    """The points reported so far for these parameters and data, whatever their ranges were.
+
+    Parameters
+    ----------
+    model
+        The model whose points are wanted.
+    """
     question = _current.get() or _Question()
     return [x for other, x in question.reported if _same_problem(model, other)]
 
 
 def once(model: Model, search: Callable[[list[Array]], Minima]) -> Minima:
-    """``search(known(model))``, which a question repeats only after a better fit is reported."""
+    """``search(known(model))``, which a question repeats only after a better fit is reported.
+
+    Parameters
+    ----------
+    model
+        The model to fit.
+    search
+        Finds its minima, given further points to start from.
+    """
     question = _current.get() or _Question()
     if model not in question.minima:
         question.minima[model] = search(known(model))
@@ -82,7 +113,15 @@ def _same_problem(first: Model, second: Model) -> bool:
 
 
 def settled(model: Model, attempt: Callable[[], Answer]) -> Answer:
-    """The result of an ``attempt`` during which no better fit of ``model`` was reported."""
+    """The result of an ``attempt`` during which no better fit of ``model`` was reported.
+
+    Parameters
+    ----------
+    model
+        The model that the question is about.
+    attempt
+        Answers the question. It may be called several times.
+    """
     token = _current.set(_current.get() or _Question())
     try:
         for _ in range(MAX_ATTEMPTS):

@@ -6,9 +6,9 @@ import threading
 import time
 
 _lock = threading.Lock()
-_pauses = 0
+_pauses = 0  # how many are under way, in all threads
 _paused_at = 0.0
-_lost = 0.0
+_lost = 0.0  # the seconds spent in pauses that have ended
 
 
 def now() -> float:

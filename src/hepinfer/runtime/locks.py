@@ -12,7 +12,7 @@ from pathlib import Path
 
 from hepinfer.errors import InputError
 
-POLL_SECONDS = 0.02
+POLL_SECONDS = 0.02  # too short for a person to notice, too long to occupy a core
 QUIET_SECONDS = 10.0  # a longer wait is explained
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, TypeVar
 
 import pydantic
@@ -16,7 +16,13 @@ Location = tuple[int | str, ...]
 
 
 def plain_signs(given: Any) -> Any:
-    """A text with ``-`` for the minus signs and en dashes that papers and slides have."""
+    """A text with ``-`` for the minus signs and en dashes that papers and slides have.
+
+    Parameters
+    ----------
+    given
+        Any value. Only text is changed.
+    """
     return given.replace("−", "-").replace("–", "-") if isinstance(given, str) else given
 
 
@@ -57,10 +63,35 @@ def _option(location: Location) -> str:
     return f"Option {location[0]!r}" if location else "Options"
 
 
+def check_keys(given: Iterable[str], known: Collection[str]) -> None:
+    """Refuse an unknown option, where several schemas share the options between them.
+
+    Parameters
+    ----------
+    given
+        The names that the user gave.
+    known
+        The names in all the schemas.
+    """
+    for key in given:
+        if key not in known:
+            raise InputError(f"Option {key!r}: unknown key {key!r}. {nearest(key, known)}")
+
+
 def validate(
     schema: type[Schema], given: Any, place: Callable[[Location], str] = _option
 ) -> Schema:
-    """Validate ``given``, or raise an `InputError` that starts with ``place(location)``."""
+    """Validate ``given``, or raise an `InputError` that starts with ``place(location)``.
+
+    Parameters
+    ----------
+    schema
+        The pydantic model.
+    given
+        The data, usually a mapping.
+    place
+        Describes the keys that lead to a fault, for the message.
+    """
     try:
         return schema.model_validate(given)
     except pydantic.ValidationError as failure:
@@ -76,4 +107,6 @@ def validate(
         message = f"{location[-1]!r} is required. Add it."
     else:
         message = f"{problem['msg']}, not {repr(problem['input'])[:60]}."
-    raise InputError(f"{place(location)}: {message}" + "." * (message[-1:] not in ".?"))
+    if message and not message.endswith((".", "?")):
+        message += "."
+    raise InputError(f"{place(location)}: {message}")

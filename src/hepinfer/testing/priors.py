@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.testing import assert_allclose
 
-from hepinfer.api.verbs import ask
+from hepinfer.api.asking import ask
 from hepinfer.model.priors import parse_prior
 from hepinfer.testing import examples
 

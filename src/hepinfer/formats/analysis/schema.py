@@ -9,7 +9,6 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
-from hepinfer.errors import nearest
 from hepinfer.formats.analysis.sections import (
     Number,
     ParameterSection,
@@ -23,7 +22,7 @@ from hepinfer.formats.analysis.sections import (
 )
 from hepinfer.model.specification import MAX_BINS
 from hepinfer.numerics.arrays import Array
-from hepinfer.plugin.questions import QUESTIONS
+from hepinfer.plugin.questions import QUESTIONS, suggestion
 
 VERSION = 1
 
@@ -158,7 +157,7 @@ def _as_questions(given: Any) -> Any:
 
 def _verb(name: str) -> str:
     if name not in QUESTIONS:
-        raise ValueError(f"there is no question {name!r}. {nearest(name, QUESTIONS)}")
+        raise ValueError(f"there is no question {name!r}. {suggestion(name)}")
     return name
 
 

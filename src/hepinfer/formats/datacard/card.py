@@ -115,7 +115,7 @@ def parse(path: Path) -> Card:
     if len(table["process"]) != 2 or not table["rate"] or len(table["bin"]) not in (1, 2):
         raise InputError(
             f"{path}: not a datacard, which needs a `bin` line, two `process` lines and a `rate` "
-            "line. An analysis file ends in .yaml, a workspace in .json, HistFactory in .xml."
+            "line. Add what is missing, or check the path."
         )
     names, ids = table["process"]
     _read_columns(card, table["bin"][-1], names, ids, table["rate"][0])

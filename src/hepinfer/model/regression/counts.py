@@ -11,6 +11,7 @@ from scipy import special
 from hepinfer.model.regression.base import Regression
 from hepinfer.model.regression.links import LINKS, Derivatives
 from hepinfer.numerics.arrays import Array
+from hepinfer.plugin.registry import recommended
 
 
 class Counts(Regression):
@@ -23,7 +24,8 @@ class Counts(Regression):
             self.wall = (
                 f"The fit ends where the mean of {self.label!r} reaches {edge}, so there is no "
                 "valid error. Give the parameter that stops there a 'range' ending at that value, "
-                "choose another link, or use `interval --method profile`."
+                "choose another link, or use "
+                f"`interval --method {recommended('interval', 'no covariance')}`."
             )
 
     def size(self, rows: slice = slice(None)) -> Any:

@@ -17,6 +17,7 @@ from hepinfer.model.regression.new_inputs import new_inputs
 from hepinfer.model.regression.observed import observed_points
 from hepinfer.model.regression.predictors import Predictor
 from hepinfer.numerics.arrays import Array
+from hepinfer.plugin.registry import recommended
 from hepinfer.results.prediction import Points, Prediction, Series
 
 if TYPE_CHECKING:
@@ -38,7 +39,8 @@ def unsuitable(model: Model, options: Any) -> str | None:
     """Why a model cannot predict at new inputs."""
     if regressions(model):
         return None
-    return "the model has no regression. For counts and histograms, use --method counts."
+    method = recommended("predict", "counts")
+    return f"the model has no regression. For counts and histograms, use --method {method}."
 
 
 class Forecast:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import io
 import logging
 import re
@@ -84,8 +85,17 @@ class Drawing:
 
 @functools.singledispatch
 def drawings(result: Result) -> Iterable[Drawing]:
-    """The plots of a result, the main one first. Each kind of result registers its own."""
-    return ()
+    """The plots of a result, the main one first. Each built-in kind registers its own."""
+    return [
+        Drawing(name, inspect.getdoc(draw) or name, functools.partial(_on_new_axes, draw))
+        for name, draw in result.plots().items()
+    ]
+
+
+def _on_new_axes(draw: Callable[[Any], None]) -> Figure:
+    figure, axes = single("", "")
+    draw(axes)
+    return figure
 
 
 @contextlib.contextmanager
