@@ -47,9 +47,9 @@ def installed_plugins(folder, **modules):
 
     for name, text in modules.items():
         (folder / f"{name}.py").write_text(text)
-    info = folder / "extras-1.0.dist-info"
+    info = folder / "test_plugins-1.0.dist-info"
     info.mkdir()
-    (info / "METADATA").write_text("Name: extras\nVersion: 1.0\n")
+    (info / "METADATA").write_text("Name: test-plugins\nVersion: 1.0\n")
     entries = "".join(f"{name} = {name}\n" for name in modules)
     (info / "entry_points.txt").write_text(f"[hepinfer]\n{entries}")
     with pytest.MonkeyPatch.context() as patch:

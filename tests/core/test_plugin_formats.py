@@ -63,7 +63,7 @@ def hepinfer_plugin():
         declare("faulty", lambda source: source.mapping.get("divisor", 1) ** -1 > 1),
         declare("clashing", has("clash"), options=Clashing),
         Extension(kind="format", name="named", api_version=1, summary="",
-                  build=lambda path: counting(len(path.read_text())), suffixes=(".named",)),
+                  build=lambda path: counting(len(path.read_text())), suffixes=".named"),
     ]
 '''
 SAMPLES = [
@@ -170,6 +170,7 @@ def test_two_claims_need_a_choice_unless_one_is_more_specific(write):
 
 def test_a_format_known_by_name_keeps_its_files_whatever_they_resemble(write):
     assert observed(write("card.named", CARD)) == [len(CARD)]
+    assert observed(write("card", CARD)) == [7]
 
 
 def test_json_is_parsed_once_for_all_formats(write, monkeypatch):

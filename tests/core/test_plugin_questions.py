@@ -153,6 +153,14 @@ def test_every_need_has_a_recommended_method():
     assert {need for backend in methods for need in backend.recommended_for} == set(get_args(Need))
 
 
+def without_docstrings(path):
+    tree = ast.parse(path.read_text())
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            node.value.value = ""
+    return tree
+
+
 def test_the_core_names_no_method():
     methods = {name for question in QUESTIONS for name in backends(question)}
     # Methods that are also words of the core: keys, labels, and the name of the CLs plot.
@@ -161,12 +169,15 @@ def test_the_core_names_no_method():
     named = []
     for path in core.rglob("*.py"):
         package = path.relative_to(core).parts[0]
-        if package == "testing":  # the kit takes particular methods as its references
+        # The kit takes methods as its references, and the verbs are written from the registry.
+        if package == "testing" or path == core / "api" / "verbs.py":
             continue
-        text = path.read_text()
-        found = re.findall(r"""(?:--method |method ?[=!]=? ?"|"method": ")([\w-]+)""", text)
+        tree = without_docstrings(path)
+        found = re.findall(
+            r"(?:--method |method ?[=!]=? ?'|'method': ')([\w-]+)", ast.unparse(tree)
+        )
         if package in ("api", "cli", "plugin", "posterior", "report", "results"):
-            constants = [n.value for n in ast.walk(ast.parse(text)) if isinstance(n, ast.Constant)]
+            constants = [node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)]
             found += [value for value in constants if value not in words]
         named += [f"{path.relative_to(core)}: {name}" for name in found if name in methods]
     assert named == []

@@ -49,6 +49,13 @@ def _no_format_options() -> type[FormatOptions]:
     return FormatOptions
 
 
+def _as_tuples(descriptor: object, *names: str) -> None:
+    """Take a single text in these fields for one item, and not for its letters."""
+    for name in names:
+        value = getattr(descriptor, name)
+        object.__setattr__(descriptor, name, (value,) if isinstance(value, str) else tuple(value))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Question:
     """Something to ask of a model: a command, a function and an entry in analysis files.
@@ -171,6 +178,9 @@ class Format:
     together: bool = False
     named_objects: bool = False
 
+    def __post_init__(self) -> None:
+        _as_tuples(self, "suffixes", "refines")
+
     @property
     def noun(self) -> str:
         """The ``title``, or one made from the name."""
@@ -204,6 +214,9 @@ class Extension:
     summary: str
     build: str | Callable[..., Any]
     suffixes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        _as_tuples(self, "suffixes")
 
     def load(self) -> Callable[..., Any]:
         """``build``, imported."""
