@@ -14,20 +14,30 @@ from hepinfer_frequentist.options import CompareOptions
 
 
 def compare(model: Model, options: CompareOptions) -> Comparison:
-    """Run each method that is not a mere chooser. One that refuses is listed with its reason."""
+    """Run each method that is not a mere chooser. One that refuses is listed with its reason.
+
+    Parameters
+    ----------
+    model
+        The model, with its observed data.
+    options
+        The question's options.
+    """
     questions = dict.fromkeys(options.question or _usual_questions(model, options))
     methods = [(q, b) for q in questions for b in backends(q).values() if not b.chooses]
     names = [backend.name for _, backend in methods]
-    for name in sorted(set(options.skip) - set(names)):
+    unknown = set(options.skip) - set(names)
+    if unknown:
+        name = min(unknown)
         raise InputError(f"There is no method {name!r} to skip. {nearest(name, names)}")
     entries = []
     skipped = {}
     for question, backend in methods:
         if backend.name in options.skip:
             continue
-        more: dict[str, Any] = dict.fromkeys(
-            {"expected"} & backend.options.model_fields.keys(), False
-        )
+        more: dict[str, Any] = {}
+        if "expected" in backend.options.model_fields:
+            more["expected"] = False
         try:
             if objection := unsuitable(question, backend.name, model, options):
                 raise InputError(objection)
@@ -37,8 +47,10 @@ def compare(model: Model, options: CompareOptions) -> Comparison:
         except HepinferError as error:
             skipped[f"{question} {backend.name}"] = str(error)
     if not entries:
-        first = "; ".join(f"{name}: {why}" for name, why in list(skipped.items())[:1])
-        raise NoAnswerError(f"No method answered. {first or 'Skip fewer of them.'}")
+        if not skipped:
+            raise NoAnswerError("No method answered. Skip fewer of them.")
+        name, why = next(iter(skipped.items()))
+        raise NoAnswerError(f"No method answered. {name}: {why}")
     return Comparison(entries=tuple(entries), skipped=skipped)
 
 
@@ -69,7 +81,9 @@ def _entry(question: str, result: Any) -> Entry:
         error = result.error
     else:
         tail = result.global_ if question == "search" else result
-        quantity = ("global Z" if question == "search" else "Z") + " >" * getattr(tail, "bound", 0)
+        quantity = "global Z" if question == "search" else "Z"
+        if getattr(tail, "bound", False):
+            quantity += " >"
         value = tail.z
         error = _error_of_z(tail)
     return Entry(

@@ -13,6 +13,7 @@ from hepinfer.model.model import Model
 from hepinfer.numerics.arrays import Array
 from hepinfer.results.fit import Contour
 
+# Enough for a smooth curve; each point costs several global fits.
 POINTS = 40
 # Each point is found to this share of its distance from where its search began.
 TOLERANCE = 1e-4
@@ -22,7 +23,7 @@ SAME_POINT = 1e-6
 SHORT_OF_LEVEL = 1e-3
 # A band is sought in steps of this share of the extent, and so many times around the lowest step.
 BAND_STEP = 0.04
-BAND_ZOOMS = 4
+BAND_ZOOMS = 4  # each makes the steps three times as fine
 
 
 def contour(model: Model, names: tuple[str, str], cl: float) -> tuple[Contour, bool]:
@@ -32,6 +33,8 @@ def contour(model: Model, names: tuple[str, str], cl: float) -> tuple[Contour, b
 
     Parameters
     ----------
+    model
+        The model, with its observed data.
     names
         The two parameters.
     cl
@@ -128,7 +131,9 @@ class _Plane(NamedTuple):
         places = x[self.columns] + np.outer(lengths, heading * self.extent)
         in_box = (np.abs(places - self.middle) <= (0.5 + BAND_STEP) * self.extent).all(axis=1)
         lengths = lengths[in_box]
-        for _ in range(BAND_ZOOMS if len(lengths) > 1 else 0):
+        if len(lengths) < 2:
+            return None
+        for _ in range(BAND_ZOOMS):
             heights = []
             for length in lengths.tolist():
                 point, above = self.fit(x, length * heading)

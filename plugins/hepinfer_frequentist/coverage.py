@@ -23,9 +23,13 @@ from hepinfer_frequentist import tails, toys
 from hepinfer_frequentist.exact import known_background
 from hepinfer_frequentist.options import CoverageOptions
 
+# The default error of a coverage from toys; halving it takes four times as many.
 PRECISION = 0.015
+# The probability of the counts that an exact sum leaves out, which is reported as its error.
 _NEGLECTED = 1e-9
+# Each count costs one answer of the tested method, so with more than this toys are cheaper.
 _MAX_COUNTS = 3000
+# The default method, by the question and by whether a prior is given.
 _DEFAULTS = {
     ("limit", False): "cls",
     ("limit", True): "bayes",
@@ -46,7 +50,13 @@ class Subject:
 
     @classmethod
     def of(cls, options: CoverageOptions) -> Subject:
-        """The method that the options name. Its name alone can settle the question."""
+        """The method that the options name. Its name alone can settle the question.
+
+        Parameters
+        ----------
+        options
+            The question's options.
+        """
         question = options.of
         if "of" not in options.model_fields_set and options.using not in (None, *backends("limit")):
             question = "interval"
@@ -61,11 +71,27 @@ class Subject:
         return cls(question, method, given)
 
     def ask(self, model: Model, **more: Any) -> Any:
-        """The method's result."""
+        """The method's result.
+
+        Parameters
+        ----------
+        model
+            The model to ask about.
+        **more
+            Further options of the method.
+        """
         return answer(self.question, model, self.method, **self.given, **more)
 
     def allowed(self, model: Model, data: Data, **more: Any) -> Pieces:
-        """The pieces that the method accepts for one data set; none if it gives no answer."""
+        """The pieces that the method accepts for one data set; none if it gives no answer.
+
+        Parameters
+        ----------
+        model, data
+            The model, and the data set that replaces its own.
+        **more
+            Further options of the method.
+        """
         try:
             result = self.ask(model.with_data(data, "toy"), **more)
         except HepinferError:
@@ -80,7 +106,15 @@ def _contains(pieces: Array, values: Array) -> Array:
 
 
 def coverage(model: Model, options: CoverageOptions) -> Coverage:
-    """Summed over all counts for a known background; else from weighted toys."""
+    """Summed over all counts for a known background; else from weighted toys.
+
+    Parameters
+    ----------
+    model
+        The model, with its observed data.
+    options
+        The question's options.
+    """
     subject = Subject.of(options)
     profile = Profile(model)
     try:  # so that bad options are refused, and not counted as misses
@@ -88,12 +122,14 @@ def coverage(model: Model, options: CoverageOptions) -> Coverage:
     except NoAnswerError:
         cl = backends(subject.question)[subject.method].options(**subject.given).cl  # type: ignore[attr-defined]
     span = _span(profile, options)
-    e = None if options.toys else known_background(model)
-    counts = _likely_counts(e, span) if e and span[0] * e.signal + e.background >= 0 else None
+    experiment = None if options.toys else known_background(model)
+    counts = None
+    if experiment and span[0] * experiment.signal + experiment.background >= 0:
+        counts = _likely_counts(experiment, span)
     with Runner(options, model, "Coverage") as runner:
-        if e and counts is not None and len(counts) <= _MAX_COUNTS:
+        if experiment and counts is not None and len(counts) <= _MAX_COUNTS:
             values = np.linspace(*span, options.points or 201)
-            curve = _summed(runner, subject, e, counts, values)
+            curve = _summed(runner, subject, experiment, counts, values)
         else:
             values = np.linspace(*span, options.points or 11)
             curve = _sampled(runner, subject, profile, values, options)
@@ -141,20 +177,22 @@ def _span(profile: Profile, options: CoverageOptions) -> tuple[float, float]:
     return start, stop
 
 
-def _likely_counts(e: Counting, span: tuple[float, float]) -> range:
-    least, most = (e.background + e.signal * value for value in span)
+def _likely_counts(experiment: Counting, span: tuple[float, float]) -> range:
+    least, most = (experiment.background + experiment.signal * value for value in span)
     first = tails.poisson_quantile(_NEGLECTED / 2, least)
     return range(int(first), int(tails.poisson_quantile(1 - _NEGLECTED / 2, most)) + 1)
 
 
-def _summed(runner: Runner, subject: Subject, e: Counting, counts: range, grid: Array) -> _Curve:
+def _summed(
+    runner: Runner, subject: Subject, experiment: Counting, counts: range, grid: Array
+) -> _Curve:
     outputs = runner.map(_pieces_of_count, [(subject, n) for n in counts])
     allowed = [np.reshape(output["pieces"], (-1, 2)) for output in outputs]
     ends = np.concatenate(allowed)
     # Coverage is least just outside the end of some count's interval.
     edges = (ends + np.array([-1e-9, 1e-9]) * np.abs(ends)).ravel()
     values = np.concatenate([grid, edges[(edges > grid[0]) & (edges < grid[-1])]])
-    means = e.background + e.signal * values
+    means = experiment.background + experiment.signal * values
     covered = np.zeros(len(values))
     for n, pieces in zip(counts, allowed, strict=True):
         inside = _contains(pieces, values)

@@ -15,7 +15,6 @@ import numpy as np
 from scipy.special import kl_div
 
 from hepinfer.fitting.profile import Profile
-from hepinfer.model.binned import BinnedTerm
 from hepinfer.model.model import Model
 from hepinfer.normal import log_tail
 from hepinfer.numerics.arrays import Array
@@ -35,7 +34,7 @@ def _divergences(model: Model, first: Array, second: Array) -> tuple[Array, Arra
     data = model.expected(both)
     pieces = []
     for term, columns, part in zip(model.terms, model.columns, data.parts, strict=True):
-        if isinstance(term, BinnedTerm):
+        if term.poisson_bins:
             pieces.append(_poisson_divergences(part))
         else:
             logs = [term.log_likelihood(both[:, columns], part[k, None]) for k in (0, 1)]

@@ -18,9 +18,25 @@ from hepinfer_frequentist.contour import contour
 from hepinfer_frequentist.hypothesis import no_asimov
 from hepinfer_frequentist.options import FitOptions
 
+# The reported fit goes on until rounding stops it, since its errors are differences about it.
+_TOLERANCE = 1e-18
+# An eigenvalue of a correlation matrix below this is rounding.
+_LEAST_EIGENVALUE = 1e-14
+# Fewer bins would hide a spectrum's shape, and more would not show in a plot.
+_FEWEST_BINS = 8
+_MOST_BINS = 200
+
 
 def fit(model: Model, options: FitOptions) -> Fit:
-    """Maximum likelihood with HESSE errors, and MINOS errors or a contour on request."""
+    """Maximum likelihood with HESSE errors, and MINOS errors or a contour on request.
+
+    Parameters
+    ----------
+    model
+        The model, with its observed data.
+    options
+        The question's options.
+    """
     for name in (*options.minos, *options.contour):
         if not model.free[model.index(name)]:
             raise InputError(f"Parameter {name!r} is fixed, so it has no error. Choose another.")
@@ -54,7 +70,7 @@ def _outside_vetoes(model: Model) -> Model:
 
 
 def _fit(model: Model, options: FitOptions) -> Fit:
-    found = confirm(model, best_fit(model, tolerance=1e-18).x[0])
+    found = confirm(model, best_fit(model, tolerance=_TOLERANCE).x[0])
     minos = {name: _minos(model, name, found.x, options.cl) for name in options.minos}
     if not options.contour:
         return fit_result(model, found, minos)
@@ -76,9 +92,15 @@ def _minos(model: Model, name: str, best: Array, cl: float) -> tuple[float, floa
 
 
 def valid_fit(model: Model) -> Confirmation:
-    """The best fit and its covariance, or a `NoAnswerError` if they cannot be trusted."""
+    """The best fit and its covariance, or a `NoAnswerError` if they cannot be trusted.
+
+    Parameters
+    ----------
+    model
+        The model, with its observed data.
+    """
     model = _outside_vetoes(model)
-    found = confirm(model, best_fit(model, tolerance=1e-18).x[0])
+    found = confirm(model, best_fit(model, tolerance=_TOLERANCE).x[0])
     result = fit_result(model, found)
     if not result.valid:
         raise NoAnswerError(result.notes[0])
@@ -86,7 +108,15 @@ def valid_fit(model: Model) -> Confirmation:
 
 
 def ignoring_bounds(model: Model, x: Array) -> Array:
-    """The covariance from the expected information, which a bound does not cut short."""
+    """The covariance from the expected information, which a bound does not cut short.
+
+    Parameters
+    ----------
+    model
+        The model.
+    x
+        The point at which the information is taken.
+    """
     free = np.ix_(model.free, model.free)
     information = (model.curvature(x)[2] if no_asimov(model) else model.fisher(x))[0][free]
     scale = np.sqrt(np.where(np.diag(information) > 0, np.diag(information), 1.0))
@@ -97,15 +127,29 @@ def ignoring_bounds(model: Model, x: Array) -> Array:
 
 
 def error_axes(covariance: Array) -> Array:
-    """Independent 1σ displacements, one in each row."""
+    """Independent 1σ displacements, one in each row.
+
+    Parameters
+    ----------
+    covariance
+        That of all parameters, with zeros for fixed ones.
+    """
     errors = np.sqrt(np.diag(covariance))
     units = np.where(errors > 0, errors, 1.0)
     values, vectors = np.linalg.eigh(covariance / np.outer(units, units))
-    return (errors[:, None] * vectors * np.sqrt(np.maximum(values, 0))).T[values > 1e-14]
+    return (errors[:, None] * vectors * np.sqrt(np.maximum(values, 0))).T[
+        values > _LEAST_EIGENVALUE
+    ]
 
 
 def measurements(model: Model) -> tuple[Array, Array]:
-    """Each parameter's value and width from its auxiliary measurement alone; NaN without one."""
+    """Each parameter's value and width from its auxiliary measurement alone; NaN without one.
+
+    Parameters
+    ----------
+    model
+        The model, with its observed data.
+    """
     auxiliary = model.auxiliary
     seen = model.observed.auxiliary[0]
     arrays = auxiliary.arrays
@@ -120,6 +164,12 @@ def measurements(model: Model) -> tuple[Array, Array]:
 
 
 def in_coarse_bins(model: Model) -> Model:
-    """The model with unbinned data in about 2n^0.4 equal bins, as is usual for χ² tests."""
+    """The model with unbinned data in about 2n^0.4 equal bins, as is usual for χ² tests.
+
+    Parameters
+    ----------
+    model
+        Any model. One without unbinned data is returned as it is.
+    """
     events = max((c.count for c in model.spec.shape_channels if c.unbinned), default=0.0)
-    return model.in_bins(int(np.clip(2 * events**0.4, 8, 200)))
+    return model.in_bins(int(np.clip(2 * events**0.4, _FEWEST_BINS, _MOST_BINS)))

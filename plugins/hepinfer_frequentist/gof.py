@@ -12,7 +12,6 @@ from scipy import special
 
 from hepinfer.fitting.global_fit import minimise_globally
 from hepinfer.fitting.profile import local_minima
-from hepinfer.model.binned import BinnedTerm
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer.numerics.arrays import Array
@@ -26,9 +25,16 @@ from hepinfer_frequentist.hypothesis import no_asimov, no_toys
 from hepinfer_frequentist.options import ToyCount
 from hepinfer_frequentist.toy_significance import Tail
 
+# The default relative error of a p-value from toys; halving it takes four times as many.
 PRECISION = 0.03
+# The usual rule for χ²: a smaller expected count makes the deviance visibly discrete.
 _FEWEST_EVENTS = 10.0
+# The most that the deviance's mean may be off χ²'s, in its widths: about 0.01 in a p-value.
 _MAX_SHIFT = 0.03
+# Smaller p-values are near underflow, and are given as this bound.
+_LEAST_P = 1e-300
+# So many toys tell counts from continuous data, and give their variances roughly.
+_TRIAL_TOYS = 32
 # An eigenvalue of the scaled information below this share of the largest is rounding.
 _SINGULAR = 1e-13
 # A parameter whose whole range changes the deviance by less than this has no effect.
@@ -53,7 +59,13 @@ class Deviance:
 
     @classmethod
     def of(cls, given: Model) -> Deviance:
-        """Fit a model."""
+        """Fit a model.
+
+        Parameters
+        ----------
+        given
+            The model. Its unbinned data are put in bins.
+        """
         model = in_coarse_bins(given)
         notes = []
         if model is not given:
@@ -73,10 +85,20 @@ class Deviance:
 
 
 def saturated(model: Model, data: Data) -> Array:
-    """ln L if every count and auxiliary measurement were predicted exactly."""
+    """ln L if every count and auxiliary measurement were predicted exactly.
+
+    Parameters
+    ----------
+    model
+        A model whose terms all have a saturated likelihood.
+    data
+        K data sets.
+    """
     total = np.zeros(len(data))
     for term, part in zip(model.terms, data.parts, strict=True):
-        total += term.saturated(part)  # type: ignore[attr-defined]
+        own = term.saturated(part)
+        assert own is not None, "`unsuitable` refuses such a term"
+        total += own
     auxiliary = model.auxiliary
     x = np.tile(model.start, (len(data), 1))
     per_unit = np.where(auxiliary.poisson, auxiliary.arrays.tau, 1.0)
@@ -88,8 +110,7 @@ def _measurements(model: Model) -> int:
     """The number of bins, rows and auxiliary measurements."""
     counts = 0
     for term, part in zip(model.terms, model.observed.parts, strict=True):
-        used = term.predicted_bins() if isinstance(term, BinnedTerm) else True
-        counts += int(np.broadcast_to(used, part[0].shape).sum())
+        counts += term.observations(part[0]).size
     return counts + len(model.auxiliary.observed)
 
 
@@ -117,18 +138,26 @@ def _determined_elsewhere(model: Model, x: Array) -> int:
 
 
 def unsuitable(model: Model, options: Options) -> str | None:
-    """Why the fit cannot be tested, if so."""
+    """Why the fit cannot be tested, if so.
+
+    Parameters
+    ----------
+    model
+        The model, with its observed data.
+    options
+        The question's options.
+    """
     model = in_coarse_bins(model)
     for term, part in zip(model.terms, model.observed.parts, strict=True):
-        if not hasattr(term, "saturated") or term.saturated(part) is None:
+        if term.saturated(part) is None:
             return (
                 "the data have no saturated model to compare with, as with single labels, fitted "
-                "noise or a bare likelihood. Compare models with `evidence`, or look at `predict`."
+                "noise or a bare likelihood. Compare models with `evidence`, or look at `predict`. "
+                "If you wrote the term, give it the method `saturated(data)`."
             )
     measurements = _measurements(model)
-    if measurements <= model.free.sum() and measurements <= _determined_elsewhere(
-        model, model.start
-    ):
+    enough_parameters = measurements <= model.free.sum()
+    if enough_parameters and measurements <= _determined_elsewhere(model, model.start):
         return (
             "the free parameters can match any data, so nothing is left to test. "
             "Hold the signal (--fix), or use `significance`."
@@ -137,26 +166,50 @@ def unsuitable(model: Model, options: Options) -> str | None:
 
 
 def unsuitable_for_toys(model: Model, options: Options) -> str | None:
-    """Why toys cannot test the fit, if so."""
+    """Why toys cannot test the fit, if so.
+
+    Parameters
+    ----------
+    model
+        The model, with its observed data.
+    options
+        The question's options.
+    """
     return unsuitable(model, options) or no_toys(model)
 
 
 def asymptotic(model: Model, options: Options) -> GoodnessOfFit:
-    """The χ² tail of the deviance."""
+    """The χ² tail of the deviance.
+
+    Parameters
+    ----------
+    model
+        The model, with its observed data.
+    options
+        The question's options.
+    """
     fit = Deviance.of(model)
     p, lower = special.chdtrc(fit.dof, [fit.statistic, fit.statistic + ERROR_OF_Q]).tolist()
     return GoodnessOfFit(
         statistic=fit.statistic,
         dof=fit.dof,
-        p=max(p, 1e-300),
+        p=max(p, _LEAST_P),
         error=p - lower,
-        bound=p < 1e-300,
+        bound=p < _LEAST_P,
         notes=fit.notes,
     )
 
 
 def by_toys(model: Model, options: ToyCount) -> GoodnessOfFit:
-    """The share of toys from the best fit whose own global fit is as bad."""
+    """The share of toys from the best fit whose own global fit is as bad.
+
+    Parameters
+    ----------
+    model
+        The model, with its observed data.
+    options
+        The question's options.
+    """
     fit = Deviance.of(model)
     tail = Tail()
     first = options.toys or toys.affordable(fit.model, 0.1, 400, 10_000)
@@ -196,7 +249,15 @@ def _deviances(model: Model, task: tuple[Array, int], rng: np.random.Generator) 
 
 
 def choose(model: Model, options: Options) -> GoodnessOfFit:
-    """χ² where counts are large and no bound is near; else toys."""
+    """χ² where counts are large and no bound is near; else toys.
+
+    Parameters
+    ----------
+    model
+        The model, with its observed data.
+    options
+        The question's options.
+    """
     if no_toys(model):
         return delegate("gof", "asymptotic", model, options, "the model gives no toys")
     fit = Deviance.of(model)
@@ -212,6 +273,8 @@ def choose(model: Model, options: Options) -> GoodnessOfFit:
 def _doubt(fit: Deviance) -> str | None:
     """Why the deviance may not follow χ², if so."""
     model = fit.model
+    if no_asimov(model):
+        return "the model gives no expected data, by which to judge whether χ² holds"
     counts = _expected_counts(fit)
     if counts.min(initial=math.inf) < _FEWEST_EVENTS:
         return f"a count is expected to be only {counts.min():.2g}, too few for χ²"
@@ -235,10 +298,10 @@ def _expected_counts(fit: Deviance) -> Array:
     expected = model.expected(fit.x)
     counts = [expected.auxiliary[0, model.auxiliary.poisson]]
     for term, columns, part in zip(model.terms, model.columns, expected.parts, strict=True):
-        if isinstance(term, BinnedTerm):
-            counts.append(part[0, np.broadcast_to(term.predicted_bins(), part[0].shape)])
+        if term.poisson_bins:
+            counts.append(term.observations(part[0]))
             continue
-        drawn = term.simulate(np.tile(fit.x[columns], (32, 1)), np.random.default_rng(0))
+        drawn = term.simulate(np.tile(fit.x[columns], (_TRIAL_TOYS, 1)), np.random.default_rng(0))
         if np.all(drawn == np.round(drawn)):
             counts.append(np.minimum(part[0], 2 * drawn.var(axis=0)).ravel())
     return np.concatenate(counts)

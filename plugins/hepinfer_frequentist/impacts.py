@@ -20,16 +20,27 @@ from hepinfer_frequentist.fit import ignoring_bounds, measurements, valid_fit
 from hepinfer_frequentist.options import ImpactOptions
 from hepinfer_frequentist.toys import affordable
 
+# In −ln L. A refit is then within 5e-6 σ of its minimum, so that small impacts can be ranked.
 _TOLERANCE = 1e-11
 # A failed refit is approached in so many stages, and to less precision.
 _STAGES = 4
-_RETRY_TOLERANCE = 1e-7
+_RETRY_TOLERANCE = 1e-7  # within 5e-4 σ
 # A shift that makes the data impossible is halved at most so often.
 _HALVINGS = 12
+# A held value stays this share of its error inside a bound, too little to change an impact.
+_INSIDE_BOUND = 1e-9
 
 
 def impacts(model: Model, options: ImpactOptions) -> Impacts:
-    """Refits with each nuisance parameter held one error above and below its best value."""
+    """Refits with each nuisance parameter held one error above and below its best value.
+
+    Parameters
+    ----------
+    model
+        The model, with its observed data.
+    options
+        The question's options.
+    """
     poi = model.index(model.poi)
     if not model.free[poi]:
         raise InputError(f"{model.poi!r} is fixed, so nothing moves it. Choose another (--poi).")
@@ -37,7 +48,7 @@ def impacts(model: Model, options: ImpactOptions) -> Impacts:
     groups = _groups(model, nuisances, options)
     found = valid_fit(model)
     errors = np.sqrt(np.diag(found.covariance))
-    (measured, widths) = measurements(model)
+    measured, widths = measurements(model)
     held = [
         (i, _shifted(model, i, found.x[i], errors[i], widths[i]), found.covariance[i])
         for i in nuisances
@@ -102,8 +113,11 @@ def _size(impact: Impact) -> float:
 
 def _shifted(model: Model, i: int, value: float, error: float, width: float) -> Array:
     """The values to hold. They stop just inside a bound, on which the data may be impossible."""
-    shifts = np.array([error, -error, *([] if math.isnan(width) else [width, -width])])
-    return np.clip(value + shifts, model.low[i] + 1e-9 * error, model.high[i] - 1e-9 * error)
+    shifts = [error, -error]
+    if not math.isnan(width):
+        shifts += [width, -width]
+    margin = _INSIDE_BOUND * error
+    return np.clip(value + np.array(shifts), model.low[i] + margin, model.high[i] - margin)
 
 
 def _refit(model: Model, task: Any, rng: np.random.Generator) -> dict[str, Any]:

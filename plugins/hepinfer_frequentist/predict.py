@@ -17,7 +17,15 @@ from hepinfer_frequentist.fit import error_axes, valid_fit
 
 
 def choose(model: Model, options: AutoOptions) -> Result:
-    """Plug-in for a regression with no prior and no fit at a bound; else from the posterior."""
+    """Plug-in for a regression with no prior and no fit at a bound; else from the posterior.
+
+    Parameters
+    ----------
+    model
+        The model, with its observed data.
+    options
+        The question's options.
+    """
     asked = options.model_fields_set
     if not regressions(model):
         method = "counts"
@@ -39,7 +47,9 @@ def choose(model: Model, options: AutoOptions) -> Result:
         method = "conjugate"
         reason = "the model is linear and Gaussian, with priors"
     if method in backends("predict"):
-        for name in sorted(asked - backends("predict")[method].options.model_fields.keys()):
+        surplus = asked - backends("predict")[method].options.model_fields.keys()
+        if surplus:
+            name = min(surplus)
             raise InputError(f"Option {name!r} does not apply, since {reason}. Leave it out.")
     return delegate("predict", method, model, options, reason)
 
@@ -49,6 +59,13 @@ def plug_in(model: Model, options: PredictOptions) -> Prediction:
 
     Exact for a linear Gaussian model, and otherwise valid while η is nearly linear in the
     parameters over their errors.
+
+    Parameters
+    ----------
+    model
+        The model, with its observed data.
+    options
+        The question's options.
     """
     forecast = Forecast(model, options)
     found = valid_fit(model)

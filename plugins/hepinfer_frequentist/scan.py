@@ -21,9 +21,22 @@ from hepinfer_frequentist.asymptotic import ERROR_OF_Q
 from hepinfer_frequentist.options import ScanOptions
 from hepinfer_frequentist.toys import affordable
 
+# By default a scan reaches 3σ to each side.
+_DEFAULT_LEVEL = 9
+# The lowest few other minima are starts too; each costs a fit at every point.
+_OTHER_MINIMA = 3
+
 
 def scan(model: Model, options: ScanOptions) -> Scan:
-    """−2 ln λ on a grid of one or two parameters. The fit at each point is global."""
+    """−2 ln λ on a grid of one or two parameters. The fit at each point is global.
+
+    Parameters
+    ----------
+    model
+        The model, with its observed data.
+    options
+        The question's options.
+    """
     names = options.parameter or (model.poi,)
     if len(set(names)) < len(names) or len(options.span) not in (0, len(names)):
         raise InputError("Scan different parameters, with one --span for each or none at all.")
@@ -32,7 +45,7 @@ def scan(model: Model, options: ScanOptions) -> Scan:
     axes = [_axis(p, *span, options.points) for p, span in zip(profiles, spans, strict=True)]
     grid = np.column_stack([values.ravel() for values in np.meshgrid(*axes, indexing="ij")])
     best = min((profile.best for profile in profiles), key=lambda fit: fit.nll[0])
-    starts = np.vstack([best.x, model.start, local_minima(model).x[1:4]])
+    starts = np.vstack([best.x, model.start, local_minima(model).x[1 : 1 + _OTHER_MINIMA]])
     each = affordable(model, 0.01, 1, 2000)
     with Runner(options, model, "Scanning") as runner:
         tasks = [(names, grid[i : i + each], starts) for i in range(0, len(grid), each)]
@@ -59,7 +72,7 @@ def scan(model: Model, options: ScanOptions) -> Scan:
 
 
 def _default_span(profile: Profile) -> tuple[float, float]:
-    return profile.crossing(9, -1), profile.crossing(9, 1)
+    return profile.crossing(_DEFAULT_LEVEL, -1), profile.crossing(_DEFAULT_LEVEL, 1)
 
 
 def _axis(profile: Profile, start: float, stop: float, points: int) -> Array:

@@ -16,7 +16,6 @@ import numpy as np
 from hepinfer.errors import NoAnswerError
 from hepinfer.fitting.minimise import minimise
 from hepinfer.fitting.profile import Piece, Profile, regions
-from hepinfer.model.binned import BinnedTerm
 from hepinfer.model.model import Model
 from hepinfer.normal import BAND_QUANTILES, BAND_SIGMAS
 from hepinfer.numerics.arrays import Array
@@ -267,7 +266,7 @@ class ToyCls:
 
         A negative signal cannot always do that, as the first bin to empty stops it.
         """
-        if len(self.model.terms) > 1 or not isinstance(self.model.terms[0], BinnedTerm):
+        if len(self.model.terms) > 1 or not self.model.terms[0].poisson_bins:
             return None
         points = np.array([self.null, self.null])
         points[1, self.profile.index] = value

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from hepinfer.errors import InputError
-from hepinfer.model.binned import BinnedTerm, Region
 from hepinfer.model.model import Model
+from hepinfer.model.term import Region, distinct_regions
 from hepinfer.numerics.arrays import Array
 from hepinfer.plugin import Options
 from hepinfer.results.yields import ChannelYields, Counts, Stack, Yields
 from hepinfer_frequentist.fit import error_axes, in_coarse_bins, measurements, valid_fit
 
+# Errors are propagated over this share of a σ, short enough for the yields to be linear.
 _SMALL_STEP = 1e-3
+# Shifted points are evaluated in batches whose tables have about this size, 16 MB.
 _DOUBLES_AT_ONCE = 2_000_000
 
 
@@ -23,18 +23,28 @@ def yields(model: Model, options: Options) -> Yields:
 
     Before the fit, each constrained parameter moves by its width and the effects add in
     quadrature. After it, the full covariance is propagated linearly.
+
+    Parameters
+    ----------
+    model
+        The model, with its observed data.
+    options
+        The question's options.
     """
     binned = in_coarse_bins(model)
-    regions = list(_regions(binned))
+    regions = distinct_regions(binned.terms)
     if not regions:
-        raise InputError("The model has no channel of counts, so no yields. Use `predict`.")
+        raise InputError(
+            "The model has no channel of counts, so no yields. Use `predict` for a regression. "
+            "If you wrote a term of Poisson counts, derive it from `BinnedTerm` and give `rates`."
+        )
     found = valid_fit(model)
     widths = np.where(model.free, np.nan_to_num(measurements(model)[1]), 0)
     before = _stacks(binned, model.start, np.diag(widths)[widths > 0], bounded=True)
     after = _stacks(binned, found.x, _SMALL_STEP * error_axes(found.covariance), bounded=False)
     channels = {}
-    for (region, data), prefit, postfit, signal in zip(
-        regions, before, after, _signals(binned), strict=True
+    for region, data, prefit, postfit, signal in zip(
+        regions, _observed(binned), before, after, _signals(binned), strict=True
     ):
         channels[region.name] = ChannelYields(
             prefit=_stack(region, *prefit),
@@ -53,18 +63,21 @@ def yields(model: Model, options: Options) -> Yields:
     return Yields(channels=channels, notes=tuple(notes))
 
 
-def _regions(model: Model) -> Iterator[tuple[Region, Array]]:
+def _observed(model: Model) -> list[Array]:
+    """Each region's observed counts."""
+    counts = []
     for term, data in zip(model.terms, model.observed.parts, strict=True):
-        if isinstance(term, BinnedTerm):
-            yield from ((region, data[0, region.bins]) for region in term.regions)
+        if term.poisson_bins:
+            counts += [data[0, region.bins] for region in term.poisson_bins.regions]
+    return counts
 
 
 def _tables(model: Model, x: Array) -> list[Array]:
     """Each region's (points, samples + total, bins + sum)."""
     tables = []
     for term, columns in zip(model.terms, model.columns, strict=True):
-        if isinstance(term, BinnedTerm):
-            for table in term.yields(x.take(columns, axis=1)):
+        if term.poisson_bins:
+            for table in term.poisson_bins.yields(x.take(columns, axis=1)):
                 for axis in (1, 2):
                     table = np.append(table, table.sum(axis=axis, keepdims=True), axis=axis)
                 tables.append(table)
@@ -85,7 +98,8 @@ def _stacks(model: Model, x: Array, axes: Array, *, bounded: bool) -> list[tuple
         ):
             # The mean size of the two changes, so that a one-sided systematic counts.
             sizes = np.abs(np.array(moved) - centre)
-            variance += (np.where(np.isfinite(sizes), sizes, sizes[::-1]).mean(axis=0) ** 2).sum(0)
+            sizes = np.where(np.isfinite(sizes), sizes, sizes[::-1])
+            variance += (sizes.mean(axis=0) ** 2).sum(axis=0)
     return [
         (centre, np.sqrt(variance)) for centre, variance in zip(centres, variances, strict=True)
     ]

@@ -11,8 +11,7 @@ from hepinfer.fitting.minuit import Confirmation
 from hepinfer.fitting.summary import fit_result
 from hepinfer.model.model import Model
 from hepinfer.model.regression.existence import check_noise
-from hepinfer.model.regression.gaussian import NOISE
-from hepinfer.model.regression.prediction import Forecast, regressions
+from hepinfer.model.regression.prediction import Forecast
 from hepinfer.normal import sigmas
 from hepinfer.plugin import Options
 from hepinfer.plugin.bayesian import PriorOptions
@@ -32,23 +31,48 @@ from hepinfer_integration.options import CredibleOptions
 
 
 def not_linear(model: Model, options: Options) -> str | None:
-    """Why least squares has no closed form."""
+    """Why least squares has no closed form.
+
+    Parameters
+    ----------
+    model
+        The model, with its observed data.
+    options
+        The question's options.
+    """
     why = objection(model, bayesian=False)
-    return why and f"{why} Use the default method."
+    return f"{why} Use the default method." if why else None
 
 
 def not_conjugate(model: Model, options: PriorOptions) -> str | None:
-    """Why the posterior has no closed form."""
+    """Why the posterior has no closed form.
+
+    Parameters
+    ----------
+    model
+        The model, with its observed data.
+    options
+        The question's options.
+    """
     why = objection(model, bayesian=False) or objection(_given(model, options), bayesian=True)
-    return why and f"{why} Use another Bayesian method."
+    return f"{why} Use another Bayesian method." if why else None
 
 
 def no_exact_evidence(model: Model, options: EvidenceOptions) -> str | None:
-    """Why the evidence of either hypothesis has no closed form."""
+    """Why the evidence of either hypothesis has no closed form.
+
+    Parameters
+    ----------
+    model
+        The model, with its observed data.
+    options
+        The question's options.
+    """
     why = objection(model, bayesian=False)
-    for hypothesis in () if why else Hypotheses(model, options).posteriors:
-        why = why or objection(hypothesis.model, bayesian=True)
-    return why and f"{why} Use the default method."
+    if why is None:
+        for hypothesis in Hypotheses(model, options).posteriors:
+            why = why or objection(hypothesis.model, bayesian=True)
+    return f"{why} Use the default method." if why else None
 
 
 def _given(model: Model, options: PriorOptions) -> Model:
@@ -60,19 +84,28 @@ def least_squares(model: Model, options: Options) -> Fit:
 
     Given errors are never rescaled by χ². An unknown noise is estimated without bias, from
     the sum of squares over the degrees of freedom.
+
+    Parameters
+    ----------
+    model
+        The model, with its observed data.
+    options
+        The question's options.
     """
     found = linear_model.least_squares(model)
     measured = sum(bool(p.constraint) and not p.fixed for p in model.parameters)
-    freedom = sum(term.rows for term in regressions(model)) + measured - found.root.shape[1]
-    if not linear_model.fits_noise(model):
+    forms = linear_model.measurements(model)
+    freedom = sum(len(form.responses) for form in forms) + measured - found.root.shape[1]
+    noise_name = linear_model.fitted_noise(model)
+    if noise_name is None:
         fit = _as_fit(model, found)
         note = f"χ² = {found.chi2:.4g} for {freedom} degrees of freedom."
         return replace(fit, notes=(note,), diagnostics={"chi2": found.chi2, "ndf": freedom})
-    noise = model.index(NOISE)
-    (term,) = regressions(model)
-    (data,) = model.observed.parts
-    check_noise(term, found.chi2 * found.x[noise] ** 2 + data[0, -1], data)
-    ratio = math.sqrt((found.chi2 + data[0, -1] / found.x[noise] ** 2) / max(freedom, 1))
+    noise = model.index(noise_name)
+    (form,) = forms
+    squares = found.chi2 * found.x[noise] ** 2 + form.extra_squares
+    check_noise(form.label, squares, form.responses)
+    ratio = math.sqrt(squares / max(freedom, 1)) / found.x[noise]
     x = found.x.copy()
     root = np.pad(found.root * ratio, ((0, 0), (0, 1)))
     x[noise] *= ratio
@@ -88,14 +121,30 @@ def _as_fit(model: Model, found: Solution) -> Fit:
 
 
 def fit(model: Model, options: PriorOptions) -> Fit:
-    """The posterior's mean, which is also its mode, and its covariance."""
+    """The posterior's mean, which is also its mode, and its covariance.
+
+    Parameters
+    ----------
+    model
+        The model, with its observed data.
+    options
+        The question's options.
+    """
     model = _given(model, options)
     note = f"Means and standard deviations of the posterior (prior: {prior_label(model)})."
     return replace(_as_fit(model, linear_model.posterior(model)), notes=(note,))
 
 
 def interval(model: Model, options: CredibleOptions) -> Interval:
-    """The credible interval, which is both central and of highest density."""
+    """The credible interval, which is both central and of highest density.
+
+    Parameters
+    ----------
+    model
+        The model, with its observed data.
+    options
+        The question's options.
+    """
     model = _given(model, options)
     require_free_poi(model)
     position = model.index(model.poi)
@@ -114,7 +163,15 @@ def interval(model: Model, options: CredibleOptions) -> Interval:
 
 
 def evidence(model: Model, options: EvidenceOptions) -> Evidence:
-    """The ratio of two Gaussian marginal likelihoods, or one by itself."""
+    """The ratio of two Gaussian marginal likelihoods, or one by itself.
+
+    Parameters
+    ----------
+    model
+        The model, with its observed data.
+    options
+        The question's options.
+    """
 
     def integral(posterior: Posterior) -> tuple[float, float]:
         return linear_model.log_evidence(posterior.model), 0.0
@@ -126,7 +183,15 @@ def evidence(model: Model, options: EvidenceOptions) -> Evidence:
 
 
 def predict(model: Model, options: ConjugateOptions) -> Prediction:
-    """N(φᵀm + b, φᵀΣφ + σ²), for new noise that is independent of the data's."""
+    """N(φᵀm + b, φᵀΣφ + σ²), for new noise that is independent of the data's.
+
+    Parameters
+    ----------
+    model
+        The model, with its observed data.
+    options
+        The question's options.
+    """
     model = _given(model, options)
     forecast = Forecast(model, options)
     found = linear_model.posterior(model)

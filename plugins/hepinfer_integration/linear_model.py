@@ -11,9 +11,8 @@ import numpy as np
 from hepinfer.model import priors
 from hepinfer.model.model import Model
 from hepinfer.model.parameters import GaussianConstraint
-from hepinfer.model.regression.existence import refuse_collinear
-from hepinfer.model.regression.gaussian import NOISE, FittedNoise, Gaussian
-from hepinfer.model.regression.predictors import Linear
+from hepinfer.model.regression.existence import LEAST_SHARE, refuse_collinear
+from hepinfer.model.term import LinearGaussian
 from hepinfer.numerics.arrays import Array
 
 # Past this condition number of the scaled design, rounding would show in the third digit.
@@ -34,39 +33,84 @@ class Solution:
 
 
 def objection(model: Model, *, bayesian: bool) -> str | None:
-    """What keeps a model from being linear and Gaussian in its free coefficients."""
-    terms = model.spec.terms
-    linear = [term for term in terms if isinstance(term, Gaussian) and term.exact]
-    if model.spec.channels or len(linear) < len(terms):
-        return "it needs a gaussian regression on 'features', with the identity link."
-    if fits_noise(model) and (bayesian or len(terms) > 1 or len(model.auxiliary.observed)):
-        return f"the noise is fitted. Give the response an 'error', or fix {NOISE!r}."
+    """What keeps a model from being linear and Gaussian in its free coefficients.
+
+    Parameters
+    ----------
+    model
+        Any model.
+    bayesian
+        Whether its priors count too.
+    """
+    not_linear = "it needs a gaussian regression on 'features', with the identity link."
+    # Channels are refused without making their terms, which would load the compiled kernels.
+    if model.spec.channels:
+        return not_linear
+    if any(term.linear_gaussian(term.observed[None]) is None for term in model.terms):
+        return not_linear
+    noise = fitted_noise(model)
+    if noise and (bayesian or len(model.terms) > 1 or len(model.auxiliary.observed)):
+        return f"the noise is fitted. Give the response an 'error', or fix {noise!r}."
     for parameter in model.parameters:
         constraint = parameter.constraint
         if parameter.fixed:
             continue
-        least = 0.0 if parameter.name == NOISE and fits_noise(model) else -math.inf
+        least = 0.0 if parameter.name == noise else -math.inf
         if (parameter.low, parameter.high) != (least, math.inf):
             return f"{parameter.name!r} has a bounded range."
         if constraint and not (
             isinstance(constraint, GaussianConstraint) and constraint.sigma_above is None
         ):
             return f"the constraint of {parameter.name!r} is not Gaussian."
+    if not bayesian:
+        return None
     kinds = (priors.Flat, priors.Gaussian, priors.CorrelatedGaussian)
-    for prior in model.spec.priors if bayesian else ():
+    for prior in model.spec.priors:
         if not isinstance(prior, kinds) or prior.support != (-math.inf, math.inf):
             return f"the prior of {prior.names[0]!r} is neither flat nor an uncut Gaussian."
     return None
 
 
-def fits_noise(model: Model) -> bool:
-    """Whether the noise of a Gaussian response is a free parameter."""
-    unknown = any(isinstance(term, FittedNoise) for term in model.spec.terms)
-    return unknown and bool(model.free[model.index(NOISE)])
+def measurements(model: Model) -> list[LinearGaussian]:
+    """The observed data of every term in its linear Gaussian form.
+
+    Parameters
+    ----------
+    model
+        A model to which there is no `objection`.
+    """
+    pairs = zip(model.terms, model.observed.parts, strict=True)
+    forms = [term.linear_gaussian(data) for term, data in pairs]
+    return [form for form in forms if form is not None]
+
+
+def fitted_noise(model: Model) -> str | None:
+    """The free parameter that is the noise of a Gaussian response, if there is one.
+
+    Parameters
+    ----------
+    model
+        A model to which there is no `objection`.
+    """
+    for term in model.terms:
+        form = term.linear_gaussian(term.observed[None])
+        if form and form.noise and model.free[model.index(form.noise)]:
+            return form.noise
+    return None
+
+
+def _noise(model: Model, form: LinearGaussian) -> float:
+    return float(model.start[model.index(form.noise)]) if form.noise else 1.0
 
 
 def least_squares(model: Model) -> Solution:
-    """Generalised least squares, with constraints as data. A fitted noise counts as its start."""
+    """Generalised least squares, with constraints as data. A fitted noise counts as its start.
+
+    Parameters
+    ----------
+    model
+        A model to which there is no `objection`.
+    """
     return _solve(model, [*_data(model), *_constraints(model)])
 
 
@@ -75,6 +119,11 @@ def posterior(model: Model) -> Solution:
 
     Neither Σ⁻¹ nor C⁻¹ is formed. Whitened data and prior rows are stacked and factored by QR, so
     rounding grows with the condition number of Φ and not with its square.
+
+    Parameters
+    ----------
+    model
+        A model to which there is no `objection`.
     """
     return _solve(model, [*_data(model), *_constraints(model), *_priors(model)])
 
@@ -83,17 +132,21 @@ def log_evidence(model: Model) -> float:
     """ln N(y | Φμ₀ + b, C + ΦΣ₀Φᵀ), at a cost linear in the number of independent rows.
 
     A parameter with a flat prior counts with density 1.
+
+    Parameters
+    ----------
+    model
+        A model to which there is no `objection`.
     """
     known = [*_constraints(model), *_priors(model)]
     total = posterior(model).log_integral
     if known:
-        total -= _solve(model, known, np.abs(np.vstack(known)[:, :-1]).sum(axis=0) > 0).log_integral
-    for term, data in zip(model.terms, model.observed.parts, strict=True):
-        assert isinstance(term, Gaussian)
-        total += term.constant(data)[0]
-        if isinstance(term, FittedNoise):
-            noise = model.start[model.index(NOISE)]
-            total -= term.rows * math.log(noise) + 0.5 * data[0, -1] / noise**2
+        has_prior = np.vstack(known)[:, :-1].any(axis=0)
+        total -= _solve(model, known, has_prior).log_integral
+    for form in measurements(model):
+        noise = _noise(model, form)
+        total += form.log_constant
+        total -= len(form.responses) * math.log(noise) + 0.5 * form.extra_squares / noise**2
     return float(total)
 
 
@@ -106,12 +159,10 @@ def _equations(model: Model, names: tuple[str, ...], slopes: Array, values: Arra
 
 
 def _data(model: Model) -> Iterator[Array]:
-    for term, data in zip(model.terms, model.observed.parts, strict=True):
-        assert isinstance(term, Gaussian) and isinstance(term.predictor, Linear)
-        line = term.predictor
-        values = term.whiten(data[0, : term.rows] - line.shift)
-        rows = _equations(model, line.names, term.whiten(line.design).T, values)
-        yield rows / model.start[model.index(NOISE)] if isinstance(term, FittedNoise) else rows
+    for form in measurements(model):
+        values = form.whiten(form.responses - form.offset)
+        rows = _equations(model, form.names, form.whiten(form.design).T, values)
+        yield rows / _noise(model, form) if form.noise else rows
 
 
 def _constraints(model: Model) -> Iterator[Array]:
@@ -136,8 +187,8 @@ def _priors(model: Model) -> Iterator[Array]:
 def _solve(model: Model, blocks: list[Array], among: Array | bool = True) -> Solution:
     rows = np.vstack(blocks)
     free = model.free & among
-    if fits_noise(model):
-        free[model.index(NOISE)] = False
+    if noise := fitted_noise(model):
+        free[model.index(noise)] = False
     x = np.where(free, 0.0, model.start)
     size = int(free.sum())
     system = np.column_stack([rows[:, :-1][:, free], rows[:, -1] - rows[:, :-1] @ x])
@@ -147,7 +198,7 @@ def _solve(model: Model, blocks: list[Array], among: Array | bool = True) -> Sol
     names = np.array(model.names)[free]
     lengths = np.linalg.norm(triangle, axis=0)
     _, singular, directions = np.linalg.svd(triangle / np.where(lengths > 0, lengths, 1.0))
-    flat = (directions[singular < 1 / _MAX_CONDITION] ** 2).sum(axis=0) > 1e-8
+    flat = (directions[singular < 1 / _MAX_CONDITION] ** 2).sum(axis=0) > LEAST_SHARE
     if flat.any():
         refuse_collinear(names[flat].tolist(), len(rows), size)
     root = np.zeros((len(x), size))

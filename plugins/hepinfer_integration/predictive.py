@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Any
 
@@ -10,7 +11,9 @@ from numpy.polynomial import legendre
 from scipy import special
 
 from hepinfer.errors import NoAnswerError
+from hepinfer.model.counting import as_counting
 from hepinfer.model.model import Model
+from hepinfer.model.term import distinct_regions
 from hepinfer.numerics.arrays import Array
 from hepinfer.plugin import delegate
 from hepinfer.posterior.assigning import prior_label, with_priors
@@ -21,23 +24,52 @@ from hepinfer.results.sample import Sample
 from hepinfer_integration.counting import CountingPosterior, count_quantile
 from hepinfer_integration.options import PredictiveOptions
 
+# Repeats of the experiment for the check; so many give its p-value to 0.004 or better.
 _REPEATS = 20_000
+# With many bins there are fewer, so that their rates take about 32 MB.
 _REPEATED_DOUBLES = 4_000_000
+# The distribution is thinned to about so many counts, which is all that a plot shows.
 _SHOWN_COUNTS = 200
+# The default relative error of an answer from chains; halving it takes four times the draws.
 _PRECISION = 0.05
+# A first run of this length is enough for a mean, and shows how many more a tail needs.
 _DRAWS = 4_000
+# A tail that needs more draws than this is refused, and not waited for.
 _MAX_DRAWS = 1_000_000
+# A Poisson probability has the width 1/2 in √rate, so so many nodes resolve it in such cells.
+_CELL_NODES = 14
+_CELL_WIDTH = 0.4
 
 
 def unsuitable(model: Model, options: PredictiveOptions) -> str | None:
-    """Why the model predicts no counts."""
-    if all(hasattr(term, "rates") for term in model.terms):
+    """Why the model predicts no counts.
+
+    Parameters
+    ----------
+    model
+        The model, with its observed data.
+    options
+        The question's options.
+    """
+    # A counting experiment is recognised without its term, which would load compiled kernels.
+    if as_counting(model) or all(term.poisson_bins for term in model.terms):
         return None
-    return "the model is not made of counts in bins. Use `sample` for its posterior."
+    return (
+        "the model is not made of counts in bins. Use `sample` for its posterior. If you wrote a "
+        "term of Poisson counts, derive it from `BinnedTerm` and give `rates`."
+    )
 
 
 def predict(model: Model, options: PredictiveOptions) -> PredictedCounts:
-    """Poisson counts averaged over the posterior; both runs share all parameters."""
+    """Poisson counts averaged over the posterior; both runs share all parameters.
+
+    Parameters
+    ----------
+    model
+        The model, with its observed data.
+    options
+        The question's options.
+    """
     model = with_priors(model, options.prior, options.priors)
     counted = CountingPosterior.of(model)
     fields = _of_counting(model, counted, options) if counted else _of_draws(model, options)
@@ -85,8 +117,8 @@ def _condensed(rates: Array, weights: Array) -> tuple[Array, Array]:
 
     Those are smooth in √rate, so Gauss nodes in narrow cells of it can take over the moments.
     """
-    nodes, gauss = legendre.leggauss(14)
-    cell, place = np.divmod(np.sqrt(rates) / 0.4, 1)
+    nodes, gauss = legendre.leggauss(_CELL_NODES)
+    cell, place = np.divmod(np.sqrt(rates) / _CELL_WIDTH, 1)
     cells, which = np.unique(cell, return_inverse=True)
     if len(cells) * len(nodes) >= len(rates):
         return rates, weights
@@ -96,9 +128,11 @@ def _condensed(rates: Array, weights: Array) -> tuple[Array, Array]:
     moments = []
     for n in range(len(nodes)):
         moments.append(np.bincount(which, now) * (n + 0.5))
-        before, now = now, ((2 * n + 1) * t * now - n * before) / (n + 1)
+        following = ((2 * n + 1) * t * now - n * before) / (n + 1)  # Bonnet's recursion
+        before = now
+        now = following
     shares = np.transpose(moments) @ legendre.legvander(nodes, len(nodes) - 1).T * gauss
-    return ((cells[:, None] + (nodes + 1) / 2) * 0.4).ravel() ** 2, shares.ravel()
+    return ((cells[:, None] + (nodes + 1) / 2) * _CELL_WIDTH).ravel() ** 2, shares.ravel()
 
 
 def _of_counting(
@@ -162,7 +196,7 @@ def _of_draws(model: Model, options: PredictiveOptions) -> dict[str, Any]:
     return _total(totals, np.full(totals.size, 1 / totals.size), options) | {
         "error": error,
         **_checked(float(beyond.mean()), size),
-        "channels": _channels(model.terms, rates, seen, options, rng),
+        "channels": _channels(model, rates, seen, options, rng),
         "notes": sample.notes,
         "diagnostics": {"integration": "hmc", **sample.diagnostics},
     }
@@ -207,7 +241,7 @@ def _enough_draws(model: Model, options: PredictiveOptions) -> tuple[Sample, Arr
 
 
 def _channels(
-    terms: Any, rates: Array, seen: Array, options: PredictiveOptions, rng: np.random.Generator
+    model: Model, rates: Array, seen: Array, options: PredictiveOptions, rng: np.random.Generator
 ) -> dict[str, PredictedBins]:
     new = options.exposure * rates
     tail = (1 - options.cl) / 2
@@ -216,14 +250,15 @@ def _channels(
         "observed": seen,
         "mean": new.mean(axis=0),
         "sd": np.sqrt(new.mean(axis=0) + new.var(axis=0)),
-        "low": low * 1.0,
-        "high": high * 1.0,
+        "low": low.astype(float),
+        "high": high.astype(float),
         "p_observed": _at_least(seen, rates).mean(axis=0),
     }
     found = {}
     first = 0
-    for term in terms:
-        for region in term.regions:
+    regions = iter(distinct_regions(model.terms))
+    for term in model.terms:
+        for region in itertools.islice(regions, len(distinct_regions([term]))):
             found[region.name] = PredictedBins(
                 edges=None if region.edges is None else tuple(map(float, region.edges)),
                 label=region.label,

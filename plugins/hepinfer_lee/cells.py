@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from hepinfer.errors import InputError, NoAnswerError
-from hepinfer.model.binned import BinnedTerm
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
+from hepinfer.model.term import BinnedTerm
 from hepinfer.numerics.arrays import Array
 
 # A Gaussian measurement is drawn as a count of this mean, whose skewness is 1e-5.
@@ -73,8 +73,8 @@ class Cells:
     def _terms(self) -> Iterator[tuple[BinnedTerm, Array, slice]]:
         first = 0
         for term, columns in zip(self.model.terms, self.model.columns, strict=True):
-            assert isinstance(term, BinnedTerm)
-            yield term, columns, slice(first, first + len(term.observed))
+            assert term.poisson_bins is not None
+            yield term.poisson_bins, columns, slice(first, first + len(term.observed))
             first += len(term.observed)
 
     def signal(self, points: Array, strength: float = 1.0) -> Array:

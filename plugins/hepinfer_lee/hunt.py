@@ -10,10 +10,8 @@ import numpy as np
 from hepinfer.errors import InputError
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.fitting.profile import local_minima
-from hepinfer.model.binned import BinnedTerm
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
-from hepinfer.model.shapes.unbinned import UnbinnedShapes
 from hepinfer.model.shapes.windows import Windows
 from hepinfer.normal import log_tail, z_of_log_tail
 from hepinfer.numerics.arrays import Array
@@ -27,7 +25,7 @@ _POLISHED = 12
 def is_spectrum(model: Model) -> bool:
     """Whether all data are counts or events, with constraints that `Cells` can draw."""
     arrays = model.auxiliary.arrays
-    counted = all(isinstance(term, BinnedTerm | UnbinnedShapes) for term in model.terms)
+    counted = all(term.poisson_bins or term.single_events for term in model.terms)
     return counted and np.array_equal(arrays.sigma, arrays.sigma_above)
 
 

@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.model.binned import BinnedTerm
 from hepinfer.numerics.arrays import Array
 from hepinfer.posterior.space import Space
 from hepinfer_mcmc.driver import accepted, tuned
@@ -212,8 +211,8 @@ def wall_normal(space: Space, u: Array) -> Array:
     deepest = np.zeros(len(x))
     rows = np.arange(len(x))
     for term, columns in zip(space.joint.terms, space.joint.columns, strict=True):
-        if isinstance(term, BinnedTerm):
-            rates, jacobian = term.jacobian(x.take(columns, axis=1))
+        if term.poisson_bins:
+            rates, jacobian = term.poisson_bins.jacobian(x.take(columns, axis=1))
             worst = rates.argmin(axis=1)
             deeper = rows[rates[rows, worst] < deepest]
             deepest[deeper] = rates[deeper, worst[deeper]]

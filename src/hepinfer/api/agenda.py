@@ -101,16 +101,16 @@ def usual(model: Model, asimov: bool = False) -> list[Asked]:
 
 def _by_kind(model: Model) -> list[Asked]:
     spec = model.spec
-    events = bool(spec.channels)
+    terms = model.terms
+    events = any(term.poisson_bins or term.single_events for term in terms)
+    has_regression = any(term.regression for term in terms)
     checks = []
-    if spec.terms:  # these imports are slow, and templates need none of them
-        from hepinfer.model.binned import BinnedTerm
-        from hepinfer.model.regression.prediction import regressions
-        from hepinfer.model.shapes.unbinned import UnbinnedShapes
-
-        events |= any(isinstance(term, BinnedTerm | UnbinnedShapes) for term in spec.terms)
-        checks += ["predict"] * bool(regressions(model))
-    checks += ["yields"] * events + ["gof"] * (events or bool(checks))
+    if has_regression:
+        checks.append("predict")
+    if events:
+        checks.append("yields")
+    if checks or all(term.saturated(term.observed[None]) is not None for term in terms):
+        checks.append("gof")
     if not spec.pois or not model.free[model.index(model.poi)]:
         return _with_defaults("fit", *checks)
     if model.floating:

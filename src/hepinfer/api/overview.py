@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from hepinfer.formats.loading import Source
     from hepinfer.model.model import Model
     from hepinfer.model.parameters import Constraint
-    from hepinfer.model.term import Term
 
 # Grid copies end in a number, and URLs may end in a query.
 _ROOT_FILE = re.compile(r"\.root(\.\d+)?(\?.*)?$", re.IGNORECASE)
@@ -43,7 +42,6 @@ def inspect(source: Source = None, /, **options: Any) -> Result:
 
         return describe_root_file(source)
     from hepinfer.formats.loading import load
-    from hepinfer.model.binned import BinnedTerm
 
     model = load(source, **options)
     parameters = {
@@ -55,29 +53,21 @@ def inspect(source: Source = None, /, **options: Any) -> Result:
     return ModelOverview(
         pois=model.spec.pois,
         channels=_channels(model),
-        terms=tuple(_described(t) for t in model.terms if not isinstance(t, BinnedTerm)),
+        terms=tuple(term.describe() for term in model.terms if not term.poisson_bins),
         parameters=parameters,
         notes=model.spec.notes,
     )
 
 
-def _described(term: Term) -> str:
-    from hepinfer.model.regression.base import Regression
-
-    if isinstance(term, Regression):
-        return f"Regression of {term.label} on {term.rows:,} rows"
-    return re.sub(r"(?<=[a-z])[A-Z]", lambda found: f" {found[0].lower()}", type(term).__name__)
-
-
 def _channels(model: Model) -> dict[str, ChannelOverview]:
-    from hepinfer.model.binned import BinnedTerm
+    from hepinfer.model.term import distinct_regions
 
+    regions = iter(distinct_regions(model.terms))
     found = {}
     for term, columns in zip(model.terms, model.columns, strict=True):
-        if isinstance(term, BinnedTerm):
-            for region, yields in zip(
-                term.regions, term.yields(model.start[None, columns]), strict=True
-            ):
+        if term.poisson_bins:
+            for yields in term.poisson_bins.yields(model.start[None, columns]):
+                region = next(regions)
                 hidden = region.name in term.blinded
                 found[region.name] = ChannelOverview(
                     bins=yields.shape[2],

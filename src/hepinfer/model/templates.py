@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hepinfer.model.binned import BinnedTerm, Region
 from hepinfer.model.densities import counts_batch
 from hepinfer.model.derived import Derived
 from hepinfer.model.edges import Edges
@@ -17,6 +16,7 @@ from hepinfer.model.specification import Channel, parameter_names
 from hepinfer.model.template_edges import edge_structure, edges_batch
 from hepinfer.model.template_kernel import likelihood_batch, rates_batch
 from hepinfer.model.template_layout import flatten
+from hepinfer.model.term import BinnedTerm, Region
 from hepinfer.numerics.arrays import Array, doubles
 
 if TYPE_CHECKING:

@@ -11,7 +11,6 @@ from scipy import special
 
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting.minimise import minimise
-from hepinfer.model.binned import BinnedTerm
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer.numerics.arrays import Array
@@ -36,7 +35,7 @@ def with_bands(
     the Asimov data is tilted towards or away from the signal until it has each of them. Where one
     count decides, that gives the whole numbers at which its quantiles lie.
     """
-    binned = all(isinstance(term, BinnedTerm) for term in model.terms)
+    binned = all(term.poisson_bins for term in model.terms)
     if wanted and (model.floating or not binned):
         raise InputError(
             "Expected Bayesian limits need a binned model at a fixed mass. "

@@ -75,24 +75,25 @@ class Information(Prior):
     def _from_rates(self) -> bool:
         alone = len(self.of) == 1
         measured = self.model.parameters[self.model.index(self.of[0])].constraint
-        return alone and not measured and all(hasattr(t, "jacobian") for t in self.model.terms)
+        return alone and not measured and all(t.poisson_bins for t in self.model.terms)
 
     def _along_rates(self, x: Array, *, with_gradient: bool) -> tuple[Array, Array]:
         """I = Σ s²/ν with s = ∂ν/∂θ. One more Jacobian gives its slope by every parameter."""
         information = np.zeros(len(x))
         slope = np.zeros(x.shape)
         for term, columns in zip(self.model.terms, self.model.columns, strict=True):
-            if self.of[0] not in term.names:
+            bins = term.poisson_bins
+            if bins is None or self.of[0] not in term.names:
                 continue
             own = term.names.index(self.of[0])
             at = x[:, columns]
-            rates, jacobian = term.jacobian(at)  # type: ignore[attr-defined]
+            rates, jacobian = bins.jacobian(at)
             ratio = np.where(rates > 0, jacobian[:, :, own] / rates, 0.0)
             information += (ratio * jacobian[:, :, own]).sum(axis=1)
             if with_gradient:
                 step = 1e-6 * np.maximum(np.abs(at[:, own]), 1e-3)
                 at[:, own] += step
-                change = (term.jacobian(at)[1] - jacobian) / step[:, None, None]  # type: ignore[attr-defined]
+                change = (bins.jacobian(at)[1] - jacobian) / step[:, None, None]
                 row = ratio[:, None]
                 slope[:, columns] += (2 * row @ change - row**2 @ jacobian)[:, 0]
         return information, slope

@@ -355,10 +355,10 @@ def _require_same_data(first: Model, second: Model) -> None:
     def pieces(model: Model) -> list[tuple[float, ...]]:
         found = []
         for term, part in zip(model.terms, model.observed.parts, strict=True):
-            regions = getattr(term, "regions", None)
-            own = [part[0, region.bins] for region in regions] if regions else [part[0]]
-            # A regression that fits its noise keeps one more number after its rows.
-            own = [piece[..., : getattr(term, "rows", None)] for piece in own]
+            if term.poisson_bins:
+                own = [part[0, region.bins] for region in term.poisson_bins.regions]
+            else:
+                own = [term.observations(part[0])]
             found += [tuple(piece.ravel().tolist()) for piece in own if piece.size]
         return sorted(found)
 

@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose
 
 from hepinfer.errors import InputError
 from hepinfer.fitting.profile import best_fit
-from hepinfer.model.binned import BinnedTerm
 from hepinfer.model.model import Model
 from hepinfer.numerics.arrays import Array
 
@@ -41,9 +40,9 @@ def check_model(model: Model) -> None:
         message = f"The derivative by {model.names[i]!r} is wrong"
         assert_allclose(gradient[:, i] * widths[i], change, 1e-3, 1e-3, err_msg=message)
     for term, columns in zip(model.terms, model.columns, strict=True):
-        if isinstance(term, BinnedTerm):
-            by_sample = np.concatenate([y.sum(axis=1) for y in term.yields(x[:, columns])], axis=1)
-            rates = term.rates(x[:, columns])
+        if bins := term.poisson_bins:
+            by_sample = np.concatenate([y.sum(axis=1) for y in bins.yields(x[:, columns])], axis=1)
+            rates = bins.rates(x[:, columns])
             assert_allclose(by_sample, rates, 1e-9, 1e-9, err_msg="The samples do not add up")
     _check_toys(model, x[0], rng)
 

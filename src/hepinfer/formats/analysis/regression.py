@@ -4,148 +4,108 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from typing import Annotated, Any, Literal, Self
+from dataclasses import replace
 
 import numpy as np
-from pydantic import BeforeValidator, Field, model_validator
 
 from hepinfer.errors import InputError, nearest
 from hepinfer.formats.analysis import regression_mean
 from hepinfer.formats.analysis.context import Context
 from hepinfer.formats.analysis.parameters import select
-from hepinfer.formats.analysis.regression_data import DataSection, Rows, read_covariance
-from hepinfer.formats.analysis.regression_mean import MAX_COEFFICIENTS, FeatureSection
-from hepinfer.formats.analysis.sections import Section, Text
+from hepinfer.formats.analysis.regression_data import Rows, read_covariance
+from hepinfer.formats.analysis.regression_mean import MAX_COEFFICIENTS
+from hepinfer.formats.analysis.regression_schema import RegressionSection, ResponseSection
 from hepinfer.model.parameters import Parameter
-from hepinfer.model.regression import gaussian
-from hepinfer.model.regression.base import Regression
 from hepinfer.model.regression.bases import label
-from hepinfer.model.regression.categorical import Categorical
-from hepinfer.model.regression.counts import Binomial, Poisson
-from hepinfer.model.regression.predictors import Linear, Predictor
-from hepinfer.model.regression.starts import start
+from hepinfer.model.regression.description import RegressionDescription
+from hepinfer.model.regression.gaussian import NOISE, covariance_root
+from hepinfer.model.regression.predictors import MAX_MAGNITUDE, Predictor
+from hepinfer.model.regression.starts import starting_parameters
+from hepinfer.model.term import Term
 from hepinfer.numerics.arrays import Array
 
+# A column with more distinct values than this is more likely a measurement than a class.
 MAX_CLASSES = 100
-
-_PROBABILITY_LINKS = ("logit", "probit", "cloglog", "identity")
-# Each distribution's own keys, and its links with the default for features first.
-_DISTRIBUTIONS = {
-    "bernoulli": (("classes",), _PROBABILITY_LINKS),
-    "binomial": (("trials",), _PROBABILITY_LINKS),
-    "categorical": (("classes",), ("logit",)),
-    "poisson": (("exposure",), ("log", "identity")),
-    "gaussian": (("error", "covariance"), ("identity", "log")),
-}
+# More classes than this make a message hard to read.
+_CLASSES_NAMED = 6
 
 
-def _listed(given: Any) -> Any:
-    return list(given) if isinstance(given, list | tuple) else [given]
+def build(section: RegressionSection, context: Context) -> tuple[Term, list[Parameter]]:
+    """The likelihood, and its parameters with their default starts.
+
+    Parameters
+    ----------
+    section
+        The block's keys.
+    context
+        The file's folder, and its settings of parameters.
+    """
+    description = describe(section, context)
+    given = given_starts(description, context)
+    return description.term(), starting_parameters(description, given)
 
 
-def _labels(given: Any) -> Any:
-    return [label(item) if isinstance(item, int | float) else item for item in _listed(given)]
+def describe(section: RegressionSection, context: Context) -> RegressionDescription:
+    """Read and check the data of a regression. Nothing is fitted.
 
-
-def _lower(given: Any) -> Any:
-    return given.lower() if isinstance(given, str) else given
-
-
-class ResponseSection(Section):
-    """What is observed in each row, and how it is distributed."""
-
-    column: Text
-    distribution: Annotated[
-        Literal["bernoulli", "binomial", "categorical", "poisson", "gaussian"],
-        BeforeValidator(_lower),
-    ]
-    link: Text | None = None
-    classes: Annotated[list[Text], BeforeValidator(_labels)] | None = None
-    trials: Text | None = None
-    exposure: Text | None = None
-    error: Text | None = None
-    covariance: Any = None
-
-    @model_validator(mode="after")
-    def _suits_distribution(self) -> Self:
-        keys, links = _DISTRIBUTIONS[self.distribution]
-        for key in ("classes", "trials", "exposure", "error", "covariance"):
-            if key not in keys and getattr(self, key) is not None:
-                raise ValueError(f"is {self.distribution}, which takes {keys[0]!r} and no {key!r}")
-        if self.link not in (None, *links):
-            raise ValueError(f"is {self.distribution}, whose 'link' is one of {', '.join(links)}")
-        if self.distribution == "binomial" and not self.trials:
-            raise ValueError("is binomial, which needs 'trials'. For labels, use bernoulli")
-        if self.error and self.covariance is not None:
-            raise ValueError("can have an 'error' or a 'covariance' that includes it, but not both")
-        if self.classes and len(set(self.classes)) < len(self.classes):
-            raise ValueError("lists a class twice")
-        return self
-
-
-class RegressionSection(Section):
-    """A response, with its mean as a sum of ``features`` or as any curve."""
-
-    data: Annotated[list[DataSection], Field(min_length=1), BeforeValidator(_listed)]
-    response: ResponseSection
-    features: Annotated[list[FeatureSection], BeforeValidator(_listed)] = Field([])
-    intercept: bool = True
-    offset: Text | None = None
-    mean: Any = None
-
-    @model_validator(mode="after")
-    def _one_mean(self) -> Self:
-        if self.mean is None:
-            return self
-        if not (isinstance(self.mean, str) or callable(self.mean)):
-            raise ValueError("should have a formula, or in Python a function, as its 'mean'")
-        for key in sorted(self.model_fields_set & {"features", "intercept", "offset"}):
-            raise ValueError(f"has a 'mean', so it takes no {key!r}. Write that into the mean")
-        if self.response.distribution == "categorical":
-            raise ValueError("is categorical, which needs 'features' in place of a 'mean'")
-        return self
-
-
-def build(section: RegressionSection, context: Context) -> tuple[Regression, list[Parameter]]:
-    """The likelihood, and its parameters with their default starts."""
+    Parameters
+    ----------
+    section
+        The block's keys.
+    context
+        The file's folder, and its settings of parameters.
+    """
     response = section.response
     rows = Rows(section.data, context)
     size = response.trials or response.exposure or response.error
     if response.distribution == "gaussian" and not size and response.covariance is None:
         size = rows.graph_error()
     predictor = _predictor(section, size, rows)
-    links = _DISTRIBUTIONS[response.distribution][1]
-    link = response.link or (links[0] if section.mean is None else "identity")
-    term = _term(response, size, rows, label=response.column, predictor=predictor, link=link)
-    for name, count in Counter(term.names).items():
+    as_read = RegressionDescription(
+        response=response.column,
+        distribution=response.distribution,
+        link=section.link,
+        predictor=predictor,
+        observed=rows.values[response.column],
+    )
+    if response.distribution in ("bernoulli", "categorical"):
+        description = _with_classes(as_read, response, rows)
+    else:
+        description = _with_numbers(as_read, response, size, rows)
+    for name, count in Counter(description.names).items():
         if count > 1:
             raise InputError(f"Two parameters are named {name!r}. Drop a feature, or rename it.")
-    held = _fixed_without_value(term.names, context)
-    if isinstance(term, gaussian.FittedNoise) and held[-1]:
-        raise InputError(f"{gaussian.NOISE!r} is fixed without a value. Write 'fixed: VALUE'.")
-    if isinstance(predictor, Linear):
-        # These starts come from the data, which must not choose a fixed value.
-        starts = start(term, predictor)
-        starts = np.where(held[: len(starts)], 0.0, starts)
-    else:
-        starts = np.array([context.start(name, 1.0) for name in predictor.names])
-        _check_start(term, starts)
-    parameters = [Parameter(n, float(x)) for n, x in zip(term.names, starts, strict=False)]
-    if isinstance(term, gaussian.FittedNoise):
-        residuals = term.observed[:-1] - term.means(starts[None], predictor)[0, 0]
-        spread = np.sqrt(np.mean(residuals**2)) or 1.0
-        parameters.append(Parameter(gaussian.NOISE, float(spread), low=0.0))
-    return term, parameters
+    return description
 
 
-def _fixed_without_value(names: tuple[str, ...], context: Context) -> list[bool]:
+def given_starts(description: RegressionDescription, context: Context) -> dict[str, float]:
+    """The start values that the data must not choose.
+
+    These are all of a curve's, and 0 for a coefficient that is fixed without a value.
+
+    Parameters
+    ----------
+    description
+        The regression.
+    context
+        The file's settings of parameters.
+    """
+    held = _fixed_without_value(description.names, context)
+    if description.fits_noise and NOISE in held:
+        raise InputError(f"{NOISE!r} is fixed without a value. Write 'fixed: VALUE'.")
+    if description.predictor.linear is None:
+        return {name: context.start(name, 1.0) for name in description.predictor.names}
+    return dict.fromkeys(held, 0.0)
+
+
+def _fixed_without_value(names: tuple[str, ...], context: Context) -> list[str]:
     held: dict[str, bool] = {}
     for pattern, settings in context.parameters.items():
         if settings.fixed or settings.start is not None:
             with contextlib.suppress(InputError):  # the pattern may concern a channel
                 for name in select(pattern, names, "parameter"):
                     held[name] = held.get(name, True) and settings.start is None
-    return [held.get(name, False) for name in names]
+    return [name for name in names if held.get(name)]
 
 
 def _predictor(section: RegressionSection, size: str | None, rows: Rows) -> Predictor:
@@ -188,77 +148,66 @@ def _require(rows: Rows, text: str, holds: Array, complaint: str) -> None:
         )
 
 
-def _term(response: ResponseSection, size: str | None, rows: Rows, **common: Any) -> Regression:
+def _with_numbers(
+    as_read: RegressionDescription, response: ResponseSection, size: str | None, rows: Rows
+) -> RegressionDescription:
+    """The description with measurements or counts, checked and laid out for the term."""
     column = response.column
-    distribution = response.distribution
-    if distribution in ("bernoulli", "categorical"):
-        return _classifier(response, rows, **common)
-    y = rows.numbers(column)
+    y = rows.numbers(column).copy()
     sizes = rows.numbers(size).copy() if size else None
-    _require(rows, column, np.abs(y) < 1e100, "is too large")
+    _require(rows, column, np.abs(y) < MAX_MAGNITUDE, "is too large")
     if size:
         _require(rows, size, rows.values[size] > 0, "should be positive")
-    if distribution == "gaussian":
-        if response.covariance is not None:
-            root = gaussian.covariance_root(
-                read_covariance(response.covariance, len(y), rows.context)
-            )
-            errors = np.linalg.norm(root, axis=1)
-            return gaussian.Correlated(observed=y, sizes=errors, root=root, **common)
-        if size:
-            return gaussian.Gaussian(observed=y, sizes=sizes, **common)
-        return gaussian.FittedNoise(observed=np.append(y, 0.0), **common)
-    _require(rows, column, (y >= 0) & (y == np.rint(y)), "should be a count: 0, 1, 2, ...")
-    if size and distribution == "binomial":
+    if response.covariance is not None:
+        root = covariance_root(read_covariance(response.covariance, len(y), rows.context))
+        errors = np.linalg.norm(root, axis=1)
+        return replace(as_read, observed=y, sizes=errors, covariance_root=root)
+    if response.distribution != "gaussian":
+        _require(rows, column, (y >= 0) & (y == np.rint(y)), "should be a count: 0, 1, 2, ...")
+    elif not size:
+        y = np.append(y, 0.0)  # the extra sum of squares that goes with a fitted noise
+    if size and response.distribution == "binomial":
         _require(rows, size, rows.values[size] % 1 == 0, "should be a whole number")
         _require(rows, column, y <= sizes, f"cannot exceed the trials {size!r}")
-        return Binomial(observed=y, sizes=sizes, **common)
-    return Poisson(observed=y, sizes=sizes, **common)
+    return replace(as_read, observed=y, sizes=sizes)
 
 
-def _classifier(response: ResponseSection, rows: Rows, **common: Any) -> Regression:
+def _with_classes(
+    as_read: RegressionDescription, response: ResponseSection, rows: Rows
+) -> RegressionDescription:
+    """The description with labels, checked and laid out for the term."""
     column = response.column
     binary = response.distribution == "bernoulli"
     values = rows.values[column]
     if binary and not response.classes and values.dtype.kind == "f":
         for failure in (0, -1):
             if ((values == 1) | (values == failure)).all():
-                return Binomial(observed=(values == 1).astype(float), **common)
+                return replace(as_read, observed=(values == 1).astype(float))
     levels, position = np.unique(values, return_inverse=True)
     seen = [label(level) for level in levels[: MAX_CLASSES + 1].tolist()]
     classes = response.classes or seen
-    for stranger in (name for name in seen if name not in classes):
+    unlisted = [name for name in seen if name not in classes]
+    if unlisted:
         raise InputError(
-            f"{column!r} holds the class {stranger!r}, which 'classes' lacks. Add it, or cut "
-            f"those rows. {nearest(stranger, classes)}"
+            f"{column!r} holds the class {unlisted[0]!r}, which 'classes' lacks. Add it, or cut "
+            f"those rows. {nearest(unlisted[0], classes)}"
         )
     if not 2 <= len(classes) <= (2 if binary else MAX_CLASSES):
         remedy = "Use another distribution, or cut the other rows"
         if len(classes) < 2:
             remedy = "Check the cut, or list all of them in 'classes'"
+        named = ", ".join(classes[:_CLASSES_NAMED])
+        if len(classes) > _CLASSES_NAMED:
+            named += ", ..."
         raise InputError(
             f"A {response.distribution} response has {'2' if binary else f'2 to {MAX_CLASSES}'} "
-            f"classes, but {column!r} has {len(response.classes or levels)}: "
-            f"{', '.join(classes[:6])}{', ...' * (len(classes) > 6)}. {remedy}."
+            f"classes, but {column!r} has {len(response.classes or levels)}: {named}. {remedy}."
         )
     position = np.array([classes.index(name) for name in seen])[position]
     if binary:
         rows.context.note(f"The probability is that of {column} = {classes[1]}, not {classes[0]}.")
-        return Binomial(observed=position.astype(float), **common)
-    if len(common["predictor"].names) * (len(classes) - 1) > MAX_COEFFICIENTS:
+        return replace(as_read, observed=position.astype(float))
+    if len(as_read.predictor.names) * (len(classes) - 1) > MAX_COEFFICIENTS:
         raise InputError(f"The model has over {MAX_COEFFICIENTS} coefficients. Merge classes.")
     one_hot = (position == np.arange(len(classes))[:, None]).astype(float)
-    return Categorical(observed=one_hot, classes=tuple(classes), **common)
-
-
-def _check_start(term: Regression, starts: Array) -> None:
-    with np.errstate(all="ignore"):
-        eta = term.predictor(starts[None])
-        value = term.pointwise(eta, term.observed[None, : term.rows], slice(None))[0][0]
-    for row in np.flatnonzero(~np.isfinite(value))[:1]:
-        mean = term.means(starts[None], term.predictor)[0, 0, row]
-        raise InputError(
-            f"At the start values the mean is {mean:g} for {term.predictor.place(row)}, which "
-            f"cannot give {term.label} = {term.observed[row]:g}. Under 'parameters', give starts "
-            "that suit every row."
-        )
+    return replace(as_read, observed=one_hot, classes=tuple(classes))

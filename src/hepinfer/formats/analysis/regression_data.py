@@ -26,6 +26,7 @@ from hepinfer.model.regression.bases import Quantity
 from hepinfer.numerics.arrays import Array
 from hepinfer.runtime.validation import plain_signs
 
+# A covariance and each of its factors then take 200 MB.
 MAX_CORRELATED_ROWS = 5000
 
 _GRAPH_COLUMNS = {
@@ -76,7 +77,15 @@ class DataSection(Section):
 
 
 class Rows:
-    """The selected rows of all sources, one after another."""
+    """The selected rows of all sources, one after another.
+
+    Parameters
+    ----------
+    sections
+        The sources.
+    context
+        Finds their files, and collects notes.
+    """
 
     def __init__(self, sections: Sequence[DataSection], context: Context) -> None:
         self.context = context
@@ -100,7 +109,15 @@ class Rows:
         return [Ntuple.of(graph) for graph in graphs.values()]
 
     def read(self, plain: Iterable[str], quantities: Collection[str]) -> None:
-        """Evaluate expressions into `values`, with the columns that ``quantities`` are made of."""
+        """Evaluate expressions into `values`, with the columns that ``quantities`` are made of.
+
+        Parameters
+        ----------
+        plain
+            Expressions of which only the values are needed.
+        quantities
+            Expressions that predictions must evaluate at new inputs.
+        """
         inner = [name for text in quantities if (f := self._formula(text)) for name in f.names]
         wanted = list(dict.fromkeys([*plain, *quantities, *inner]))
         parts = []
@@ -109,7 +126,8 @@ class Rows:
             if found.weights is not None:
                 raise InputError(f"{ntuple.name}: the cut or the tree has weights. {_NO_WEIGHTS}.")
             self.context.notes.update(dict.fromkeys(found.notes))
-            parts += [found.values] if len(found.values[wanted[0]]) else []
+            if len(found.values[wanted[0]]):
+                parts.append(found.values)
         if not parts:
             raise InputError("No row is selected. Check the data and the cut.")
         for text in wanted:
@@ -119,7 +137,13 @@ class Rows:
             self.values[text] = np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
 
     def numbers(self, text: str) -> Array:
-        """The values of an expression that may not be text."""
+        """The values of an expression that may not be text.
+
+        Parameters
+        ----------
+        text
+            An expression that has been `read`.
+        """
         values = self.values[text]
         if values.dtype.kind == "U":
             raise InputError(
@@ -132,6 +156,11 @@ class Rows:
         """An expression as a function of columns, so that predictions move pt² along with pt.
 
         One that needs more than arithmetic, such as an index, is an input in its own right.
+
+        Parameters
+        ----------
+        text
+            An expression that has been `read`.
         """
         formula = self._formula(text)
         if formula and all(self.values[name].dtype.kind == "f" for name in (text, *formula.names)):
@@ -191,7 +220,13 @@ def _first_word(values: Array) -> str:
 
 
 def is_number(text: str) -> bool:
-    """Whether a text reads as a number."""
+    """Whether a text reads as a number.
+
+    Parameters
+    ----------
+    text
+        One cell of a table.
+    """
     try:
         float(text)
     except ValueError:
@@ -212,7 +247,17 @@ def _read_graph(location: str, name: str, context: Context) -> dict[str, Array]:
 
 
 def read_covariance(given: Any, rows: int, context: Context) -> Array:
-    """A matrix given as a list of rows, a text file, or a TH2 as ``file.root:name``."""
+    """A matrix given as a list of rows, a text file, or a TH2 as ``file.root:name``.
+
+    Parameters
+    ----------
+    given
+        The value of the key 'covariance'.
+    rows
+        The number of selected points.
+    context
+        Finds the file.
+    """
     if rows > MAX_CORRELATED_ROWS:
         raise InputError(
             f"A covariance is limited to {MAX_CORRELATED_ROWS} points, and there are {rows}. "
@@ -229,7 +274,8 @@ def read_covariance(given: Any, rows: int, context: Context) -> Array:
             f"The covariance has the shape {matrix.shape}, but {rows} points are selected. "
             f"Give a {rows} × {rows} matrix in their order."
         )
-    for i, j in np.argwhere(~np.isfinite(matrix))[:1]:
+    if not np.isfinite(matrix).all():
+        i, j = np.argwhere(~np.isfinite(matrix))[0]
         raise InputError(f"Entry ({i}, {j}) of the covariance is missing. Fill it in.")
     return matrix
 
@@ -247,10 +293,12 @@ def _matrix_in_file(text: str, context: Context) -> Any:
     matrix = []
     for number, line in enumerate(read_text(Path(path)).splitlines(), 1):
         cells = plain_signs(line).partition("#")[0].replace(",", " ").replace(";", " ").split()
-        for cell in (cell for cell in cells if not is_number(cell)):
+        words = [cell for cell in cells if not is_number(cell)]
+        if words:
             raise InputError(
-                f"{path}, line {number}: {cell!r} is no number. Write only the matrix, a row on "
+                f"{path}, line {number}: {words[0]!r} is no number. Write only the matrix, a row on "
                 "each line, and start any title with #."
             )
-        matrix += [cells] if cells else []
+        if cells:
+            matrix.append(cells)
     return matrix

@@ -17,7 +17,9 @@ from hepinfer.model.regression import bases
 from hepinfer.model.regression.predictors import FormulaCurve, Linear, Predictor, PythonCurve
 from hepinfer.numerics.arrays import Array
 
+# A fit keeps matrices of this size squared, and each step costs its cube.
 MAX_COEFFICIENTS = 1000
+# The design matrix is held whole, and this many doubles are 4 GB.
 MAX_DESIGN_VALUES = 500_000_000
 
 # Each kind of feature: the other keys that it needs, and those that it may have.
@@ -64,8 +66,9 @@ class FeatureSection(Section):
         for key in needed:
             if key not in self.model_fields_set or getattr(self, key) == []:
                 raise ValueError(f"needs the key {key!r}")
-        for key in sorted(self.model_fields_set - {*kinds, *needed, *optional}):
-            raise ValueError(f"has the key {key!r}, which a {kinds[0]} does not take")
+        surplus = self.model_fields_set - {*kinds, *needed, *optional}
+        if surplus:
+            raise ValueError(f"has the key {min(surplus)!r}, which a {kinds[0]} does not take")
         return self
 
     @property
@@ -75,7 +78,15 @@ class FeatureSection(Section):
         return [text] if text else self.of
 
     def basis(self, rows: Rows, after_constant: bool) -> bases.Basis | None:
-        """Its functions. Those that sum to 1 lose their first if a constant is already there."""
+        """Its functions. Those that sum to 1 lose their first if a constant is already there.
+
+        Parameters
+        ----------
+        rows
+            The data, with its expressions read.
+        after_constant
+            Whether earlier features already span a constant.
+        """
         text = self.expressions[0]
         of = rows.quantity(text)
         if self.category or (self.column and _is_category(rows.values[text])):
@@ -115,7 +126,8 @@ class FeatureSection(Section):
                 f"The feature {name!r} returns the shape {shape} for {len(columns[0])} rows. "
                 "Return a value for each row, or a matrix with a column for each basis function."
             )
-        return bases.Functions([*map(rows.quantity, self.of)], function, name, [*shape, 1][1])
+        count = shape[1] if len(shape) == 2 else 1
+        return bases.Functions([rows.quantity(text) for text in self.of], function, name, count)
 
 
 def _is_category(values: Array) -> bool:
@@ -126,13 +138,23 @@ def _is_category(values: Array) -> bool:
 def linear(
     features: Sequence[FeatureSection], intercept: bool, offset: str | None, rows: Rows, count: int
 ) -> Linear:
-    """θ·φ + offset at the ``count`` rows of the data."""
+    """θ·φ + offset at the ``count`` rows of the data.
+
+    Parameters
+    ----------
+    features, intercept, offset
+        The keys of the same names in the file.
+    rows
+        The data, with their expressions read.
+    count
+        The number of rows.
+    """
     found: list[bases.Basis] = [bases.Intercept()] if intercept else []
     constant = intercept
     for feature in features:
         if basis := feature.basis(rows, constant):
             found.append(basis)
-            constant = constant or isinstance(basis, bases.Spline | bases.Indicators)
+            constant = constant or basis.sums_to_one
     names = tuple(name for basis in found for name in basis.names)
     if not 0 < len(names) <= MAX_COEFFICIENTS or len(names) * count > MAX_DESIGN_VALUES:
         raise InputError(
@@ -156,7 +178,17 @@ def linear(
 def split_names(
     mean: str | Callable[..., Any], columns: Iterable[str], declared: Iterable[str]
 ) -> tuple[list[str], list[str]]:
-    """The inputs and the parameters of a curve. A name listed as a parameter is one."""
+    """The inputs and the parameters of a curve. A name listed as a parameter is one.
+
+    Parameters
+    ----------
+    mean
+        A formula or a function.
+    columns
+        The names of the data's columns.
+    declared
+        The names that the file lists as parameters.
+    """
     columns = set(columns)
     declared = set(declared)
     if isinstance(mean, str):
@@ -180,7 +212,19 @@ def split_names(
 def curve(
     mean: str | Callable[..., Any], inputs: dict[str, Array], starts: dict[str, float], count: int
 ) -> Predictor:
-    """A formula or function at the ``count`` rows of the data."""
+    """A formula or function at the ``count`` rows of the data.
+
+    Parameters
+    ----------
+    mean
+        A formula or a function.
+    inputs
+        The columns that it uses.
+    starts
+        Its parameters, with their start values.
+    count
+        The number of rows.
+    """
     if isinstance(mean, str):
         return FormulaCurve(tuple(starts), inputs, count, Formula(mean))
     with np.errstate(all="ignore"):

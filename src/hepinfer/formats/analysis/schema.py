@@ -46,7 +46,7 @@ def _sample(given: Any) -> SampleSection:
 
 
 def _regression(given: Any) -> Section:
-    from hepinfer.formats.analysis.regression import RegressionSection
+    from hepinfer.formats.analysis.regression_schema import RegressionSection
 
     return RegressionSection.model_validate(given)
 

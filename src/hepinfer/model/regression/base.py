@@ -3,24 +3,39 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Iterator
+import copy
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
 
+from hepinfer.errors import NoAnswerError
+from hepinfer.model.regression import existence
 from hepinfer.model.regression.links import LINKS, Derivatives
-from hepinfer.model.regression.predictors import Linear, Predictor
+from hepinfer.model.regression.predictors import Predictor
 from hepinfer.model.term import Term
 from hepinfer.numerics.arrays import Array
 
 # Blocks of this many doubles stay in the cache, and keep memory flat in the number of rows.
 _BLOCK_DOUBLES = 2**17
+# In smaller blocks Python's overhead would outweigh the arithmetic.
 _LEAST_ROWS = 64
+# About the number of temporary arrays that a row needs at each point.
+_TEMPORARIES = 8
+# From this many rows on, a pass over the table costs far more than checking for a repeat.
 _LONG_TABLE = 50_000
-# No row's curvature changes by more than about this share over such a move.
-_STILL = 1e-8
+# A move of η this small changes no row's curvature by more than about the same share.
+_NEGLIGIBLE_MOVE = 1e-8
+
+
+class NewResponse(NamedTuple):
+    """The distribution function of a new response, with a bracket (low, high] for quantiles."""
+
+    cdf: Callable[[Array], Array]
+    low: Array
+    high: Array
 
 
 class Expansion(NamedTuple):
@@ -32,11 +47,23 @@ class Expansion(NamedTuple):
     matrix: Array
 
     def at(self, x: Array, order: int) -> list[Array]:
-        """ln L and its derivatives up to ``order``, at K points."""
+        """ln L and its derivatives up to ``order``, at K points.
+
+        Parameters
+        ----------
+        x
+            K points.
+        order
+            0, 1 or 2, the highest derivative wanted.
+        """
         step = x - self.origin
         slope = self.gradient - step @ self.matrix
-        found = [self.value + ((self.gradient + slope) * step).sum(axis=1) / 2, slope]
-        return [*found, np.tile(self.matrix, (len(x), 1, 1))] if order == 2 else found[: order + 1]
+        found = [self.value + ((self.gradient + slope) * step).sum(axis=1) / 2]
+        if order > 0:
+            found.append(slope)
+        if order > 1:
+            found.append(np.tile(self.matrix, (len(x), 1, 1)))
+        return found
 
 
 @dataclass(eq=False, kw_only=True)
@@ -47,6 +74,10 @@ class Regression(Term):
     ----------
     label
         The name of the response.
+    predictor
+        η at the rows of the data.
+    link
+        The name of the function that makes η the mean.
     sizes
         Each row's number of trials, exposure or error; ``None`` if all are 1.
     """
@@ -55,6 +86,14 @@ class Regression(Term):
     """What ``sizes`` holds."""
     limits: ClassVar[tuple[float, float]]
     """The range of the mean."""
+    discrete: ClassVar[bool] = True
+    """Whether responses are counts, whose expectation is their size times the mean."""
+    independent_rows: ClassVar[bool] = True
+    """Whether rows fluctuate independently, so that a plot may pool them."""
+    noise: ClassVar[str | None] = None
+    """The parameter that is the responses' standard deviation, if one is."""
+    _data_caches: ClassVar[tuple[str, ...]] = ("_own_constant",)
+    """The cached properties that depend on `observed`."""
 
     label: str
     predictor: Predictor
@@ -64,9 +103,43 @@ class Regression(Term):
 
     def __post_init__(self) -> None:
         self.names = self.predictor.names
+        self._observe(self.observed)
+
+    def _observe(self, data: Array) -> None:
         # Owning its memory, it is the base of the views that `is_own` must recognise.
-        self.observed = np.array(self.observed, dtype=float)
+        self.observed = np.array(data, dtype=float)
         self._last: Expansion | None = None
+        for name in self._data_caches:
+            vars(self).pop(name, None)
+
+    def observing(self, data: Array) -> Self:
+        """The same term with other observed data, and nothing kept of the old.
+
+        Parameters
+        ----------
+        data
+            One data set, without the leading axis.
+        """
+        term = copy.copy(self)
+        term._observe(data)
+        return term
+
+    @property
+    def regression(self) -> Regression:
+        return self
+
+    def describe(self) -> str:
+        return f"Regression of {self.label} on {self.rows:,} rows"
+
+    @property
+    def coefficients(self) -> tuple[str, ...]:
+        """The parameters of the mean."""
+        return tuple(name for name in self.names if name != self.noise)
+
+    @property
+    def are_labels(self) -> bool:
+        """Whether each response is the outcome of a single trial."""
+        return False
 
     @property
     def rows(self) -> int:
@@ -81,7 +154,7 @@ class Regression(Term):
     @property
     def exact(self) -> bool:
         """Whether `curvature` is the whole second derivative."""
-        return isinstance(self.predictor, Linear)
+        return self.predictor.linear is not None
 
     @property
     def nonlinear(self) -> tuple[str, ...]:
@@ -89,31 +162,124 @@ class Regression(Term):
 
     @abc.abstractmethod
     def pointwise(self, eta: Array, y: Array, rows: slice) -> Derivatives:
-        """ln L of each row without `constant`, its slope in η, and minus its second derivative."""
+        """ln L of each row without `constant`, its slope in η, and minus its second derivative.
+
+        Parameters
+        ----------
+        eta
+            The predictor of some rows at K points.
+        y
+            Their responses.
+        rows
+            Which rows they are.
+        """
 
     @abc.abstractmethod
     def constant(self, data: Array) -> Array:
-        """The part of ln L that no parameter changes, for each data set."""
+        """The part of ln L that no parameter changes, for each data set.
+
+        Parameters
+        ----------
+        data
+            K data sets.
+        """
 
     @abc.abstractmethod
-    def saturated(self, data: Array) -> Array | None:
-        """ln L if every row had a free mean; ``None`` where that makes no test of fit."""
+    def variance(self, means: Array, size: Array | float) -> Array:
+        """The variance of a new response.
+
+        Parameters
+        ----------
+        means
+            The means, shape (K, outputs, n).
+        size
+            The trials, exposure or error of the new response.
+        """
+
+    @abc.abstractmethod
+    def new_response(self, means: Array, size: Array | float, level: float) -> NewResponse:
+        """The distribution of a new response at each of several possible means.
+
+        Parameters
+        ----------
+        means
+            The means, shape (K, outputs, n).
+        size
+            The trials, exposure or error of the new response.
+        level
+            The bracket must hold the quantiles from 1 − level to level.
+        """
+
+    @abc.abstractmethod
+    def pooled(self, y: Array, sizes: Array, group: Array) -> tuple[Array, Array, Array]:
+        """The estimate of the mean from each group of rows, and the ends of its 68% interval.
+
+        Parameters
+        ----------
+        y, sizes
+            The response and the size of each row.
+        group
+            The number of the group that each row belongs to.
+        """
+
+    def weights(self, sizes: Array) -> Array:
+        """The weights with which rows are pooled.
+
+        Parameters
+        ----------
+        sizes
+            The size of each row.
+        """
+        return sizes
+
+    def usual_size(self) -> tuple[float, list[str]]:
+        """The size of a new observation if none is given, and notes on that; 0 for `noise`."""
+        return 1.0, []
+
+    def average_mean(self) -> float | None:
+        """A possible mean near the average response; ``None`` if η = 0 is as good a start."""
+        return None
+
+    def best_coefficients(self) -> Array | None:
+        """The best fit to the observed data, if it has a closed form."""
+        return None
 
     def outcomes(self, data: Array) -> Array | None:
         """Which outcomes each row shows, shape (outcomes, n), for the test of separation.
 
         Outcome 0 has the score 0 and the others η. A row's likelihood never falls along a
         direction in which the outcomes that it shows gain the most score.
+
+        Parameters
+        ----------
+        data
+            One data set, with a leading axis of length 1.
         """
         return None
 
     def means(self, x: Array, predictor: Predictor) -> Array:
-        """The mean for one trial or unit exposure, shape (K, outputs, n)."""
+        """The mean for one trial or unit exposure, shape (K, outputs, n).
+
+        Parameters
+        ----------
+        x
+            K points.
+        predictor
+            The predictor at the n rows wanted.
+        """
         with np.errstate(all="ignore"):
             return LINKS[self.link].mean(predictor(x[:, : len(predictor.names)]))[:, None]
 
     def linked(self, x: Array, predictor: Predictor) -> tuple[Array, Array]:
-        """η of each output at the one point ``x``, and its derivatives, shape (outputs, p, n)."""
+        """η of each output at the one point ``x``, and its derivatives, shape (outputs, p, n).
+
+        Parameters
+        ----------
+        x
+            One point.
+        predictor
+            The predictor at the n rows wanted.
+        """
         count = len(predictor.names)
         eta, jacobian = predictor.jacobian(x[None, :count])
         slopes = np.zeros((1, len(x), predictor.rows))
@@ -137,21 +303,75 @@ class Regression(Term):
         return self.curvature(x[None], data)[2][0] * np.outer(steps != 0, steps != 0)
 
     def check_maximum(self, x: Array, data: Array, low: Array, high: Array) -> None:
-        from hepinfer.model.regression.existence import check_maximum
+        moving = low < high
+        _, (gradient,), (information,) = self.curvature(x[None], data)
+        seen = self.outcomes(data)
+        line = self.predictor.linear
+        if line is not None:
+            singular = existence.undetermined(information[np.ix_(moving, moving)]).any()
+            if singular:
+                existence.check_rank(self.coefficients, line.design, moving)
+            doubtful = singular or not existence.converged(line, gradient, information, moving)
+            if doubtful and seen is not None and self.link != "identity":
+                diverging = existence.separated(line.design, seen, x > low, x < high)
+                if diverging is not None:
+                    self._refuse_separation(seen, diverging)
+            if ((x > low) & (x < high))[moving].all():
+                return
+        if seen is not None and self.limits[1] == 1 and moving.any():
+            diverging = existence.in_a_step(
+                lambda points: self.means(points, self.predictor), x, information, low, high
+            )
+            if diverging.any():
+                self._refuse_separation(seen, diverging)
 
-        check_maximum(self, x, data, low, high)
+    def _refuse_separation(self, seen: Array, diverging: Array) -> NoReturn:
+        names = existence.listed([self.names[i] for i in np.flatnonzero(diverging)])
+        missing = np.flatnonzero(~seen.any(axis=1))
+        if len(missing):
+            cause, remedy = self._missing_outcome(int(missing[0]))
+        else:
+            cause = f"the inputs predict {self.label!r} without error in some or all rows"
+            remedy = "Drop or merge the feature that does so"
+        raise NoAnswerError(
+            f"Perfect separation: {cause}, so there is no best fit of {names}. "
+            f"{remedy}, or use a Bayesian method with proper priors."
+        )
+
+    def _missing_outcome(self, outcome: int) -> tuple[str, str]:
+        """The cause and the remedy to name if no row shows one of the `outcomes`."""
+        return f"{self.label!r} has the same outcome in every row", "Check the cut"
 
     def sums(self, x: Array, data: Array, order: int) -> list[Array]:
-        """ln L and its derivatives up to ``order``."""
+        """ln L and its derivatives up to ``order``.
+
+        Parameters
+        ----------
+        x
+            K points.
+        data
+            One or K data sets.
+        order
+            0, 1 or 2, the highest derivative wanted.
+        """
         with np.errstate(all="ignore"):
             totals = self.total(x, data, order)
-            totals[0] += self._own_constant if self.is_own(data) else self.constant(data)
+            totals[0] += self._constant_of(data)
         totals[0] = np.where(np.isfinite(totals[0]), totals[0], -np.inf)
         return totals
 
     def is_own(self, data: Array) -> bool:
-        """Whether ``data`` is the observed data set, about which results may be kept."""
+        """Whether ``data`` is the observed data set, about which results may be kept.
+
+        Parameters
+        ----------
+        data
+            Data sets, with their leading axis.
+        """
         return data.base is self.observed and data.shape == (1, *self.observed.shape)
+
+    def _constant_of(self, data: Array) -> Array:
+        return self._own_constant if self.is_own(data) else self.constant(data)
 
     @cached_property
     def _own_constant(self) -> Array:
@@ -161,24 +381,45 @@ class Regression(Term):
         """`over_rows`, spared where the last answer serves.
 
         A fit asks about its minimum many times over. On a long table each answer would cost a
-        pass, so the last expansion is used until some row's η has moved by `_STILL`.
+        pass, so the last expansion is used until some row's η has moved by `_NEGLIGIBLE_MOVE`.
+
+        Parameters
+        ----------
+        x
+            K points.
+        data
+            One or K data sets.
+        order
+            0, 1 or 2, the highest derivative wanted.
         """
+        line = self.predictor.linear
         smooth = self.exact and self.link != "identity"
-        if not (smooth and self.rows >= _LONG_TABLE and len(x) == 1 and self.is_own(data)):
+        worth_keeping = smooth and self.rows >= _LONG_TABLE and len(x) == 1 and self.is_own(data)
+        if line is None or not worth_keeping:
             return self.over_rows(x, data, order)
-        assert isinstance(self.predictor, Linear)
         last = self._last
-        extent = self.predictor.extent
-        if last and (np.abs(x - last.origin).reshape(-1, len(extent)) @ extent).max() < _STILL:
-            return last.at(x, order)
+        if last is not None:
+            moves = np.abs(x - last.origin).reshape(-1, len(line.extent)) @ line.extent
+            if moves.max() < _NEGLIGIBLE_MOVE:
+                return last.at(x, order)
         totals = self.over_rows(x, data, order)
         if order == 2 and all(np.isfinite(total).all() for total in totals):
             self._last = Expansion(*(array[0].copy() for array in (x, *totals)))
         return totals
 
     def over_rows(self, x: Array, data: Array, order: int) -> list[Array]:
-        """`block` summed over all rows."""
-        blocks = self.blocks(x.size if order == 2 or not self.exact else 8 * len(x))
+        """`block` summed over all rows.
+
+        Parameters
+        ----------
+        x
+            K points.
+        data
+            One or K data sets.
+        order
+            0, 1 or 2, the highest derivative wanted.
+        """
+        blocks = self.blocks(x.size if order == 2 or not self.exact else _TEMPORARIES * len(x))
         parts = (self.block(x, data[..., rows], rows, order) for rows in blocks)
         totals = next(parts)
         for part in parts:
@@ -187,12 +428,30 @@ class Regression(Term):
         return totals
 
     def blocks(self, width: int) -> Iterator[slice]:
-        """The rows, in blocks that suit work on ``width`` numbers for each row."""
-        step = max(_LEAST_ROWS, _BLOCK_DOUBLES // max(width, 8))
+        """The rows, in blocks that suit work on ``width`` numbers for each row.
+
+        Parameters
+        ----------
+        width
+            The doubles that the work needs for one row.
+        """
+        step = max(_LEAST_ROWS, _BLOCK_DOUBLES // max(width, _TEMPORARIES))
         return (slice(start, min(start + step, self.rows)) for start in range(0, self.rows, step))
 
     def block(self, x: Array, y: Array, rows: slice, order: int) -> list[Array]:
-        """ln L of some rows without `constant`, and its derivatives up to ``order``."""
+        """ln L of some rows without `constant`, and its derivatives up to ``order``.
+
+        Parameters
+        ----------
+        x
+            K points.
+        y
+            The responses of the rows.
+        rows
+            Which rows they are.
+        order
+            0, 1 or 2, the highest derivative wanted.
+        """
         if order == 0:
             return self.summed(self.predictor(x, rows), y, rows, 0)
         eta, jacobian = self.predictor.jacobian(x, rows)
@@ -203,16 +462,44 @@ class Regression(Term):
         return found
 
     def summed(self, eta: Array, y: Array, rows: slice, order: int) -> list[Array]:
-        """`pointwise` up to ``order``, with ln L summed over the rows."""
+        """`pointwise` up to ``order``, with ln L summed over the rows.
+
+        Parameters
+        ----------
+        eta
+            The predictor of some rows at K points.
+        y
+            Their responses.
+        rows
+            Which rows they are.
+        order
+            0, 1 or 2, the highest derivative wanted.
+        """
         value, slope, weight = self.pointwise(eta, y, rows)
         return [value.sum(axis=1), slope, weight][: order + 1]
 
 
 def pull_back(jacobian: Array, slope: Array) -> Array:
-    """The gradient in the parameters, from that in each row's η."""
+    """The gradient in the parameters, from that in each row's η.
+
+    Parameters
+    ----------
+    jacobian
+        ∂η/∂x, shape (p, n) or (K, p, n).
+    slope
+        ∂ln L/∂η, shape (K, n).
+    """
     return slope @ jacobian.T if jacobian.ndim == 2 else (jacobian @ slope[:, :, None])[:, :, 0]
 
 
 def gram(jacobian: Array, weight: Array) -> Array:
-    """J W Jᵀ for each of K rows of weights, or once if they all share one."""
+    """J W Jᵀ for each of K rows of weights, or once if they all share one.
+
+    Parameters
+    ----------
+    jacobian
+        J, shape (p, n) or (K, p, n).
+    weight
+        The diagonal of W, shape (K, n).
+    """
     return (jacobian * weight[..., None, :]) @ jacobian.swapaxes(-1, -2)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -37,6 +37,14 @@ class Quantity:
 class Basis(abc.ABC):
     """A family of functions of the inputs, each with a coefficient of its own."""
 
+    sums_to_one: ClassVar[bool] = False
+    """Whether the whole family adds up to a constant, and so can stand in for an intercept."""
+
+    @property
+    def category_inputs(self) -> tuple[str, ...]:
+        """The inputs whose values are classes, with nothing between them."""
+        return ()
+
     @property
     @abc.abstractmethod
     def names(self) -> Sequence[str]:
@@ -44,7 +52,13 @@ class Basis(abc.ABC):
 
     @abc.abstractmethod
     def __call__(self, inputs: Inputs) -> Sequence[Any] | Array:
-        """The values of each function."""
+        """The values of each function.
+
+        Parameters
+        ----------
+        inputs
+            A column for each input.
+        """
 
 
 class Intercept(Basis):
@@ -104,6 +118,8 @@ class Spline(Basis):
     They sum to 1, so beside an intercept the ``first`` one in use is number 1.
     """
 
+    sums_to_one = True
+
     of: Quantity
     knots: Sequence[float]
     degree: int
@@ -126,9 +142,15 @@ class Spline(Basis):
 class Indicators(Basis):
     """One-hot coding of a category, from level number ``first`` on."""
 
+    sums_to_one = True
+
     of: Quantity
     levels: Sequence[Any]
     first: int
+
+    @property
+    def category_inputs(self) -> tuple[str, ...]:
+        return self.of.inputs
 
     @property
     def names(self) -> Sequence[str]:
@@ -136,7 +158,9 @@ class Indicators(Basis):
 
     def __call__(self, inputs: Inputs) -> Sequence[Array]:
         values = self.of(inputs)
-        for unseen in map(label, values[~np.isin(values, self.levels)][:1]):
+        unknown = values[~np.isin(values, self.levels)]
+        if len(unknown):
+            unseen = label(unknown[0])
             raise InputError(
                 f"The data has no row in which {self.of.text!r} is {unseen!r}, so nothing is "
                 f"known about that class. {nearest(unseen, map(label, self.levels))}"
@@ -163,5 +187,11 @@ class Functions(Basis):
 
 
 def label(value: Any) -> str:
-    """A class as text; whole numbers have no decimal point."""
+    """A class as text; whole numbers have no decimal point.
+
+    Parameters
+    ----------
+    value
+        A text or a number.
+    """
     return str(value) if isinstance(value, str) else f"{value:.15g}"

@@ -7,28 +7,39 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from hepinfer.model.regression.base import Regression, gram
+from hepinfer.model.regression.base import gram
+from hepinfer.model.regression.counts import Proportions
 from hepinfer.model.regression.links import Derivatives
 from hepinfer.model.regression.predictors import EVERY_ROW, Linear, Predictor
 from hepinfer.numerics.arrays import Array
 
 
+def coefficient_names(features: tuple[str, ...], classes: tuple[str, ...]) -> tuple[str, ...]:
+    """The parameters of a softmax regression.
+
+    Parameters
+    ----------
+    features
+        The names of the basis functions.
+    classes
+        The classes, of which the first is the reference and has no parameters.
+    """
+    return tuple(f"{name}[{each}]" for each in classes[1:] for name in features)
+
+
 @dataclass(eq=False, kw_only=True)
-class Categorical(Regression):
+class Categorical(Proportions):
     """Softmax regression: μₖ ∝ exp(θₖ·φ), with θ₀ = 0. −ln L is the cross entropy.
 
     Data is one-hot, shape (classes, n). The parameters run through φ for each class in turn.
     """
-
-    size_name = "trials"
-    limits = (0.0, 1.0)
 
     predictor: Linear
     classes: tuple[str, ...]
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.names = tuple(f"{name}[{each}]" for each in self.classes[1:] for name in self.names)
+        self.names = coefficient_names(self.names, self.classes)
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -66,8 +77,9 @@ class Categorical(Regression):
     def constant(self, data: Array) -> Array:
         return np.zeros(len(data))
 
-    def saturated(self, data: Array) -> None:
-        return None
+    def _missing_outcome(self, outcome: int) -> tuple[str, str]:
+        cause = f"the class {self.classes[outcome]!r} of {self.label!r} never occurs"
+        return cause, "Drop it from 'classes'"
 
     def outcomes(self, data: Array) -> Array:
         return data[0] > 0
@@ -77,13 +89,14 @@ class Categorical(Regression):
 
     def linked(self, x: Array, predictor: Predictor) -> tuple[Array, Array]:
         """The log odds of each class against all others."""
-        assert isinstance(predictor, Linear)
+        line = predictor.linear
+        assert line is not None
         scores = self._scores(x[None], predictor)[0]
         count = len(self.classes)
         others = np.where(np.eye(count, dtype=bool)[:, :, None], -np.inf, scores)
         rest = np.logaddexp.reduce(others, axis=1)
         slopes = np.eye(count)[:, :, None] - np.exp(others - rest[:, None])
-        return scores - rest, (slopes[:, 1:, None] * predictor.design).reshape(count, len(x), -1)
+        return scores - rest, (slopes[:, 1:, None] * line.design).reshape(count, len(x), -1)
 
     def expected(self, x: Array) -> Array:
         return self.means(x, self.predictor)

@@ -2,71 +2,90 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 import numpy as np
 
 from hepinfer.errors import NoAnswerError
-from hepinfer.model.regression.base import Regression
-from hepinfer.model.regression.categorical import Categorical
-from hepinfer.model.regression.gaussian import FittedNoise
 from hepinfer.model.regression.predictors import Linear
 from hepinfer.numerics.arrays import Array
 
 # Below this eigenvalue of the scaled information, its inverse loses the errors' third digit.
 _SINGULAR = 2e-11
+# A parameter whose squared share in the flat directions is below this is there by rounding.
+LEAST_SHARE = 1e-8
+# Residuals of 1e-13 of the responses, whose square this is, are rounding.
+_ROUNDING_SQUARES = 1e-26
+# Separation needs a Newton step of order 1 in some row's η; this is safely below that.
+_SMALL_STEP = 1e-4
+# The Newton decrement is not trusted below this, where the gradient is mostly rounding.
+_LEAST_DECREMENT = 1e-8
+# The rows that each round adds to the linear programme: more mean fewer but slower rounds.
 _SEED_ROWS = 300
+# The linear programme's tolerance, and a hundred times that as the least that counts as not 0.
+_FEASIBLE = 1e-9
 _MARGIN = 1e-7
+# Its objective is scaled down to this, to stay within the solver's range on long tables.
+_LARGEST_GAIN = 1e6
+# A move of so many standard deviations changes no probability of a regular fit by more than
+# the same number. Ten times that change shows a step.
+_PROBE = 0.01
+_JUMP = 0.1
+# More names than this make a message hard to read.
+_MOST_LISTED = 8
 
 
-def check_maximum(term: Regression, x: Array, data: Array, low: Array, high: Array) -> None:
-    """Raise `NoAnswerError` with the cause if the fit that ended at ``x`` has no one maximum."""
-    moving = low < high
-    _, (gradient,), (information,) = term.curvature(x[None], data)
-    if isinstance(term, FittedNoise) and moving[-1]:
-        residuals = data[0, :-1] - term.means(x[None], term.predictor)[0, 0]
-        check_noise(term, residuals @ residuals + data[0, -1], data)
-    seen = term.outcomes(data)
-    if isinstance(term.predictor, Linear):
-        singular = _flat(information[np.ix_(moving, moving)]).any()
-        if singular:
-            _check_rank(term, term.predictor.design, moving)
-        doubtful = singular or not _settled(term.predictor, gradient, information, moving)
-        if doubtful and seen is not None and term.link != "identity":
-            direction = separating(term.predictor.design, seen, x > low, x < high)
-            if direction is not None:
-                _refuse_separation(term, seen, np.abs(direction) > _MARGIN)
-        if ((x > low) & (x < high))[moving].all():
-            return
-    if seen is not None and term.limits[1] == 1 and moving.any():
-        _check_steps(term, x, seen, information, low, high)
+def check_noise(label: str, squares: float, responses: Array) -> None:
+    """Refuse to estimate the noise from residuals that are only rounding.
 
-
-def check_noise(term: Regression, squares: float, data: Array) -> None:
-    """Refuse to estimate the noise from a residual sum of ``squares`` that is only rounding."""
-    if squares <= 1e-26 * (data[0, :-1] @ data[0, :-1]):
+    Parameters
+    ----------
+    label
+        The response's name.
+    squares
+        The residual sum of squares.
+    responses
+        The observed values.
+    """
+    if squares <= _ROUNDING_SQUARES * (responses @ responses):
         raise NoAnswerError(
-            f"The curve passes through every value of {term.label!r}, so the noise cannot be "
+            f"The curve passes through every value of {label!r}, so the noise cannot be "
             "estimated. Give the response an 'error', or use fewer parameters."
         )
 
 
-def _check_rank(term: Regression, design: Array, moving: Array) -> None:
-    """Separation flattens the likelihood too, but not the design."""
+def check_rank(names: Sequence[str], design: Array, moving: Array) -> None:
+    """Refuse collinear basis functions. Separation flattens the likelihood too, but not these.
+
+    Parameters
+    ----------
+    names
+        The coefficients: those of all basis functions, for each class in turn.
+    design
+        Each basis function at each row, shape (p, n).
+    moving
+        Which parameters are fitted.
+    """
     products = design @ design.T
-    size = len(design)
-    for start in range(0, len(term.names) - size + 1, size):
-        chosen = np.flatnonzero(moving[start : start + size])
-        flat = _flat(products[np.ix_(chosen, chosen)])
+    size, rows = design.shape
+    for first in range(0, len(names), size):
+        chosen = np.flatnonzero(moving[first : first + size])
+        flat = undetermined(products[np.ix_(chosen, chosen)])
         if flat.any():
-            refuse_collinear([term.names[start + k] for k in chosen[flat]], term.rows, len(chosen))
-        if not isinstance(term, Categorical):
-            break
+            refuse_collinear([names[first + k] for k in chosen[flat]], rows, len(chosen))
 
 
 def refuse_collinear(names: Sequence[str], rows: int, coefficients: int) -> NoReturn:
-    """Say that the basis functions of ``names`` are not independent."""
+    """Say that the basis functions of ``names`` are not independent.
+
+    Parameters
+    ----------
+    names
+        The coefficients that the data cannot tell apart.
+    rows, coefficients
+        The numbers of observations and of fitted coefficients.
+    """
     if rows < coefficients:
         raise NoAnswerError(
             f"{rows} rows cannot determine {coefficients} coefficients: the basis is collinear on "
@@ -75,7 +94,7 @@ def refuse_collinear(names: Sequence[str], rows: int, coefficients: int) -> NoRe
     if len(names) == 1:
         raise NoAnswerError(f"The feature {names[0]!r} is 0 in every row. Leave it out.")
     raise NoAnswerError(
-        f"The features {_listed(names)} are collinear, exactly or to rounding, so the data cannot "
+        f"The features {listed(names)} are collinear, exactly or to rounding, so the data cannot "
         "tell their coefficients apart. Drop or fix one, measure inputs from a 'centre' inside the "
         "data, or use a Bayesian method with Gaussian priors."
     )
@@ -90,29 +109,55 @@ def _scaled(matrix: Array) -> tuple[Array, Array, Array]:
     )
 
 
-def _flat(matrix: Array) -> Array:
+def undetermined(matrix: Array) -> Array:
+    """Which parameters take part in a direction without curvature.
+
+    Parameters
+    ----------
+    matrix
+        An information matrix.
+    """
     _, values, vectors = _scaled(matrix)
-    return (vectors[:, values < _SINGULAR] ** 2).sum(axis=1) > 1e-8
+    return (vectors[:, values < _SINGULAR] ** 2).sum(axis=1) > LEAST_SHARE
 
 
-def _settled(predictor: Linear, gradient: Array, information: Array, moving: Array) -> bool:
+def converged(predictor: Linear, gradient: Array, information: Array, moving: Array) -> bool:
     """A quick proof that there is no separation.
 
     Along a separating direction each row's curvature is at most about its slope. The Newton
     decrement times the largest error of any row's η would then be of order 1.
+
+    Parameters
+    ----------
+    predictor
+        The predictor at the rows of the data.
+    gradient, information
+        The slope and the curvature of ln L where the fit ended.
+    moving
+        Which parameters are fitted.
     """
     scale, values, vectors = _scaled(information[np.ix_(moving, moving)])
     root = scale[:, None] * vectors / np.sqrt(values)
-    decrement = max(1e-8, float(np.linalg.norm(gradient[moving] @ root)))
+    decrement = max(_LEAST_DECREMENT, float(np.linalg.norm(gradient[moving] @ root)))
     extent = np.resize(predictor.extent, len(moving))[moving]
-    return bool(decrement * extent @ np.linalg.norm(root, axis=1) < 1e-4)
+    return bool(decrement * extent @ np.linalg.norm(root, axis=1) < _SMALL_STEP)
 
 
-def separating(design: Array, seen: Array, may_fall: Array, may_rise: Array) -> Array | None:
-    """A direction along which no row's likelihood falls and some row's rises, or ``None``.
+def separated(design: Array, seen: Array, may_fall: Array, may_rise: Array) -> Array | None:
+    """Which coefficients diverge because the outcomes are separated; ``None`` if they are not.
 
-    This is a linear programme, so it finds quasi-complete separation as well as complete. It is
+    They form a direction along which no row's likelihood falls and some row's rises. Finding it
+    is a linear programme, which detects quasi-complete separation as well as complete. It is
     solved for a few hundred rows, and rows that the solution gets wrong are added until none is.
+
+    Parameters
+    ----------
+    design
+        Each basis function at each row, shape (p, n).
+    seen
+        Which outcomes each row shows, shape (outcomes, n).
+    may_fall, may_rise
+        Which coefficients their bounds let move down, and up.
     """
     from scipy.optimize import linprog
 
@@ -124,11 +169,11 @@ def separating(design: Array, seen: Array, may_fall: Array, may_rise: Array) -> 
     while True:
         leads = _leads(design[:, chosen] / scale[:, None], seen[:, chosen])
         found = linprog(
-            -gain / max(1.0, np.abs(gain).max() / 1e6),
+            -gain / max(1.0, np.abs(gain).max() / _LARGEST_GAIN),
             A_ub=-leads,
             b_ub=np.zeros(leads.shape[0]),
             bounds=bounds,
-            options={"primal_feasibility_tolerance": 1e-9},
+            options={"primal_feasibility_tolerance": _FEASIBLE},
         )
         if not found.success:
             raise NoAnswerError(
@@ -140,8 +185,8 @@ def separating(design: Array, seen: Array, may_fall: Array, may_rise: Array) -> 
         scores[1:] = found.x.reshape(outcomes - 1, -1) / scale @ design
         wrong = scores.max(axis=0) - np.where(seen, scores, np.inf).min(axis=0)
         wrong[chosen] = 0
-        if wrong.max() < 1e-9:
-            return found.x if gain @ found.x > _MARGIN else None
+        if wrong.max() < _FEASIBLE:
+            return np.abs(found.x) > _MARGIN if gain @ found.x > _MARGIN else None
         chosen = np.union1d(chosen, np.argsort(-wrong)[:_SEED_ROWS])
 
 
@@ -159,47 +204,46 @@ def _leads(design: Array, seen: Array) -> Array:
     return sparse.csc_array(entries, shape=(len(row), outcomes * size))[:, size:]
 
 
-def _check_steps(
-    term: Regression, x: Array, seen: Array, information: Array, low: Array, high: Array
-) -> None:
-    """Separation for any curve: it has become a step, whose place and width no row measures.
+def in_a_step(
+    chances: Callable[[Array], Array], x: Array, information: Array, low: Array, high: Array
+) -> Array:
+    """Which parameters of any curve set the place or width of a step that no row measures.
 
-    In a regular fit, a move of 0.01 standard deviations changes no probability by over 0.01.
+    Parameters
+    ----------
+    chances
+        The probabilities of all rows, as a function of K points.
+    x, information
+        Where the fit ended, and the curvature of ln L there.
+    low, high
+        The bounds, which are equal for a parameter that is held.
     """
     moving = np.flatnonzero(low < high)
     block = information[np.ix_(moving, moving)]
     scale, values, vectors = _scaled(block)
     covariance = (vectors / np.maximum(values, 1e-16)) @ vectors.T
     steps = np.zeros((len(moving), len(x)))
-    steps[:, moving] = 0.01 * scale * covariance / np.sqrt(np.diag(covariance))[:, None]
+    steps[:, moving] = _PROBE * scale * covariance / np.sqrt(np.diag(covariance))[:, None]
     # Where the information has underflowed, any long step will do.
     lost = np.flatnonzero(~(np.diag(block) > 0))
     steps[lost, moving[lost]] = 1e3 * np.maximum(np.abs(x[moving[lost]]), 1)
-    best = term.means(x[None], term.predictor)
-    loose = np.zeros(len(x), dtype=bool)
+    best = chances(x[None])
+    diverging = np.zeros(len(x), dtype=bool)
     for position, step in zip(moving, steps, strict=True):
-        moved = term.means(np.clip([x - step, x + step], low, high), term.predictor)
-        loose[position] = (np.abs(np.clip(moved, 0, 1) - best) > 0.1).any()
-    if loose.any():
-        _refuse_separation(term, seen, loose)
+        moved = chances(np.clip([x - step, x + step], low, high))
+        diverging[position] = (np.abs(np.clip(moved, 0, 1) - best) > _JUMP).any()
+    return diverging
 
 
-def _refuse_separation(term: Regression, seen: Array, loose: Array) -> NoReturn:
-    names = _listed([name for name, runs in zip(term.names, loose, strict=True) if runs])
-    cause = f"the inputs predict {term.label!r} without error in some or all rows"
-    remedy = "Drop or merge the feature that does so"
-    for missing in np.flatnonzero(~seen.any(axis=1))[:1]:
-        cause = f"{term.label!r} has the same outcome in every row"
-        remedy = "Check the cut"
-        if isinstance(term, Categorical):
-            cause = f"the class {term.classes[missing]!r} of {term.label!r} never occurs"
-            remedy = "Drop it from 'classes'"
-    raise NoAnswerError(
-        f"Perfect separation: {cause}, so there is no best fit of {names}. "
-        f"{remedy}, or use a Bayesian method with proper priors."
-    )
+def listed(names: Sequence[str]) -> str:
+    """Names for a message, with a long list cut short.
 
-
-def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - 8} more" if len(names) > 8 else ""
-    return ", ".join(map(repr, names[:8])) + more
+    Parameters
+    ----------
+    names
+        All of them.
+    """
+    text = ", ".join(map(repr, names[:_MOST_LISTED]))
+    if len(names) > _MOST_LISTED:
+        text += f" and {len(names) - _MOST_LISTED} more"
+    return text

@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
 from hepinfer.errors import InputError
-from hepinfer.model.regression.base import Expansion, Regression, pull_back
+from hepinfer.model.regression.base import Expansion, NewResponse, Regression, pull_back
+from hepinfer.model.regression.existence import check_noise
 from hepinfer.model.regression.links import LINKS, Derivatives
+from hepinfer.model.term import LinearGaussian
 from hepinfer.numerics.arrays import Array
 
 NOISE = "noise_sd"
 _LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
+# The expansion serves while its terms are within this factor of ln L, and so cost it two digits.
+_MAX_CANCELLATION = 100
+# Correlations that differ by less than this are equal, up to the digits given.
+_ASYMMETRY = 1e-6
+# A point that the others determine to this share of its error makes a covariance singular.
+_LEAST_PIVOT = 1e-6
 
 
 class Gaussian(Regression):
@@ -22,6 +31,8 @@ class Gaussian(Regression):
 
     size_name = "error"
     limits = (-math.inf, math.inf)
+    discrete = False
+    _data_caches = (*Regression._data_caches, "least_squares")
 
     @property
     def exact(self) -> bool:
@@ -39,18 +50,47 @@ class Gaussian(Regression):
         (value,), (gradient,) = self.over_rows(x, data, 1)
         return Expansion(x[0], value, gradient, matrix)
 
+    def best_coefficients(self) -> Array | None:
+        with np.errstate(all="ignore"):
+            return self.least_squares.origin if self.exact else None
+
+    def average_mean(self) -> float:
+        return float(np.abs(self.observations(self.observed)).mean()) or 1.0
+
+    def linear_gaussian(self, data: Array) -> LinearGaussian | None:
+        line = self.predictor.linear
+        if line is None or not self.exact:
+            return None
+        return LinearGaussian(
+            label=self.label,
+            names=line.names,
+            design=line.design,
+            responses=self.observations(data[0]),
+            log_constant=float(self._constant_of(data)[0]),
+            offset=line.shift,
+            whiten=self.whiten,
+        )
+
     def total(self, x: Array, data: Array, order: int) -> list[Array]:
         if not (self.exact and self.is_own(data)):
             return super().total(x, data, order)
         best = self.least_squares
         # Far along a valley of correlated coefficients, its terms would cancel.
-        reach = np.abs(x - best.origin) @ np.sqrt(np.diag(best.matrix))
-        if (reach**2 < -100 * best.value).all():
+        distance = np.abs(x - best.origin) @ np.sqrt(np.diag(best.matrix))
+        if (distance**2 < -_MAX_CANCELLATION * best.value).all():
             return best.at(x, order)
         return self.over_rows(x, data, order)
 
     def whiten(self, values: Array, rows: slice = slice(None)) -> Array:
-        """L⁻¹ along the last axis, where the covariance is L Lᵀ."""
+        """L⁻¹ along the last axis, where the covariance is L Lᵀ.
+
+        Parameters
+        ----------
+        values
+            An array whose last axis runs over ``rows``.
+        rows
+            The rows of the data that it holds.
+        """
         return values if self.sizes is None else values / self.sizes[rows]
 
     def pointwise(self, eta: Array, y: Array, rows: slice) -> Derivatives:
@@ -72,10 +112,43 @@ class Gaussian(Regression):
     def simulate(self, x: Array, rng: np.random.Generator) -> Array:
         return rng.normal(self.expected(x), 1.0 if self.sizes is None else self.sizes)
 
+    def usual_size(self) -> tuple[float, list[str]]:
+        if self.sizes is None:
+            return 0.0, []
+        size = float(np.median(self.sizes))
+        note = (
+            f"New observations have independent noise of {size:.4g}, the median error of the "
+            "data. Change it with --noise."
+        )
+        return size, [note]
+
+    def variance(self, means: Array, size: Array | float) -> Array:
+        return np.broadcast_to(np.square(size), means.shape)
+
+    def new_response(self, means: Array, size: Array | float, level: float) -> NewResponse:
+        margin = special.ndtri(level) * np.max(size)
+        return NewResponse(
+            cdf=lambda y: special.ndtr((y - means) / size),
+            low=means.min(axis=0) - margin,
+            high=means.max(axis=0) + margin,
+        )
+
+    def weights(self, sizes: Array) -> Array:
+        return sizes**-2.0
+
+    def pooled(self, y: Array, sizes: Array, group: Array) -> tuple[Array, Array, Array]:
+        weights = self.weights(sizes)
+        total = np.bincount(group, weights)
+        mean = np.bincount(group, weights * y) / total
+        error = 0.0 if self.sizes is None else total**-0.5
+        return mean, mean - error, mean + error
+
 
 @dataclass(eq=False, kw_only=True)
 class Correlated(Gaussian):
     """y ~ N(mean, C), with C = ``root`` rootᵀ. ``sizes`` are the square roots of its diagonal."""
+
+    independent_rows = False
 
     root: Array
 
@@ -110,16 +183,25 @@ class Correlated(Gaussian):
 
 
 def covariance_root(covariance: Array) -> Array:
-    """The Cholesky factor, or an `InputError` that says why the matrix is no covariance."""
+    """The Cholesky factor, or an `InputError` that says why the matrix is no covariance.
+
+    Parameters
+    ----------
+    covariance
+        A square matrix of finite numbers.
+    """
     variances = np.diag(covariance)
-    for row in np.flatnonzero(variances <= 0)[:1]:
+    if (variances <= 0).any():
+        row = np.argmax(variances <= 0)
         raise InputError(
             f"The covariance is not positive definite: the variance of point {row} (counting "
             f"from 0) is {variances[row]:g}. Give every point a positive variance."
         )
     errors = np.sqrt(variances)
     correlation = covariance / errors / errors[:, None]
-    for i, j in np.argwhere(np.abs(correlation - correlation.T) > 1e-6)[:1]:
+    unequal = np.argwhere(np.abs(correlation - correlation.T) > _ASYMMETRY)
+    if len(unequal):
+        i, j = unequal[0]
         raise InputError(
             f"The covariance is not symmetric: entry ({i}, {j}) is {covariance[i, j]:g} and "
             f"({j}, {i}) is {covariance[j, i]:g}. Give the whole matrix, not one triangle."
@@ -127,7 +209,7 @@ def covariance_root(covariance: Array) -> Array:
     try:
         root = np.linalg.cholesky((correlation + correlation.T) / 2)
         # A singular matrix can pass by the luck of rounding.
-        if np.diag(root).min() > 1e-6:
+        if np.diag(root).min() > _LEAST_PIVOT:
             return errors[:, None] * root
     except np.linalg.LinAlgError:
         pass
@@ -147,9 +229,27 @@ class FittedNoise(Gaussian):
     data, whose responses lie on the curve and would otherwise fit to no noise at all.
     """
 
+    noise = NOISE
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self.names = (*self.names, NOISE)
+
+    def observations(self, data: Array) -> Array:
+        return data[:-1]
+
+    def linear_gaussian(self, data: Array) -> LinearGaussian | None:
+        form = super().linear_gaussian(data)
+        if form is None:
+            return None
+        return replace(form, noise=NOISE, extra_squares=float(data[0, -1]))
+
+    def check_maximum(self, x: Array, data: Array, low: Array, high: Array) -> None:
+        if low[-1] < high[-1]:
+            responses = self.observations(data[0])
+            residuals = responses - self.means(x[None], self.predictor)[0, 0]
+            check_noise(self.label, residuals @ residuals + data[0, -1], responses)
+        super().check_maximum(x, data, low, high)
 
     def total(self, x: Array, data: Array, order: int) -> list[Array]:
         unit = super().total(x[:, :-1], data, order)

@@ -14,6 +14,11 @@ from hepinfer.numerics.arrays import Array
 Derivatives = tuple[Array, Array, Array]
 """A logarithm, its slope in η, and minus its second derivative."""
 
+# Just short of where exp(η) overflows.
+_LARGEST_ETA = 700.0
+# Below this η, ln(1 − exp(−exp(η))) equals η to a double's precision.
+_LINEAR_BELOW = -40.0
+
 
 class Link(NamedTuple):
     """The ``mean`` as a function of η.
@@ -41,9 +46,9 @@ def _probit(eta: Array, y: Any) -> Derivatives:
 
 
 def _cloglog(eta: Array, y: Any) -> Derivatives:
-    rate = np.exp(np.minimum(eta, 700.0))
+    rate = np.exp(np.minimum(eta, _LARGEST_ETA))
     slope = 1 / special.exprel(rate)
-    log_p = np.where(eta < -40, eta, np.log(-np.expm1(-rate)))
+    log_p = np.where(eta < _LINEAR_BELOW, eta, np.log(-np.expm1(-rate)))
     weight = np.where(y, slope * (slope + rate - 1), rate)
     return np.where(y, log_p, -rate), np.where(y, slope, -rate), weight
 

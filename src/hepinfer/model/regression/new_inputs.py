@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from hepinfer.errors import InputError, nearest
-from hepinfer.model.regression.bases import Indicators
-from hepinfer.model.regression.predictors import Linear, Predictor
+from hepinfer.model.regression.predictors import MAX_MAGNITUDE, Predictor
 from hepinfer.numerics.arrays import Array
 from hepinfer.results.table import show
 
+# Every point is stored in the result, so this bounds its size.
 MAX_POINTS = 1_000_000
 
 
@@ -23,16 +23,27 @@ def new_inputs(
 
     If nothing in ``at`` varies, the first input that it leaves out spans the data. Any others
     take their typical values.
+
+    Parameters
+    ----------
+    fitted
+        The predictor at the rows of the data.
+    at
+        For some inputs, a value, a list of values, or a range as ``LOW:HIGH``.
+    points
+        The number of points in a range.
     """
     known = fitted.inputs
-    for name in sorted(at.keys() - known.keys()):
+    unknown = at.keys() - known.keys()
+    if unknown:
+        name = min(unknown)
         raise InputError(f"The regression has no input {name!r}. {nearest(name, known)}")
     given = {name: _parse(name, value, known[name], points) for name, value in at.items()}
-    offset = fitted.offset.inputs if isinstance(fitted, Linear) and fitted.offset else ()
     left = [name for name in known if name not in given]
-    if left and left[0] not in offset and all(len(values) == 1 for values in given.values()):
+    nothing_varies = all(len(values) == 1 for values in given.values())
+    if nothing_varies and left and left[0] not in fitted.offset_inputs:
         name = left.pop(0)
-        given[name] = _span(known[name], points, _is_category(fitted, name))
+        given[name] = _span(known[name], points, name in fitted.category_inputs)
     notes = [
         f"Some values of {name} lie outside the data, where only the model speaks."
         for name, values in given.items()
@@ -76,14 +87,9 @@ def _numbers(given: Any, points: int) -> Array:
         values = np.atleast_1d(np.array(listed, dtype=float))
     except (TypeError, ValueError):
         return np.zeros(0)
-    if not (np.abs(values) < 1e100).all():
+    if not (np.abs(values) < MAX_MAGNITUDE).all():
         return np.zeros(0)
     return np.linspace(values[0], values[1], points) if span else values
-
-
-def _is_category(fitted: Predictor, name: str) -> bool:
-    bases = fitted.bases if isinstance(fitted, Linear) else ()
-    return any(isinstance(basis, Indicators) and name in basis.of.inputs for basis in bases)
 
 
 def _span(data: Array, points: int, category: bool) -> Array:

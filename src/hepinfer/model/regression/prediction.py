@@ -11,7 +11,6 @@ from scipy import special
 from hepinfer.errors import InputError, NoAnswerError, nearest
 from hepinfer.model.model import Model
 from hepinfer.model.regression.base import Regression
-from hepinfer.model.regression.gaussian import FittedNoise, Gaussian
 from hepinfer.model.regression.links import LINKS
 from hepinfer.model.regression.new_inputs import new_inputs
 from hepinfer.model.regression.observed import observed_points
@@ -26,17 +25,31 @@ if TYPE_CHECKING:
 Columns = dict[str, Array]
 """Fields of `Series`, each of shape (outputs, points)."""
 
+# Equally likely values of η stand in for its Gaussian, and resolve probabilities to 1/1000.
 _NODES = 1000
+# New inputs are taken in chunks whose arrays have about this size, 16 MB.
 _CHUNK_DOUBLES = 2_000_000
 
 
 def regressions(model: Model) -> list[Regression]:
-    """The regressions among a model's terms."""
-    return [term for term in model.spec.terms if isinstance(term, Regression)]
+    """The regressions among a model's terms.
+
+    Parameters
+    ----------
+    model
+        Any model.
+    """
+    return [term.regression for term in model.terms if term.regression]
 
 
 def unsuitable(model: Model, options: Any) -> str | None:
-    """Why a model cannot predict at new inputs."""
+    """Why a model cannot predict at new inputs.
+
+    Parameters
+    ----------
+    model, options
+        The question; no option matters.
+    """
     if regressions(model):
         return None
     method = recommended("predict", "counts")
@@ -48,16 +61,23 @@ class Forecast:
 
     The curve's band holds the expected response. The band of new data adds the noise: it is
     central in the mixture of the response's distribution over the possible curves.
+
+    Parameters
+    ----------
+    model
+        A model with a regression.
+    options
+        Which response to predict, where, and for what size of observation.
     """
 
     def __init__(self, model: Model, options: PredictOptions) -> None:
         self.model = model
         self.options = options
-        self.term = term = _chosen(model, options.response)
+        term = _chosen(model, options.response)
+        self.term = term
         self.columns = [model.index(name) for name in term.names]
         self.inputs, self.notes = new_inputs(term.predictor, options.at, options.points)
         self.size = self._size()
-        self.gaussian = isinstance(term, Gaussian)
         self.tails = np.array([1 - options.cl, 1 + options.cl]) / 2
 
     def _size(self) -> float:
@@ -72,15 +92,8 @@ class Forecast:
                 raise InputError(f"A new {term.label!r} has no {other}. Use --{own}.")
         if size := given[term.size_name]:
             return size
-        if not isinstance(term, Gaussian):
-            return 1.0
-        if term.sizes is None:
-            return 0.0
-        size = float(np.median(term.sizes))
-        self.notes.append(
-            f"New observations have independent noise of {size:.4g}, the median error of the "
-            "data. Change it with --noise."
-        )
+        size, notes = term.usual_size()
+        self.notes += notes
         return size
 
     def _chunks(self, width: int) -> Iterator[Predictor]:
@@ -95,6 +108,15 @@ class Forecast:
 
         If the noise was fitted with ``freedom`` degrees of freedom, its bias is removed and the
         bands follow Student's distribution.
+
+        Parameters
+        ----------
+        x
+            The estimate of all of the model's parameters.
+        root
+            A square root of their covariance, with a row for each.
+        freedom
+            The degrees of freedom of a fitted noise.
         """
         x = x[self.columns]
         root = root[self.columns]
@@ -116,74 +138,58 @@ class Forecast:
             low, high = np.clip(link.mean(eta + z[:, None, None] * spread), *term.limits)
             curve_sd = link.slope(eta) * spread
         found = {"mean": mean, "curve_sd": curve_sd, "curve_low": low, "curve_high": high}
-        if self.gaussian:
+        if not term.discrete:
             sd = np.hypot(curve_sd, noise)
             ends = {"low": mean + z[0] * sd, "high": mean + z[1] * sd}
             return found | ends | {"noise_sd": np.full(mean.shape, noise)}
         nodes = special.ndtri((np.arange(_NODES) + 0.5) / _NODES)[:, None, None]
         with np.errstate(over="ignore"):
             means = np.clip(link.mean(eta + nodes * spread), *term.limits)
-        return found | self._counts(means, mean[None])
+        return found | self._new_data(means, mean[None], self.size)
 
     def from_draws(self, draws: Array, error: Callable[[Array], Array]) -> Prediction:
-        """For posterior draws of all parameters; ``error`` gives that of an average over them."""
+        """For posterior draws of all parameters; ``error`` gives that of an average over them.
+
+        Parameters
+        ----------
+        draws
+            One row of all of the model's parameters for each draw.
+        error
+            Maps values with a leading axis of draws to the Monte Carlo error of their mean.
+        """
         x = draws[:, self.columns]
         found = []
-        noise = self.size or x[:, -1, None, None]
+        size = self.size or x[:, -1, None, None]
         for at in self._chunks(len(x)):
             means = self._checked(self.term.means(x, at), at)
             low, high = np.quantile(means, self.tails, axis=0)
             curve = {"mean": means.mean(axis=0), "curve_sd": means.std(axis=0, ddof=1)}
             curve |= {"curve_low": low, "curve_high": high, "error": error(means)}
-            new = self._measurements(means, noise) if self.gaussian else self._counts(means, means)
-            found.append(curve | new)
+            found.append(curve | self._new_data(means, means, size))
         return self._result(found)
 
     def _checked(self, means: Array, at: Predictor) -> Array:
         low, high = self.term.limits
         good = np.isfinite(means) & (means >= low) & (means <= high)
-        for row in np.flatnonzero(~good.reshape(-1, at.rows).all(axis=0))[:1]:
+        if not good.all():
+            row = int(good.reshape(-1, at.rows).all(axis=0).argmin())
             raise NoAnswerError(
                 f"At {at.place(row)} the curve is undefined, or impossible as a mean of "
                 f"{self.term.label!r}. Predict closer to the data, or choose another link."
             )
         return means
 
-    def _measurements(self, means: Array, noise: Any) -> Columns:
-        reach = special.ndtri(self.tails[1]) * np.max(noise)
-        ends = means.min(axis=0) - reach, means.max(axis=0) + reach
-        low, high = (
-            _quantile(lambda y: special.ndtr((y - means) / noise), tail, *ends, whole=False)
-            for tail in self.tails
-        )
-        typical = np.sqrt(np.mean(np.square(noise)))
-        return {"noise_sd": np.full(low.shape, typical), "low": low, "high": high}
-
-    def _counts(self, means: Array, around: Array) -> Columns:
+    def _new_data(self, means: Array, around: Array, size: Array | float) -> Columns:
         """The band mixes over ``means``, and the noise is averaged over ``around``."""
-        size = self.size
-        if self.term.size_name == "trials":
-            variance = size * around * (1 - around)
-            most = np.full(means.shape[1:], size)
-
-            def below(y: Array) -> Array:
-                if size == 1:
-                    return 1 - means
-                return special.betainc(size - np.minimum(y, size - 1), y + 1, 1 - means)
-        else:
-            variance = size * around
-            rates = np.minimum(size * means, 1e300)
-            most = np.ceil(2 * rates.max(axis=0) + 100)
-
-            def below(y: Array) -> Array:
-                return special.pdtr(y, rates)
-
-        low, high = (_quantile(below, t, np.full_like(most, -1), most, True) for t in self.tails)
-        return {"noise_sd": np.sqrt(variance.mean(axis=0)), "low": low, "high": high}
+        term = self.term
+        new = term.new_response(means, size, self.tails[1])
+        low, high = (_quantile(new.cdf, t, new.low, new.high, term.discrete) for t in self.tails)
+        noise_sd = np.sqrt(term.variance(around, size).mean(axis=0))
+        return {"noise_sd": noise_sd, "low": low, "high": high}
 
     def _result(self, chunks: list[Columns]) -> Prediction:
         term = self.term
-        scale = 1.0 if self.gaussian else self.size
+        scale = self.size if term.discrete else 1.0
         found = {key: np.concatenate([chunk[key] for chunk in chunks], axis=1) for key in chunks[0]}
         for key in found.keys() - {"noise_sd", "low", "high"}:
             found[key] = found[key] * scale
@@ -211,7 +217,8 @@ class Forecast:
     @property
     def fits_noise(self) -> bool:
         """Whether the response's noise is a free parameter."""
-        return isinstance(self.term, FittedNoise) and bool(self.model.free[self.columns[-1]])
+        noise = self.term.noise
+        return noise is not None and bool(self.model.free[self.model.index(noise)])
 
 
 def _chosen(model: Model, response: str | None) -> Regression:

@@ -17,6 +17,12 @@ from hepinfer.model.term import differentiate
 from hepinfer.numerics.arrays import Array
 
 EVERY_ROW = slice(None)
+MAX_MAGNITUDE = 1e100
+"""The limit on values in a table, so that sums of their products do not overflow."""
+# About the cube root of a double's precision, where a central difference is most accurate.
+_RELATIVE_STEP = 1e-5
+# A message that names a row by more inputs than this no longer fits on a line.
+_INPUTS_NAMED = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,20 +35,63 @@ class Predictor(abc.ABC):
 
     @abc.abstractmethod
     def __call__(self, x: Array, rows: slice = EVERY_ROW) -> Array:
-        """η, shape (K, n)."""
+        """η, shape (K, n).
+
+        Parameters
+        ----------
+        x
+            K points, shape (K, len(names)).
+        rows
+            The n rows to evaluate.
+        """
 
     @abc.abstractmethod
     def jacobian(self, x: Array, rows: slice = EVERY_ROW) -> tuple[Array, Array]:
-        """η and its derivatives, shape (K, p, n), or (p, n) if all points share them."""
+        """η and its derivatives, shape (K, p, n), or (p, n) if all points share them.
+
+        Parameters
+        ----------
+        x
+            K points, shape (K, len(names)).
+        rows
+            The n rows to evaluate.
+        """
+
+    @property
+    def linear(self) -> Linear | None:
+        """The predictor as a sum of basis functions, if it is one."""
+        return None
+
+    @property
+    def offset_inputs(self) -> tuple[str, ...]:
+        """The inputs of a part of η that no parameter multiplies."""
+        return ()
+
+    @property
+    def category_inputs(self) -> tuple[str, ...]:
+        """The inputs whose values are classes, with nothing between them."""
+        return ()
 
     def at(self, inputs: Inputs) -> Self:
-        """The same function at other inputs."""
+        """The same function at other inputs.
+
+        Parameters
+        ----------
+        inputs
+            A column for each input.
+        """
         return replace(self, inputs=inputs, rows=max(map(len, inputs.values()), default=1))
 
     def place(self, row: int) -> str:
-        """A row as messages name it."""
+        """A row as messages name it.
+
+        Parameters
+        ----------
+        row
+            Its position, counting from 0.
+        """
         values = [f"{name} = {label(column[row])}" for name, column in self.inputs.items()]
-        return ", ".join(values[:6]) or f"row {row}"
+        return ", ".join(values[:_INPUTS_NAMED]) or f"row {row}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +100,18 @@ class Linear(Predictor):
 
     bases: Sequence[Basis]
     offset: Quantity | None = None
+
+    @property
+    def linear(self) -> Linear:
+        return self
+
+    @property
+    def offset_inputs(self) -> tuple[str, ...]:
+        return self.offset.inputs if self.offset else ()
+
+    @property
+    def category_inputs(self) -> tuple[str, ...]:
+        return tuple(name for basis in self.bases for name in basis.category_inputs)
 
     @cached_property
     def design(self) -> Array:
@@ -74,11 +135,10 @@ class Linear(Predictor):
         return np.broadcast_to(values, self.rows)
 
     def _finite(self, name: str, values: Any) -> Any:
-        # Products of two values must not overflow either.
-        if not (np.min(values) > -1e100 and np.max(values) < 1e100):
+        if not (np.min(values) > -MAX_MAGNITUDE and np.max(values) < MAX_MAGNITUDE):
             raise InputError(
                 f"{name!r} is not finite, or beyond 1e100, at "
-                f"{self.place(int(np.argmin(np.abs(values) < 1e100)))}. "
+                f"{self.place(int(np.argmin(np.abs(values) < MAX_MAGNITUDE)))}. "
                 "Leave that point out, or rescale the input."
             )
         return values
@@ -131,6 +191,6 @@ class PythonCurve(Predictor):
         return eta
 
     def jacobian(self, x: Array, rows: slice = EVERY_ROW) -> tuple[Array, Array]:
-        steps = 1e-5 * np.maximum(np.abs(x), self.scales)
+        steps = _RELATIVE_STEP * np.maximum(np.abs(x), self.scales)
         eta, slopes = differentiate(lambda at: self(at, rows), x, steps)
         return eta, slopes.swapaxes(1, 2)

@@ -1,60 +1,116 @@
-"""Where the fit of a linear predictor begins."""
+"""Where the fit of a regression begins."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 
+from hepinfer.errors import InputError
+from hepinfer.model.parameters import Parameter
 from hepinfer.model.regression.base import Regression
-from hepinfer.model.regression.categorical import Categorical
-from hepinfer.model.regression.counts import Binomial, Counts
-from hepinfer.model.regression.gaussian import Gaussian
+from hepinfer.model.regression.description import RegressionDescription
 from hepinfer.model.regression.links import LINKS
-from hepinfer.model.regression.predictors import Linear
+from hepinfer.model.regression.predictors import EVERY_ROW, Linear
 from hepinfer.numerics.arrays import Array
 
+# A fit of about this many rows spares the first passes over a table ten times as long or more.
 _SAMPLE_ROWS = 16_000
+_LONG_TABLE = 10 * _SAMPLE_ROWS
+# That fit ends once no row's η moves by this much, from where Newton's method converges fast.
+_SHORT_STEP = 0.2
+# Steps stay long if the rows happen to be separated, so it is given up after this many.
+_MAX_STEPS = 10
+# A constant curve is only a start, so it is matched to few rows, and without the directions
+# that the design determines worse than this share of the best.
+_CONSTANT_ROWS = 1000
+_LEAST_SINGULAR_VALUE = 1e-6
 
 
-def start(term: Regression, predictor: Linear) -> Array:
-    """Least squares if that is the fit; on a long table the fit of some rows; else flat."""
-    if isinstance(term, Gaussian) and term.exact:
-        with np.errstate(all="ignore"):
-            return term.least_squares.origin
-    flat = _flat(term, predictor)
-    if term.rows < 10 * _SAMPLE_ROWS or not term.exact or term.link == "identity":
-        return flat
-    x = flat
-    some = slice(None, None, term.rows // _SAMPLE_ROWS)
-    for _ in range(10):
-        with np.errstate(all="ignore"):
-            _, gradient, matrix = term.block(x[None], term.observed[None, ..., some], some, 2)
-            try:
-                step = np.linalg.solve(matrix[0], gradient[0])
-            except np.linalg.LinAlgError:
-                break
-            x = x + step
-            # Steps in η stay long if these rows happen to be separated.
-            if (
-                np.abs(step.reshape(-1, len(predictor.names)) @ predictor.design[:, some]).max()
-                < 0.2
-            ):
-                return x
-    return flat
+def starting_parameters(
+    description: RegressionDescription, given: Mapping[str, float]
+) -> list[Parameter]:
+    """The parameters of a regression, with start values from its data.
 
-
-def _flat(term: Regression, predictor: Linear) -> Array:
-    """Coefficients that give every row about the average response."""
-    some = slice(None, None, max(1, term.rows // 1000))
-    design = predictor.design[:, some]
-    y = term.observed[: term.rows]
-    if isinstance(term, Categorical):
-        return np.zeros(len(term.names))
-    if isinstance(term, Counts):
-        total = np.broadcast_to(term.size(), term.rows).sum()
-        level = (y.sum() + 0.5) / (total + isinstance(term, Binomial))
+    Parameters
+    ----------
+    description
+        The regression.
+    given
+        The starts that the data must not choose. A curve that is not linear needs all of its own.
+    """
+    term = description.term()
+    names = term.coefficients
+    line = term.predictor.linear
+    if line is None:
+        starts = np.array([given[name] for name in names])
+        _check_possible(term, starts)
     else:
-        level = np.abs(y).mean() or 1.0
-    wanted = LINKS[term.link].inverse(level) - predictor.shift[some]
-    if predictor.names[0] == "intercept":
-        return np.eye(1, len(design))[0] * wanted.mean()
-    return np.linalg.lstsq(design.T, wanted, rcond=1e-6)[0]
+        fitted = zip(names, _coefficients(term, line), strict=True)
+        starts = np.array([given.get(name, value) for name, value in fitted])
+    parameters = [Parameter(name, float(x)) for name, x in zip(names, starts, strict=True)]
+    if term.noise is not None:
+        means = term.means(starts[None], term.predictor)[0, 0]
+        residuals = term.observations(term.observed) - means
+        spread = np.sqrt(np.mean(residuals**2)) or 1.0
+        parameters.append(Parameter(term.noise, float(spread), low=0.0))
+    return parameters
+
+
+def _coefficients(term: Regression, line: Linear) -> Array:
+    """The best fit if that has a closed form; on a long table that of some rows; else constant."""
+    best = term.best_coefficients()
+    if best is not None:
+        return best
+    constant = _constant_curve(term, line)
+    if term.rows < _LONG_TABLE or not term.exact or term.link == "identity":
+        return constant
+    rough = _fit_of_sample(term, line, constant)
+    return constant if rough is None else rough
+
+
+@np.errstate(all="ignore")
+def _fit_of_sample(term: Regression, line: Linear, x: Array) -> Array | None:
+    """Newton's method from ``x`` on evenly spaced rows; ``None`` if it does not converge."""
+    sample = slice(None, None, term.rows // _SAMPLE_ROWS)
+    for _ in range(_MAX_STEPS):
+        _, gradient, matrix = term.block(x[None], term.observed[None, ..., sample], sample, 2)
+        try:
+            step = np.linalg.solve(matrix[0], gradient[0])
+        except np.linalg.LinAlgError:
+            return None
+        x = x + step
+        change_of_eta = step.reshape(-1, len(line.names)) @ line.design[:, sample]
+        if np.abs(change_of_eta).max() < _SHORT_STEP:
+            return x
+    return None
+
+
+def _constant_curve(term: Regression, line: Linear) -> Array:
+    """Coefficients that give every row about the average response."""
+    coefficients = np.zeros(len(term.coefficients))
+    level = term.average_mean()
+    if level is None:
+        return coefficients
+    sample = slice(None, None, max(1, term.rows // _CONSTANT_ROWS))
+    wanted = LINKS[term.link].inverse(level) - line.shift[sample]
+    if line.names[0] == "intercept":
+        coefficients[0] = wanted.mean()
+        return coefficients
+    return np.linalg.lstsq(line.design[:, sample].T, wanted, rcond=_LEAST_SINGULAR_VALUE)[0]
+
+
+def _check_possible(term: Regression, starts: Array) -> None:
+    """Refuse start values at which some row's response cannot occur."""
+    responses = term.observations(term.observed)
+    with np.errstate(all="ignore"):
+        eta = term.predictor(starts[None])
+        possible = np.isfinite(term.pointwise(eta, responses[None], EVERY_ROW)[0][0])
+    if not possible.all():
+        row = int(possible.argmin())
+        mean = term.means(starts[None], term.predictor)[0, 0, row]
+        raise InputError(
+            f"At the start values the mean is {mean:g} for {term.predictor.place(row)}, which "
+            f"cannot give {term.label} = {responses[row]:g}. Under 'parameters', give starts "
+            "that suit every row."
+        )

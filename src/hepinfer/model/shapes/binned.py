@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from hepinfer.model.binned import BinnedTerm, Region
 from hepinfer.model.densities import counts_batch
 from hepinfer.model.shapes.base import Sloped
 from hepinfer.model.shapes.integrals import bin_areas
@@ -15,6 +14,7 @@ from hepinfer.model.shapes.likelihood import ShapeTerm, pieces, zeros
 from hepinfer.model.shapes.mixture import Prediction, totals
 from hepinfer.model.shapes.spectrum import Spectrum, evaluate
 from hepinfer.model.specification import names_in
+from hepinfer.model.term import BinnedTerm, Region
 from hepinfer.numerics.arrays import Array, doubles
 
 _TOLERANCE = 1e-7

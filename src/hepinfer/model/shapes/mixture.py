@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hepinfer.model.binned import BinnedTerm
 from hepinfer.model.shapes.base import Sloped
 from hepinfer.model.shapes.spectrum import Spectrum, evaluate
 from hepinfer.model.specification import Channel, Sample, names_in
 from hepinfer.model.templates import Templates
+from hepinfer.model.term import BinnedTerm
 from hepinfer.numerics.arrays import Array
 
 Portion = Callable[[int, Sequence[Array], Sequence[int]], tuple[Sloped, Sloped]]

@@ -22,6 +22,7 @@ from hepinfer.model.shapes.mixture import Prediction, totals
 from hepinfer.model.shapes.resolution import resolving_edges
 from hepinfer.model.shapes.spectrum import Spectrum, evaluate
 from hepinfer.model.specification import Quantity, names_in
+from hepinfer.model.term import SingleEvents
 from hepinfer.numerics.arrays import Array, doubles
 
 # Errors of a normalisation are multiplied by the number of events.
@@ -86,6 +87,10 @@ class UnbinnedShapes(ShapeTerm):
         """The number of observed events."""
         weights = self.multiplicities
         return float(len(self.events) if weights is None else weights.sum())
+
+    @property
+    def single_events(self) -> SingleEvents:
+        return SingleEvents(self.events[:, None])
 
     def _check_points(self) -> Array:
         """Where to look for the density's minima, in each window."""

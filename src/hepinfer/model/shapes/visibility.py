@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from hepinfer.model.binned import BinnedTerm
 from hepinfer.model.model import Model
 from hepinfer.model.shapes.windows import Interval, Windows
+from hepinfer.model.term import BinnedTerm
 from hepinfer.numerics.arrays import Array
 
 # With less of a peak left than this, 1.6σ inside a veto for a Gaussian, a fit would only match
@@ -33,7 +33,7 @@ def visible_ranges(model: Model, bases: Array) -> list[Interval]:
     low = float(model.low[model.index(name)])
     high = float(model.high[model.index(name)])
     pairs = zip(model.terms, model.columns, strict=True)
-    terms = [(term, columns) for term, columns in pairs if isinstance(term, BinnedTerm)]
+    terms = [(term.poisson_bins, columns) for term, columns in pairs if term.poisson_bins]
     vetoes = [veto for term, _ in terms for region in term.regions for veto in region.vetoes]
     if not vetoes:
         return [(low, high)]

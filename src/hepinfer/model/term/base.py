@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import abc
 import copy
+import re
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hepinfer.errors import InputError
 from hepinfer.model.edges import Edges, walls
 from hepinfer.numerics.arrays import Array
+
+if TYPE_CHECKING:
+    from hepinfer.model.regression.base import Regression
+    from hepinfer.model.term.binned import BinnedTerm
+    from hepinfer.model.term.declarations import LinearGaussian, SingleEvents
 
 
 class Term(abc.ABC):
@@ -20,6 +27,9 @@ class Term(abc.ABC):
     all points share one data set; its other axes are the term's own business. Only
     `log_likelihood` is required. It returns −inf, without a warning, where the parameters are
     impossible. Derivatives default to finite differences.
+
+    No method asks for a term's class. A term declares what it can do through `poisson_bins`,
+    `single_events`, `regression`, `linear_gaussian` and `saturated`, which default to ``None``.
 
     Attributes
     ----------
@@ -61,6 +71,56 @@ class Term(abc.ABC):
         Unless the term knows better, these are all of them.
         """
         return self.names
+
+    @property
+    def poisson_bins(self) -> BinnedTerm | None:
+        """The term as independent Poisson counts, with their rates, samples and regions."""
+        return None
+
+    @property
+    def single_events(self) -> SingleEvents | None:
+        """The events of an unbinned channel, which checks of the fit put in bins."""
+        return None
+
+    @property
+    def regression(self) -> Regression | None:
+        """The term as a response to inputs, which can be predicted at new ones."""
+        return None
+
+    def linear_gaussian(self, data: Array) -> LinearGaussian | None:
+        """The term as Gaussian measurements whose means are linear in the parameters.
+
+        Parameters
+        ----------
+        data
+            One data set, with a leading axis of length 1.
+        """
+        return None
+
+    def saturated(self, data: Array) -> Array | None:
+        """ln L if each of the `observations` had a free mean; ``None`` if that tests no fit.
+
+        Parameters
+        ----------
+        data
+            K data sets. The result has shape (K,), and the constants of `log_likelihood`.
+        """
+        return None
+
+    def observations(self, data: Array) -> Array:
+        """The measurements in a data set, each of which gives the fit a degree of freedom.
+
+        Parameters
+        ----------
+        data
+            One data set, without the leading axis.
+        """
+        return data
+
+    def describe(self) -> str:
+        """What `inspect` and messages call the term; by default the words of its class's name."""
+        name = type(self).__name__.strip("_")
+        return re.sub(r"(?<=[a-z])[A-Z]", lambda capital: f" {capital[0].lower()}", name)
 
     def gradient(self, x: Array, data: Array) -> tuple[Array, Array]:
         """ln L and its gradient, shapes (K,) and (K, p)."""
