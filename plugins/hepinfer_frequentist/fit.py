@@ -22,9 +22,8 @@ from hepinfer_frequentist.options import FitOptions
 _TOLERANCE = 1e-18
 # An eigenvalue of a correlation matrix below this is rounding.
 _LEAST_EIGENVALUE = 1e-14
-# Fewer bins would hide a spectrum's shape, and more would not show in a plot.
-_FEWEST_BINS = 8
-_MOST_BINS = 200
+_FEWEST_BINS = 8  # fewer would hide a spectrum's shape
+_MOST_BINS = 200  # more would not show in a plot
 
 
 def fit(model: Model, options: FitOptions) -> Fit:
@@ -137,9 +136,8 @@ def error_axes(covariance: Array) -> Array:
     errors = np.sqrt(np.diag(covariance))
     units = np.where(errors > 0, errors, 1.0)
     values, vectors = np.linalg.eigh(covariance / np.outer(units, units))
-    return (errors[:, None] * vectors * np.sqrt(np.maximum(values, 0))).T[
-        values > _LEAST_EIGENVALUE
-    ]
+    axes = errors[:, None] * vectors * np.sqrt(np.maximum(values, 0))
+    return axes.T[values > _LEAST_EIGENVALUE]
 
 
 def measurements(model: Model) -> tuple[Array, Array]:

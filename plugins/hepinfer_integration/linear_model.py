@@ -141,7 +141,7 @@ def log_evidence(model: Model) -> float:
     known = [*_constraints(model), *_priors(model)]
     total = posterior(model).log_integral
     if known:
-        has_prior = np.vstack(known)[:, :-1].any(axis=0)
+        has_prior = np.abs(np.vstack(known)[:, :-1]).sum(axis=0) > 0
         total -= _solve(model, known, has_prior).log_integral
     for form in measurements(model):
         noise = _noise(model, form)

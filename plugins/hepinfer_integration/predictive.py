@@ -36,9 +36,10 @@ _PRECISION = 0.05
 _DRAWS = 4_000
 # A tail that needs more draws than this is refused, and not waited for.
 _MAX_DRAWS = 1_000_000
-# A Poisson probability has the width 1/2 in √rate, so so many nodes resolve it in such cells.
-_CELL_NODES = 14
+# A Poisson probability has the width 1/2 in √rate, so it is smooth across a cell of this width.
 _CELL_WIDTH = 0.4
+# Gauss nodes in each cell: more are more accurate, and condense less.
+_CELL_NODES = 14
 
 
 def unsuitable(model: Model, options: PredictiveOptions) -> str | None:

@@ -171,8 +171,9 @@ def manuals_model():
     ],
 )
 def test_run_asks_what_the_terms_can_answer(make, checks, tmp_path):
-    found = hepinfer.run(make(), out=tmp_path, seed=1)
+    found = hepinfer.run(make(), tmp_path, seed=1)
     assert set(found.results) == {"fit", "interval", "scan", *checks}
+    assert not found.failures
     assert (tmp_path / "report.html").exists()
 
 
@@ -203,7 +204,9 @@ def test_no_code_probes_a_term():
         if function not in ("isinstance", "issubclass", "hasattr", "getattr", "type"):
             continue
         subject = ast.unparse(node.args[0])
+        if subject == "t" and ".terms" in path.read_text(encoding="utf-8"):
+            subject = "term"
         words = set(re.findall(r"\w+", ast.unparse(node)))
-        if re.search(r"(\b|_)term$|\bterms\[|^t$", subject) or words & classes:
+        if re.search(r"(\b|_)term$|\bterms\[", subject) or words & classes:
             probes.append((path.relative_to(ROOT).as_posix(), node.lineno))
     assert [probe for probe in probes if probe[0] not in STILL_PROBING] == []

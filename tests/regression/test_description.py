@@ -42,7 +42,7 @@ def test_other_data_leave_nothing_of_the_old(kind, tmp_path):
     before = term.curvature(x, term.observed[None])
     toy = term.simulate(x, np.random.default_rng(2))
     wanted = replace(description, observed=toy[0]).term().curvature(x, toy)
-    assert wanted[0] != before[0]
+    assert not np.allclose(wanted[1], before[1])
     for other in (term.observing(toy[0]), description.with_observed(toy[0]).term()):
         found = other.curvature(x, other.observed[None])
         for ours, theirs in zip(found, wanted, strict=True):

@@ -296,8 +296,8 @@ def _matrix_in_file(text: str, context: Context) -> Any:
         words = [cell for cell in cells if not is_number(cell)]
         if words:
             raise InputError(
-                f"{path}, line {number}: {words[0]!r} is no number. Write only the matrix, a row on "
-                "each line, and start any title with #."
+                f"{path}, line {number}: {words[0]!r} is no number. Write only the matrix, a row "
+                "on each line, and start any title with #."
             )
         if cells:
             matrix.append(cells)

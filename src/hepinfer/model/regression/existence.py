@@ -23,14 +23,16 @@ _SMALL_STEP = 1e-4
 _LEAST_DECREMENT = 1e-8
 # The rows that each round adds to the linear programme: more mean fewer but slower rounds.
 _SEED_ROWS = 300
-# The linear programme's tolerance, and a hundred times that as the least that counts as not 0.
+# The linear programme's tolerance.
 _FEASIBLE = 1e-9
+# The least part of its solution that counts as not 0, well clear of that tolerance.
 _MARGIN = 1e-7
 # Its objective is scaled down to this, to stay within the solver's range on long tables.
 _LARGEST_GAIN = 1e6
 # A move of so many standard deviations changes no probability of a regular fit by more than
-# the same number. Ten times that change shows a step.
+# the same number.
 _PROBE = 0.01
+# Ten times that change shows a step.
 _JUMP = 0.1
 # More names than this make a message hard to read.
 _MOST_LISTED = 8

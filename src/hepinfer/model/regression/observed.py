@@ -8,10 +8,10 @@ from hepinfer.model.regression.base import Regression
 from hepinfer.numerics.arrays import Array
 from hepinfer.results.prediction import Points
 
-# More points than this overlap in a plot, and are pooled in √n bins within these limits.
+# More points than this overlap in a plot, and are pooled in √n bins.
 _MOST_POINTS = 200
-_FEWEST_BINS = 4
-_MOST_BINS = 40
+_FEWEST_BINS = 4  # fewer show no trend
+_MOST_BINS = 40  # more hide it in their scatter
 
 
 def observed_points(term: Regression, scale: float, span: Array) -> list[Points]:

@@ -21,9 +21,9 @@ _LONG_TABLE = 10 * _SAMPLE_ROWS
 _SHORT_STEP = 0.2
 # Steps stay long if the rows happen to be separated, so it is given up after this many.
 _MAX_STEPS = 10
-# A constant curve is only a start, so it is matched to few rows, and without the directions
-# that the design determines worse than this share of the best.
+# A constant curve is only a start, so it is matched to few rows.
 _CONSTANT_ROWS = 1000
+# Directions that those rows determine worse than this share of the best would give huge starts.
 _LEAST_SINGULAR_VALUE = 1e-6
 
 

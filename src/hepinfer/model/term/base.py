@@ -62,7 +62,15 @@ class Term(abc.ABC):
 
     @abc.abstractmethod
     def log_likelihood(self, x: Array, data: Array) -> Array:
-        """ln L with its constants, shape (K,)."""
+        """ln L with its constants, shape (K,).
+
+        Parameters
+        ----------
+        x
+            K points, shape (K, len(names)).
+        data
+            One or K data sets.
+        """
 
     @property
     def nonlinear(self) -> tuple[str, ...]:
@@ -174,14 +182,28 @@ class Term(abc.ABC):
         return self.curvature(x, self.expected(x))[2]
 
     def expected(self, x: Array) -> Array:
-        """The Asimov data of each point."""
+        """The Asimov data of each point.
+
+        Parameters
+        ----------
+        x
+            K points, shape (K, len(names)).
+        """
         raise InputError(
             "This method needs expected data, which the model does not define. "
             "Give it an `expected` function, or use a profile or Bayesian method."
         )
 
     def simulate(self, x: Array, rng: np.random.Generator) -> Array:
-        """One random data set for each point."""
+        """One random data set for each point.
+
+        Parameters
+        ----------
+        x
+            K points, shape (K, len(names)).
+        rng
+            The source of every random number.
+        """
         raise InputError(
             "This method needs toys, which the model cannot generate. "
             "Give it a `simulate` function, or use a profile or Bayesian method."
