@@ -153,7 +153,7 @@ def _with_numbers(
 ) -> RegressionDescription:
     """The description with measurements or counts, checked and laid out for the term."""
     column = response.column
-    y = rows.numbers(column).copy()
+    y = rows.numbers(column)
     sizes = rows.numbers(size).copy() if size else None
     _require(rows, column, np.abs(y) < MAX_MAGNITUDE, "is too large")
     if size:
@@ -161,15 +161,15 @@ def _with_numbers(
     if response.covariance is not None:
         root = covariance_root(read_covariance(response.covariance, len(y), rows.context))
         errors = np.linalg.norm(root, axis=1)
-        return replace(as_read, observed=y, sizes=errors, covariance_root=root)
+        return replace(as_read, observed=y.copy(), sizes=errors, covariance_root=root)
     if response.distribution != "gaussian":
         _require(rows, column, (y >= 0) & (y == np.rint(y)), "should be a count: 0, 1, 2, ...")
-    elif not size:
-        y = np.append(y, 0.0)  # the extra sum of squares that goes with a fitted noise
+    elif not size:  # an extra sum of squares goes with the fitted noise
+        return replace(as_read, observed=np.append(y, 0.0))
     if size and response.distribution == "binomial":
         _require(rows, size, rows.values[size] % 1 == 0, "should be a whole number")
         _require(rows, column, y <= sizes, f"cannot exceed the trials {size!r}")
-    return replace(as_read, observed=y, sizes=sizes)
+    return replace(as_read, observed=y.copy(), sizes=sizes)
 
 
 def _with_classes(

@@ -107,7 +107,7 @@ class Regression(Term):
 
     def _observe(self, data: Array) -> None:
         # Owning its memory, it is the base of the views that `is_own` must recognise.
-        self.observed = np.array(data, dtype=float)
+        self.observed = np.require(data, float, ["OWNDATA"])
         self._last: Expansion | None = None
         for name in self._data_caches:
             vars(self).pop(name, None)
@@ -121,7 +121,7 @@ class Regression(Term):
             One data set, without the leading axis.
         """
         term = copy.copy(self)
-        term._observe(data)
+        term._observe(np.array(data, dtype=float))
         return term
 
     @property

@@ -6,13 +6,15 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
+import numpy as np
+
 from hepinfer.errors import InputError
 from hepinfer.model.regression.base import Regression
 from hepinfer.model.regression.categorical import Categorical, coefficient_names
 from hepinfer.model.regression.counts import Binomial, Poisson
 from hepinfer.model.regression.gaussian import NOISE, Correlated, FittedNoise, Gaussian
 from hepinfer.model.regression.predictors import Predictor
-from hepinfer.numerics.arrays import Array, doubles
+from hepinfer.numerics.arrays import Array
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -84,7 +86,7 @@ class RegressionDescription:
         part
             One data set of the term, without the leading axis.
         """
-        part = doubles(part)
+        part = np.array(part, dtype=float)
         if part.shape != self.observed.shape:
             raise InputError(
                 f"The data of {self.response!r} has the shape {part.shape}. Give it the shape "
