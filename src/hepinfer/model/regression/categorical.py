@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from hepinfer.model.regression.base import gram
 from hepinfer.model.regression.counts import Proportions
 from hepinfer.model.regression.links import Derivatives
 from hepinfer.model.regression.predictors import EVERY_ROW, Linear, Predictor
+from hepinfer.model.regression.sums import gram
 from hepinfer.numerics.arrays import Array
 
 

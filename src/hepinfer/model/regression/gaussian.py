@@ -10,9 +10,10 @@ import numpy as np
 from scipy import special
 
 from hepinfer.errors import InputError
-from hepinfer.model.regression.base import Expansion, NewResponse, Regression, pull_back
+from hepinfer.model.regression.base import NewResponse, Regression
 from hepinfer.model.regression.existence import check_noise
 from hepinfer.model.regression.links import LINKS, Derivatives
+from hepinfer.model.regression.sums import Expansion, pull_back
 from hepinfer.model.term import LinearGaussian
 from hepinfer.numerics.arrays import Array
 
