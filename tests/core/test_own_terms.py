@@ -14,7 +14,7 @@ from hepinfer.errors import InputError
 from hepinfer.model.model import Model
 from hepinfer.model.parameters import Parameter
 from hepinfer.model.specification import Specification
-from hepinfer.model.term import BinnedTerm, LinearGaussian, Region, SingleEvents, Term
+from hepinfer.model.term import BinnedTerm, LinearGaussian, Region, Term
 from hepinfer.testing import check_model
 
 ROOT = Path(__file__).parents[2]
@@ -149,10 +149,17 @@ def test_a_linear_gaussian_term_gets_closed_forms():
     assert found.diagnostics["ndf"] == 4
 
 
-def test_weighted_events_count_by_their_precision():
-    values = np.zeros((3, 2))
-    assert SingleEvents(values).effective_count == 3
-    assert SingleEvents(values, np.array([1.0, 1.0, 2.0])).effective_count == pytest.approx(16 / 6)
+def test_an_unbinned_channel_declares_its_events():
+    sample = {"shape": "exponential", "yield": "mu"}
+    channel = {
+        "range": [0, 4],
+        "data": {"events": {"x": EXPOSURES / 2}},
+        "variable": "x",
+        "unbinned": True,
+    }
+    (term,) = hepinfer.load({"channels": {"a": {**channel, "samples": {"b": sample}}}}).terms
+    assert term.poisson_bins is None
+    np.testing.assert_array_equal(term.single_events.values, EXPOSURES[:, None] / 2)
 
 
 def manuals_model():
@@ -179,10 +186,7 @@ def test_run_asks_what_the_terms_can_answer(make, checks, tmp_path):
 
 # Files that may still ask for a term's class.
 STILL_PROBING = {
-    "plugins/hepinfer_lee/background.py",
     "src/hepinfer/fitting/minimise.py",
-    "src/hepinfer/formats/selection.py",
-    "src/hepinfer/model/shapes/unbinned.py",
 }
 
 

@@ -90,7 +90,7 @@ class UnbinnedShapes(ShapeTerm):
 
     @property
     def single_events(self) -> SingleEvents:
-        return SingleEvents(self.events[:, None])
+        return SingleEvents(self.events[:, None], self.multiplicities)
 
     def _check_points(self) -> Array:
         """Where to look for the density's minima, in each window."""

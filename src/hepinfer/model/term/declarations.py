@@ -19,19 +19,11 @@ class SingleEvents:
     values
         The observables of each event, shape (events, observables).
     weights
-        The weight of each event; ``None`` if all are 1.
+        The factor of each event in ln L; ``None`` if all are 1.
     """
 
     values: Array
     weights: Array | None = None
-
-    @property
-    def effective_count(self) -> float:
-        """(Σw)² / Σw², the number of unweighted events that are as precise."""
-        if self.weights is None:
-            return float(len(self.values))
-        squares = float(self.weights @ self.weights)
-        return float(self.weights.sum()) ** 2 / squares if squares else 0.0
 
 
 @dataclass(frozen=True, eq=False)
