@@ -2,16 +2,18 @@
 
 import pickle
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from hepinfer.errors import InputError
+from hepinfer.fitting.starts import with_starts
 from hepinfer.formats.analysis.context import Context
-from hepinfer.formats.analysis.regression import describe
+from hepinfer.formats.analysis.regression import default_parameters, describe
 from hepinfer.formats.analysis.regression_schema import RegressionSection
 from hepinfer.model.regression.base import Regression
-from hepinfer.model.regression.starts import starting_parameters
+from hepinfer.model.specification import Specification
 
 KINDS = {
     "errors": (30, {"column": "y", "distribution": "gaussian", "error": "n"}),
@@ -31,6 +33,15 @@ def described(kind, folder):
     data = {"x": x, "y": rng.normal(x), "k": rng.integers(3, size=rows), "n": np.full(rows, 5)}
     keys = {"data": data, "response": response, "features": ["x"]}
     return describe(RegressionSection.model_validate(keys), Context(folder))
+
+
+def starting_parameters(description, given):
+    defaults = default_parameters(description, Context(Path()))
+    parameters = tuple(
+        replace(p, start=given[p.name], start_is_guess=False) if p.name in given else p
+        for p in defaults
+    )
+    return with_starts(Specification(parameters, regressions=(description,))).parameters
 
 
 @pytest.mark.parametrize("kind", KINDS)

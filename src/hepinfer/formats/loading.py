@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from hepinfer.errors import InputError
+from hepinfer.fitting.starts import with_starts
 from hepinfer.formats.options import COUNTING, ModelOptions, split_reading_options
 from hepinfer.formats.recognition import choose_format
 from hepinfer.formats.selection import ChannelChoice, Patterns
@@ -140,10 +141,7 @@ def _model(
     spec = selection.apply(content)
     if given.mask and spec.is_empty:
         return None
-    if any(channel.probes is None for channel in spec.shape_channels):
-        from hepinfer.fitting.starts import with_starts
-
-        spec = with_starts(spec)
+    spec = with_starts(spec)
     try:
         return Model(spec)
     except InputError as error:

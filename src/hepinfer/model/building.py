@@ -1,8 +1,8 @@
 """The one step from a specification to the terms of its likelihood, and back for other data.
 
-The terms come in this order: all template channels as one, each channel of shapes, each joint
-constraint, and the specification's own terms. Their modules load late, so that answers in closed
-form start quickly.
+The terms come in this order: all template channels as one, each channel of shapes, each
+regression, each joint constraint, and the specification's own terms. Their modules load late, so
+that answers in closed form start quickly.
 """
 
 from __future__ import annotations
@@ -42,6 +42,7 @@ def build_terms(spec: Specification) -> tuple[Term, ...]:
         names = [parameter.name for parameter in spec.parameters]
         terms.append(Templates(spec.template_channels, spec.formulas, names))
     terms += [shape_term(channel, spec) for channel in spec.shape_channels]
+    terms += [regression.term() for regression in spec.regressions]
     if spec.constraints:
         from hepinfer.model.joint import JointGaussian
 
@@ -94,11 +95,13 @@ def described(
         channels |= _with_counts(spec.template_channels, next(remaining).observed)
     for channel in spec.shape_channels:
         channels[channel.name] = _observed_by(channel, next(remaining), spec)
+    regressions = [each.with_observed(next(remaining).observed) for each in spec.regressions]
     constraints = [replace(joint, observed=next(remaining).observed) for joint in spec.constraints]
     return replace(
         spec,
         parameters=_with_measurements(spec.parameters, auxiliary),
         channels=tuple(channels[channel.name] for channel in spec.channels),
+        regressions=tuple(regressions),
         constraints=tuple(constraints),
         terms=tuple(remaining),
         data_label=label,

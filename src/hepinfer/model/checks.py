@@ -45,6 +45,7 @@ def check(spec: Specification) -> None:
     for formula in formula_order(spec.formulas):
         needed += [name for name in spec.formulas[formula].names if name not in spec.formulas]
     needed += [name for term in spec.terms for name in term.names]
+    needed += [name for regression in spec.regressions for name in regression.names]
     needed += [name for joint in spec.constraints for name in joint.names]
     needed += [name for name in parameter_names(spec.shape_channels) if name not in spec.formulas]
     if unknown := set(needed) - set(names):

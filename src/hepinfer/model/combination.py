@@ -35,6 +35,7 @@ def product(specs: Sequence[Specification]) -> Specification:
     return Specification(
         parameters=tuple(parameters.values()),
         channels=tuple(channel for spec in specs for channel in spec.channels),
+        regressions=tuple(each for spec in specs for each in spec.regressions),
         terms=tuple(term for spec in specs for term in spec.terms),
         pois=_union(spec.pois for spec in specs),
         formulas=formulas,

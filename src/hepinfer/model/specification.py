@@ -21,6 +21,7 @@ from hepinfer.numerics.arrays import Array
 if TYPE_CHECKING:
     from hepinfer.model.formula import Formula
     from hepinfer.model.priors import Prior
+    from hepinfer.model.regression.description import RegressionDescription
     from hepinfer.model.term import Term
 
 # Both are over five times the size of the largest published likelihoods.
@@ -360,6 +361,8 @@ class Specification:
         Things the reader of any result should know about how the input was understood.
     combination_notes
         Notes that apply only once the model is multiplied by another.
+    regressions
+        Responses in the rows of tables, and how they depend on other columns.
     constraints
         Measurements of several parameters together. That of one is part of its `Parameter`.
     family
@@ -381,6 +384,7 @@ class Specification:
     inputs: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     combination_notes: tuple[str, ...] = ()
+    regressions: tuple[RegressionDescription, ...] = ()
     constraints: tuple[JointConstraint, ...] = ()
     family: tuple[Signal, ...] = ()
     data_label: str = "observed"
@@ -405,16 +409,17 @@ class Specification:
     @property
     def only_templates(self) -> bool:
         """Whether template channels and constraints of single parameters are all there is."""
-        return not (self.shape_channels or self.constraints or self.terms)
+        return not (self.shape_channels or self.regressions or self.constraints or self.terms)
 
     @property
     def is_empty(self) -> bool:
         """Whether there is no main measurement."""
-        return not (self.channels or self.terms)
+        return not (self.channels or self.regressions or self.terms)
 
     def used_names(self) -> set[str]:
         """The parameters and formulas that the main measurements depend on."""
         direct = [*parameter_names(self.channels), *(name for t in self.terms for name in t.names)]
+        direct += [name for regression in self.regressions for name in regression.names]
         return set(names_below(direct, self.formulas))
 
 

@@ -140,6 +140,6 @@ def _configured(parameter: Parameter, settings: ParameterSection) -> Parameter:
         constraint=constraint,
         group=settings.group or parameter.group,
         high_is_hint=parameter.high_is_hint and not settings.range,
-        start_is_guess=parameter.start_is_guess and settings.start is None,
+        start_is_guess=parameter.start_is_guess and settings.start is None and constraint is None,
         range_is_default=parameter.range_is_default and not settings.range,
     )

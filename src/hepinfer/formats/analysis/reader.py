@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,14 +52,14 @@ def read(
     channels = _channels(analysis, document, parameters, workers)
     parameters.close_formulas()
     parameters.apply_roles()
-    terms = []
+    regressions = []
     if analysis.regression:
         from hepinfer.formats.analysis import regression
 
         with document.at("regression"):
-            term, defaults = regression.build(analysis.regression, context)
-            parameters.add(defaults)
-        terms.append(term)
+            description = regression.describe(analysis.regression, context)
+            parameters.add(regression.default_parameters(description, context))
+        regressions.append(replace(description, place=document.where(["regression"])))
     names = parameters.declared
     pois = tuple(analysis.poi) or _default_poi(parameters, analysis, channels)
     _check_names(document, "poi", pois, names)
@@ -66,7 +67,7 @@ def read(
     return Specification(
         parameters=parameters.settled(analysis),
         channels=tuple(channels),
-        terms=tuple(terms),
+        regressions=tuple(regressions),
         pois=pois,
         formulas=context.formulas,
         priors=_priors(analysis, document, names),

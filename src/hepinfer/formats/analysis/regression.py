@@ -20,29 +20,12 @@ from hepinfer.model.regression.bases import label
 from hepinfer.model.regression.description import RegressionDescription
 from hepinfer.model.regression.gaussian import NOISE, covariance_root
 from hepinfer.model.regression.predictors import MAX_MAGNITUDE, Predictor
-from hepinfer.model.regression.starts import starting_parameters
-from hepinfer.model.term import Term
 from hepinfer.numerics.arrays import Array
 
 # A column with more distinct values than this is more likely a measurement than a class.
 MAX_CLASSES = 100
 # More classes than this make a message hard to read.
 _CLASSES_NAMED = 6
-
-
-def build(section: RegressionSection, context: Context) -> tuple[Term, list[Parameter]]:
-    """The likelihood, and its parameters with their default starts.
-
-    Parameters
-    ----------
-    section
-        The block's keys.
-    context
-        The file's folder, and its settings of parameters.
-    """
-    description = describe(section, context)
-    given = given_starts(description, context)
-    return description.term(), starting_parameters(description, given)
 
 
 def describe(section: RegressionSection, context: Context) -> RegressionDescription:
@@ -78,10 +61,8 @@ def describe(section: RegressionSection, context: Context) -> RegressionDescript
     return description
 
 
-def given_starts(description: RegressionDescription, context: Context) -> dict[str, float]:
-    """The start values that the data must not choose.
-
-    These are all of a curve's, and 0 for a coefficient that is fixed without a value.
+def default_parameters(description: RegressionDescription, context: Context) -> list[Parameter]:
+    """The parameters of a regression, before the file's settings apply.
 
     Parameters
     ----------
@@ -90,12 +71,18 @@ def given_starts(description: RegressionDescription, context: Context) -> dict[s
     context
         The file's settings of parameters.
     """
+    # The data must not choose a fixed value.
     held = _fixed_without_value(description.names, context)
     if description.fits_noise and NOISE in held:
         raise InputError(f"{NOISE!r} is fixed without a value. Write 'fixed: VALUE'.")
-    if description.predictor.linear is None:
-        return {name: context.start(name, 1.0) for name in description.predictor.names}
-    return dict.fromkeys(held, 0.0)
+    is_linear = description.predictor.linear is not None
+    parameters = [
+        Parameter(name, 0.0, start_is_guess=name not in held) if is_linear else Parameter(name, 1.0)
+        for name in description.names
+    ]
+    if description.fits_noise:
+        parameters[-1] = Parameter(NOISE, 1.0, low=0.0, start_is_guess=True)
+    return parameters
 
 
 def _fixed_without_value(names: tuple[str, ...], context: Context) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -41,9 +41,11 @@ class RegressionDescription:
         The Cholesky factor of the covariance of Gaussian responses that are correlated.
     classes
         The classes of a categorical response.
+    started
+        Whether `hepinfer.fitting.starts.with_starts` has looked at the data.
+    place
+        Where the regression was written, for messages.
     """
-
-    blinded: ClassVar[bool] = False
 
     response: str
     distribution: Literal["bernoulli", "binomial", "categorical", "poisson", "gaussian"]
@@ -53,6 +55,8 @@ class RegressionDescription:
     sizes: Array | None = None
     covariance_root: Array | None = None
     classes: tuple[str, ...] = ()
+    started: bool = False
+    place: str = ""
 
     @property
     def name(self) -> str:

@@ -31,7 +31,7 @@ class _Tuned(NamedTuple):
     notes: list[str]
 
 
-def with_starts(spec: Specification) -> Specification:
+def with_shape_starts(spec: Specification) -> Specification:
     """``spec`` after a rough fit of each channel of shapes that has no probes yet.
 
     The fit sets every start that is only a guess, and holds a scale that a yield makes redundant.

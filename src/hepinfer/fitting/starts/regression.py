@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from hepinfer.errors import InputError
 from hepinfer.model.parameters import Parameter
 from hepinfer.model.regression.base import Regression
-from hepinfer.model.regression.description import RegressionDescription
 from hepinfer.model.regression.links import LINKS
 from hepinfer.model.regression.predictors import EVERY_ROW, Linear
+from hepinfer.model.specification import Specification
 from hepinfer.numerics.arrays import Array
 
 # A fit of about this many rows spares the first passes over a table ten times as long or more.
@@ -27,34 +28,41 @@ _CONSTANT_ROWS = 1000
 _LEAST_SINGULAR_VALUE = 1e-6
 
 
-def starting_parameters(
-    description: RegressionDescription, given: Mapping[str, float]
-) -> list[Parameter]:
-    """The parameters of a regression, with start values from its data.
+def with_regression_starts(spec: Specification) -> Specification:
+    """``spec`` with the guessed starts of its regressions taken from their data."""
+    parameters = {parameter.name: parameter for parameter in spec.parameters}
+    regressions = []
+    for description in spec.regressions:
+        if not description.started:
+            description = replace(description, started=True)
+            try:
+                starts = _starts(description.term(), parameters)
+            except InputError as error:
+                raise InputError(f"{description.place or description.name}: {error}") from None
+            for name, start in starts.items():
+                old = parameters[name]
+                if old.start_is_guess and old.low <= start <= old.high:
+                    parameters[name] = replace(old, start=start, start_is_guess=False)
+        regressions.append(description)
+    return replace(spec, parameters=tuple(parameters.values()), regressions=tuple(regressions))
 
-    Parameters
-    ----------
-    description
-        The regression.
-    given
-        The starts that the data must not choose. A curve that is not linear needs all of its own.
-    """
-    term = description.term()
-    names = term.coefficients
+
+def _starts(term: Regression, parameters: Mapping[str, Parameter]) -> dict[str, float]:
+    """A start for each parameter. A curve that is not linear keeps those that it has."""
+    own = [parameters[name] for name in term.coefficients]
+    starts = np.array([parameter.start for parameter in own])
     line = term.predictor.linear
     if line is None:
-        starts = np.array([given[name] for name in names])
         _check_possible(term, starts)
     else:
-        fitted = zip(names, _coefficients(term, line), strict=True)
-        starts = np.array([given.get(name, value) for name, value in fitted])
-    parameters = [Parameter(name, float(x)) for name, x in zip(names, starts, strict=True)]
+        is_guess = [parameter.start_is_guess for parameter in own]
+        starts = np.where(is_guess, _coefficients(term, line), starts)
+    found = dict(zip(term.coefficients, starts.tolist(), strict=True))
     if term.noise is not None:
         means = term.means(starts[None], term.predictor)[0, 0]
         residuals = term.observations(term.observed) - means
-        spread = np.sqrt(np.mean(residuals**2)) or 1.0
-        parameters.append(Parameter(term.noise, float(spread), low=0.0))
-    return parameters
+        found[term.noise] = float(np.sqrt(np.mean(residuals**2))) or 1.0
+    return found
 
 
 def _coefficients(term: Regression, line: Linear) -> Array:
