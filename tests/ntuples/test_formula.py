@@ -61,10 +61,12 @@ def test_a_spectrum_broadcasts_against_parameter_points():
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_every_derivative_matches_finite_differences(name):
-    names = list("abcd"[: len(FUNCTIONS[name].partials)])
+    names = list("abcde"[: len(FUNCTIONS[name].partials)])
     special = {"?": "a?b:c", "!": "!a"}
     text = special.get(name, f"{name}({','.join(names)})" if name[0].isalpha() else f"a{name}b")
-    point = {"a": 1.37 if name == "acosh" else 0.37, "b": 2.6, "c": 0.8, "d": 1.0}
+    point = {"a": 1.37 if name == "acosh" else 0.37, "b": 2.6, "c": 0.8, "d": 1.0, "e": 4.0}
+    if name.endswith("crystalball_pdf"):  # its tail needs an index above 1
+        point["c"] = 1.8
     formula = Formula(text)
     _, slopes = formula.gradient(point, names)
     for key, slope in zip(names, slopes, strict=True):

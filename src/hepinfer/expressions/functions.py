@@ -4,31 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-
-class Function(NamedTuple):
-    """An elementwise function of floats.
-
-    ``partials`` has one entry for each argument: the derivative, as a function of the result
-    and then all arguments, or None where the function is a step. ``defaults`` stand in for
-    trailing arguments that a call leaves out.
-    """
-
-    value: Callable[..., Any]
-    partials: tuple[Callable[..., Any] | None, ...]
-    defaults: tuple[float, ...] = ()
-
-
-def _special(name: str) -> Callable[..., Any]:
-    def call(*arguments: Any) -> Any:
-        from scipy import special
-
-        return getattr(special, name)(*arguments)
-
-    return call
+from hepinfer.expressions.distributions import DISTRIBUTIONS
+from hepinfer.expressions.function import Function, special
+from hepinfer.expressions.special_functions import SPECIAL_FUNCTIONS
 
 
 def _unary(value: Callable[..., Any], slope: Callable[..., Any] | None = None) -> Function:
@@ -58,26 +40,26 @@ def _breit_wigner(x: Any, mean: Any, width: Any) -> Any:
 
 
 def _poisson(n: Any, mean: Any) -> Any:
-    probability = np.exp(_special("xlogy")(n, mean) - mean - _gammaln(n + 1))
+    probability = np.exp(special("xlogy")(n, mean) - mean - _gammaln(n + 1))
     return np.where(mean < 0, np.nan, np.where(n < 0, 0.0, probability))
 
 
 def _prob(chi2: Any, degrees: Any) -> Any:
     valid = (degrees >= 1) & (degrees < 2**31) & np.logical_not(chi2 < 0)
-    return np.where(valid, _special("chdtrc")(np.trunc(degrees), chi2), 0.0)
+    return np.where(valid, special("chdtrc")(np.trunc(degrees), chi2), 0.0)
 
 
 def _prob_slope(_: Any, chi2: Any, degrees: Any) -> Any:
     half = np.trunc(degrees) / 2
-    return -0.5 * np.exp(_special("xlogy")(half - 1, chi2 / 2) - chi2 / 2 - _gammaln(half))
+    return -0.5 * np.exp(special("xlogy")(half - 1, chi2 / 2) - chi2 / 2 - _gammaln(half))
 
 
 def _wrap(x: Any, low: float) -> Any:
     return x - 2 * math.pi * np.floor((x - low) / (2 * math.pi))
 
 
-_gammaln = _special("gammaln")
-_digamma = _special("digamma")
+_gammaln = special("gammaln")
+_digamma = special("digamma")
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 
 FUNCTIONS: dict[str, Function] = {
@@ -146,13 +128,13 @@ FUNCTIONS: dict[str, Function] = {
     "isnan": _unary(np.isnan),
     "isinf": _unary(np.isinf),
     "isfinite": _unary(np.isfinite),
-    "erf": _unary(_special("erf"), lambda y, x: _ERF_SLOPE * np.exp(-x * x)),
-    "erfc": _unary(_special("erfc"), lambda y, x: -_ERF_SLOPE * np.exp(-x * x)),
-    "erfinv": _unary(_special("erfinv"), lambda y, x: np.exp(y * y) / _ERF_SLOPE),
-    "tgamma": _unary(_special("gamma"), lambda y, x: y * _digamma(x)),
+    "erf": _unary(special("erf"), lambda y, x: _ERF_SLOPE * np.exp(-x * x)),
+    "erfc": _unary(special("erfc"), lambda y, x: -_ERF_SLOPE * np.exp(-x * x)),
+    "erfinv": _unary(special("erfinv"), lambda y, x: np.exp(y * y) / _ERF_SLOPE),
+    "tgamma": _unary(special("gamma"), lambda y, x: y * _digamma(x)),
     "lgamma": _unary(_gammaln, lambda y, x: _digamma(x)),
-    "TMath::Freq": _unary(_special("ndtr"), lambda y, x: _gaus(x, 0.0, 1.0, 1.0)),
-    "TMath::NormQuantile": _unary(_special("ndtri"), lambda y, x: 1 / _gaus(y, 0.0, 1.0, 1.0)),
+    "TMath::Freq": _unary(special("ndtr"), lambda y, x: _gaus(x, 0.0, 1.0, 1.0)),
+    "TMath::NormQuantile": _unary(special("ndtri"), lambda y, x: 1 / _gaus(y, 0.0, 1.0, 1.0)),
     "TMath::Gaus": Function(
         _gaus,
         (
@@ -182,6 +164,8 @@ FUNCTIONS: dict[str, Function] = {
     "TMath::Prob": Function(_prob, (_prob_slope, None)),
     "TVector2::Phi_mpi_pi": _unary(lambda x: _wrap(x, -math.pi), lambda *_: 1.0),
     "TVector2::Phi_0_2pi": _unary(lambda x: _wrap(x, 0.0), lambda *_: 1.0),
+    **DISTRIBUTIONS,
+    **SPECIAL_FUNCTIONS,
 }
 
 _CAPITALISED = (
@@ -199,6 +183,7 @@ SYNONYMS: dict[str, str] = {
     "TMath::ErfInverse": "erfinv",
     "TMath::Gamma": "tgamma",
     "TMath::LnGamma": "lgamma",
+    **{f"ROOT::Math::{name}": name for name in ("erf", "erfc", "tgamma", "lgamma")},
     "fabs": "abs",
     "fmin": "min",
     "fmax": "max",

@@ -65,7 +65,9 @@ def _stamp(function: Callable[..., Any]) -> int:
 
     numba notices changes only in a kernel's own file, so this goes into its cached name.
     """
-    imported = {vars(value)[_STAMP] for value in function.__globals__.values() if _ours(value)}
+    enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
+    visible = [*function.__globals__.values(), *enclosed]
+    imported = {vars(value)[_STAMP] for value in visible if _ours(value)}
     stamp = _checksum(function.__code__.co_filename)
     for other in [_checksum(__file__), *sorted(imported)]:
         stamp = zlib.crc32(other.to_bytes(4), stamp)

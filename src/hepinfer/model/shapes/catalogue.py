@@ -8,7 +8,15 @@ from collections.abc import Callable
 from typing import Any
 
 from hepinfer.errors import InputError, nearest
-from hepinfer.model.shapes import peaks, smooth
+from hepinfer.model.shapes import (
+    crystal_balls,
+    hypatia,
+    peaks,
+    polynomials,
+    skewed,
+    smooth,
+    thresholds,
+)
 from hepinfer.model.shapes.base import Shape
 from hepinfer.model.shapes.morphing import Morphing
 from hepinfer.model.shapes.written import CallableShape, FormulaShape
@@ -17,15 +25,38 @@ MAX_DEGREE = 20
 
 
 def _crystal_ball(tail: str = "low") -> Shape:
-    return peaks.CrystalBall(-1 if tail == "low" else 1)
+    return crystal_balls.CrystalBall(-1 if tail == "low" else 1)
+
+
+def _landau() -> Shape:
+    from hepinfer.model.shapes.landau import Landau  # the import tabulates the function
+
+    return Landau()
 
 
 BUILT_IN: dict[str, Callable[..., Shape]] = {
     "gaussian": peaks.Gaussian,
     "crystal_ball": _crystal_ball,
-    "double_crystal_ball": lambda: peaks.CrystalBall(-1, 1),
+    "double_crystal_ball": lambda: crystal_balls.CrystalBall(-1, 1),
     "breit_wigner": peaks.BreitWigner,
     "voigt": peaks.Voigt,
+    "two_width_gaussian": crystal_balls.TwoWidthGaussian,
+    "two_width_crystal_ball": crystal_balls.TwoWidthCrystalBall,
+    "gaussian_exp_tails": crystal_balls.GaussianExpTails,
+    "relativistic_breit_wigner": peaks.RelativisticBreitWigner,
+    "student_t": peaks.StudentT,
+    "johnson": skewed.Johnson,
+    "novosibirsk": skewed.Novosibirsk,
+    "bukin": skewed.Bukin,
+    "hypatia": hypatia.Hypatia,
+    "landau": _landau,
+    "uniform": polynomials.Uniform,
+    "chebyshev": polynomials.Chebyshev,
+    "polynomial": polynomials.Polynomial,
+    "argus": thresholds.Argus,
+    "threshold": thresholds.Threshold,
+    "log_normal": thresholds.LogNormal,
+    "gamma": thresholds.Gamma,
     "exponential": smooth.Exponential,
     "exp_polynomial": smooth.ExpPolynomial,
     "bernstein": smooth.Bernstein,

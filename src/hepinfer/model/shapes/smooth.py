@@ -11,8 +11,11 @@ import numpy as np
 
 from hepinfer.errors import InputError
 from hepinfer.model.shapes.base import Shape, Sloped, Slot
+from hepinfer.model.shapes.compiled import CompiledShape, Floats, Kernels, row_table
 from hepinfer.numerics.arrays import Array, doubles
-from hepinfer.numerics.elementary import exponentiate
+from hepinfer.numerics.compiled import inner
+from hepinfer.numerics.elementary import exp, exponentiate
+from hepinfer.numerics.special import exprel
 
 
 class _LogLinear(Shape, abc.ABC):
@@ -31,8 +34,9 @@ class _LogLinear(Shape, abc.ABC):
 
     def density(self, x: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
         basis = self.basis(x)
-        if len(x) == 1 and len(basis) > 1:
-            value = np.concatenate(arguments, axis=1) @ np.concatenate(basis)
+        table = row_table(arguments) if len(x) == 1 and len(basis) > 1 else None
+        if table is not None:
+            value = table @ np.concatenate(basis)
         else:
             terms = map(np.multiply, arguments, basis)
             value = doubles(functools.reduce(np.add, terms) if basis else np.zeros(x.shape))
@@ -61,14 +65,38 @@ class ExpPolynomial(_LogLinear):
         return _powers((x - self.middle) / self.half, len(self.slots))
 
 
-class Exponential(_LogLinear):
-    """exp(slope·x)."""
+@inner
+def _prepare_exponential(arguments: Array, settings: Array) -> Floats:
+    return settings[0], settings[1], arguments[0]
+
+
+@inner
+def _exponential(x: float, constants: Floats) -> Floats:
+    middle, _, slope = constants
+    value = exp(slope * (x - middle))
+    return value, value * (x - middle)
+
+
+@inner
+def _exponential_primitive(x: float, constants: Floats, above: bool) -> Floats:
+    middle, half, slope = constants
+    u = x - middle
+    if abs(slope * half) < 1.0:  # from the middle, since the area of a flat tail is infinite
+        ratio, ratio_slope = exprel(slope * u)
+        return u * ratio, u * u * ratio_slope
+    tail = exp(slope * u) / slope
+    return tail, tail * (u - 1.0 / slope)
+
+
+class Exponential(CompiledShape):
+    """exp(slope·x), with x measured from the middle of the range against overflow."""
+
+    slots = (Slot("slope"),)
+    kernels = Kernels(_prepare_exponential, _exponential, _exponential_primitive)
+    positive = linear = True
 
     def __init__(self, span: tuple[float, float]) -> None:
-        super().__init__(span, ["slope"])
-
-    def basis(self, x: Array) -> list[Array]:
-        return [x - self.middle]
+        self.settings = np.array([(span[0] + span[1]) / 2, (span[1] - span[0]) / 2])
 
 
 class PowerLaw(_LogLinear):

@@ -9,6 +9,11 @@ from hepinfer.model.shapes.base import Unit
 from hepinfer.numerics.arrays import Array
 
 _ALIKE = frozenset({"+", "-", "negative", "abs", "min", "max", "hypot"})
+# Functions of x, a position and a width.
+_PEAKS = frozenset(
+    f"TMath::{name}"
+    for name in ("Gaus", "Landau", "BreitWigner", "BreitWignerRelativistic", "CauchyDist")
+)
 _COMPARISONS = frozenset({"<", "<=", ">", ">=", "==", "!="})
 _POWERS = {"sq": 2.0, "sqrt": 0.5, "cbrt": 1 / 3}
 # Larger constants, like 125 or 13000, may have a unit of their own.
@@ -39,10 +44,10 @@ def units(formula: Formula) -> dict[str, Unit]:
 
 
 def _shifts(steps: list[Step]) -> set[str]:
-    """The names that are subtracted from x, compared with it, or the mean of a Gaussian in it."""
+    """The names that are subtracted from x, compared with it, or the position of a peak in it."""
     found: set[str] = set()
     for step in steps:
-        if step.operation in {"-", "TMath::Gaus", *_COMPARISONS}:
+        if step.operation in {"-", *_PEAKS, *_COMPARISONS}:
             names = {steps[i].value for i in step.arguments[:2] if steps[i].operation == "name"}
             found |= names if "x" in names else set()
     return found
@@ -69,6 +74,6 @@ def _rules(step: Step, own: Array, operands: Array, steps: list[Step]) -> list[A
         return [own - steps[step.arguments[1]].value * operands[0]]
     if operation == "pow":
         return [_WEAK * own, _WEAK * operands[0], operands[1]]
-    if operation == "TMath::Gaus":
+    if operation in _PEAKS:
         return [own, *(operands[1:3] - operands[0])]
     return [own, *(operands * (_WEAK if operation.startswith("log") else 1.0))]

@@ -1,0 +1,206 @@
+"""Densities that are taken from a histogram or from a sample of events. They have no arguments."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from hepinfer.errors import InputError
+from hepinfer.model.shapes.base import Shape, Sloped
+from hepinfer.model.shapes.compiled import Span
+from hepinfer.numerics.arrays import Array, doubles
+from hepinfer.numerics.compiled import kernel
+from hepinfer.numerics.special import ROOT_TWO_PI
+
+Mirror = Literal["none", "low", "high", "both"]
+
+# A kernel estimate is tabulated at RooKeysPdf's number of points, or more if kernels are narrow.
+_FEWEST_POINTS = 1000
+_MOST_POINTS = 8000
+# Events are shared between the nodes of a grid, with so many in the width of the narrowest
+# kernel. That widens it by 0.03%.
+_NODES_PER_WIDTH = 16
+_MOST_NODES = 2**16
+# A kernel is below 10⁻¹⁴ of its height this many widths out.
+_KERNEL_RANGE = 8.0
+# The kernels of so many nodes are added at a time, which bounds the memory.
+_CHUNK = 256
+
+
+@kernel
+def _areas(edges: Array, knots: Array, starts: Array, slopes: Array) -> Array:
+    """The areas of bins under straight pieces. Each is a sum of its own, so tails keep digits."""
+    found = np.zeros((1, len(edges) - 1))
+    piece = 0
+    for b in range(len(edges) - 1):
+        while piece < len(starts):
+            left = max(edges[b], knots[piece])
+            right = min(edges[b + 1], knots[piece + 1])
+            if right > left:
+                middle = 0.5 * (left + right) - knots[piece]
+                found[0, b] += (right - left) * (starts[piece] + slopes[piece] * middle)
+            if knots[piece + 1] > edges[b + 1]:
+                break
+            piece += 1
+    return found
+
+
+class PiecewiseLinear(Shape):
+    """Straight pieces between knots, and 0 outside them.
+
+    The table that a RooKeysPdf stores is such a density.
+
+    Parameters
+    ----------
+    knots
+        N + 1 rising places.
+    starts, ends
+        The height at the start and at the end of each of the N pieces.
+    """
+
+    slots = ()
+    analytic = positive = linear = True
+
+    def __init__(self, knots: Array, starts: Array, ends: Array) -> None:
+        self.knots = doubles(knots)
+        widths = np.diff(self.knots)
+        if not (len(starts) == len(ends) == len(widths) > 0 and (widths > 0).all()):
+            raise InputError("A tabulated density needs rising edges, one more than it has bins.")
+        heights = np.concatenate([starts, ends])
+        if not (np.isfinite(heights).all() and heights.min() >= 0 and heights.max() > 0):
+            raise InputError(
+                "A tabulated density must be finite, nowhere negative and not empty. "
+                "Merge bins, or use a sample with more events."
+            )
+        self._starts = doubles(starts)
+        self._slopes = (doubles(ends) - self._starts) / widths
+
+    def density(self, x: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
+        piece = self.knots[1:-1].searchsorted(x, "right")
+        heights = self._starts[piece] + self._slopes[piece] * (x - self.knots[piece])
+        inside = (self.knots[0] <= x) & (x <= self.knots[-1])
+        return np.maximum(heights, 0.0) * inside, []
+
+    def areas(self, edges: Array, arguments: Sequence[Array]) -> Array:
+        return _areas(doubles(edges), self.knots, self._starts, self._slopes)
+
+    def integrals(self, edges: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
+        return self.areas(edges, arguments), []
+
+
+class HistogramDensity(PiecewiseLinear):
+    """A histogram as a density (RooHistPdf).
+
+    Parameters
+    ----------
+    edges, contents
+        The bins, which may differ in width, and the events in each.
+    interpolated
+        Whether straight lines join the centres of the bins. The outer half bins stay flat.
+    """
+
+    def __init__(self, edges: Array, contents: Array, interpolated: bool = False) -> None:
+        edges = doubles(edges)
+        if len(edges) != len(contents) + 1 or not (np.diff(edges) > 0).all():
+            raise InputError("A histogram needs rising edges, one more than it has bins.")
+        heights = doubles(contents) / np.diff(edges)
+        if interpolated:
+            knots = np.concatenate([edges[:1], (edges[1:] + edges[:-1]) / 2, edges[-1:]])
+            heights = np.concatenate([heights[:1], heights, heights[-1:]])
+            super().__init__(knots, heights[:-1], heights[1:])
+        else:
+            super().__init__(edges, heights, heights)
+
+
+class KernelEstimate(PiecewiseLinear):
+    """An adaptive estimate with Gaussian kernels (K. Cranmer, hep-ex/0011057), as a table.
+
+    The kernels have the widths that RooKeysPdf gives them for unweighted events. Weights enter the
+    first estimate that sets those widths, and the effective number of events replaces their count,
+    so a common factor in the weights changes nothing. Where negative weights outweigh the others,
+    the density is 0.
+
+    Parameters
+    ----------
+    span
+        The range. Events outside it are left out.
+    events, weights
+        The sample, and optionally a weight for each event.
+    mirror
+        The ends of the range in which the sample is reflected, so that it does not sag there.
+    smoothing
+        A factor on the widths (RooKeysPdf's rho).
+    """
+
+    def __init__(
+        self,
+        span: Span,
+        events: Array,
+        weights: Array | None = None,
+        mirror: Mirror = "none",
+        smoothing: float = 1.0,
+    ) -> None:
+        ends = {"none": (), "low": span[:1], "high": span[1:], "both": span}.get(mirror)
+        if ends is None:
+            raise InputError(f"'mirror' is {mirror!r}. Make it none, low, high or both.")
+        if not 0 < smoothing < math.inf:
+            raise InputError(f"'smoothing' is {smoothing:g}. Make it positive.")
+        events, weights = _in_range(span, events, weights)
+        variance = weights @ (events - weights @ events) ** 2
+        if not (variance > 0 and np.ptp(events) > 0):
+            raise InputError("A kernel estimate needs events at different places in the range.")
+        sigma = math.sqrt(variance)
+        copies = 1 + len(ends)
+        events = np.concatenate([events, *(2 * end - events for end in ends)])
+        weights = np.tile(weights, copies) / copies
+        # The width that is best for a normal sample, by Silverman's rule.
+        width = smoothing * sigma * (4 / 3 * (weights @ weights)) ** 0.2
+        least = width * math.sqrt(2) / 10
+        nodes, shares, pilot = _first_estimate(events, weights, width, least / _NODES_PER_WIDTH)
+        widths = np.maximum(width / np.sqrt(12 * sigma * pilot), least)
+        count = np.clip(2 * (span[1] - span[0]) / widths.min(), _FEWEST_POINTS, _MOST_POINTS)
+        knots = np.linspace(*span, int(count))
+        heights = np.zeros(len(knots))
+        for first in range(0, len(nodes), _CHUNK):
+            part = slice(first, first + _CHUNK)
+            pulls = (knots[:, None] - nodes[part]) / widths[part]
+            heights += np.exp(-0.5 * pulls**2) @ (shares[part] / widths[part])
+        heights = np.maximum(heights, 0.0) * copies / ROOT_TWO_PI
+        super().__init__(knots, heights[:-1], heights[1:])
+
+
+def _in_range(span: Span, events: Array, weights: Array | None) -> tuple[Array, Array]:
+    """The events that count, and their weights scaled to a sum of 1."""
+    events = doubles(events)
+    weights = np.ones(len(events)) if weights is None else doubles(weights)
+    if weights.shape != events.shape or not np.isfinite(events + weights).all():
+        raise InputError("A kernel estimate needs finite events, each with one finite weight.")
+    kept = (span[0] <= events) & (events <= span[1]) & (weights != 0)
+    total = weights[kept].sum()
+    if not total > 0:
+        raise InputError("A kernel estimate needs a positive sum of weights in the range.")
+    return events[kept], weights[kept] / total
+
+
+def _first_estimate(
+    events: Array, weights: Array, width: float, step: float
+) -> tuple[Array, Array, Array]:
+    """Nodes about a ``step`` apart that stand in for the events, their weights, and the estimate
+    with kernels of one ``width`` at each."""
+    count = min(math.ceil(np.ptp(events) / step), _MOST_NODES)
+    step = np.ptp(events) / count
+    places = (events - events.min()) / step
+    below = np.minimum(places.astype(int), count - 1)
+    upper = weights * (places - below)
+    shares = np.bincount(below, weights - upper, count + 1)
+    shares += np.bincount(below + 1, upper, count + 1)
+    margin = min(math.ceil(_KERNEL_RANGE * width / step), count)
+    bell = np.exp(-0.5 * (np.arange(-margin, margin + 1) * step / width) ** 2)
+    pilot = np.convolve(shares, bell)[margin : margin + count + 1]
+    # Negative weights must not bring it below what a node gives to itself.
+    pilot = np.maximum(pilot, np.abs(shares)) / (ROOT_TWO_PI * width)
+    filled = np.flatnonzero(shares)
+    return events.min() + step * filled, shares[filled], pilot[filled]
