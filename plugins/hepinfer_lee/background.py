@@ -13,7 +13,8 @@ from hepinfer.errors import HepinferError, InputError
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer.model.parameters import Parameter
-from hepinfer.model.shapes.catalogue import MAX_DEGREE, named_shape
+from hepinfer.model.shapes import shape_of
+from hepinfer.model.shapes.catalogue import MAX_DEGREE
 from hepinfer.model.specification import Density, ShapeChannel, ShapeSample, names_in
 from hepinfer.plugin import answer
 from hepinfer.results.search import BackgroundCheck
@@ -110,8 +111,8 @@ def _fills_range(channel: ShapeChannel, sample: ShapeSample) -> bool:
     """Whether a sample's yield is its events in the range, as that of a background is."""
     if sample.normalisation != "usual":
         return sample.normalisation == "range"
-    density = sample.density
-    return not named_shape(density.kind, _span(channel), **density.settings).normalised
+    shape = shape_of(sample.density, _span(channel))
+    return not (shape.normalised or shape.peak)
 
 
 def _with_backgrounds(
@@ -136,7 +137,7 @@ def _with_background(
     channel: ShapeChannel, old: ShapeSample, family: str, degree: int
 ) -> tuple[ShapeChannel, list[Parameter]]:
     """The channel with another density for one sample, and the parameters of that."""
-    slots = named_shape(family, _span(channel), degree=degree).slots
+    slots = shape_of(Density(family, settings={"degree": degree}), _span(channel)).slots
     added = {s.name: Parameter(f"alternative {channel.name} {s.name}", *s[1:]) for s in slots}
     density = Density(family, {key: p.name for key, p in added.items()}, {"degree": degree})
     shapes = tuple(replace(old, density=density) if s is old else s for s in channel.shapes)

@@ -188,6 +188,8 @@ class Density:
         The densities that it is composed of.
     observables
         The variables that it describes; by default the channel's first.
+    name
+        What plots call it, if it is a part of another.
     """
 
     kind: str
@@ -195,6 +197,7 @@ class Density:
     settings: Mapping[str, Any] = field(default_factory=dict)
     parts: tuple[Density, ...] = ()
     observables: tuple[str, ...] = ()
+    name: str = ""
 
     @property
     def names(self) -> Iterator[str]:
@@ -217,7 +220,7 @@ class ShapeSample:
         ``"usual"`` is the second for a peak and the first for any other shape, unless the data
         show that this cannot work; see `hepinfer.fitting.starts`.
     signal
-        Whether the data may not hold it, as for a peak or what a parameter of interest scales.
+        Whether a parameter of interest scales it, so that the data may not hold it.
     """
 
     name: str

@@ -58,7 +58,7 @@ def place_peak(fit: RoughFit, peak: Component, expected: Array) -> None:
     high = fit.edges[windows.last[best]]
     fit.solve(peak.arguments[0], (low + high) / 2)
     for slot, argument in zip(peak.shape.slots, peak.arguments, strict=True):
-        if slot.name in ("sigma", "width"):
+        if slot.name.rpartition(".")[2] in ("sigma", "width"):  # also that of a part
             fit.solve(argument, (high - low) / WINDOW_IN_WIDTHS)
     excess = seen[best] - background[best] + windows.sums(pedestal)[best]
     fit.solve(peak.size, max(excess, math.sqrt(background[best]), 1.0))

@@ -132,11 +132,11 @@ def _outcome(fit: RoughFit, starts: Mapping[str, float]) -> _Tuned:
 
 def _slow_tails(channel: ShapeChannel, spec: Specification) -> list[str]:
     """The peaks whose fitted tails would put much of their yield outside the range."""
-    pairs = zip(channel.shapes, components_of(channel, spec.formulas), strict=True)
+    undecided = {sample.name for sample in channel.shapes if sample.normalisation == "usual"}
     tailed = [
         component
-        for sample, component in pairs
-        if sample.normalisation == "usual"
+        for component in components_of(channel, spec.formulas)
+        if component.name in undecided
         and any(names_in(component.arguments[slot]) for slot in component.shape.tail_slots)
     ]
     if not tailed:

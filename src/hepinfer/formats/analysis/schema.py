@@ -39,7 +39,7 @@ def _sample(given: Any) -> SampleSection:
     if not isinstance(given, Mapping):
         given = {"source": given}
     if "shape" in given or "templates" in given:
-        from hepinfer.formats.analysis.shapes import ShapeSection
+        from hepinfer.formats.analysis.shape_schema import ShapeSection
 
         return ShapeSection.model_validate(given)
     return TemplateSample.model_validate(given)

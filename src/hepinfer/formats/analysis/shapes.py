@@ -4,28 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import numbers
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import Field, PlainValidator, model_validator
 
 from hepinfer.errors import InputError, nearest
-from hepinfer.formats.analysis.sections import (
-    Number,
-    Positive,
-    SampleSection,
-    Source,
-    Sources,
-    Text,
-)
+from hepinfer.formats.analysis.parameters import Parameters
+from hepinfer.formats.analysis.shape_schema import SETTINGS, DensitySection, ShapeSection
 from hepinfer.formats.analysis.signs import Role
 from hepinfer.inputs.histogram import Histogram
 from hepinfer.model.formula import Formula
 from hepinfer.model.parameters import Parameter
 from hepinfer.model.shapes.base import Shape, Slot
-from hepinfer.model.shapes.catalogue import MAX_DEGREE, named_shape
+from hepinfer.model.shapes.catalogue import setting_names
+from hepinfer.model.shapes.graph import shape_of
 from hepinfer.model.shapes.spectrum import evaluate
 from hepinfer.model.specification import (
     Density,
@@ -41,71 +35,17 @@ from hepinfer.model.specification import (
     names_in,
 )
 
-if TYPE_CHECKING:
-    from hepinfer.formats.analysis.parameters import Parameters
-
 Modifiers = tuple[Factor | Normalisation, ...]
 
-_SETTINGS = ("degree", "energy", "tail", "formula")
 _YIELD = Slot("yield", 1.0, 0.0)
 
 
-def _name_or_function(given: Any) -> Any:
-    if isinstance(given, str) or callable(given):
-        return given
-    raise ValueError("should be the name of a shape, such as gaussian, or a Python function")
-
-
-class ShapeSection(SampleSection):
-    """A sample that is a function. Every other key is its yield or an argument of its shape."""
-
-    shape: Annotated[str | Callable[..., Any] | None, PlainValidator(_name_or_function)] = None
-    templates: Annotated[dict[Number, Sources], Field(min_length=2)] | None = None
-    degree: Annotated[int, Field(ge=0, le=MAX_DEGREE, strict=True)] | None = None
-    energy: Positive | None = None
-    tail: Literal["low", "high"] | None = None
-    formula: Text | None = None
-    yield_in_range: Annotated[bool, Field(strict=True)] | None = None
-    arguments: dict[str, Any] = Field({})
-
-    @model_validator(mode="before")
-    @classmethod
-    def _gather_arguments(cls, given: Any) -> Any:
-        if not isinstance(given, Mapping):
-            return given
-        own = {key: given[key] for key in cls.model_fields.keys() - {"arguments"} if key in given}
-        return {**own, "arguments": {str(key): given[key] for key in given if key not in own}}
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        if (self.shape is None) == (self.templates is None):
-            raise ValueError("should have either a 'shape' or 'templates'")
-        if self.settings and not isinstance(self.shape, str):
-            raise ValueError(f"has no use for {next(iter(self.settings))!r}. Remove it")
-        return self
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """The keys that choose among the forms of a named shape."""
-        return {key: getattr(self, key) for key in _SETTINGS if getattr(self, key) is not None}
-
-    def expressions(self, prefix: str) -> dict[str, str]:
-        given = {"formula": self.formula, **self.arguments}
-        if not (self.factor or self.templates):
-            given.setdefault("yield", prefix + "yield")
-        return {key: text for key, text in given.items() if isinstance(text, str)}
-
-    def sources(self) -> dict[float, list[Source]]:
-        """The histograms to load, by mass."""
-        return self.templates or {}
-
-
 @contextlib.contextmanager
-def _about(sample: str) -> Iterator[None]:
+def _about(what: str, name: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"Sample {sample!r}: {error}") from None
+        raise InputError(f"{what} {name!r}: {error}") from None
 
 
 class ShapeReader:
@@ -145,12 +85,12 @@ class ShapeReader:
         """
         samples = []
         for name, section in sections.items():
-            with _about(name):
+            with _about("Sample", name):
                 samples.append(self._sample(name, section, modifiers[name], histograms[name]))
         all_modifiers = [*modifiers.values(), *(template.modifiers for template in templates)]
         shared = {name for each in all_modifiers for name in modifier_names(each)}
         for sample in samples:
-            with _about(sample.name):
+            with _about("Sample", sample.name):
                 self._declare_the_rest(sample, shared)
         self._parameters.add(
             replace(self.context.signed(parameter), start_is_guess=True, range_is_default=True)
@@ -165,59 +105,99 @@ class ShapeReader:
         modifiers: Modifiers,
         histograms: Mapping[float, Histogram],
     ) -> ShapeSample:
-        density = self._form(name, section, histograms)
-        shape = named_shape(density.kind, self.span, **density.settings)
+        form = self._morphing(name, histograms) if section.templates else self._form(section)
+        shape = shape_of(form, self.span)
         normalisation: Literal["usual", "range", "own"] = "usual"
-        if shape.peak and section.yield_in_range is not None:
+        if shape.peak and not form.parts and section.yield_in_range is not None:
             normalisation = "range" if section.yield_in_range else "own"
         if normalisation == "range":
             shape.count_in_range()
 
         given = dict(section.arguments)
-        keys = [_YIELD.name, *(slot.name for slot in shape.slots)]
-        if unknown := given.keys() - keys:
-            key = min(unknown)
-            choices = nearest(key, [*keys, *_SETTINGS, *SampleSection.model_fields])
-            raise InputError(f"its shape has no argument {key!r}. {choices}")
         if section.factor or section.templates:
             given.setdefault("yield", 1.0)
-        # Names that the user wrote are kept; the others could clash between samples.
-        keeps_names = density.kind in ("formula", "function", "morphing")
         prefix = default_name(self.channel, name, "")
         size = self._quantity(given, _YIELD, _YIELD, prefix)
-        masses = sorted(histograms)
-        arguments = {
-            slot.name: self._quantity(
-                given, slot, self._as_free(shape, i, masses), "" if keeps_names else prefix
-            )
-            for i, slot in enumerate(shape.slots)
-        }
-        if masses:
-            self._check_within_templates(arguments["mass"], masses[0], masses[-1])
-
+        density = self._with_arguments(form, shape, section, prefix, _YIELD.name)
         scaling = names_below([*names_in(size), *modifier_names(modifiers)], self.context.formulas)
-        signal = shape.peak or not set(scaling).isdisjoint(self.context.pois)
-        density = replace(density, arguments=arguments)
+        signal = not set(scaling).isdisjoint(self.context.pois)
         return ShapeSample(name, density, size, modifiers, normalisation, signal)
 
-    def _form(
-        self, name: str, section: ShapeSection, histograms: Mapping[float, Histogram]
-    ) -> Density:
-        """The sample's density, as yet without arguments."""
-        if isinstance(section.shape, str):
-            return Density(section.shape, settings=section.settings)
-        if section.shape is not None:
-            return Density("function", settings={"function": section.shape})
+    def _morphing(self, name: str, histograms: Mapping[float, Histogram]) -> Density:
         if any(histogram.variances.any() for histogram in histograms.values()):
             self.context.note(f"The MC errors of the interpolated templates {name!r} are left out.")
         templates = {mass: histogram.values for mass, histogram in histograms.items()}
         settings = {"edges": self.observable.template_bins, "templates": templates}
         return Density("morphing", settings=settings)
 
+    def _form(self, section: DensitySection, name: str = "") -> Density:
+        """The density of a section, as yet without arguments."""
+        if not isinstance(section.shape, str):
+            return Density("function", settings={"function": section.shape}, name=name)
+        if section.shape in ("function", "morphing"):
+            raise InputError(
+                f"{section.shape!r} is no shape's name. Give a function or 'templates'."
+            )
+        own = setting_names(section.shape) & section.arguments.keys()  # those of a plugin's shape
+        settings = section.settings | {key: section.arguments[key] for key in own}
+        parts = []
+        for key, part in section.parts.items():
+            with _about("part", key):
+                parts.append(self._form(part, key))
+        if section.shape == "amplitudes":
+            last = list(section.parts.values())[-1:]
+            settings["complete"] = any("coefficient" in part.arguments for part in last)
+        return Density(section.shape, settings=settings, parts=tuple(parts), name=name)
+
+    def _with_arguments(
+        self, form: Density, shape: Shape, section: DensitySection, prefix: str, outer_key: str
+    ) -> Density:
+        """A density with the arguments that its section gives, and free parameters for the rest.
+
+        ``outer_key`` is the key of the section that belongs to what the density is a part of.
+        """
+        slots = () if shape.weight else shape.own_slots
+        keys = [*filter(None, [outer_key]), *(slot.name for slot in slots)]
+        if unknown := section.arguments.keys() - {*keys, *form.settings}:
+            key = min(unknown)
+            choices = nearest(key, [*keys, *SETTINGS, *type(section).model_fields])
+            raise InputError(f"its shape has no argument {key!r}. {choices}")
+        # Names that the user wrote are kept; the others could clash between samples.
+        own_prefix = "" if form.kind in ("formula", "function", "morphing") else prefix
+        masses = sorted(form.settings["templates"]) if form.kind == "morphing" else []
+        arguments = {}
+        for i, slot in enumerate(slots):
+            free = self._as_free(shape, i, masses)
+            arguments[slot.name] = self._quantity(section.arguments, slot, free, own_prefix)
+        if masses:
+            self._check_within_templates(arguments["mass"], masses[0], masses[-1])
+
+        parts = []
+        weights = list(shape.own_slots) if shape.weight else []
+        for part, part_shape in zip(form.parts, shape.parts, strict=True):
+            written = section.parts[part.name]
+            part_prefix = f"{prefix}{part.name}_"
+            with _about("part", part.name):
+                parts.append(
+                    self._with_arguments(part, part_shape, written, part_prefix, shape.weight)
+                )
+                if weights:
+                    slot = weights.pop(0)
+                    keyed = slot._replace(name=shape.weight)
+                    weight = self._quantity(written.arguments, keyed, keyed, part_prefix)
+                    arguments[slot.name] = weight
+                elif shape.weight in written.arguments:
+                    raise InputError(
+                        f"the last part has what the others leave. Remove its {shape.weight!r}."
+                    )
+        return replace(form, arguments=arguments, parts=tuple(parts))
+
     def _as_free(self, shape: Shape, i: int, masses: Sequence[float]) -> Slot:
         """A slot with the start and bounds that suit this channel."""
-        slot = shape.slots[i]
+        slot = shape.own_slots[i]
         low, high = self.span
+        if shape.parts:
+            return slot
         if masses:
             return slot._replace(low=masses[0], high=masses[-1])
         if shape.peak and i == 0:
@@ -236,6 +216,8 @@ class ShapeReader:
             self._declared.setdefault(quantity, Parameter(quantity, *free[1:]))
         elif isinstance(quantity, float) and quantity < slot.low:
             raise InputError(f"{slot.name!r} is {quantity:g}. Make it at least {slot.low:g}.")
+        elif isinstance(quantity, float) and slot.name == "fraction" and quantity > 1:
+            raise InputError(f"'fraction' is {quantity:g}. Make it at most 1.")
         return quantity
 
     def _check_within_templates(self, mass: Quantity, low: float, high: float) -> None:

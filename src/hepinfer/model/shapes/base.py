@@ -70,11 +70,29 @@ class Shape:
         Whether its values can leave the range of doubles although their ratios do not.
     tail_slots
         The slots that are the indices of power-law tails.
+    parts
+        The shapes that it is composed of. Their slots come before its `own_slots`.
+    weight
+        The key under which each of those parts gives one of the own slots, such as a fraction.
     """
 
     slots: tuple[Slot, ...]
-    normalised = peak = analytic = positive = linear = written = broken = can_overflow = False
+    normalised = False
+    peak = False
+    analytic = False
+    positive = False
+    linear = False
+    written = False
+    broken = False
+    can_overflow = False
     tail_slots: tuple[int, ...] = ()
+    parts: tuple[Shape, ...] = ()
+    weight = ""
+
+    @property
+    def own_slots(self) -> tuple[Slot, ...]:
+        """The slots that belong to none of its parts."""
+        return self.slots[sum(len(part.slots) for part in self.parts) :]
 
     def values(self, x: Array, arguments: Sequence[Array]) -> Array:
         """The density. A shape defines either this or `density`."""

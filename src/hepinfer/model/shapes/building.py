@@ -9,21 +9,18 @@ from typing import cast
 
 import numpy as np
 
-from hepinfer.errors import InputError, nearest
+from hepinfer.errors import InputError
 from hepinfer.model.formula import Formula
 from hepinfer.model.parameters import Parameter
-from hepinfer.model.shapes.base import Shape
 from hepinfer.model.shapes.binned import BinnedShapes
-from hepinfer.model.shapes.catalogue import named_shape
+from hepinfer.model.shapes.graph import arguments_of, shape_of, summands, written_out
 from hepinfer.model.shapes.likelihood import ShapeTerm
 from hepinfer.model.shapes.spectrum import Component, Spectrum
 from hepinfer.model.shapes.unbinned import UnbinnedShapes
 from hepinfer.model.shapes.windows import Windows
 from hepinfer.model.specification import (
-    Density,
     Interval,
     Probes,
-    Quantity,
     ShapeChannel,
     ShapeSample,
     Specification,
@@ -115,11 +112,13 @@ def components_of(channel: ShapeChannel, formulas: Mapping[str, Formula]) -> tup
             f"Channel {channel.name!r} has several observables, but shapes describe one. Choose it."
         )
     span = (channel.observables[0].low, channel.observables[0].high)
-    return tuple(_component(sample, span, formulas) for sample in channel.shapes)
+    samples = (summand for sample in channel.shapes for summand in summands(sample))
+    return tuple(_component(sample, span, formulas) for sample in samples)
 
 
 def _component(sample: ShapeSample, span: Interval, formulas: Mapping[str, Formula]) -> Component:
-    shape, arguments = shape_of(sample.density, span)
+    shape = shape_of(sample.density, span)
+    arguments = arguments_of(sample.density, shape)
     if sample.normalisation == "range":
         shape.count_in_range()
     elif sample.normalisation == "own":
@@ -127,27 +126,8 @@ def _component(sample: ShapeSample, span: Interval, formulas: Mapping[str, Formu
     return Component(
         name=sample.name,
         shape=shape,
-        arguments=tuple(_written_out(argument, formulas) for argument in arguments),
-        size=_written_out(sample.size, formulas),
+        arguments=tuple(written_out(argument, formulas) for argument in arguments),
+        size=written_out(sample.size, formulas),
         modifiers=sample.modifiers,
-        signal=sample.signal,
+        signal=sample.signal or shape.peak,
     )
-
-
-def shape_of(density: Density, span: Interval) -> tuple[Shape, list[Quantity]]:
-    """The shape that a ``density`` describes in a range, and the value of each of its slots."""
-    shape = named_shape(density.kind, span, **density.settings)
-    slots = [slot.name for slot in shape.slots]
-    if mismatched := density.arguments.keys() ^ set(slots):
-        name = min(mismatched)
-        problem = "needs its" if name in slots else "has no"
-        raise InputError(
-            f"The shape {density.kind!r} {problem} argument {name!r}. {nearest(name, slots)}"
-        )
-    return shape, [density.arguments[name] for name in slots]
-
-
-def _written_out(quantity: Quantity, formulas: Mapping[str, Formula]) -> Quantity:
-    if isinstance(quantity, str):
-        quantity = formulas.get(quantity, quantity)
-    return quantity.substituted(formulas) if isinstance(quantity, Formula) else quantity

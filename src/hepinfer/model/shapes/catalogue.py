@@ -9,6 +9,7 @@ from typing import Any
 
 from hepinfer.errors import InputError, nearest
 from hepinfer.model.shapes import (
+    composed,
     crystal_balls,
     hypatia,
     peaks,
@@ -63,17 +64,28 @@ BUILT_IN: dict[str, Callable[..., Shape]] = {
     "power_law": smooth.PowerLaw,
     "dijet": smooth.Dijet,
     "formula": lambda formula, span: FormulaShape(formula, span),
+    "sum": composed.Sum,
+    "product": composed.Product,
+    "amplitudes": composed.Amplitudes,
     "function": CallableShape,
     "morphing": Morphing,
 }
 
 
 def named_shape(name: str, span: tuple[float, float], **settings: Any) -> Shape:
-    """The built-in or plugin-added shape of that name, for a channel's range."""
-    make = BUILT_IN.get(name) or _from_plugin(name)
+    """A built-in or plugin-added shape.
+
+    Parameters
+    ----------
+    name, span
+        Its name, and the channel's range.
+    **settings
+        What chooses among its forms, such as a degree.
+    """
+    make = _maker(name)
     takes = inspect.signature(make).parameters
-    for key in settings.keys() - takes.keys():
-        raise InputError(f"The shape {name!r} has no {key!r}. Remove it.")
+    if unknown := settings.keys() - takes.keys():
+        raise InputError(f"The shape {name!r} has no {min(unknown)!r}. Remove it.")
     if "span" in takes:
         settings["span"] = span
     for key, setting in takes.items():
@@ -82,10 +94,20 @@ def named_shape(name: str, span: tuple[float, float], **settings: Any) -> Shape:
     return make(**settings)
 
 
-def _from_plugin(name: str) -> Callable[[], Shape]:
+def setting_names(name: str) -> set[str]:
+    """The settings that the shape of this ``name`` takes."""
+    return set(inspect.signature(_maker(name)).parameters) - {"span", "parts"}
+
+
+def _maker(name: str) -> Callable[..., Shape]:
+    if name in BUILT_IN:
+        return BUILT_IN[name]
     from hepinfer.plugin import extensions
 
     added = extensions("shape")
     if name not in added:
         raise InputError(f"There is no shape {name!r}. {nearest(name, [*BUILT_IN, *added])}")
-    return functools.partial(CallableShape, added[name].load())
+    built = added[name].load()
+    if isinstance(built, type) and issubclass(built, Shape):
+        return built
+    return functools.partial(CallableShape, built)

@@ -7,6 +7,7 @@ are located for each row of arguments, and become edges of its panels.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,6 +18,9 @@ from hepinfer.model.shapes.base import Breaks, Shape, Sloped
 from hepinfer.model.shapes.gauss_rules import Quadrature
 from hepinfer.numerics.arrays import Array
 
+# Errors of a normalisation are multiplied by the number of events.
+UNBINNED_TOLERANCE = 1e-11
+# Enough to rank trial values of a shape whose features are a percent of the range wide.
 _ROUGH_PANELS = 48
 _ROUGH_ORDER = 2
 # Two breaks of one kind are told apart if they are this share of the range from each other.
@@ -122,6 +126,40 @@ def bin_areas(
     return integrate(shape, plan, arguments, wanted).areas
 
 
+def unplanned_areas(
+    shape: Shape,
+    edges: Array,
+    arguments: Sequence[Array],
+    wanted: Sequence[int],
+    scale: Array | None = None,
+) -> tuple[Sloped, Array]:
+    """The integrals of a shape over bins for which no rule was planned, and their scale.
+
+    Parameters
+    ----------
+    shape, edges, arguments, wanted
+        The shape, the bins, K rows of its arguments, and the slots to differentiate by.
+    scale
+        The integrals are divided by exp(scale); see `Shape.scaled`. By default it is chosen.
+    """
+    if shape.analytic:
+        areas = shape.integrals(edges, arguments, wanted)
+        own_scale = np.zeros((1, 1))
+    else:
+        areas, _, own_scale = integrate(shape, _general_plan(edges.tobytes()), arguments, wanted)
+    if scale is None:
+        return areas, own_scale
+    factor = np.exp(own_scale - scale)
+    return (areas[0] * factor, [slope * factor for slope in areas[1]]), scale
+
+
+@functools.lru_cache(maxsize=64)
+def _general_plan(packed_edges: bytes) -> Quadrature:
+    edges = np.frombuffer(packed_edges)
+    panels = gauss_rules.subdivided(edges, _BREAK_SEPARATION * np.ptp(edges))
+    return Quadrature(gauss_rules.checked_rule(edges, panels), panels, UNBINNED_TOLERANCE)
+
+
 def integrate(
     shape: Shape, plan: Quadrature, arguments: Sequence[Array], wanted: Sequence[int]
 ) -> Integrals:
@@ -161,7 +199,7 @@ def _failing_rows(
 
 def _inside(arguments: Sequence[Array], edges: Array) -> Array:
     """Which of the (K, slots) arguments lie in the range, and so may be a feature's position."""
-    values = np.hstack(arguments)
+    values = np.hstack(arguments) if arguments else np.zeros((1, 0))
     return (edges[0] < values) & (values < edges[-1])
 
 
@@ -211,7 +249,7 @@ class _Refinement:
         self.tolerance = plan.tolerance
         self.arguments = arguments
         self.wanted = wanted
-        self.count = len(arguments[0])
+        self.count = len(arguments[0]) if arguments else 1
         self.bin_starts = plan.panels[plan.rule.first]
         # The areas, and then their derivatives, over the panels that have passed so far.
         self.sums = np.zeros((1 + len(wanted), self.count, len(self.bin_starts)))
@@ -254,7 +292,7 @@ class _Refinement:
         places[breaks.rows, ranks, 0] = breaks.places
         distances = np.ptp(shared) * np.concatenate([-_BREAK_DISTANCES, [0.0], _BREAK_DISTANCES])
         own = (places + distances).reshape(self.count, -1)
-        if self.shape.written:  # a spike lies where x equals an argument
+        if self.shape.written and self.arguments:  # a spike lies where x equals an argument
             inside = _inside(self.arguments, shared)
             centres = np.where(inside, np.hstack(self.arguments), -np.inf)[:, inside.any(axis=0)]
             around = np.ptp(shared) * np.concatenate([-_SPIKE_DISTANCES, [0.0], _SPIKE_DISTANCES])

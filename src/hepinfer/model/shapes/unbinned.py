@@ -16,7 +16,7 @@ from hepinfer.model.shapes.binned import BinnedShapes
 from hepinfer.model.shapes.dips import check_points, descend, dips
 from hepinfer.model.shapes.existence import spikes
 from hepinfer.model.shapes.gauss_rules import condense, gauss_rule
-from hepinfer.model.shapes.integrals import integrate
+from hepinfer.model.shapes.integrals import UNBINNED_TOLERANCE, integrate
 from hepinfer.model.shapes.likelihood import PIECE, ShapeTerm, pieces, zeros
 from hepinfer.model.shapes.mixture import Prediction, totals
 from hepinfer.model.shapes.resolution import resolving_edges
@@ -25,8 +25,6 @@ from hepinfer.model.specification import Quantity, names_in
 from hepinfer.model.term import SingleEvents
 from hepinfer.numerics.arrays import Array, doubles
 
-# Errors of a normalisation are multiplied by the number of events.
-_TOLERANCE = 1e-11
 _MISSED = 2.0
 _FEWEST_PANELS = 4096
 _STORED_ERROR = 1e-5
@@ -67,7 +65,8 @@ class UnbinnedShapes(ShapeTerm):
         self.multiplicities = multiplicities
         self._coarse = spectrum.split(np.linspace(*spectrum.span, 9))
         self._rules = [
-            spectrum.rule(c, self._coarse, _TOLERANCE, unbinned=True) for c in spectrum.components
+            spectrum.rule(c, self._coarse, UNBINNED_TOLERANCE, unbinned=True)
+            for c in spectrum.components
         ]
         self.fine_edges = resolving_edges(spectrum)
         widths = spectrum.widths(self.fine_edges)

@@ -1,0 +1,101 @@
+"""The keys of a sample that is a density, and of the densities that it is composed of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PlainValidator, model_validator
+
+from hepinfer.formats.analysis.sections import (
+    Number,
+    Positive,
+    SampleSection,
+    Section,
+    Source,
+    Sources,
+    Text,
+)
+from hepinfer.model.shapes.catalogue import MAX_DEGREE
+
+SETTINGS = ("degree", "energy", "tail", "formula", "recursive")
+"""The keys that choose among the forms of a built-in shape."""
+
+Flag = Annotated[bool, Field(strict=True)]
+
+
+def _name_or_function(given: Any) -> Any:
+    if isinstance(given, str) or callable(given):
+        return given
+    raise ValueError("should be the name of a shape, such as gaussian, or a Python function")
+
+
+class DensitySection(Section):
+    """A density. Every key that is not listed here is one of its arguments."""
+
+    shape: Annotated[str | Callable[..., Any] | None, PlainValidator(_name_or_function)] = None
+    parts: dict[Text, DensitySection] = Field({})
+    degree: Annotated[int, Field(ge=0, le=MAX_DEGREE, strict=True)] | None = None
+    energy: Positive | None = None
+    tail: Literal["low", "high"] | None = None
+    formula: Text | None = None
+    recursive: Flag | None = None
+    arguments: dict[str, Any] = Field({})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_arguments(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        own = {key: given[key] for key in cls.model_fields.keys() - {"arguments"} if key in given}
+        return {**own, "arguments": {str(key): given[key] for key in given if key not in own}}
+
+    @model_validator(mode="after")
+    def _has_a_shape(self) -> Self:
+        if self.shape is None:
+            raise ValueError("needs a 'shape'")
+        self._check_settings()
+        return self
+
+    def _check_settings(self) -> None:
+        given = [*self.settings, *(["parts"] if self.parts else [])]
+        if given and not isinstance(self.shape, str):
+            raise ValueError(f"has no use for {given[0]!r}. Remove it")
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those of the `SETTINGS` that are given."""
+        return {key: getattr(self, key) for key in SETTINGS if getattr(self, key) is not None}
+
+    def texts(self) -> Iterator[tuple[str, str]]:
+        """The names and formulas in it and in its parts, each after a key that tells where."""
+        for key, text in {"formula": self.formula, **self.arguments}.items():
+            if isinstance(text, str):
+                yield key, text
+        for name, part in self.parts.items():
+            for key, text in part.texts():
+                yield f"{name}.{key}", text
+
+
+class ShapeSection(DensitySection, SampleSection):
+    """A sample that is a density, or templates at several masses. It may have a ``yield``."""
+
+    templates: Annotated[dict[Number, Sources], Field(min_length=2)] | None = None
+    yield_in_range: Flag | None = None
+
+    @model_validator(mode="after")
+    def _has_a_shape(self) -> Self:
+        if (self.shape is None) == (self.templates is None):
+            raise ValueError("should have either a 'shape' or 'templates'")
+        self._check_settings()
+        return self
+
+    def expressions(self, prefix: str) -> dict[str, str]:
+        found = dict(self.texts())
+        if not (self.factor or self.templates or "yield" in self.arguments):
+            found["yield"] = prefix + "yield"
+        return found
+
+    def sources(self) -> dict[float, list[Source]]:
+        """The histograms to load, by mass."""
+        return self.templates or {}
