@@ -1,10 +1,15 @@
 """Each density is fitted from an analysis without start values, and then simulated."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
+from scipy import stats
 
 import hepinfer
-from hepinfer.model.shapes.catalogue import named_shape
+from hepinfer.model.shapes.catalogue import BUILT_IN, named_shape
+from hepinfer.model.shapes.tabulated import HistogramDensity, KernelEstimate
 from hepinfer.testing import check_model
 
 SPAN = (5100.0, 5500.0)
@@ -69,3 +74,39 @@ def test_a_fit_without_starts_finds_the_truth(name, unbinned):
         assert abs(found.value - value) < 4 * found.error, key
     if not unbinned:
         check_model(model)
+
+
+@pytest.mark.parametrize("kind", ["step", "interpolated", "kernels"])
+def test_a_tabulated_density_is_fitted_beside_a_peak(kind, monkeypatch):
+    rng = np.random.default_rng(1)
+    sample = rng.triangular(SPAN[0], SPAN[0], 5700, 200_000)
+    counts, edges = np.histogram(sample, 20, SPAN)
+    shape = HistogramDensity(edges, counts, kind == "interpolated")
+    if kind == "kernels":
+        shape = KernelEstimate(SPAN, sample, mirror="both")
+    monkeypatch.setitem(BUILT_IN, "table", lambda: shape)
+    events = np.append(drawn(shape, [], rng), rng.normal(5280, 10, 500))
+    samples = {"b": {"shape": "table"}, "s": {"shape": "gaussian", "yield": "mu"}}
+    channel = {"unbinned": True, "range": list(SPAN), "data": events.tolist(), "samples": samples}
+    model = hepinfer.load({"channels": {"c": channel}, "poi": "mu"})
+    found = hepinfer.fit(model).parameters["mu"]
+    assert abs(found.value - 500) < 3 * found.error < 150
+    check_model(model)
+
+
+def test_a_formula_with_landau_finds_the_fit_of_the_built_in_shape():
+    events = stats.landau.rvs(5200, 12, EVENTS, random_state=1)
+    counts, edges = np.histogram(events, 80, SPAN)
+
+    def fitted(**sample):
+        channel = {"bins": edges.tolist(), "data": counts.tolist(), "samples": {"s": sample}}
+        found = hepinfer.fit({"channels": {"c": channel}, "poi": "m"}).parameters
+        return found["m"].value, found["w"].value
+
+    written = fitted(shape="formula", formula="TMath::Landau(x, m, w)")
+    assert written == pytest.approx(fitted(shape="landau", mean="m", sigma="w"), abs=1e-3)
+
+
+def test_expressions_load_neither_scipy_nor_numba():
+    code = "import sys, hepinfer.expressions; sys.exit(bool({'scipy', 'numba'} & {*sys.modules}))"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

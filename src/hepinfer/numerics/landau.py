@@ -16,15 +16,15 @@ from hepinfer.numerics.compiled import inner, kernel
 from hepinfer.numerics.elementary import exp
 from hepinfer.numerics.special import asinh, log1p
 
-# In asinh λ. Below the first the density underflows, and beyond the last it is 1/λ² to 10⁻⁹.
-_FIRST = -3.0
-_LAST = 25.0
+# The ends of the table in asinh λ.
+_FIRST = -3.0  # below, the density underflows
+_LAST = 25.0  # beyond, it is 1/λ² to 10⁻⁹
 _LOWEST = math.sinh(_FIRST)
 # Keeps λ² finite.
 _HIGHEST = 1e150
-# Cells and polynomials of this size reproduce the integrals to 10⁻¹².
+# Cells this narrow agree with SciPy's Landau density to 10⁻¹⁰.
 _CELL = 0.25
-_TERMS = 10
+_TERMS = 10  # each costs two multiplications in every evaluation
 _CELLS = round((_LAST - _FIRST) / _CELL)
 
 

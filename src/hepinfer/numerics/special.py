@@ -33,6 +33,8 @@ _EXPREL = tuple(1 / math.factorial(k + 1) for k in range(18))
 _EXPREL_SLOPE = tuple((k + 1) / math.factorial(k + 2) for k in range(18))
 _LOGREL = tuple((-1) ** k / (k + 1) for k in range(18))
 _LOGREL_SLOPE = tuple((-1) ** (k + 1) * (k + 1) / (k + 2) for k in range(18))
+# Those of atan(z)/z in z².
+_ATAN = tuple((-1) ** k / (2 * k + 1) for k in range(18))
 
 
 def _tail_polynomial() -> tuple[float, ...]:
@@ -79,6 +81,15 @@ def log1p(x: float) -> float:
 def asinh(x: float) -> float:
     """The inverse hyperbolic sine."""
     return math.copysign(log1p(abs(x) + x * x / (1.0 + math.sqrt(1.0 + x * x))), x)
+
+
+@inner
+def acot(x: float) -> float:
+    """atan(1/x) for x ≥ 0, from the series about the nearest multiple of π/4."""
+    far = x > math.sqrt(2) + 1.0
+    near = x < math.sqrt(2) - 1.0
+    u = (1.0 if far else -x if near else 1.0 - x) / (x if far else 1.0 if near else 1.0 + x)
+    return (0.0 if far else math.pi / 2 if near else math.pi / 4) + u * polynomial(_ATAN, u * u)
 
 
 @inner

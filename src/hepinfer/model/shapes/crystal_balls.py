@@ -37,12 +37,11 @@ _DERIVATIVES = (
     *("sigma_low", "alpha_low", "n_low"),
     *("sigma_high", "alpha_high", "n_high"),
 )
-# The settings: whether the area is 1; the side of a single tail, or 0; and for each side the
-# slots of its sigma, alpha and n, or −1 for one that it lacks.
-_UNIT_AREA = 0
-_SINGLE_SIDE = 1
-_LOW_SLOTS = 2
-_HIGH_SLOTS = 5
+# Positions in the settings. A side lists the slots of its sigma, alpha and n, or −1 for none.
+_UNIT_AREA = 0  # whether the area on the whole line is 1
+_SINGLE_SIDE = 1  # the side of a single tail, or 0
+_LOW_SLOTS = 2  # where the list of the low side starts
+_HIGH_SLOTS = 5  # and that of the high side
 
 
 class _Side(NamedTuple):

@@ -25,6 +25,7 @@ _BLOCK = 128
 MOST_OUTPUTS = 24
 """The rows of that buffer: a density and its derivatives."""
 
+# More nodes make panels wider, but cost more in bins that are narrow anyway.
 _NODES = 16
 # A rule is exact to about twice the degree of the polynomial through its nodes. So if the last
 # coefficients of that are this share of the density, the integral has nearly all its digits.

@@ -27,6 +27,7 @@ from hepinfer.numerics.faddeeva import faddeeva
 from hepinfer.numerics.special import (
     NORMAL_RANGE,
     ROOT_TWO_PI,
+    acot,
     digamma,
     log1p,
     normal_tail,
@@ -125,7 +126,7 @@ def _breit_wigner(x: float, constants: Floats) -> Floats:
 @inner
 def _breit_wigner_primitive(x: float, constants: Floats, above: bool) -> Floats:
     mean, inverse = constants
-    beyond = math.atan(0.5 / (abs(x - mean) * inverse)) / math.pi
+    beyond = acot(2.0 * abs(x - mean) * inverse) / math.pi
     height = _breit_wigner(x, constants)[0]
     return (-beyond if above else beyond), -height, -height * (x - mean) * inverse
 

@@ -184,12 +184,13 @@ class Bukin(CompiledPeak):
     leaves the asymmetry out of the core while |xi| < e⁻⁶; here the density is smooth in xi.
     """
 
+    # A free rho stays below 0 by default: a tail that rises again can take the background's place.
     slots = (
         MEAN,
         SIGMA,
         Slot("xi", 0.0, -5.0, 5.0),
-        Slot("rho_low", -0.1, -10.0, 1.0),
-        Slot("rho_high", -0.1, -10.0, 1.0),
+        Slot("rho_low", -0.1, -10.0, 0.0),
+        Slot("rho_high", -0.1, -10.0, 0.0),
     )
     kernels = Kernels(_prepare_bukin, _bukin, landmarks=_bukin_landmarks)
     normalised = False

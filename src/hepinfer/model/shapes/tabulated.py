@@ -19,11 +19,11 @@ Mirror = Literal["none", "low", "high", "both"]
 
 # A kernel estimate is tabulated at RooKeysPdf's number of points, or more if kernels are narrow.
 _FEWEST_POINTS = 1000
-_MOST_POINTS = 8000
+_MOST_POINTS = 8000  # bounds the time that it takes to fill the table
 # Events are shared between the nodes of a grid, with so many in the width of the narrowest
 # kernel. That widens it by 0.03%.
 _NODES_PER_WIDTH = 16
-_MOST_NODES = 2**16
+_MOST_NODES = 2**16  # likewise, if outliers stretch the grid
 # A kernel is below 10⁻¹⁴ of its height this many widths out.
 _KERNEL_RANGE = 8.0
 # The kernels of so many nodes are added at a time, which bounds the memory.
