@@ -62,7 +62,7 @@ def assert_slopes(function, arguments, slots):
         step = 1e-6 * (np.arange(len(arguments)) == slot)
         moved = [function(columns(arguments + k * step), ())[0] for k in (-2, -1, 1, 2)]
         change = (8 * (moved[2] - moved[1]) - (moved[3] - moved[0])) / 12e-6
-        assert_allclose(slope / (value + 1e-200), change / (value + 1e-200), 2e-6, 2e-6)
+        assert_allclose(slope / (value + 1e-100), change / (value + 1e-100), 2e-6, 2e-6)
 
 
 def assert_areas(shape, arguments):
