@@ -11,6 +11,7 @@ from .api.verbs import gof as gof
 from .api.verbs import impacts as impacts
 from .api.verbs import interval as interval
 from .api.verbs import limit as limit
+from .api.verbs import load as load
 from .api.verbs import predict as predict
 from .api.verbs import sample as sample
 from .api.verbs import scan as scan
@@ -21,7 +22,6 @@ from .errors import HepinferError as HepinferError
 from .errors import InputError as InputError
 from .errors import NoAnswerError as NoAnswerError
 from .formats.export import export as export
-from .formats.loading import load as load
 from .model.custom import from_cost as from_cost
 from .model.custom import from_likelihood as from_likelihood
 from .model.model import Model as Model

@@ -18,7 +18,7 @@ class PriorOptions(Options):
     prior: Any = None
     """Prior of the parameter of interest: flat, jeffreys, reference, uniform:LO:HI,
     loguniform:LO:HI, gaussian:MEAN:SIGMA, lognormal:MEDIAN:KAPPA, gamma:SHAPE:SCALE or
-    formula:DENSITY. By default the model's own, or flat. Repeat it to compare limits."""
+    formula:DENSITY. By default the model's own, or flat. Give several to compare limits."""
     priors: Assignments[Any] = Field(default_factory=dict)
     """NAME=PRIOR: the prior of any parameter."""
 
