@@ -40,7 +40,7 @@ def fit(model: Model, options: FitOptions) -> Fit:
         if not model.free[model.index(name)]:
             raise InputError(f"Parameter {name!r} is fixed, so it has no error. Choose another.")
     if options.contour and len(set(options.contour)) != 2:
-        raise InputError("A contour needs two parameters. Give --contour once for each.")
+        raise InputError("A contour needs two parameters. Give --contour X --contour Y.")
     visible = _outside_vetoes(model)
     result = _fit(visible, options)
     if visible is model:

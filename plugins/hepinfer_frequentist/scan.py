@@ -39,7 +39,7 @@ def scan(model: Model, options: ScanOptions) -> Scan:
     """
     names = options.parameter or (model.poi,)
     if len(set(names)) < len(names) or len(options.span) not in (0, len(names)):
-        raise InputError("Scan different parameters, with one --span for each or none at all.")
+        raise InputError("Scan different parameters, and give the --span of each or of none.")
     profiles = [Profile(model, name=name) for name in names]
     spans = options.span or [_default_span(profile) for profile in profiles]
     axes = [_axis(p, *span, options.points) for p, span in zip(profiles, spans, strict=True)]

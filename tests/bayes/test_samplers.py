@@ -192,7 +192,7 @@ def test_hopeless_runs_end_early(monkeypatch):
     monkeypatch.setattr("hepinfer.posterior.sampling._MIXING_GRADIENTS", 3e4)
     with pytest.raises(hepinfer.NoAnswerError, match=r"after 1,600, R-hat"):
         hepinfer.sample(funnel(3.0).model)
-    with pytest.raises(hepinfer.NoAnswerError, match="Lower --cl"):
+    with pytest.raises(hepinfer.NoAnswerError, match="Lower cl="):
         hepinfer.limit(on_off().model, method="hmc", cl=1 - 1e-7)
 
 

@@ -35,7 +35,7 @@ def test_a_central_interval_says_that_it_spans_a_gap():
         found, pull = pulls(drawn("quadratic", 0), "interval", "central", sampler=sampler)
         assert abs(pull) < 4
         assert len(found.intervals) == 1
-        assert "--method hpd" in found.notes[-1]
+        assert 'method="hpd"' in found.notes[-1]
 
 
 @pytest.mark.parametrize("family", ["interference", "quadratic_nuisance"])

@@ -124,7 +124,7 @@ def test_improper_signal_prior_is_refused_with_a_range():
 
 def test_improper_prior_of_a_parameter_of_the_signal_is_refused():
     model = hepinfer.from_likelihood(lambda mu, k: -((mu * k - 3) ** 2), {"mu": 1.0, "k": 1.0})
-    with pytest.raises(InputError, match="--priors k=uniform"):
+    with pytest.raises(InputError, match=r'priors=\{"k": "uniform'):
         hepinfer.evidence(model, prior="uniform:0:5")
 
 
@@ -273,7 +273,7 @@ def test_a_reverse_ratio_that_disagrees_leaves_the_check_to_the_bridge(monkeypat
 
 
 def test_unreachable_precision_gives_no_answer():
-    with pytest.raises(NoAnswerError, match="--precision"):
+    with pytest.raises(NoAnswerError, match="precision="):
         problems.linear().solve("importance", precision=1e-7)
 
 

@@ -368,7 +368,7 @@ def test_a_likelihood_of_the_user_is_searched_by_brute_force():
     assert found.local.z == pytest.approx(z, rel=1e-3)
     rice = stats.norm.sf(z) + 5 / math.sqrt(2) / (2 * math.pi) * math.exp(-(z**2) / 2)
     assert found.global_.p == pytest.approx(rice, abs=3.5 * found.global_.error)
-    with pytest.raises(hepinfer.InputError, match="--method toys"):
+    with pytest.raises(hepinfer.InputError, match='method="toys"'):
         hepinfer.search(model, method="importance")
 
 

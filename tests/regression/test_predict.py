@@ -102,7 +102,7 @@ def test_inputs_that_are_not_given():
         ({"at": "x=one"}, "cannot be 'one'"),
         ({"at": "x=nan"}, "finite number"),
         ({"at": ["x=1,2", "other=1,2,3"]}, "2 and 3 values"),
-        ({"noise": 1}, "Use --exposure"),
+        ({"noise": 1}, "Use exposure="),
         ({"count": 1}, "does not apply"),
         ({"method": "conjugate"}, "needs a gaussian regression"),
     ],
@@ -136,7 +136,7 @@ def test_two_regressions_share_a_slope():
         return hepinfer.load({"regression": regression})
 
     both = part("a", X) * part("b", 3 * X)
-    with pytest.raises(InputError, match="--response"):
+    with pytest.raises(InputError, match="response="):
         hepinfer.predict(both)
     for method in ("plug-in", "conjugate"):
         (found,) = hepinfer.predict(both, method=method, response="b", at="x=1").series

@@ -15,6 +15,7 @@ import click
 from hepinfer.errors import HepinferError, nearest, without_credentials
 from hepinfer.plugin.questions import QUESTIONS
 from hepinfer.plugin.registry import failed_plugins
+from hepinfer.wording import with_flags
 
 # Collecting garbage among the libraries' many objects, at import and at exit, costs a short run a
 # quarter of its time.
@@ -63,6 +64,7 @@ def _hepinfer() -> None:
     """
 
 
+@with_flags()
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status.
 

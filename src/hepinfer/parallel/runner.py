@@ -17,6 +17,7 @@ import numpy as np
 from hepinfer.parallel.checkpoints import Checkpoint, Output
 from hepinfer.parallel.progress import ProgressBar
 from hepinfer.runtime.process_state import one_blas_thread
+from hepinfer.wording import flags_wanted, with_flags
 
 if TYPE_CHECKING:
     from hepinfer.parallel.cluster import Cluster
@@ -57,6 +58,7 @@ class Runner:
         self.label = label
         self._calls = 0
         self._nested = _inside_task.get()
+        self._run = functools.partial(_run, flags_wanted())
         self._task_seconds: float | None = None
         self._stack = contextlib.ExitStack()
         self._checkpoint = Checkpoint(shared, enabled=not self._nested)
@@ -112,7 +114,7 @@ class Runner:
             if workers > 1 and len(jobs) - first > 1 and self._threads_help():
                 break
             began = time.perf_counter()
-            output = _run(work, self.shared, jobs[first])
+            output = self._run(work, self.shared, jobs[first])
             self._task_seconds = time.perf_counter() - began
             yield first, output
             first += 1
@@ -120,7 +122,7 @@ class Runner:
             pool = ThreadPoolExecutor(workers)
             try:
                 futures = {
-                    pool.submit(_run, work, self.shared, jobs[i]): i
+                    pool.submit(self._run, work, self.shared, jobs[i]): i
                     for i in range(first, len(jobs))
                 }
                 for future in as_completed(futures):
@@ -132,7 +134,7 @@ class Runner:
         return self.options.workers is not None or (self._task_seconds or 0) > _MIN_THREADED_SECONDS
 
     def _on_cluster(self, work: Work, jobs: Sequence[_Job]) -> Iterator[tuple[int, Output]]:
-        return self._cluster.map(functools.partial(_run, work), jobs)
+        return self._cluster.map(functools.partial(self._run, work), jobs)
 
     @functools.cached_property
     def _cluster(self) -> Cluster:
@@ -141,11 +143,12 @@ class Runner:
         return self._stack.enter_context(Cluster(self.options.scheduler, self.shared))
 
 
-def _run(work: Work, shared: Any, job: _Job) -> Output:
+def _run(flags: bool, work: Work, shared: Any, job: _Job) -> Output:
     task, stream = job
     token = _inside_task.set(True)
     try:
-        output = work(shared, task, np.random.default_rng(stream))
+        with with_flags(flags):  # a worker words its messages for the caller's reader
+            output = work(shared, task, np.random.default_rng(stream))
     finally:
         _inside_task.reset(token)
     return {name: np.asarray(value) for name, value in output.items()}

@@ -20,6 +20,7 @@ from hepinfer.files import read_text, write_text
 from hepinfer.plugin.descriptors import Question, resolve
 from hepinfer.plugin.registry import failed_plugins, registry
 from hepinfer.results.table import Table
+from hepinfer.wording import for_reader, with_flags
 
 FORMAT_VERSION = 1
 _KINDS: dict[str, type[Result]] = {}
@@ -63,6 +64,14 @@ class Result:
         # A plugin's class never takes the place of one of hepinfer's.
         if cls.kind not in _KINDS or _is_built_in(cls):
             _KINDS[cls.kind] = cls
+
+    def __post_init__(self) -> None:
+        """Word the reason and the notes for their reader: they are written with flags."""
+        object.__setattr__(self, "reason", for_reader(self.reason))
+        notes = tuple(map(for_reader, self.notes))
+        if notes != tuple(self.notes):
+            # A note may have come twice, once in each wording.
+            object.__setattr__(self, "notes", tuple(dict.fromkeys(notes)))
 
     def summary(self) -> str:
         """The answer in one sentence, with its numerical error."""
@@ -153,7 +162,9 @@ def from_dict(stored: Mapping[str, Any]) -> Result:
     """The result that `Result.to_dict` described."""
     import pydantic
 
-    return pydantic.TypeAdapter(_type_of(stored["kind"])).validate_python(stored)
+    result_type = _type_of(stored["kind"])
+    with with_flags():  # a stored result keeps its words
+        return pydantic.TypeAdapter(result_type).validate_python(stored)
 
 
 def declared_type(question: Question) -> type[Result]:

@@ -79,6 +79,7 @@ class Evidence(Result):
     posteriors: dict[str, Density] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.log_bayes_factor is None:
             return
         log_odds = self.log_bayes_factor + math.log(self.prior_odds)

@@ -47,6 +47,7 @@ class Interval(Result):
     belt: Belt | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         pieces = as_pieces(self.intervals)
         if not pieces or (pieces[0][0], pieces[-1][1]) != (self.low, self.high):
             pieces = as_pieces([(self.low, self.high)])

@@ -43,6 +43,7 @@ class Limit(Result):
     previews: dict[str, Preview] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         pieces = as_pieces(self.intervals)
         if pieces and pieces[-1][1] != self.limit:
             pieces = ()

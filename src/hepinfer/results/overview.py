@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from hepinfer.results.base import Result
 from hepinfer.results.table import Table
+from hepinfer.wording import for_reader, spelt
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +81,10 @@ class Provided:
     options: dict[str, str]
     citation: str
 
+    def __post_init__(self) -> None:
+        worded = {name: for_reader(text) for name, text in self.options.items()}
+        object.__setattr__(self, "options", worded)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Plugins(Result):
@@ -102,10 +107,10 @@ class Plugins(Result):
         for question in dict.fromkeys(provided.question for provided in self.backends):
             rows: list[tuple[str, ...]] = []
             for p in (p for p in self.backends if p.question == question):
-                flags = " ".join(
-                    "--" + name.replace("_", "-") for name in p.options if name not in _COMMON
-                )
-                rows += [(p.name, p.plugin, p.summary), *([("", "", flags)] if flags else [])]
+                rows.append((p.name, p.plugin, p.summary))
+                own = [spelt(name) for name in p.options if name not in _COMMON]
+                if own:
+                    rows.append(("", "", " ".join(own)))
             label = "name" if question in ("format", "prior", "shape") else "method"
             tables.append(
                 Table(question, (label, "plugin", "summary and options"), rows, whole=True)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import pydantic
 
+from hepinfer import wording
 from hepinfer.errors import InputError, nearest
 
 LARGEST = 1e50
@@ -36,6 +37,14 @@ class Strict(pydantic.BaseModel):
         use_attribute_docstrings=True,
         defer_build=True,
     )
+
+    holds_options: ClassVar[bool] = True
+    """Whether the fields are options, which messages name by their flags."""
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **settings: Any) -> None:
+        if cls.holds_options:
+            wording.declare(cls)
 
     @pydantic.model_validator(mode="before")
     @classmethod

@@ -21,6 +21,7 @@ PERCENTAGE = re.compile(rf"({NUMBER.pattern})\s?%")
 class Section(Strict):
     """A block of the file. Unknown keys and numbers that are not finite are refused."""
 
+    holds_options = False
     model_config = ConfigDict(
         allow_inf_nan=False, coerce_numbers_to_str=True, use_attribute_docstrings=False
     )
