@@ -108,7 +108,9 @@ def gaussian_process(model: Model, options: ToyOptions) -> Search:
 def rule_of_thumb(model: Model, options: SearchOptions) -> Search:
     """The trials factor from the range and the resolution alone."""
     if len(model.floating) > 1:
-        raise InputError("The rule of thumb is for one mass. Use --method upcrossings, or --fix.")
+        raise InputError(
+            "The rule of thumb is for one mass. Use --method upcrossings, or hold one (--fix)."
+        )
     hunt = Hunt(model, options.two_sided)
     estimate = gaussian.rule_of_thumb(hunt)
     return _result(model, hunt, replace(estimate, notes=(_GAUSSIAN_ONLY,)), options)

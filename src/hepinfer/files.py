@@ -14,11 +14,19 @@ from pathlib import Path
 
 from hepinfer.errors import InputError
 
-MAX_TEXT_BYTES = 256 * 2**20
+MAX_TEXT_BYTES = 256 * 2**20  # so that a small compressed file cannot fill the memory
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
-    """The UTF-8 text of a file, decompressed if its name ends in ``.gz``."""
+    """The UTF-8 text of a file, decompressed if its name ends in ``.gz``.
+
+    Parameters
+    ----------
+    path
+        The file.
+    limit
+        The most bytes to accept, after decompression.
+    """
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rb") as stream:
@@ -42,6 +50,11 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a temporary path to write; it replaces ``path`` only if the block succeeds.
 
     A link is followed, permissions are kept, and a device or pipe is written to, not replaced.
+
+    Parameters
+    ----------
+    path
+        The file to write or replace.
     """
     target = Path(path)
     real = Path(os.path.realpath(path))
@@ -69,18 +82,38 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 
 def write_text(path: str | os.PathLike[str], text: str) -> None:
-    """Write UTF-8 text atomically."""
+    """Write UTF-8 text atomically.
+
+    Parameters
+    ----------
+    path
+        The file to write or replace.
+    text
+        Its whole content.
+    """
     with atomic(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
 
 
 def has_content(path: str | os.PathLike[str]) -> bool:
-    """Whether there is a file at ``path`` that holds something to lose."""
+    """Whether there is a file at ``path`` that holds something to lose.
+
+    Parameters
+    ----------
+    path
+        Any path. A directory, a device and an empty file hold nothing.
+    """
     return os.path.isfile(path) and Path(path).stat().st_size > 0  # noqa: PTH113 - Path may raise
 
 
 def check_writable(path: str | os.PathLike[str]) -> None:
-    """Refuse, before the work, an output that is write-protected or has nowhere to go."""
+    """Refuse, before the work, an output that is write-protected or has nowhere to go.
+
+    Parameters
+    ----------
+    path
+        The file to write or replace.
+    """
     real = Path(os.path.realpath(path))
     if os.path.isdir(path):  # noqa: PTH112
         raise InputError(f"{path}: is a directory. Name a file.")

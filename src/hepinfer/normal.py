@@ -9,11 +9,17 @@ BAND_SIGMAS = (-2, -1, 0, 1, 2)
 """The quantiles of an expected band, in standard deviations."""
 # Within these, p is far from underflow, and a short run is spared the import of scipy.special.
 _MODERATE_Z = 20.0
-_MODERATE_LOG_P = -200.0
+_MODERATE_LOG_P = -200.0  # about ln p at that Z
 
 
 def log_tail(z: float) -> float:
-    """ln(1 − Φ(z))."""
+    """ln(1 − Φ(z)).
+
+    Parameters
+    ----------
+    z
+        A significance, in standard deviations.
+    """
     if z < 0:
         return math.log1p(-math.erfc(-z / math.sqrt(2)) / 2)
     if z < _MODERATE_Z:
@@ -24,7 +30,13 @@ def log_tail(z: float) -> float:
 
 
 def z_of_log_tail(log_p: float) -> float:
-    """Φ⁻¹(1 − p), from ln p."""
+    """Φ⁻¹(1 − p), from ln p.
+
+    Parameters
+    ----------
+    log_p
+        The natural logarithm of a one-sided p-value.
+    """
     if -math.log(2) <= log_p < 0:
         return NormalDist().inv_cdf(-math.expm1(log_p))
     if _MODERATE_LOG_P < log_p < 0:
@@ -35,7 +47,13 @@ def z_of_log_tail(log_p: float) -> float:
 
 
 def sigmas(cl: float) -> float:
-    """The half-width, in standard deviations, of the central interval of probability ``cl``."""
+    """The half-width, in standard deviations, of the central interval of probability ``cl``.
+
+    Parameters
+    ----------
+    cl
+        A probability between 0 and 1; 0.6827 gives 1.
+    """
     return -NormalDist().inv_cdf((1 - cl) / 2)
 
 

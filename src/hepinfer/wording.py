@@ -164,7 +164,7 @@ def _call(command: str) -> str:
     prefix = "hepinfer." if command.startswith("hepinfer ") else ""
     verb, *options = command.removeprefix("hepinfer ").split(" --")
     # A bare `combine` is CMS's program, and not the function of that name.
-    if verb not in hepinfer.__all__ or command.startswith("combine"):
+    if verb not in dir(hepinfer) or command.startswith("combine"):
         return command
     if not options:
         return prefix + verb

@@ -9,7 +9,7 @@ import hepinfer
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.expressions import DRAW, parse
 from hepinfer.formats.analysis.separation import allowed_values
-from hepinfer.inputs.tables.base import Table
+from hepinfer.inputs.tables.base import EventTable
 
 SPAN = (100.0, 160.0)
 VETO = "m < 120 || m > 130"
@@ -140,7 +140,9 @@ def test_aliases_and_files_are_looked_into(tmp_path, monkeypatch):
         file.mktree("t", {"mev": float}).extend({"mev": events["mev"]})
     data = {"file": tmp_path / "a.root", "tree": "t"}
     assert windows(analysis(data=data, variable="mev/1e3", cut="abs(mev-125e3)>5e3")) == SIDEBANDS
-    monkeypatch.setattr(Table, "aliases", {"gev": "mev / 1000", "sideband": "abs(gev - 125) > 5"})
+    monkeypatch.setattr(
+        EventTable, "aliases", {"gev": "mev / 1000", "sideband": "abs(gev - 125) > 5"}
+    )
     assert windows(analysis(events, variable="gev", cut="sideband && pt > 3")) == SIDEBANDS
 
 

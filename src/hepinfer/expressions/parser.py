@@ -19,8 +19,8 @@ from hepinfer.expressions.functions import CONSTANTS, FUNCTIONS, SYNONYMS
 from hepinfer.expressions.tree import Node, node
 from hepinfer.runtime.validation import plain_signs
 
-MAX_LENGTH = 100_000
-MAX_NESTING = 64
+MAX_LENGTH = 100_000  # characters; bounds the time and memory that one expression can take
+MAX_NESTING = 64  # brackets or indices; keeps code that recurses over them within the stack
 
 _GRAMMAR = r"""
 ?start: chain | chain "?" start ":" start -> choice
@@ -74,9 +74,19 @@ class Dialect:
 
     @functools.cached_property
     def rank(self) -> dict[str, int]:
+        """The level of each operator. A higher one binds tighter."""
         return {name: rank for rank, level in enumerate(self.levels) for name in level.split()}
 
     def applies_first(self, waiting: str, rank: int, following: str) -> bool:
+        """Whether an operator applies before the one that follows it.
+
+        Parameters
+        ----------
+        waiting, rank
+            The earlier operator, and the level at which it waits.
+        following
+            The next operator.
+        """
         if (waiting, following) in self.exceptions:
             return self.exceptions[waiting, following]
         if rank == self.rank[following]:
@@ -112,7 +122,7 @@ DRAW = Dialect(
 
 
 @v_args(inline=True)
-class _Builder(Transformer[Token, Node]):
+class _TreeBuilder(Transformer[Token, Node]):
     """Makes nodes as the parser recognises each rule."""
 
     def __init__(self, dialect: Dialect) -> None:
@@ -179,9 +189,8 @@ class _Builder(Transformer[Token, Node]):
             raise InputError(f"there is no function {name!r}. {nearest(name, known)}")
         function = FUNCTIONS[operation]
         _check_count(name, len(arguments), len(function.partials), len(function.defaults))
-        omitted = function.defaults[
-            len(function.defaults) - len(function.partials) + len(arguments) :
-        ]
+        required = len(function.partials) - len(function.defaults)
+        omitted = function.defaults[len(arguments) - required :]
         return node(operation, *arguments, *(node("number", value=value) for value in omitted))
 
     def chain(self, *items: Node | Token) -> Node:
@@ -222,7 +231,8 @@ class _Builder(Transformer[Token, Node]):
 def _check_count(name: str, given: int, most: int, optional: int = 0) -> None:
     if not most - optional <= given <= most:
         wanted = f"{most - optional} to {most}" if optional else most
-        raise InputError(f"{name} takes {wanted} argument{'s' * (most != 1)}, not {given}.")
+        noun = "argument" if most == 1 else "arguments"
+        raise InputError(f"{name} takes {wanted} {noun}, not {given}.")
 
 
 def _check_size(text: str) -> None:
@@ -230,7 +240,10 @@ def _check_size(text: str) -> None:
         raise InputError(f"it is longer than {MAX_LENGTH:,} characters. Shorten it.")
     depth = 0
     for bracket in re.findall(r'"[^"]*"|`[^`]*`|([][()])', text):
-        depth += (bracket in ("(", "[")) - (bracket in (")", "]"))
+        if bracket in ("(", "["):
+            depth += 1
+        elif bracket in (")", "]"):
+            depth -= 1
         if depth > MAX_NESTING:
             raise InputError(f"brackets nest more than {MAX_NESTING} deep. Simplify it.")
     if depth:
@@ -263,17 +276,31 @@ def _syntax_problem(text: str, error: Any) -> str:
 
 @functools.cache
 def _parser(dialect: Dialect) -> Any:
-    return Lark(_GRAMMAR, parser="lalr", transformer=_Builder(dialect))
+    return Lark(_GRAMMAR, parser="lalr", transformer=_TreeBuilder(dialect))
 
 
 def quoted(text: str) -> str:
-    """An expression as messages show it: in quotes, and cut short if long."""
+    """An expression as messages show it: in quotes, and cut short if long.
+
+    Parameters
+    ----------
+    text
+        The expression as it was typed.
+    """
     return repr(text if len(text) <= 120 else text[:117] + "...")
 
 
 @functools.lru_cache(maxsize=1024)
 def parse(text: str, dialect: Dialect) -> Node:
-    """The tree of an expression, or an `InputError` that says where it is wrong."""
+    """The tree of an expression, or an `InputError` that says where it is wrong.
+
+    Parameters
+    ----------
+    text
+        The expression as it was typed.
+    dialect
+        `ORDINARY` for formulas, or `DRAW` for ``TTree::Draw``.
+    """
     try:
         _check_size(text)
         return _parser(dialect).parse(_with_plain_signs(text))

@@ -21,7 +21,17 @@ _NODES: weakref.WeakValueDictionary[tuple[Any, ...], Node] = weakref.WeakValueDi
 
 
 def node(operation: str, *arguments: Node, value: Any = None) -> Node:
-    """The one node with these parts, so that a cache keyed by node shares work between cuts."""
+    """The one node with these parts, so that a cache keyed by node shares work between cuts.
+
+    Parameters
+    ----------
+    operation
+        An operator, a function's name, or the kind of a leaf.
+    *arguments
+        Its operands.
+    value
+        The number, text or name of a leaf.
+    """
     return _NODES.setdefault((operation, arguments, value), Node(operation, arguments, value))
 
 
@@ -29,6 +39,13 @@ def walk(*roots: Node, enter: Callable[[Node], bool] = lambda _: True) -> Iterat
     """Each distinct node once, left to right, after its arguments if ``enter`` accepts it.
 
     A sum of a thousand terms is a thousand levels deep, so this does not recurse.
+
+    Parameters
+    ----------
+    *roots
+        The trees.
+    enter
+        Whether to visit a node's arguments.
     """
     seen = set()
     stack = [(root, False) for root in reversed(roots)]

@@ -15,11 +15,19 @@ if TYPE_CHECKING:
     from hepinfer.inputs.histogram import Histogram
     from hepinfer.model.formula import Formula
 
-MAX_FORMULA_DEPTH = 64
+MAX_FORMULA_DEPTH = 64  # formulas that use one another; bounds the work of following a chain
 
 
 def number(text: str, what: str) -> float:
-    """``text`` as a finite number; ``what`` starts the message if it is none."""
+    """``text`` as a finite number; ``what`` starts the message if it is none.
+
+    Parameters
+    ----------
+    text
+        A word from a file.
+    what
+        Its place in the file.
+    """
     try:
         if abs(value := float(text)) <= LARGEST and "_" not in text:
             return value
@@ -29,7 +37,15 @@ def number(text: str, what: str) -> float:
 
 
 def check_parameters(count: int, place: object) -> None:
-    """Refuse more parameters than a model may have."""
+    """Refuse more parameters than a model may have.
+
+    Parameters
+    ----------
+    count
+        The number of parameters so far.
+    place
+        The file or line, to start the message.
+    """
     if count > MAX_PARAMETERS:
         raise InputError(
             f"{place}: the model passes the limit of {MAX_PARAMETERS:,} parameters here. "
@@ -38,7 +54,15 @@ def check_parameters(count: int, place: object) -> None:
 
 
 def check_formulas(formulas: Mapping[str, Formula], place: object) -> None:
-    """Refuse formulas that use each other in a loop or in too long a chain."""
+    """Refuse formulas that use each other in a loop or in too long a chain.
+
+    Parameters
+    ----------
+    formulas
+        The model's formulas, by name.
+    place
+        The file or line, to start the message.
+    """
     try:
         order = formula_order(formulas)
     except InputError as error:
@@ -54,7 +78,13 @@ def check_formulas(formulas: Mapping[str, Formula], place: object) -> None:
 
 
 def weighted_data_notes(data: Histogram) -> list[str]:
-    """A note if ``data`` has errors other than those of counts, as pseudo-data often does."""
+    """A note if ``data`` has errors other than those of counts, as pseudo-data often does.
+
+    Parameters
+    ----------
+    data
+        A channel's observed histogram.
+    """
     if np.allclose(data.variances, data.values, rtol=1e-3):
         return []
     return [

@@ -32,6 +32,14 @@ from hepinfer.model.specification import (
 
 _Names = tuple[str | None, ...]
 _MEASUREMENT = "measurement"
+# An export is read back and compared with its model near the start point, where both are finite.
+_CHECK_POINTS = 6
+_CHECK_STEP = 0.1  # in widths of each parameter
+_CHECK_TOLERANCE = 1e-7  # on differences of ln L: above rounding, and below any effect on a result
+_FLOOR_SIGMAS = 5  # pyhf's range of a systematic; a floor beyond it changes nothing
+# JSON has no infinity, so an open bound is put where no fit should come.
+_OPEN_BOUND_SIGMAS = 10
+_OPEN_BOUND_FACTOR = 1e3  # times the start value, without a constraint
 
 
 def export(
@@ -193,10 +201,8 @@ class _Writer:
 
     def _per_bin(self, channel: Channel, sample: Sample, names: _Names) -> Any:
         # A factor held at 1 is the same as none, which pyhf writes as an error of 0.
-        acting = [
-            p if n and not ((p := self.parameters[n]).fixed and p.start == 1) else None
-            for n in names
-        ]
+        listed = [self.parameters[name] if name else None for name in names]
+        acting = [None if p and p.fixed and p.start == 1 else p for p in listed]
         first = next(filter(None, acting), None)
         if first is None:
             return None
@@ -207,7 +213,8 @@ class _Writer:
         total = np.sum([s.nominal for s in sharing], axis=0)
         errors = []
         for b, parameter in enumerate(acting):
-            self.renamed |= {f"{name}[{b}]": parameter.name} if parameter else {}
+            if parameter:
+                self.renamed[f"{name}[{b}]"] = parameter.name
             constraint = parameter.constraint if parameter else None
             if isinstance(constraint, PoissonConstraint):
                 errors.append(total[b] / math.sqrt(constraint.tau))
@@ -230,7 +237,9 @@ class _Writer:
         }
         if kind not in ("normfactor", "shapefactor"):
             more["auxdata"] = [p.constraint.observed if p.constraint else 1.0 for p in members]
-        self.settings[name] = setting | more | ({"fixed": True} if members[0].fixed else {})
+        if members[0].fixed:
+            more["fixed"] = True
+        self.settings[name] = setting | more
         return {"name": name, "type": kind, "data": data}
 
     def verify(self, workspace: dict[str, Any]) -> None:
@@ -246,17 +255,17 @@ class _Writer:
             odd = min(Counter(origins) - Counter(wanted) | Counter(wanted) - Counter(origins))
             raise _refusal(f"the way parameter {str(odd)!r} is shared or fixed")
         places = [model.index(name) for name in origins]
-        steps = np.random.default_rng(0).normal(0, 0.1, (6, len(places)))
+        steps = np.random.default_rng(0).normal(0, _CHECK_STEP, (_CHECK_POINTS, len(places)))
         steps[0] = 0
-        ours = np.tile(model.start, (6, 1))
-        theirs = np.tile(copy.start, (6, 1))
+        ours = np.tile(model.start, (_CHECK_POINTS, 1))
+        theirs = np.tile(copy.start, (_CHECK_POINTS, 1))
         ours[:, places] += steps * model.widths(model.start)[places]
         theirs[:, copy.free] = ours[:, places]
         first = model.log_likelihood(ours)
         second = copy.log_likelihood(theirs)
         possible = np.isfinite(first)
         gaps = first[possible] - second[possible]
-        if not np.allclose(gaps, gaps[:1], rtol=0, atol=1e-7):
+        if not np.allclose(gaps, gaps[:1], rtol=0, atol=_CHECK_TOLERANCE):
             raise _refusal("the way its per-bin parameters are shared or constrained")
 
 
@@ -264,19 +273,18 @@ def _reaches_floor(sample: Sample) -> bool:
     """Whether the variations can take a bin below its floor within 5 standard deviations."""
     variations = [m for m in sample.modifiers if isinstance(m, Variation)]
     drops = [np.maximum(sample.nominal - np.minimum(v.up, v.down), 0) for v in variations]
-    return bool(
-        np.any(sample.nominal - 5 * np.sqrt(np.sum(np.square(drops), axis=0)) < sample.floor)
-    )
+    lowest = sample.nominal - _FLOOR_SIGMAS * np.sqrt(np.sum(np.square(drops), axis=0))
+    return bool(np.any(lowest < sample.floor))
 
 
 def _bounds(parameter: Parameter) -> list[float]:
     constraint = parameter.constraint
-    reach = 1e3 * max(1.0, abs(parameter.start))
+    distance = _OPEN_BOUND_FACTOR * max(1.0, abs(parameter.start))
     if isinstance(constraint, GaussianConstraint):
-        reach = 10 * constraint.sigma
+        distance = _OPEN_BOUND_SIGMAS * constraint.sigma
     elif constraint is not None:
-        reach = 10 * (math.sqrt(constraint.observed) + 5) / constraint.tau
+        distance = _OPEN_BOUND_SIGMAS * (math.sqrt(constraint.observed) + 5) / constraint.tau
     return [
-        parameter.low if parameter.low > -math.inf else parameter.start - reach,
-        parameter.high if parameter.high < math.inf else parameter.start + reach,
+        parameter.low if parameter.low > -math.inf else parameter.start - distance,
+        parameter.high if parameter.high < math.inf else parameter.start + distance,
     ]

@@ -46,7 +46,15 @@ class Patchset(_Part):
     patches: list[_Entry]
 
     def verify(self, workspace: Any, origin: object) -> None:
-        """Refuse a workspace other than its own, in which it would patch wrong places."""
+        """Refuse a workspace other than its own, in which it would patch wrong places.
+
+        Parameters
+        ----------
+        workspace
+            The content that is about to be patched.
+        origin
+            The patchset, as messages call it.
+        """
         text = json.dumps(workspace, sort_keys=True, ensure_ascii=False).encode(errors="replace")
         for kind, digest in self.metadata.digests.items():
             if kind in ("sha256", "md5") and hashlib.new(kind, text).hexdigest() != digest:
@@ -57,7 +65,13 @@ class Patchset(_Part):
 
 
 def read_json(path: Path) -> Any:
-    """The content of a JSON file, which may be gzipped."""
+    """The content of a JSON file, which may be gzipped.
+
+    Parameters
+    ----------
+    path
+        The file, ending in ``.gz`` if it is compressed.
+    """
     try:
         return json.loads(read_text(path))
     except json.JSONDecodeError as error:
@@ -69,12 +83,24 @@ def read_json(path: Path) -> Any:
 
 
 def origin_of(patch: Patch) -> str:
-    """A patch as messages call it."""
+    """A patch as messages call it.
+
+    Parameters
+    ----------
+    patch
+        A file, or its content.
+    """
     return str(patch) if isinstance(patch, Path) else "The patch"
 
 
 def read_patch(patch: Patch) -> list[dict[str, Any]] | Patchset:
-    """The operations of a JSON patch, or a patchset."""
+    """The operations of a JSON patch, or a patchset.
+
+    Parameters
+    ----------
+    patch
+        A file, or its content.
+    """
     content = read_json(patch) if isinstance(patch, Path) else patch
     if isinstance(content, list):
         return content
@@ -94,7 +120,17 @@ def read_patch(patch: Patch) -> list[dict[str, Any]] | Patchset:
 
 
 def apply(workspace: Any, patches: Sequence[Patch], name: str | None) -> Any:
-    """``workspace`` after each patch; of a patchset, the one called ``name``."""
+    """``workspace`` after each patch; of a patchset, the one called ``name``.
+
+    Parameters
+    ----------
+    workspace
+        The content of a workspace, which is not changed.
+    patches
+        Patches and patchsets, in the order in which they apply.
+    name
+        Required if there is a patchset, and otherwise refused.
+    """
     named = False
     for patch in patches:
         content = read_patch(patch)

@@ -54,8 +54,16 @@ class _Family:
 
 
 def read(workspace: Mapping[str, Any], measurement: str | None = None) -> Specification:
-    """The specification of one measurement of a workspace; by default its first."""
-    reader = _Reader()
+    """The specification of one measurement of a workspace; by default its first.
+
+    Parameters
+    ----------
+    workspace
+        The content of its JSON file.
+    measurement
+        The name of an entry in ``measurements``.
+    """
+    reader = _WorkspaceReader()
     try:
         return reader.read(workspace, measurement)
     except KeyError as error:
@@ -65,7 +73,7 @@ def read(workspace: Mapping[str, Any], measurement: str | None = None) -> Specif
     raise InputError(f"In {reader.place}, {problem}. Check it against pyhf's workspace schema.")
 
 
-class _Reader:
+class _WorkspaceReader:
     def __init__(self) -> None:
         self.place = "the workspace"
         self.families: dict[str, _Family] = {}
@@ -201,7 +209,8 @@ def _parameters(name: str, family: _Family, settings: Mapping[str, Any]) -> list
     start, bounds, extra = _KINDS[family.kind]
     size = max(family.size, 1)
     allowed = {"name", "inits", "bounds", "fixed", *extra}
-    for key in sorted(settings.keys() - allowed):
+    if unknown := settings.keys() - allowed:
+        key = min(unknown)
         raise InputError(f"Parameter {name!r} has no setting {key!r}. {nearest(key, allowed)}")
 
     def setting(key: str, default: Any) -> Any:

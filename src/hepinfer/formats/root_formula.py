@@ -75,7 +75,15 @@ def root_formula(text: str, arguments: Sequence[str]) -> tuple[Formula, list[str
 
 
 def renamed(formula: Formula, old: str, new: str) -> Formula:
-    """``formula`` with its variable ``old`` called ``new``."""
+    """``formula`` with its variable ``old`` called ``new``.
+
+    Parameters
+    ----------
+    formula
+        Any formula. One without that variable is returned as it is.
+    old, new
+        The present name and the new one.
+    """
     if old not in formula.names:
         return formula
     arguments = [new if name == old else name for name in formula.arguments]
@@ -116,7 +124,7 @@ def _written(item: Node, written: dict[Node, str]) -> str:
         return f"({parts[0]}{operation}{parts[1]})"
     if operation not in _ARITHMETIC:
         return f"{operation.removeprefix('builtin ')}({','.join(parts)})"
-    # Long sums and products lean left, and brackets there would nest too deeply to be read.
+    # Long sums and products group from the left, where brackets would nest too deeply.
     left, right = item.arguments
     chained = operation in "+-" or left.operation in ("*", "/")
     first = parts[0] if chained else _bracketed(left, parts[0])

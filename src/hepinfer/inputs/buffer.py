@@ -13,22 +13,38 @@ import numpy as np
 
 from hepinfer.numerics.arrays import Array
 
-# ROOT's margins around the entries, as shares of their spread: before rounding, and at least.
-TRIAL_MARGIN = 0.1
-LEAST_MARGIN = 0.01
+# ROOT's margins around the entries, as shares of their spread.
+TRIAL_MARGIN = 0.1  # added before rounding
+LEAST_MARGIN = 0.01  # kept after rounding
 # ROOT does not round a range that lies more than this many steps from zero.
 MAX_STEPS_FROM_ZERO = 1e9
 
 
 def unfilled_entries(stored: Array, dimensions: int) -> Array:
-    """The entries of ``fBuffer``, whose first number counts them, or is negative once filled."""
+    """The entries of ``fBuffer``, whose first number counts them, or is negative once filled.
+
+    Parameters
+    ----------
+    stored
+        The histogram's ``fBuffer``.
+    dimensions
+        Its number of axes.
+    """
     count = max(int(stored[0]), 0) if len(stored) else 0
     columns = dimensions + 1
     return np.array(stored[1 : 1 + count * columns], dtype=float).reshape(count, columns)
 
 
 def filled(buffer: Array, axes: Sequence[Array]) -> tuple[Array, Array]:
-    """The sums of weights and of their squares, with flow. NaN overflows."""
+    """The sums of weights and of their squares, with flow. NaN overflows.
+
+    Parameters
+    ----------
+    buffer
+        One row for each entry.
+    axes
+        The bin edges of each axis.
+    """
     weights, *values = buffer.T
     cells = tuple(np.searchsorted(e, x, side="right") for e, x in zip(axes, values, strict=True))
     sums = np.zeros([len(edges) + 1 for edges in axes])
@@ -39,7 +55,15 @@ def filled(buffer: Array, axes: Sequence[Array]) -> tuple[Array, Array]:
 
 
 def automatic_edges(values: Array, bins: int) -> Array:
-    """The equal bins that ROOT 6.38 chooses for an axis that was given no range."""
+    """The equal bins that ROOT 6.38 chooses for an axis that was given no range.
+
+    Parameters
+    ----------
+    values
+        The entries' values on that axis.
+    bins
+        Its number of bins.
+    """
     values = values[np.isfinite(values)]
     low = float(values.min()) if len(values) else 0.0
     high = float(values.max()) if len(values) else 0.0
@@ -49,15 +73,26 @@ def automatic_edges(values: Array, bins: int) -> Array:
     spread = high - low
     start = low - TRIAL_MARGIN * spread
     end = high + TRIAL_MARGIN * spread
-    start, end = _rounded(
-        max(start, 0.0) if low >= 0 else start, min(end, 0.0) if high <= 0 else end, bins
-    )
+    # The margin does not cross 0 unless the entries do.
+    if low >= 0:
+        start = max(start, 0.0)
+    if high <= 0:
+        end = min(end, 0.0)
+    start, end = _rounded(start, end, bins)
     margin = LEAST_MARGIN * spread
     return np.linspace(min(start, low - margin), max(end, high + margin), bins + 1)
 
 
 def extended_edges(values: Array, edges: Array) -> Array:
-    """The bins of an axis that can extend: its range doubles until it holds all values."""
+    """The bins of an axis that can extend: its range doubles until it holds all values.
+
+    Parameters
+    ----------
+    values
+        The entries' values on that axis.
+    edges
+        Its present, equally spaced edges.
+    """
     values = values[np.isfinite(values)]
     low = float(edges[0])
     high = float(edges[-1])
@@ -91,11 +126,13 @@ def _rounded(start: float, end: float, bins: int) -> tuple[float, float]:
 
 def _round_step(width: float) -> float:
     """The next of 1, 2, 5 and 10 times a power of ten."""
-    exponent = int(math.log10(width)) - (width <= 1)
+    exponent = int(math.log10(width))
+    if width <= 1:
+        exponent -= 1
     mantissa = width * 10.0**-exponent - 1e-10
     return next((digit for digit in (1, 2, 5) if mantissa <= digit), 10) * 10.0**exponent
 
 
 def _whole_below(x: float) -> int:
     """The floor, except that ROOT takes a negative whole number one lower still."""
-    return int(x) - (x < 0)
+    return int(x) - 1 if x < 0 else int(x)

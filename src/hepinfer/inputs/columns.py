@@ -38,7 +38,17 @@ class Columns:
 def read_columns(
     ntuple: Ntuple, expressions: Sequence[str], cut: str | None = None, weight: str | None = None
 ) -> Columns:
-    """Evaluate expressions on the selected entries, refusing any value that is missing."""
+    """Evaluate expressions on the selected entries, refusing any value that is missing.
+
+    Parameters
+    ----------
+    ntuple
+        The events.
+    expressions
+        The columns to compute, in the language of ``TTree::Draw``.
+    cut, weight
+        Expressions whose product weights each entry. An entry of weight 0 is left out.
+    """
     selection = Selection(tuple(expressions), cut, weight)
     pieces: list[list[Array]] = []
     invalid: Counter[str] = Counter()
@@ -50,9 +60,9 @@ def read_columns(
             for read in table.chunks(program.leaves):
                 pieces += [_rows(block, draw, invalid) for block in Selector.over(program, read())]
             remarks.update(dict.fromkeys(table.notes))
-    pieces = [piece for piece in pieces if len(piece[0])] or [
-        [np.zeros(0)] * (len(expressions) + 1)
-    ]
+    pieces = [piece for piece in pieces if len(piece[0])]
+    if not pieces:  # no entry passed
+        pieces = [[np.zeros(0)] * (len(expressions) + 1)]
     weights, *columns = zip(*pieces, strict=True)
     values = {}
     for text, column in zip(expressions, columns, strict=True):

@@ -13,7 +13,13 @@ from hepinfer.results.contents import Contents, Entry
 
 
 def describe_root_file(location: str | os.PathLike[str]) -> Contents:
-    """List the histograms with their bins, the trees with their branches, and all else."""
+    """List the histograms with their bins, the trees with their branches, and all else.
+
+    Parameters
+    ----------
+    location
+        The file's path or URL.
+    """
     with RootFile(location) as file:
         classnames = file.classnames().items()
         entries = tuple(_entry(file, *c) for c in classnames if "TDirectory" not in c[1])
@@ -36,7 +42,10 @@ def _histogram(file: RootFile, name: str) -> tuple[str, dict[str, Any]]:
     total = float(histogram.values.sum())
     flow = histogram.underflow + histogram.overflow
     summary = f"{histogram.describe_bins()}, sum {total:g}"
-    summary += f", {flow:g} outside" * bool(flow) + ", scaled without Sumw2" * bool(histogram.notes)
+    if flow:
+        summary += f", {flow:g} outside"
+    if histogram.notes:
+        summary += ", scaled without Sumw2"
     ranges = [[float(edges[0]), float(edges[-1])] for edges in histogram.axes if edges is not None]
     details = {"bins": list(histogram.shape), "ranges": ranges, "sum": total}
     if histogram.labels:

@@ -17,7 +17,17 @@ class Cycles:
         self._differing: dict[str, tuple[int, int]] = {}
 
     def compare(self, directory: Any, newest: Any, name: str) -> None:
-        """Take note of ``name`` if ROOT would read other contents than those of this key."""
+        """Take note of ``name`` if ROOT would read other contents than those of this key.
+
+        Parameters
+        ----------
+        directory
+            Uproot's directory that holds the object.
+        newest
+            The key of its newest cycle.
+        name
+            Its path in the file, for the note.
+        """
         if abs(newest.fCycle) == 1:
             return
         if directory.path not in self._first:
@@ -31,7 +41,13 @@ class Cycles:
             self._differing[name] = (first, newest.fCycle)
 
     def notes(self, location: str) -> tuple[str, ...]:
-        """One note for the whole file, if any object differs."""
+        """One note for the whole file, if any object differs.
+
+        Parameters
+        ----------
+        location
+            The file, as messages call it.
+        """
         if not self._differing:
             return ()
         (name, (first, newest)), *others = self._differing.items()

@@ -23,10 +23,10 @@ from hepinfer.errors import InputError
 from hepinfer.inputs.draw.program import Chain
 from hepinfer.inputs.locations import is_url, reading
 from hepinfer.inputs.ntuple import Ntuple
-from hepinfer.inputs.tally import Job, Tally
+from hepinfer.inputs.tally import FillJob, FillTally
 
-VERSION = 1
-MAX_STORED_CELLS = 2**21
+VERSION = 1  # of the archive's layout
+MAX_STORED_CELLS = 2**21  # 32 MiB for each file, whose archive is always read and written whole
 # A file up to twice this size is known by all its bytes; a larger one by its ends and its status.
 END_BYTES = 2**22
 # The coarsest clock of any file system. Within it, a second change leaves the status as it was.
@@ -52,7 +52,8 @@ def _status(path: Path) -> tuple[int, ...]:
 
 
 def _identity(path: Path) -> str | None:
-    changed, _, size, _ = status = _status(path)
+    status = _status(path)
+    changed, _, size, _ = status
     with path.open("rb") as stream:
         content = hashlib.sha256(stream.read(END_BYTES))
         stream.seek(max(END_BYTES, size - END_BYTES))
@@ -80,12 +81,25 @@ class FillCache:
             name = _digest(os.path.realpath(self._source), self._source.name, ntuple.tree)
             self._path = files.cache_directory() / "histograms" / f"{name[:32]}.npz"
 
-    def get(self, jobs: Iterable[Job]) -> dict[Job, Tally]:
+    def get(self, jobs: Iterable[FillJob]) -> dict[FillJob, FillTally]:
+        """The tallies that are stored for this very file.
+
+        Parameters
+        ----------
+        jobs
+            The histograms that are wanted. Those not stored are left out of the answer.
+        """
         stored = self._load()
         return {job: stored[key] for job in jobs if stored and (key := self._key(job)) in stored}
 
-    def put(self, tallies: Mapping[Job, Tally]) -> None:
-        """Store tallies just filled, or refuse them if the file changed under the reader."""
+    def put(self, tallies: Mapping[FillJob, FillTally]) -> None:
+        """Store tallies just filled, or refuse them if the file changed under the reader.
+
+        Parameters
+        ----------
+        tallies
+            The sums of each histogram.
+        """
         if self._source is None:
             return
         with reading(str(self._source)):
@@ -111,10 +125,10 @@ class FillCache:
         with contextlib.suppress(InputError), files.atomic(self._path) as temporary:
             np.savez(temporary, index=np.bytes_(index), sums=sums)
 
-    def _key(self, job: Job) -> str:
+    def _key(self, job: FillJob) -> str:
         return _digest(job, self._friends, self._chain if job.selection.needs_chain else None)
 
-    def _load(self) -> dict[str, Tally]:
+    def _load(self) -> dict[str, FillTally]:
         if self._identity is None:
             return {}
         # The archive's checksums turn damage into an exception, of one of many kinds.
@@ -126,7 +140,7 @@ class FillCache:
                 tallies = {}
                 start = 0
                 for key, (cells, invalid, notes) in index["contents"].items():
-                    tallies[key] = Tally(
+                    tallies[key] = FillTally(
                         sums[start : start + cells], Counter(invalid), tuple(notes)
                     )
                     start += cells

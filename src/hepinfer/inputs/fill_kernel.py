@@ -14,6 +14,17 @@ def locate(values: Array, rows: Array, bounds: Array, cells: Array) -> int:
 
     ``bounds`` are the edges between -inf and inf. ``rows`` and ``cells`` are unsigned, which
     spares the checks for negative indices.
+
+    Parameters
+    ----------
+    values
+        The variable at every instance.
+    rows
+        The instances that passed the cut.
+    bounds
+        The bin edges, with an infinite one at each end.
+    cells
+        The output, as long as ``rows``.
     """
     size = len(bounds) - 1
     low = bounds[1]
@@ -41,7 +52,19 @@ def locate(values: Array, rows: Array, bounds: Array, cells: Array) -> int:
 
 @kernel
 def accumulate(cells: Array, rows: Array, weights: Array, sums: Array) -> None:
-    """Add each row's weight and its square to the pair of ``sums`` of its cell."""
+    """Add each row's weight and its square to the pair of ``sums`` of its cell.
+
+    Parameters
+    ----------
+    cells
+        The bin of each row, from `locate`.
+    rows
+        The instances that passed the cut.
+    weights
+        The weight at every instance.
+    sums
+        The output, of shape (bins + 2, 2).
+    """
     for i in range(len(rows)):
         weight = weights[rows[i]]
         sums[cells[i], 0] += weight

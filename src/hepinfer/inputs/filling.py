@@ -19,13 +19,14 @@ from hepinfer.inputs.draw.selecting import notes
 from hepinfer.inputs.fill_cache import FillCache
 from hepinfer.inputs.histogram import Histogram
 from hepinfer.inputs.ntuple import Ntuple
-from hepinfer.inputs.tally import Job, Tally, tally
+from hepinfer.inputs.tally import FillJob, FillTally, tally
 from hepinfer.model.specification import MAX_BINS
 from hepinfer.parallel.progress import ProgressBar
 from hepinfer.parallel.runner import cores
 
 # Beyond this many threads, the parts of the work that are Python set the pace.
 MOST_WORKERS = 8
+_FILES_PER_THREAD = 4  # with fewer, threads that take whole files would wait for the largest
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +46,20 @@ class Request:
 
     @classmethod
     def total(cls, ntuple: Ntuple, weight: str | None, cut: str | None = None) -> Request:
-        """A request whose one bin is the sum of weights, of which each entry has one."""
+        """A request whose one bin is the sum of weights, of which each entry has one.
+
+        Parameters
+        ----------
+        ntuple
+            The events.
+        weight, cut
+            Expressions whose product is summed.
+        """
         return cls(ntuple, "0", (0.0, 1.0), cut, weight, nominal_weights=())
 
     @functools.cached_property
-    def job(self) -> Job:
+    def job(self) -> FillJob:
+        """What decides the sums, checked, and equal for requests that can share them."""
         count = np.size(self.edges) - 1
         if count > MAX_BINS:
             raise InputError(f"{self.name}: has more than {MAX_BINS:,} bins. Use fewer.")
@@ -60,13 +70,21 @@ class Request:
         kept = {self.variable, self.cut or self.variable} <= {*self.nominal_expressions}
         expressions = () if kept else self.nominal_expressions
         selection = Selection((self.variable,), self.cut, self.weight, nominal_weights, expressions)
-        return Job(selection, tuple(checked.edges.tolist()))
+        return FillJob(selection, tuple(checked.edges.tolist()))
 
     @property
     def name(self) -> str:
+        """The histogram as messages call it."""
         return f"{quoted(self.variable)} in {self.ntuple.name}"
 
-    def histogram(self, total: Tally) -> Histogram:
+    def histogram(self, total: FillTally) -> Histogram:
+        """The histogram that this request asked for.
+
+        Parameters
+        ----------
+        total
+            Its sums over all files.
+        """
         sums, squares = total.sums.T.copy()
         axes = (np.array(self.job.edges),)
         remarks = total.notes + notes(self.name, total.invalid)
@@ -76,13 +94,33 @@ class Request:
 def fill(
     requests: Sequence[Request], *, cache: bool = True, workers: int | None = None
 ) -> list[Histogram]:
-    """The histogram of each request, with flow, and with notes on any invalid arithmetic."""
+    """The histogram of each request, with flow, and with notes on any invalid arithmetic.
+
+    Parameters
+    ----------
+    requests
+        The histograms. Those of one file are filled in one pass.
+    cache
+        Whether to reuse and keep the sums on disk.
+    workers
+        The number of threads; by default the cores, up to `MOST_WORKERS`.
+    """
     totals = tallies(requests, cache=cache, workers=workers)
     return [request.histogram(total) for request, total in zip(requests, totals, strict=True)]
 
 
-def tallies(requests: Sequence[Request], *, cache: bool, workers: int | None) -> list[Tally]:
-    """The sums behind `fill`."""
+def tallies(requests: Sequence[Request], *, cache: bool, workers: int | None) -> list[FillTally]:
+    """The sums behind `fill`.
+
+    Parameters
+    ----------
+    requests
+        The histograms. Those of one file are filled in one pass.
+    cache
+        Whether to reuse and keep the sums on disk.
+    workers
+        The number of threads; by default the cores, up to `MOST_WORKERS`.
+    """
     by_ntuple: dict[Any, list[Request]] = {}
     for request in requests:
         by_ntuple.setdefault(request.ntuple.key, []).append(request)
@@ -103,14 +141,16 @@ def tallies(requests: Sequence[Request], *, cache: bool, workers: int | None) ->
 class _File(NamedTuple):
     ntuple: Ntuple
     chain: Chain | None
-    jobs: dict[Job, None]
-    done: dict[Job, Tally]
+    jobs: dict[FillJob, None]
+    done: dict[FillJob, FillTally]
 
 
 def _complete(files: list[_File], cache: bool, workers: int) -> None:
     """Find each file's tallies in the cache, or fill and store them."""
     # Threads take whole files if there are enough, and otherwise the chunks of each in turn.
-    across, within = (workers, 1) if len(files) >= 4 * workers else (1, workers)
+    by_file = len(files) >= _FILES_PER_THREAD * workers
+    across = workers if by_file else 1
+    within = 1 if by_file else workers
     bar = ProgressBar("Filling histograms")
     lock = threading.Lock()
     over = threading.Event()
@@ -128,12 +168,17 @@ def _complete(files: list[_File], cache: bool, workers: int) -> None:
         file.done.update(store.get(file.jobs))
         if jobs := [job for job in file.jobs if job not in file.done]:
             sums = tally(file.ntuple, file.chain, jobs, within, functools.partial(advance, number))
-            store.put(fresh := dict(zip(jobs, sums, strict=True)))
+            fresh = dict(zip(jobs, sums, strict=True))
+            store.put(fresh)
             file.done.update(fresh)
         advance(number, 1.0)
 
     with bar, ThreadPoolExecutor(across) as pool:
         try:
-            list((pool.map if across > 1 else map)(complete, range(len(files)), files))
+            if across > 1:
+                list(pool.map(complete, range(len(files)), files))
+            else:
+                for number, file in enumerate(files):
+                    complete(number, file)
         finally:
             over.set()

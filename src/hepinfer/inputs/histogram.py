@@ -20,6 +20,7 @@ from hepinfer.runtime.validation import LARGEST
 EDGE_TOLERANCE = 1e-3
 
 Labels = tuple[str, ...]
+_SINGLE_PRECISION = 1e-6  # the relative rounding of contents that were stored as floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +71,19 @@ class Histogram:
     def from_arrays(
         cls, values: Any, variances: Any = None, edges: Any = None, name: str = "counts"
     ) -> Histogram:
-        """A histogram with no flow. Without ``variances`` its contents are exact."""
+        """A histogram with no flow. Without ``variances`` its contents are exact.
+
+        Parameters
+        ----------
+        values
+            The sum of weights in each bin.
+        variances
+            The sum of squared weights in each bin.
+        edges
+            The bin edges, if it has one axis and they are known.
+        name
+            Where it came from, for messages.
+        """
         sums = np.atleast_1d(_numbers(values, name))
         squares = np.zeros_like(sums)
         if variances is not None:
@@ -85,7 +98,15 @@ class Histogram:
 
     @classmethod
     def from_object(cls, source: Any, name: str = "histogram") -> Histogram:
-        """From a UHI histogram (hist, uproot, PyROOT), ``np.histogram`` or an array."""
+        """From a UHI histogram (hist, uproot, PyROOT), ``np.histogram`` or an array.
+
+        Parameters
+        ----------
+        source
+            The histogram. An array is taken as exact contents.
+        name
+            Where it came from, for messages.
+        """
         if isinstance(source, Histogram):
             return source
         if hasattr(source, "GetNcells"):
@@ -109,6 +130,15 @@ class Histogram:
         Without Sumw2, whole counts are their own variance, and so are counts times one common
         weight, up to that weight. Other contents have unknown errors, which are left out with a
         note, unless ``root_errors`` asks for ROOT's convention of variance = |content|.
+
+        Parameters
+        ----------
+        source
+            The histogram as uproot or `PlainFile` read it.
+        name
+            Where it came from, for messages.
+        root_errors
+            Whether unknown errors follow ROOT, as in datacards and XML files.
         """
         stored = th1.contents(source)
         histogram = cls(
@@ -168,14 +198,22 @@ class Histogram:
 
     def describe_bins(self) -> str:
         """The binning in a few words."""
-        return " × ".join(
-            f"{size} bin{'s' * (size != 1)}"
-            + ("" if edges is None else f" from {edges[0]:g} to {edges[-1]:g}")
-            for size, edges in zip(self.shape, self.axes, strict=True)
-        )
+        described = []
+        for size, edges in zip(self.shape, self.axes, strict=True):
+            text = "1 bin" if size == 1 else f"{size} bins"
+            if edges is not None:
+                text += f" from {edges[0]:g} to {edges[-1]:g}"
+            described.append(text)
+        return " × ".join(described)
 
     def check_bins(self, other: Histogram) -> None:
-        """Refuse ``other`` unless its bins are the same as these."""
+        """Refuse ``other`` unless its bins are the same as these.
+
+        Parameters
+        ----------
+        other
+            A histogram that must have the same shape, edges and labels.
+        """
         if self.shape != other.shape:
             raise self._mismatch(other, f"{other.describe_bins()} against {self.describe_bins()}")
         for axis in range(len(self.axes)):
@@ -186,7 +224,15 @@ class Histogram:
                     raise self._mismatch(other, f"a bin labelled {others!r} against {ours!r}")
 
     def check_edges(self, other: Histogram, axis: int) -> None:
-        """Refuse ``other`` if an axis with as many bins as this one's has other edges."""
+        """Refuse ``other`` if an axis with as many bins as this one's has other edges.
+
+        Parameters
+        ----------
+        other
+            The histogram to compare with.
+        axis
+            The number of the axis.
+        """
         mine = self.axes[axis]
         theirs = other.axes[axis]
         if mine is None or theirs is None:
@@ -221,7 +267,13 @@ class Histogram:
         )
 
     def scaled(self, factor: float) -> Histogram:
-        """Every weight multiplied by ``factor``."""
+        """Every weight multiplied by ``factor``.
+
+        Parameters
+        ----------
+        factor
+            It multiplies the sums, and its square the variances.
+        """
         if factor == 1:
             return self
         # An overflow is refused by the check of the result.
@@ -233,13 +285,25 @@ class Histogram:
             return replace(self, sums=self.sums * factor, squares=squares, buffer=buffer)
 
     def refilled(self, axes: Sequence[Array]) -> Histogram:
-        """The entries of `buffer` in the bins with these edges."""
+        """The entries of `buffer` in the bins with these edges.
+
+        Parameters
+        ----------
+        axes
+            The bin edges of each axis.
+        """
         assert self.buffer is not None
         sums, squares = filled(self.buffer, axes)
         return replace(self, sums=sums, squares=squares, axes=tuple(axes))
 
     def with_edges(self, edges: Any) -> Histogram:
-        """The same contents on the given edges."""
+        """The same contents on the given edges.
+
+        Parameters
+        ----------
+        edges
+            Rising numbers, one more than there are bins.
+        """
         edges = _ascending(edges, self.name)
         if self.shape != (len(edges) - 1,):
             raise InputError(
@@ -249,7 +313,13 @@ class Histogram:
         return replace(self, axes=(edges,))
 
     def rebinned(self, bins: int | Sequence[float] | Array) -> Histogram:
-        """Merge ``bins`` neighbours, or keep only the given edges; the rest becomes flow."""
+        """Merge ``bins`` neighbours, or keep only the given edges; the rest becomes flow.
+
+        Parameters
+        ----------
+        bins
+            A divisor of the number of bins, or some of the present edges.
+        """
         edges = self._only_axis()
         if not isinstance(bins, int):
             if self.buffer is not None:
@@ -263,16 +333,32 @@ class Histogram:
         return self._merged(np.arange(0, len(edges), bins))
 
     def within(self, low: float, high: float) -> Histogram:
-        """The bins between two edges; the rest becomes flow."""
+        """The bins between two edges; the rest becomes flow.
+
+        Parameters
+        ----------
+        low, high
+            Present edges. An infinite one stands for the outermost.
+        """
         edges = self._only_axis()
         first, last = self._positions(np.where(np.isinf([low, high]), edges[[0, -1]], [low, high]))
         return self._merged(np.arange(first, last + 1))
 
     def folded(self, underflow: bool = True, overflow: bool = True) -> Histogram:
-        """Flow added to the outermost bins of every axis."""
+        """Flow added to the outermost bins of every axis.
+
+        Parameters
+        ----------
+        underflow, overflow
+            Whether to fold in each side.
+        """
         sums = self.sums.copy()
         squares = self.squares.copy()
-        moves = [(0, 1)] * underflow + [(-1, -2)] * overflow
+        moves = []
+        if underflow:
+            moves.append((0, 1))
+        if overflow:
+            moves.append((-1, -2))
         for array in (sums, squares):
             for axis in range(array.ndim):
                 view = np.moveaxis(array, axis, 0)
@@ -315,15 +401,21 @@ class Histogram:
 
 
 def are_counts(values: Array) -> bool:
-    """Whether all values are whole and not negative, to single precision."""
-    return bool(np.all(np.abs(values - np.rint(values)) <= 1e-6 * values))
+    """Whether all values are whole and not negative, to single precision.
+
+    Parameters
+    ----------
+    values
+        The contents of bins.
+    """
+    return bool(np.all(np.abs(values - np.rint(values)) <= _SINGLE_PRECISION * values))
 
 
 def _unweighted(histogram: Histogram, weight: float = 1.0) -> Histogram:
     """Give variances to a histogram that did not record its squared weights."""
     name = histogram.name
     sums = histogram.sums
-    if abs(weight - 1) > 1e-6 and are_counts(histogram.values / weight):
+    if abs(weight - 1) > _SINGLE_PRECISION and are_counts(histogram.values / weight):
         note = f"{name} has no Sumw2 and holds counts scaled by {weight:g}; its errors follow that."
         return replace(histogram, squares=np.abs(sums) * weight, notes=(note,))
     if are_counts(histogram.values):

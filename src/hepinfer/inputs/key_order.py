@@ -17,14 +17,20 @@ _WIDE_VERSION = 1000  # above it, a key's two positions in the file have 64 bits
 _LONG_STRING = 255  # in place of a length, says that one of 32 bits follows
 
 
-class _Key(NamedTuple):
+class _ListedKey(NamedTuple):
     name: bytes
     cycle: int
     content: bytes
 
 
 def put_newest_first(path: Path) -> None:
-    """Sort the key lists of a ROOT file in place. No object moves or is dropped."""
+    """Sort the key lists of a ROOT file in place. No object moves or is dropped.
+
+    Parameters
+    ----------
+    path
+        A ROOT file that nobody else has open.
+    """
     import uproot
 
     with uproot.open({path: None}, handler=uproot.MultithreadedFileSource) as top:
@@ -50,14 +56,14 @@ def _sorted_list(record: IO[bytes]) -> bytes:
     return header + count + b"".join(key.content for key in keys)
 
 
-def _read_key(record: IO[bytes]) -> _Key:
+def _read_key(record: IO[bytes]) -> _ListedKey:
     start = record.tell()
     _, version, _, _, _, cycle = _KEY_START.unpack(record.read(_KEY_START.size))
     record.read(16 if version > _WIDE_VERSION else 8)
     _classname, name, _title = (_read_string(record) for _ in range(3))
     size = record.tell() - start
     record.seek(start)
-    return _Key(name, cycle, record.read(size))
+    return _ListedKey(name, cycle, record.read(size))
 
 
 def _read_string(record: IO[bytes]) -> bytes:

@@ -13,18 +13,36 @@ from hepinfer.errors import HepinferError, InputError, nearest, without_credenti
 
 
 def is_url(location: str | os.PathLike[str]) -> bool:
-    """Whether a location is a URL and not a local path."""
+    """Whether a location is a URL and not a local path.
+
+    Parameters
+    ----------
+    location
+        A path or URL.
+    """
     return "://" in os.fspath(location)
 
 
 def is_http(location: str) -> bool:
-    """Whether a location is on a web server."""
+    """Whether a location is on a web server.
+
+    Parameters
+    ----------
+    location
+        A path or URL.
+    """
     return location.startswith(("http://", "https://"))
 
 
 @contextlib.contextmanager
 def reading(what: str) -> Iterator[None]:
-    """Turn whatever a library raises on a damaged or unreachable file into one clear error."""
+    """Turn whatever a library raises on a damaged or unreachable file into one clear error.
+
+    Parameters
+    ----------
+    what
+        The file or object that the block reads, as messages call it.
+    """
     try:
         yield
     except HepinferError:
@@ -44,13 +62,27 @@ def reading(what: str) -> Iterator[None]:
 
 
 def friend_location(text: str) -> tuple[str | None, str | None]:
-    """The file and the tree in ``FILE.root:TREE``, ``FILE.root`` or ``TREE``."""
+    """The file and the tree in ``FILE.root:TREE``, ``FILE.root`` or ``TREE``.
+
+    Parameters
+    ----------
+    text
+        A friend as the user gave it. The part that it lacks is returned as ``None``.
+    """
     match = re.fullmatch(r"(.+\.root)(?::(.+))?", text, re.IGNORECASE)
     return (match[1], match[2]) if match else (None, text)
 
 
 def expand(pattern: str, directory: Path = Path()) -> list[str]:
-    """The files that a path, glob or URL stands for. A relative one starts from ``directory``."""
+    """The files that a path, glob or URL stands for. A relative one starts from ``directory``.
+
+    Parameters
+    ----------
+    pattern
+        A path, glob or URL. A glob must match something.
+    directory
+        The folder of the file that names it.
+    """
     if is_url(pattern):
         if "*" not in pattern.partition("?")[0]:
             return [pattern]

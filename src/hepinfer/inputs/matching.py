@@ -17,11 +17,17 @@ from hepinfer.inputs.buffer import automatic_edges
 from hepinfer.inputs.histogram import Histogram, Labels
 from hepinfer.numerics.arrays import Array
 
-MAX_LABELS_SHOWN = 12
+MAX_LABELS_SHOWN = 12  # in a message; more would bury its cause
 
 
 def total(histograms: Iterable[Histogram]) -> Histogram:
-    """The sum of one or more histograms."""
+    """The sum of one or more histograms.
+
+    Parameters
+    ----------
+    histograms
+        The parts, whose bins are matched first.
+    """
     parts = list(histograms)
     bins = common_bins(parts)
     return reduce(operator.add, (in_bins_of(part, bins) for part in parts))
@@ -32,6 +38,11 @@ def common_bins(histograms: Sequence[Histogram]) -> Histogram:
 
     It has the labels of all, in the order of the first that has any. Where all chose their own
     range, its range holds the entries of all.
+
+    Parameters
+    ----------
+    histograms
+        One or more histograms of the same variable.
     """
     first = max(histograms, key=_precedence)
     if first.buffer is not None:
@@ -47,7 +58,15 @@ def common_bins(histograms: Sequence[Histogram]) -> Histogram:
 
 
 def in_bins_of(histogram: Histogram, bins: Histogram) -> Histogram:
-    """``histogram`` in the given bins as far as labels or its entries lead there, else as it is."""
+    """``histogram`` in the given bins as far as labels or its entries lead there, else as it is.
+
+    Parameters
+    ----------
+    histogram
+        The contents to move.
+    bins
+        A histogram with the wanted bins, as from `common_bins`.
+    """
     if len(histogram.shape) != len(bins.shape):
         return histogram
     if histogram.buffer is not None:
@@ -63,14 +82,30 @@ def in_bins_of(histogram: Histogram, bins: Histogram) -> Histogram:
 
 
 def labelled_like(variation: Histogram, nominal: Histogram) -> Histogram:
-    """A variation with no labels of its own has its bins in the order of its nominal."""
+    """A variation with no labels of its own has its bins in the order of its nominal.
+
+    Parameters
+    ----------
+    variation
+        The histogram of a systematic shift.
+    nominal
+        The histogram that it varies.
+    """
     if variation.labels or not nominal.labels or variation.shape != nominal.shape:
         return variation
     return replace(variation, labels=nominal.labels)
 
 
 def label_notes(histograms: Sequence[Histogram], bins: Histogram) -> list[str]:
-    """A note on the order of the bins, if any of the histograms had to be sorted into it."""
+    """A note on the order of the bins, if any of the histograms had to be sorted into it.
+
+    Parameters
+    ----------
+    histograms
+        The histograms as they were stored.
+    bins
+        Their `common_bins`.
+    """
     differing = [h for h in histograms if h.labels and h.labels != bins.labels]
     if not differing or not bins.labels:
         return []
@@ -194,10 +229,11 @@ def _places(histogram: Histogram, axis: int, bins: Histogram) -> dict[int, int]:
             raise _unmatched(histogram, bins, axis, f"several bins have the label {label!r}")
         else:
             places[index] = position[label]
-    for index in (index for index in places if not own[index]):
+    unlabelled = [index for index in places if not own[index]]
+    for index in unlabelled:
         if len(own) != len(wanted) or (wanted[index] and wanted[index] in own):
             raise _unmatched(histogram, bins, axis, f"bin {index} is filled but has no label")
-    if not all(own[index] for index in places):
+    if unlabelled:
         # Bins that are known only by their place must also have the same edges.
         bins.check_edges(histogram, axis)
     return places

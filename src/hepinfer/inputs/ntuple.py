@@ -13,7 +13,7 @@ from typing import IO, Any
 from hepinfer.errors import InputError, without_credentials
 from hepinfer.inputs.locations import expand, is_http, is_url, reading
 from hepinfer.inputs.rootfile import RootFile
-from hepinfer.inputs.tables.base import Table
+from hepinfer.inputs.tables.base import EventTable
 
 _DELIMITED = tuple(
     suffix + packing for suffix in (".csv", ".tsv", ".txt", ".dat") for packing in ("", ".gz")
@@ -38,6 +38,13 @@ class Ntuple:
         """From a path, glob or URL, a list of those, or a table of events in memory.
 
         ``tree`` may be left out for tables, and for ROOT files that hold only one.
+
+        Parameters
+        ----------
+        source
+            The files, or an awkward array, a data frame or a dictionary of arrays.
+        tree
+            The name of the tree in each file.
         """
         if isinstance(source, Ntuple):
             return source
@@ -53,7 +60,15 @@ class Ntuple:
         return cls(tuple(files.values()), tree)
 
     def with_friend(self, files: Sequence[str], tree: str | None) -> Ntuple:
-        """The same events with a friend tree, in their own files unless others are given."""
+        """The same events with a friend tree, in their own files unless others are given.
+
+        Parameters
+        ----------
+        files
+            The friend's file for each of this ntuple's, or none.
+        tree
+            The friend's name, which may be left out if its file holds only one tree.
+        """
         if not self.files or any(map(_is_table, self.files)):
             raise InputError(f"{self.name}: only a TTree has friends. Join the columns beforehand.")
         if files and len(files) != len(self.files):
@@ -86,8 +101,14 @@ class Ntuple:
         ] or [self]
 
     @contextlib.contextmanager
-    def open(self, *, threads: bool = False) -> Iterator[Table]:
-        """The table of the first file, whose chunks several ``threads`` may read if asked."""
+    def open(self, *, threads: bool = False) -> Iterator[EventTable]:
+        """The table of the first file, whose chunks several ``threads`` may read if asked.
+
+        Parameters
+        ----------
+        threads
+            Whether chunks will be read at the same time.
+        """
         if not self.files:
             from hepinfer.inputs.tables.memory import MemoryTable
 
@@ -109,7 +130,7 @@ class Ntuple:
             with contextlib.ExitStack() as files:
                 yield self._open_root(files, threads)
 
-    def _open_root(self, files: contextlib.ExitStack, threads: bool) -> Table:
+    def _open_root(self, files: contextlib.ExitStack, threads: bool) -> EventTable:
         from hepinfer.inputs.tables.friends import Friends
         from hepinfer.inputs.tables.root import TreeTable, open_tree, quick_zlib
 

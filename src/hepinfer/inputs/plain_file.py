@@ -16,10 +16,10 @@ from hepinfer.inputs.plain_th1 import CONTENT_TYPES, Cursor, NotPlainError, Plai
 
 # Positions have 64 bits in a file, and in a directory or key, whose version is above these.
 _WIDE_FILE = 999_999
-_WIDE_RECORD = 1000
-_FILE_HEADER_BYTES = 40
-_DIRECTORY_BYTES = 42
-_BLOCK_HEADER_BYTES = 9
+_WIDE_RECORD = 1000  # for a directory or key
+_FILE_HEADER_BYTES = 40  # as far as fNbytesName, in either width
+_DIRECTORY_BYTES = 42  # as far as fSeekKeys, in either width
+_BLOCK_HEADER_BYTES = 9  # of a compressed block: the algorithm and two sizes
 _DAMAGE = (OSError, ValueError, IndexError, struct.error, zlib.error, lzma.LZMAError)
 
 
@@ -47,7 +47,13 @@ class PlainFile:
         self._stream.close()
 
     def histogram(self, name: str) -> PlainTH1 | None:
-        """The histogram ``directory/name`` if it is there and plain, and otherwise ``None``."""
+        """The histogram ``directory/name`` if it is there and plain, and otherwise ``None``.
+
+        Parameters
+        ----------
+        name
+            Its path in the file, without a cycle.
+        """
         try:
             key = self._key(name)
             if key is None or key.classname not in CONTENT_TYPES:

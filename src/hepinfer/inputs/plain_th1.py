@@ -18,11 +18,11 @@ from hepinfer.numerics.arrays import Array
 CONTENT_TYPES = {"TH1F": ">f4", "TH1D": ">f8"}
 # The class versions whose members are those read here. Later ones of these only append members.
 _LEAF_VERSIONS = (1, 2, 3)
-_TH1_VERSIONS = (6, 7, 8)
-_TAXIS_VERSIONS = (9, 10)
-_HAS_BYTE_COUNT = 0x40000000
+_TH1_VERSIONS = (6, 7, 8)  # of the base class TH1
+_TAXIS_VERSIONS = (9, 10)  # of TAxis
+_HAS_BYTE_COUNT = 0x40000000  # ROOT's kByteCountMask, in an object's first word
 _IS_REFERENCED = 1 << 4  # in TObject::fBits; a process identifier follows
-_LONG_STRING = 255
+_LONG_STRING = 255  # in place of a length, says that one of 32 bits follows
 
 
 class NotPlainError(Exception):
@@ -37,7 +37,13 @@ class Cursor:
         self.position = 0
 
     def fields(self, layout: str) -> tuple[Any, ...]:
-        """The numbers in a `struct` ``layout``."""
+        """The numbers in a `struct` ``layout``.
+
+        Parameters
+        ----------
+        layout
+            A format string, starting with ``>``.
+        """
         found = struct.unpack_from(layout, self.content, self.position)
         self.position += struct.calcsize(layout)
         return found
@@ -52,21 +58,39 @@ class Cursor:
         return self.content[self.position - length : self.position].decode(errors="surrogateescape")
 
     def array(self, dtype: str) -> Array:
-        """A TArray, as doubles."""
+        """A TArray, as doubles.
+
+        Parameters
+        ----------
+        dtype
+            The NumPy type of the stored elements.
+        """
         (count,) = self.fields(">I")
         found = np.frombuffer(self.content, dtype, count, self.position)
         self.position += found.nbytes
         return found.astype(float)
 
     def enter(self, versions: tuple[int, ...] | None = None) -> int:
-        """Pass the header of an object in one of these ``versions``, and return where it ends."""
+        """Pass the header of an object in one of these ``versions``, and return where it ends.
+
+        Parameters
+        ----------
+        versions
+            The class versions that are understood; by default any.
+        """
         count, version = self.fields(">IH")
         if not count & _HAS_BYTE_COUNT or (versions and version not in versions):
             raise NotPlainError
         return self.position - 2 + (count & ~_HAS_BYTE_COUNT)
 
     def skip(self, objects: int) -> None:
-        """Pass so many whole ``objects``."""
+        """Pass so many whole ``objects``.
+
+        Parameters
+        ----------
+        objects
+            Their number.
+        """
         for _ in range(objects):
             self.position = self.enter()
 
@@ -106,11 +130,23 @@ class PlainTH1(_Members):
         return len(self.members["fSumw2"]) == len(self.contents)
 
     def values(self, flow: bool) -> Array:
-        """The sums of weights."""
+        """The sums of weights.
+
+        Parameters
+        ----------
+        flow
+            Whether to include the underflow and overflow.
+        """
         return self.contents if flow else self.contents[1:-1]
 
     def variances(self, flow: bool) -> Array:
-        """The sums of squared weights, or |contents| without Sumw2."""
+        """The sums of squared weights, or |contents| without Sumw2.
+
+        Parameters
+        ----------
+        flow
+            Whether to include the underflow and overflow.
+        """
         squares = self.members["fSumw2"]
         found = np.where(squares > 0, squares, 0.0) if self.weighted else np.abs(self.contents)
         return found if flow else found[1:-1]

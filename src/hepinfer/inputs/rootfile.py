@@ -20,11 +20,17 @@ CLASSES: dict[Kind, re.Pattern[str]] = {
     "histogram": re.compile(r"TH[123][CSILFD]"),
     "tree": re.compile(r"TTree|TNtupleD?|ROOT::(Experimental::)?RNTuple"),
 }
-MAX_OPEN_FILES = 64
+MAX_OPEN_FILES = 64  # well below a process's usual limit of 256 or 1024
 
 
 def kind_of(classname: str) -> Kind | None:
-    """What a ROOT class can serve as, if anything."""
+    """What a ROOT class can serve as, if anything.
+
+    Parameters
+    ----------
+    classname
+        The class's name, such as ``TH1F``.
+    """
     return next((kind for kind, known in CLASSES.items() if known.fullmatch(classname)), None)
 
 
@@ -93,7 +99,15 @@ class RootFile:
         return {name: classname for name, (_, classname) in newest.items()}
 
     def get(self, name: str, kind: Kind) -> Any:
-        """Uproot's object ``directory/name``: its newest cycle, unless ``name;cycle`` is given."""
+        """Uproot's object ``directory/name``: its newest cycle, unless ``name;cycle`` is given.
+
+        Parameters
+        ----------
+        name
+            The object's path in the file.
+        kind
+            What it must be. Anything else is refused.
+        """
         key = self._key(name)
         if key is None or kind_of(key.fClassName) != kind:
             names = [other for other, found in self.classnames().items() if kind_of(found) == kind]
@@ -107,7 +121,15 @@ class RootFile:
             return key.get()
 
     def histogram(self, name: str, *, root_errors: bool = False) -> Histogram:
-        """A TH1, TH2 or TH3; see `Histogram.from_root` for ``root_errors``."""
+        """A TH1, TH2 or TH3; see `Histogram.from_root` for ``root_errors``.
+
+        Parameters
+        ----------
+        name
+            The histogram's path in the file.
+        root_errors
+            Whether unknown errors follow ROOT's convention.
+        """
         source = (self._plain and self._plain.histogram(name)) or self.get(name, "histogram")
         where = f"{self.location}:{name}"
         with reading(where):

@@ -21,7 +21,7 @@ NAN_VARIABLE = "a variable that is NaN, which goes to the overflow as in ROOT"
 Output = TypeVar("Output")
 
 
-class Job(NamedTuple):
+class FillJob(NamedTuple):
     """A histogram of a selection's one variable."""
 
     selection: Selection
@@ -29,7 +29,7 @@ class Job(NamedTuple):
 
 
 @dataclass
-class Tally:
+class FillTally:
     """Sums of weights and of their squares, a row a bin with flow; counts of invalid arithmetic.
 
     ``notes`` are those of the files. ``self_contained`` is false if a friend's file was read too.
@@ -41,13 +41,22 @@ class Tally:
     self_contained: bool = True
 
     @classmethod
-    def empty(cls, job: Job) -> Tally:
+    def empty(cls, job: FillJob) -> FillTally:
+        """The sums before any entry.
+
+        Parameters
+        ----------
+        job
+            The histogram, which gives the number of bins.
+        """
         return cls(np.zeros((len(job.edges) + 1, 2)))
 
-    def __add__(self, other: Tally) -> Tally:
+    def __add__(self, other: FillTally) -> FillTally:
         notes = tuple(dict.fromkeys(self.notes + other.notes))
         self_contained = self.self_contained and other.self_contained
-        return Tally(self.sums + other.sums, self.invalid + other.invalid, notes, self_contained)
+        return FillTally(
+            self.sums + other.sums, self.invalid + other.invalid, notes, self_contained
+        )
 
 
 def _in_order(
@@ -70,18 +79,31 @@ def _in_order(
 def tally(
     ntuple: Ntuple,
     chain: Chain | None,
-    jobs: Sequence[Job],
+    jobs: Sequence[FillJob],
     workers: int,
     advance: Callable[[float], None],
-) -> list[Tally]:
+) -> list[FillTally]:
     """Fill from one file, telling ``advance`` each further fraction of it that is done.
 
     Chunks are summed in their order, so the number of workers changes no digit.
+
+    Parameters
+    ----------
+    ntuple
+        The events of one file.
+    chain
+        Its place among the other files, if an expression needs that.
+    jobs
+        The histograms to fill.
+    workers
+        The number of threads.
+    advance
+        Called after each chunk.
     """
     # Freeing one large block makes glibc keep freed memory for reuse. Otherwise every block's
     # arrays are paged in afresh, which takes as long as the arithmetic on them.
     np.empty(31 * 2**20, np.uint8)
-    totals = [Tally.empty(job) for job in jobs]
+    totals = [FillTally.empty(job) for job in jobs]
     with ntuple.open(threads=workers > 1) as table:
         filler = _Filler(Program(table, chain), jobs)
         chunks = table.chunks(filler.program.leaves)
@@ -94,7 +116,7 @@ def tally(
 
 
 class _Filler:
-    def __init__(self, program: Program, jobs: Sequence[Job]) -> None:
+    def __init__(self, program: Program, jobs: Sequence[FillJob]) -> None:
         self.program = program
         self.jobs = jobs
         self.draws = [program.draw(job.selection) for job in jobs]
@@ -106,9 +128,9 @@ class _Filler:
             (np.array([-np.inf, *edges, np.inf]), group) for (*_, edges), group in groups.items()
         ]
 
-    def fill(self, read: Callable[[], Chunk]) -> tuple[float, list[Tally]]:
+    def fill(self, read: Callable[[], Chunk]) -> tuple[float, list[FillTally]]:
         chunk = read()
-        tallies = [Tally.empty(job) for job in self.jobs]
+        tallies = [FillTally.empty(job) for job in self.jobs]
         with np.errstate(all="ignore"):
             for block in Selector.over(self.program, chunk):
                 for bounds, group in self.groups:
@@ -116,7 +138,7 @@ class _Filler:
         return self.program.table.progress(chunk), tallies
 
 
-def _fill(block: Selector, bounds: Array, group: list[tuple[Draw, Tally]]) -> None:
+def _fill(block: Selector, bounds: Array, group: list[tuple[Draw, FillTally]]) -> None:
     from hepinfer.inputs.fill_kernel import accumulate, locate
 
     rows = None

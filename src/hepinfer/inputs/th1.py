@@ -26,7 +26,13 @@ class Stored(NamedTuple):
 
 
 def contents(source: Any) -> Stored:
-    """The contents of uproot's histogram, with the entries that are still in its buffer."""
+    """The contents of uproot's histogram, with the entries that are still in its buffer.
+
+    Parameters
+    ----------
+    source
+        A TH1, TH2 or TH3.
+    """
     sums = source.values(flow=True).astype(float)
     squares = source.variances(flow=True).astype(float)
     axes = tuple(axis.edges() for axis in source.axes)
@@ -49,7 +55,13 @@ def contents(source: Any) -> Stored:
 
 
 def bin_labels(axis: Any) -> tuple[str, ...]:
-    """The label of each bin, blank where it has none; no labels at all if none has one."""
+    """The label of each bin, blank where it has none; no labels at all if none has one.
+
+    Parameters
+    ----------
+    axis
+        Uproot's TAxis.
+    """
     stored = list(axis.member("fLabels", none_if_missing=True) or ())
     if not stored:
         return ()
@@ -63,7 +75,13 @@ def bin_labels(axis: Any) -> tuple[str, ...]:
 
 
 def from_pyroot(source: Any) -> Any:
-    """Uproot's view of a PyROOT histogram, whose own lacks flow, the buffer and some labels."""
+    """Uproot's view of a PyROOT histogram, whose own lacks flow, the buffer and some labels.
+
+    Parameters
+    ----------
+    source
+        A ``ROOT.TH1``.
+    """
     import ROOT
     import uproot
 

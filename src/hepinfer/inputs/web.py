@@ -31,9 +31,9 @@ Answer = TypeVar("Answer")
 SILENCE_SECONDS = 20.0  # limits a pause in the data, not the length of a transfer
 RETRY_PAUSES = (0.25, 1.0, 2.0, 4.0, 8.0)  # in seconds; enough for a server to restart
 MAX_RETRY_AFTER = 30.0  # the longest pause that a server may ask for
-BLOCK_BYTES = 2**22
+BLOCK_BYTES = 2**22  # read at a time: trades the number of requests against bytes fetched in vain
 _TIMEOUT_VARIABLE = "HEPINFER_HTTP_TIMEOUT"
-_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+_TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)  # timeouts, overload and server faults
 _CONTENT_RANGE = re.compile(r"bytes[ =](\d+)-\d+/(\d+)")
 
 
@@ -71,7 +71,7 @@ async def _retried(url: str, request: Callable[[], Awaitable[Answer]], *, alive:
             may_stall = False
             problem = "fell silent"
         except aiohttp.ClientResponseError as error:
-            if error.status not in _PASSING_STATUSES:
+            if error.status not in _TRANSIENT_STATUSES:
                 raise InputError(
                     f"{url}: the server answers {error.status} {error.message}. "
                     "Check the address and your access to it."
@@ -104,7 +104,13 @@ class _Listings(HTTPFileSystem):
 
 
 def glob(pattern: str) -> list[str]:
-    """The links in a server's index pages that match ``pattern``."""
+    """The links in a server's index pages that match ``pattern``.
+
+    Parameters
+    ----------
+    pattern
+        A URL with ``*``.
+    """
     return _Listings(timeout=_timeout()).glob(pattern)
 
 
@@ -270,7 +276,13 @@ class _Stream(io.RawIOBase):
 
 @contextlib.contextmanager
 def stream(url: str) -> Iterator[IO[bytes]]:
-    """The file at ``url``, open for reading."""
+    """The file at ``url``, open for reading.
+
+    Parameters
+    ----------
+    url
+        An HTTP or HTTPS address.
+    """
     with (
         contextlib.closing(_RemoteFile(url)) as file,
         io.BufferedReader(_Stream(file), BLOCK_BYTES) as buffered,

@@ -29,6 +29,13 @@ def write_histograms(path: str | os.PathLike[str], histograms: Mapping[str, Hist
     """Add TH1D to a ROOT file, atomically. What it held stays, if only as an older cycle.
 
     Writers of one file take turns, so that each adds to what the last one left.
+
+    Parameters
+    ----------
+    path
+        The ROOT file, which is made if need be.
+    histograms
+        One-dimensional histograms, by their paths in the file.
     """
     check_destination(path, histograms)
     target = Path(path)
@@ -47,7 +54,15 @@ def write_histograms(path: str | os.PathLike[str], histograms: Mapping[str, Hist
 
 
 def check_destination(path: str | os.PathLike[str], names: Iterable[str]) -> None:
-    """Refuse a file or names that `write_histograms` could not use, before any are filled."""
+    """Refuse a file or names that `write_histograms` could not use, before any are filled.
+
+    Parameters
+    ----------
+    path
+        The ROOT file, which is made if need be.
+    names
+        The histograms' paths in it.
+    """
     if Path(path).suffix.lower() != ".root":
         raise InputError(f"{path}: histograms are written as ROOT files. End the name in .root.")
     for name in names:
@@ -82,7 +97,15 @@ def _status(path: Path) -> tuple[int, ...] | None:
 
 def write_templates(spec: Specification, path: str | os.PathLike[str]) -> None:
     """Write a model's histograms as ``channel/data``, ``channel/sample`` and, for each shape
-    systematic, ``channel/sample_systematicUp`` and ``...Down``."""
+    systematic, ``channel/sample_systematicUp`` and ``...Down``.
+
+    Parameters
+    ----------
+    spec
+        The model. A blinded channel's data is left out.
+    path
+        The ROOT file, which is made if need be.
+    """
     histograms = {}
     for channel in spec.template_channels:
         found: list[tuple[str, Any, Any]] = []
@@ -120,7 +143,8 @@ def _check_free(target: Path, names: Mapping[str, Any]) -> None:
             for folder in folders
             if not classes.get(folder, "TDirectory").startswith("TDirectory")
         ]
-        taken += [name] * (kind_of(classes.get(name, "TH1D")) != "histogram")
+        if kind_of(classes.get(name, "TH1D")) != "histogram":
+            taken.append(name)
         if taken:
             raise InputError(
                 f"{target}: {taken[0]!r} is a {classes[taken[0]]}. Choose another name."

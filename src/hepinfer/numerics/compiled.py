@@ -32,7 +32,13 @@ _COMPILING = "hepinfer: compiling kernels, once per installation (about half a m
 
 
 def kernel(function: Function) -> Function:
-    """Compile ``function`` with numba on first use, cached on disk and free of the GIL."""
+    """Compile ``function`` with numba on first use, cached on disk and free of the GIL.
+
+    Parameters
+    ----------
+    function
+        A module-level function of numbers, arrays and named tuples of those.
+    """
     stamp = _stamp(function)
     function.__qualname__ += f"_{stamp:08x}"
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
@@ -45,12 +51,23 @@ def inner(function: Function) -> Function:
     """Make ``function`` usable by kernels. It must neither allocate nor return an array.
 
     It is then spared reference counting, which dominates short loops over tuples of arrays.
+
+    Parameters
+    ----------
+    function
+        A module-level function. Python can still call it, uncompiled.
     """
     return _part(function, **numba_internals.without_reference_counts())
 
 
 def allocating(function: Function) -> Function:
-    """Like `inner`, for a function that makes arrays. Unlike a `kernel`, it is not cached."""
+    """Like `inner`, for a function that makes arrays. Unlike a `kernel`, it is not cached.
+
+    Parameters
+    ----------
+    function
+        A module-level function. Python can still call it, uncompiled.
+    """
     return _part(function)
 
 
@@ -102,12 +119,26 @@ numba_internals.listen("numba:compiler_lock", lambda _: clock.pause(), clock.res
 
 @inner
 def copy(source: Any, target: Any) -> None:
-    """Fill ``target`` from ``source``. Slice assignment would take seconds longer to compile."""
+    """Fill ``target`` from ``source``. Slice assignment would take seconds longer to compile.
+
+    Parameters
+    ----------
+    source, target
+        One-dimensional arrays. The source is at least as long.
+    """
     for i in range(len(target)):
         target[i] = source[i]
 
 
 @inner
 def span(start: Any, item: Any) -> range:
-    """The range from ``start[item]`` to the next. Unsigned indices need no check for negatives."""
+    """The range from ``start[item]`` to the next. Unsigned indices need no check for negatives.
+
+    Parameters
+    ----------
+    start
+        Where each item's entries begin in a flat array, and then that array's length.
+    item
+        The item's number.
+    """
     return range(np.uint64(start[item]), np.uint64(start[item + 1]))

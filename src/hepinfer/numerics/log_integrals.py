@@ -11,12 +11,13 @@ from numpy.polynomial import legendre
 
 from hepinfer.numerics.arrays import Array
 
-_ROUNDS = 120
-_PANELS_EACH = 400
+_ROUNDS = 120  # of halving; ends the refinement towards a singular edge
+_PANELS_EACH = 400  # bounds the work on an integral that does not converge
+_TINY = 1e-300  # stands for an area of 0 in quotients and logarithms
 
 
 @dataclass(frozen=True)
-class Integrals:
+class LogIntegrals:
     """The logarithms of K integrals, their relative errors, and the nodes that they sum.
 
     Each node has an ``owner`` (its integral), a ``log_term`` (ln of weight × integrand) and a
@@ -33,7 +34,7 @@ class Integrals:
 
 def integrate(
     log_integrand: Callable[[Array, Array], Array], edges: Array, tolerance: float, order: int = 17
-) -> Integrals:
+) -> LogIntegrals:
     """ln ∫ exp(log_integrand(k, t)) dt from the first to the last entry of each row of ``edges``.
 
     Panels start at the sorted ``edges``, shape (K, E), and are halved until each integral has the
@@ -41,6 +42,17 @@ def integrate(
     points, with an error judged from the highest Legendre coefficients. That rule includes a
     panel's ends, so a single peak is found however narrow it is; further peaks need edges near
     them. The integrand may be −inf, and integrably singular at an edge. Calls may be nested.
+
+    Parameters
+    ----------
+    log_integrand
+        Takes equally long arrays of the integral's number k and of the point t.
+    edges
+        The first panels of each integral.
+    tolerance
+        The relative error to reach.
+    order
+        The number of points in a panel.
     """
     abscissae, weights, highest = _lobatto(order)
     count = len(edges)
@@ -69,8 +81,8 @@ def integrate(
         area = scaled @ weights
         tail = np.abs(scaled @ highest).sum(axis=1)
         # The rule is exact to twice the degree of the coefficients that are seen.
-        error = tail * np.sqrt(np.minimum(tail / np.maximum(area, 1e-300), 1))
-        total = np.maximum(np.bincount(owner, area, count), 1e-300)
+        error = tail * np.sqrt(np.minimum(tail / np.maximum(area, _TINY), 1))
+        total = np.maximum(np.bincount(owner, area, count), _TINY)
         relative = np.bincount(owner, error, count) / total
         panels = np.bincount(owner, minlength=count)
         low = node[:, 0]
@@ -86,9 +98,11 @@ def integrate(
         low = np.r_[low[split], middle[split]]
         high = np.r_[middle[split], high[split]]
         owner = np.tile(owner[split], 2)
-    log_value = np.where(total > 1e-300, peak + np.log(total), -np.inf)
+    log_value = np.where(total > _TINY, peak + np.log(total), -np.inf)
     terms = (values + np.log(weights)).ravel()
-    return Integrals(log_value, relative, owner.repeat(order), node.ravel(), terms, serial.ravel())
+    return LogIntegrals(
+        log_value, relative, owner.repeat(order), node.ravel(), terms, serial.ravel()
+    )
 
 
 @functools.cache

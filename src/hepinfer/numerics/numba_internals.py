@@ -23,7 +23,7 @@ import numpy as np
 
 from hepinfer.files import atomic
 
-NEWEST_TESTED_NUMBA = (0, 68)
+NEWEST_TESTED_NUMBA = (0, 68)  # raise it once the tests pass on a newer release
 _RELEASE = tuple(int(number) for number in re.findall(r"\d+", numba.__version__)[:2])
 _TESTED = _RELEASE <= NEWEST_TESTED_NUMBA
 _TOOLCHAIN = (numba.__version__, llvmlite.__version__, np.__version__, sys.implementation.cache_tag)
@@ -31,7 +31,15 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def load_quickly(compiled: Any, function: Callable[..., Any]) -> None:
-    """Give ``compiled``, the dispatcher of ``function``, a cache on disk if it can have one."""
+    """Give ``compiled``, the dispatcher of ``function``, a cache on disk if it can have one.
+
+    Parameters
+    ----------
+    compiled
+        What `numba.njit` returned.
+    function
+        The Python function, whose file and line name the cache's entries.
+    """
     with contextlib.suppress(Exception):  # also if there is nowhere to write
         compiled._cache = _cache_class()(function)
     with contextlib.suppress(AttributeError):
@@ -178,7 +186,15 @@ def _finish_without_code(library: Any) -> None:
 
 
 def listen(kind: str, start: Callable[[Any], None], end: Callable[[], None]) -> None:
-    """Call ``start(details)`` and ``end()`` around each of numba's events of this ``kind``."""
+    """Call ``start(details)`` and ``end()`` around each of numba's events of this ``kind``.
+
+    Parameters
+    ----------
+    kind
+        The event's name, such as ``numba:compile``.
+    start, end
+        The callbacks. An exception in ``start`` is ignored.
+    """
     with contextlib.suppress(Exception):
         from numba.core import event
 

@@ -18,7 +18,7 @@ from hepinfer.runtime.locks import locked
 MANIFEST = ".hepinfer-files.json"
 RESULTS = "results.json"
 _LOCK = ".hepinfer.lock"
-_VERSION = 1
+_VERSION = 1  # of the manifest's format
 # The manifest is a file that anyone can edit, so it can only name what a run can write.
 _WRITABLE = re.compile(r"results\.json|report\.html|(plots|tables|hepdata)/\w[\w.-]*")
 
@@ -44,11 +44,21 @@ class Directory(contextlib.ExitStack):
             self.push(opening.pop_all())
 
     def begin(self, results: str) -> None:
-        """Write ``results.json``, and only then remove the rest of an earlier run."""
+        """Write ``results.json``, and only then remove the rest of an earlier run.
+
+        Parameters
+        ----------
+        results
+            The run as JSON text.
+        """
         with self._reporting():
             for name, checksum in list(self._written.items()):
                 path = self.path / name
-                if path.is_symlink() or not path.is_file() or _sum(path.read_bytes()) != checksum:
+                if (
+                    path.is_symlink()
+                    or not path.is_file()
+                    or _checksum(path.read_bytes()) != checksum
+                ):
                     self._set_aside(name)
                     del self._written[name]
             self.write({RESULTS: results + "\n"})
@@ -58,16 +68,24 @@ class Directory(contextlib.ExitStack):
         self._write_manifest()
 
     def write(self, files: Mapping[str, str | bytes]) -> None:
-        """Add files, given by their relative paths."""
+        """Add files, given by their relative paths.
+
+        Parameters
+        ----------
+        files
+            The text or bytes of each file, by its path within the directory.
+        """
         contents = {name: c.encode() if isinstance(c, str) else c for name, c in files.items()}
         with self._reporting():
-            for name in (name for name in contents if name not in self._written):
+            for name in contents:
+                if name in self._written:
+                    continue
                 folder = Path(name).parent
                 if not (self.path / folder).is_dir():
                     self._set_aside(str(folder))
                 self._set_aside(name)
         # Listed first, so that the next run clears up after one that was killed here.
-        self._written |= {name: _sum(content) for name, content in contents.items()}
+        self._written |= {name: _checksum(content) for name, content in contents.items()}
         self._write_manifest()
         for name, content in contents.items():
             with atomic(self.path / name) as temporary:
@@ -111,7 +129,7 @@ class Directory(contextlib.ExitStack):
             ) from None
 
 
-def _sum(content: bytes) -> str:
+def _checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 

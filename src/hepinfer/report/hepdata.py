@@ -23,18 +23,28 @@ Variable = dict[str, Any]
 Sheet = tuple[str, list[Variable], list[Variable]]
 
 _ERROR_COLUMNS = ("error", "numerical error")
-_MOST_CORRELATED = 50
+_MOST_CORRELATED = 50  # parameters; their table has a row for every pair
 _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 
 def submission(run: Run, hide: Callable[[str], str]) -> dict[str, str]:
-    """``submission.yaml`` and a data file for each table, by name. ``hide`` edits descriptions."""
+    """``submission.yaml`` and a data file for each table, by name. ``hide`` edits descriptions.
+
+    Parameters
+    ----------
+    run
+        The answers. Those that failed are left out.
+    hide
+        Removes private paths and logins from a text.
+    """
     comment = f"{run.title}, analysed with hepinfer {run.versions.get('hepinfer', '')}."
     documents: list[dict[str, Any]] = [{"comment": comment}]
     files = {}
     names = FileNames("submission")
     for key, result in run.results.items():
-        for title, independent, dependent in () if key in run.failures else _sheets(result):
+        if key in run.failures:
+            continue
+        for title, independent, dependent in _sheets(result):
             name = names(f"{key} {title}"[:56])
             files[f"{name}.yaml"] = _dump(
                 [{"independent_variables": independent, "dependent_variables": dependent}]
@@ -128,4 +138,6 @@ def _values(
 def _plain(cell: Cell) -> Cell:
     if isinstance(cell, str | None):
         return str(cell or "-")
-    return (cell if isinstance(cell, int) else float(cell)) if math.isfinite(cell) else "-"
+    if not math.isfinite(cell):
+        return "-"
+    return cell if isinstance(cell, int) else float(cell)

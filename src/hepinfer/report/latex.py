@@ -7,7 +7,7 @@ import unicodedata
 
 from hepinfer.results.table import Cell, Table
 
-_ROWS_ON_A_PAGE = 40
+_ROWS_ON_A_PAGE = 40  # a floating table cannot break, so a longer one would run off the page
 _MATH = {
     "−": "-", "±": r"\pm", "×": r"\times", "≈": r"\approx", "≤": r"\le", "≥": r"\ge",
     "∞": r"\infty", "√": r"\surd", "→": r"\to", "·": r"\cdot", "ℓ": r"\ell", "µ": r"\mu",
@@ -30,7 +30,13 @@ _NUMBER = r"-?\d+(?:\.\d+)?(?:e[+-]\d+)?"
 
 
 def escape(text: str) -> str:
-    """``text`` as LaTeX that prints it and does nothing else."""
+    """``text`` as LaTeX that prints it and does nothing else.
+
+    Parameters
+    ----------
+    text
+        Any text. A character that LaTeX cannot set is given by its code point.
+    """
     return "".join(map(_character, unicodedata.normalize("NFC", text)))
 
 
@@ -58,7 +64,13 @@ def _cell(cell: Cell, text: str) -> str:
 
 
 def latex(table: Table) -> str:
-    """A ``table`` environment, or a ``longtable`` if it would not fit a page."""
+    """A ``table`` environment, or a ``longtable`` if it would not fit a page.
+
+    Parameters
+    ----------
+    table
+        One of a result's ``tables()``.
+    """
     layout = "".join(
         "r" if any(isinstance(row[i], float | int) for row in table.rows) else "l"
         for i in range(len(table.columns))

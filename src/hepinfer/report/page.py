@@ -38,7 +38,15 @@ class _Section:
 
 
 def write_report(result: Result, output: str | os.PathLike[str]) -> None:
-    """Write the directory of ``hepinfer run`` for a run, or for any one result."""
+    """Write the directory of ``hepinfer run`` for a run, or for any one result.
+
+    Parameters
+    ----------
+    result
+        A run, or the answer to one question.
+    output
+        The directory, which is made if need be.
+    """
     run = result
     if not isinstance(run, Run):
         results = {result.kind: result}
@@ -49,7 +57,17 @@ def write_report(result: Result, output: str | os.PathLike[str]) -> None:
 
 
 def report_files(run: Run, painter: Painter, inputs: Sequence[str] = ()) -> dict[str, str | bytes]:
-    """Every file of the report, by its path. None shows the folders or logins of the ``inputs``."""
+    """Every file of the report, by its path. None shows the folders or logins of the ``inputs``.
+
+    Parameters
+    ----------
+    run
+        The answers.
+    painter
+        Draws the plots, and may have begun on them.
+    inputs
+        The paths and URLs that the model was read from.
+    """
     hide = functools.partial(private, inputs=inputs)
 
     def shown(tables: Sequence[Table]) -> list[Table]:

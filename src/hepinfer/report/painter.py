@@ -43,7 +43,13 @@ class Pictures:
 
 
 def paint(result: Result) -> Pictures:
-    """Draw here and now."""
+    """Draw here and now.
+
+    Parameters
+    ----------
+    result
+        The result whose plots are wanted.
+    """
     from hepinfer.report.plots import drawings
 
     found = Pictures()
@@ -90,12 +96,24 @@ class Painter:
                 )
 
     def begin(self, result: Result) -> None:
-        """Start on a result, if there is a process for it."""
+        """Start on a result, if there is a process for it.
+
+        Parameters
+        ----------
+        result
+            A result that `finish` will be asked for.
+        """
         if self._process is not None:
             self._jobs[id(result)] = self._courier.submit(self._ask, result)
 
     def finish(self, result: Result) -> Pictures:
-        """The result's pictures."""
+        """The result's pictures.
+
+        Parameters
+        ----------
+        result
+            Any result. One that was not begun is painted now.
+        """
         job = self._jobs.get(id(result))
         return paint(result) if job is None or job.exception() else job.result()
 

@@ -14,13 +14,19 @@ from hepinfer.results.run import Input
 
 # Past this many bytes in all, hashing would take longer than reading the few branches needed.
 FULL_CHECKSUM_BYTES = 2**30
-_END_BYTES = 2**20
+_END_BYTES = 2**20  # hashed at each end of a larger file, where ROOT keeps its header and keys
 
 _FOLDERS = re.compile(r"(?<![^\s'\"(\[=,`])(?:file://|[A-Za-z]:|~)?[/\\](?:[^\s/\\]+[/\\])+")
 
 
 def describe(inputs: Sequence[str]) -> tuple[Input, ...]:
-    """Name, size and checksum of each input. Names are relative to the first one's folder."""
+    """Name, size and checksum of each input. Names are relative to the first one's folder.
+
+    Parameters
+    ----------
+    inputs
+        The paths and URLs that the model was read from.
+    """
     base = home(inputs)
     budget = FULL_CHECKSUM_BYTES
     found = []
@@ -29,7 +35,8 @@ def describe(inputs: Sequence[str]) -> tuple[Input, ...]:
         try:
             size = Path(location).stat().st_size
             whole = size <= max(budget, 2 * _END_BYTES)
-            budget -= size * whole
+            if whole:
+                budget -= size
             found.append(Input(name=name, size=size, checksum=_checksum(Path(location), whole)))
         except OSError:  # a URL, or a file that has gone since it was read
             found.append(Input(name=name))
@@ -37,12 +44,26 @@ def describe(inputs: Sequence[str]) -> tuple[Input, ...]:
 
 
 def home(inputs: Sequence[str]) -> Path:
-    """The folder of the analysis file, which is the first input."""
+    """The folder of the analysis file, which is the first input.
+
+    Parameters
+    ----------
+    inputs
+        The paths and URLs that the model was read from.
+    """
     return _absolute(inputs[0]).parent if inputs and "://" not in inputs[0] else Path.cwd()
 
 
 def private(value: Any, inputs: Sequence[str] = ()) -> Any:
-    """Text, or JSON, without absolute folders and without the logins and queries of URLs."""
+    """Text, or JSON, without absolute folders and without the logins and queries of URLs.
+
+    Parameters
+    ----------
+    value
+        A text, or lists and dictionaries that hold texts.
+    inputs
+        The paths and URLs that the model was read from.
+    """
     if isinstance(value, dict):
         return {key: private(item, inputs) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -22,7 +22,7 @@ from hepinfer.plugin.registry import failed_plugins, registry
 from hepinfer.results.table import Table
 from hepinfer.wording import for_reader, with_flags
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # of the JSON; raised only if an older reader would misread it
 _KINDS: dict[str, type[Result]] = {}
 
 
@@ -111,7 +111,13 @@ class Result:
         return f"<p><b>{html.escape(self.headline())}</b></p>{tables}<p>{remarks}</p>"
 
     def plot(self, name: str | None = None) -> Any:
-        """A matplotlib figure of this result; ``name`` picks among several."""
+        """A matplotlib figure of this result; ``name`` picks among several.
+
+        Parameters
+        ----------
+        name
+            One of the result's plots; by default its main one.
+        """
         return importlib.import_module("hepinfer.report.plots").plot(self, name)
 
     def to_dict(self) -> dict[str, Any]:
@@ -123,7 +129,13 @@ class Result:
         return json.dumps(self.to_dict(), indent=1, allow_nan=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the JSON atomically; `hepinfer.load_result` reads it back."""
+        """Write the JSON atomically; `hepinfer.load_result` reads it back.
+
+        Parameters
+        ----------
+        path
+            The file to write or replace.
+        """
         write_text(path, self.to_json() + "\n")
 
     @classmethod
@@ -136,7 +148,13 @@ class Result:
 
 
 def plain(value: Any) -> Any:
-    """``value`` in JSON's types."""
+    """``value`` in JSON's types.
+
+    Parameters
+    ----------
+    value
+        A result, or any dataclass, array, mapping, sequence or number within one.
+    """
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         stored = [f.name for f in dataclasses.fields(value) if f.metadata.get("stored", True)]
         # The answer comes before its provenance.
@@ -159,7 +177,13 @@ def _field_names(stored: Any) -> Any:
 
 
 def from_dict(stored: Mapping[str, Any]) -> Result:
-    """The result that `Result.to_dict` described."""
+    """The result that `Result.to_dict` described.
+
+    Parameters
+    ----------
+    stored
+        The JSON object, whose ``kind`` names the type of result.
+    """
     import pydantic
 
     result_type = _type_of(stored["kind"])
@@ -223,7 +247,13 @@ def _import_own_types() -> None:
 
 
 def load_result(path: str | os.PathLike[str]) -> Result:
-    """Read a result that `Result.save`, ``--json`` or ``hepinfer run`` wrote."""
+    """Read a result that `Result.save`, ``--json`` or ``hepinfer run`` wrote.
+
+    Parameters
+    ----------
+    path
+        The JSON file, of this or any earlier format version.
+    """
     try:
         stored = json.loads(read_text(Path(path)))
         if stored["format_version"] > FORMAT_VERSION:

@@ -30,7 +30,8 @@ class Contents(Result):
     objects: tuple[Entry, ...]
 
     def summary(self) -> str:
-        return f"{self.file} holds {len(self.objects)} object{'s' * (len(self.objects) != 1)}."
+        noun = "object" if len(self.objects) == 1 else "objects"
+        return f"{self.file} holds {len(self.objects)} {noun}."
 
     def tables(self) -> list[Table]:
         objects = [(entry.name, entry.classname, entry.summary) for entry in self.objects]

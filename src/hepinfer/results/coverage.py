@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from hepinfer.results.base import Result
 from hepinfer.results.table import Table, percent, show, with_numerical_error
 
+_MOST_ROWS = 25  # the table is thinned to what a terminal shows
+
 
 @dataclass(frozen=True, kw_only=True)
 class Coverage(Result):
@@ -38,7 +40,7 @@ class Coverage(Result):
 
     def tables(self) -> list[Table]:
         rows = list(zip(self.values, self.coverage, self.errors, strict=True))
-        step = 1 + (len(rows) - 1) // 25
+        step = 1 + (len(rows) - 1) // _MOST_ROWS
         return [
             Table("Coverage", (f"true {self.poi}", "coverage", "numerical error"), rows[::step])
         ]

@@ -12,6 +12,8 @@ from hepinfer.results.table import Table, show, with_numerical_error
 
 # Kass and Raftery's scale: the least Bayes factor of each grade.
 GRADES = ((150.0, "very strong"), (20.0, "strong"), (3.0, "positive"))
+_LARGEST_PRINTED_LOG = 700  # beyond it, B10 itself is near overflow or underflow
+_LARGEST_EXPONENT = 709  # exp of more may overflow a double
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +44,7 @@ class Evidence(Result):
     """The Bayes factor B10 of the first of two ``hypotheses`` over the second.
 
     The verdict, ``bayes_factor`` and the posterior odds and probability follow from
-    ``log_bayes_factor`` and ``prior_odds``, and are filled in. A lone model with no parameter
+    ``log_bayes_factor`` and ``prior_odds``, and are filled in. A model with no parameter
     of interest has no ratio: ``log_bayes_factor`` is ``None`` and ``log_evidence_1`` the answer.
 
     Attributes
@@ -96,7 +98,7 @@ class Evidence(Result):
             assert self.log_evidence_1 is not None
             return f"ln Z {_stated(self.log_evidence_1, self.error)}."
         text = f"ln B10 {_stated(value, self.error)}"
-        if abs(value) < 700:
+        if abs(value) < _LARGEST_PRINTED_LOG:
             text += f", B10 = {self.bayes_factor:.3g}"
         text += f": {self.verdict}."
         if self.prior:
@@ -128,7 +130,8 @@ class Evidence(Result):
 def _verdict(log_bayes_factor: float, hypotheses: tuple[str, str]) -> str:
     for least, grade in GRADES:
         if abs(log_bayes_factor) > math.log(least):
-            return f"{grade} evidence for {hypotheses[bool(log_bayes_factor < 0)]}"
+            favoured = hypotheses[1] if log_bayes_factor < 0 else hypotheses[0]
+            return f"{grade} evidence for {favoured}"
     return "not worth more than a bare mention"
 
 
@@ -139,7 +142,7 @@ def _stated(value: float, error: float | None) -> str:
 
 
 def _exp(value: float) -> float:
-    return math.exp(value) if value < 709 else math.inf
+    return math.exp(value) if value < _LARGEST_EXPONENT else math.inf
 
 
 def _rough(error: float | None) -> float | str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from hepinfer.results.base import Result
-from hepinfer.results.table import Table, with_error
+from hepinfer.results.table import Cell, Table, with_error
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,16 +55,14 @@ class Fit(Result):
 
     def tables(self) -> list[Table]:
         minos = any(estimate.minos for estimate in self.parameters.values())
-        rows = [
-            (
-                name,
-                e.value,
-                e.error,
-                *((e.minos or (None, None)) if minos else ()),
-                "at bound" if e.at_bound else "",
-            )
-            for name, e in sorted(self.parameters.items(), key=lambda item: item[0] != self.poi)
-            if not e.fixed
-        ]
-        columns = ("parameter", "value", "error", *(("MINOS −", "MINOS +") if minos else ()), "")
+        rows: list[tuple[Cell, ...]] = []
+        for name in sorted(self.parameters, key=lambda name: name != self.poi):
+            estimate = self.parameters[name]
+            if estimate.fixed:
+                continue
+            signed_errors = (estimate.minos or (None, None)) if minos else ()
+            remark = "at bound" if estimate.at_bound else ""
+            rows.append((name, estimate.value, estimate.error, *signed_errors, remark))
+        signed_columns = ("MINOS −", "MINOS +") if minos else ()
+        columns = ("parameter", "value", "error", *signed_columns, "")
         return [Table("Best fit", columns, rows)]

@@ -101,9 +101,9 @@ class Plugins(Result):
         return f"{provided}; failures: {len(self.failures)}."
 
     def tables(self) -> list[Table]:
-        tables = (
-            [Table("Failed to load", ("plugin", "cause"), self.failures)] if self.failures else []
-        )
+        tables = []
+        if self.failures:
+            tables.append(Table("Failed to load", ("plugin", "cause"), self.failures))
         for question in dict.fromkeys(provided.question for provided in self.backends):
             rows: list[tuple[str, ...]] = []
             for p in (p for p in self.backends if p.question == question):

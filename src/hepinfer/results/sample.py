@@ -20,7 +20,13 @@ _IN_MEMORY = {"stored": False}
 
 
 def draws_format(path: str | os.PathLike[str]) -> str:
-    """The suffix of a file for draws, which must name a known format and be ours to replace."""
+    """The suffix of a file for draws, which must name a known format and be ours to replace.
+
+    Parameters
+    ----------
+    path
+        The file to be written, ending in ``.nc`` or ``.npz``.
+    """
     if (suffix := Path(path).suffix) not in (".nc", ".npz"):
         raise InputError(f"{path}: draws are written as .nc or .npz. Use one of those.")
     check_writable(path)
@@ -131,7 +137,13 @@ class Sample(Result):
         return arviz.from_dict({"posterior": posterior})
 
     def save_draws(self, path: str | os.PathLike[str]) -> None:
-        """Write the draws as NetCDF (``.nc``, for ``arviz.from_netcdf``) or NumPy's ``.npz``."""
+        """Write the draws as NetCDF (``.nc``, for ``arviz.from_netcdf``) or NumPy's ``.npz``.
+
+        Parameters
+        ----------
+        path
+            A new file, or one that holds earlier draws. Its suffix chooses the format.
+        """
         import numpy as np
 
         suffix = draws_format(path)

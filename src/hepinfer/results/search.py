@@ -25,8 +25,10 @@ class Tail:
     def __str__(self) -> str:
         error = 0.0 if self.bound else self.error
         value = with_numerical_error(self.p, error) if self.p else show(self.log_p)
-        z, p = ("> ", "<") if self.bound else ("", "=")
-        return f"{z}{self.z:.2f}σ ({'p' if self.p else 'ln p'} {p} {value})"
+        quantity = "p" if self.p else "ln p"
+        if self.bound:
+            return f"> {self.z:.2f}σ ({quantity} < {value})"
+        return f"{self.z:.2f}σ ({quantity} = {value})"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,11 +143,12 @@ class Search(Result):
         what = "excess" if self.sides == 1 else "deviation (two-sided)"
         if not self.q0:
             return f"No {what} anywhere: global {self.global_}."
-        local = f"√q₀ = {self.local.z:.2f}, from toys " * bool(self.local_toys)
+        local = f"√q₀ = {self.local.z:.2f}, from toys " if self.local_toys else ""
+        below = "< " if self.global_.bound else ""
         return (
             f"Largest {what} at {where}: local {local}{self.local_toys or self.local}, "
             f"global {self.global_}; "
-            f"trials factor {'< ' * self.global_.bound}{show(self.trials_factor)}."
+            f"trials factor {below}{show(self.trials_factor)}."
         )
 
     def tables(self) -> list[Table]:

@@ -29,13 +29,13 @@ class Significance(Result):
     bound: bool = False
 
     def summary(self) -> str:
-        z, p = (">", "<") if self.bound else ("=", "=")
-        tail = (
-            f"p {p} {with_numerical_error(self.p, self.error)}"
-            if self.p
-            else f"ln p {p} {show(self.log_p)}"
-        )
-        text = f"Z {z} {self.z:.3f} ({tail})."
+        z_relation = ">" if self.bound else "="
+        p_relation = "<" if self.bound else "="
+        if self.p:
+            tail = f"p {p_relation} {with_numerical_error(self.p, self.error)}"
+        else:  # p has underflowed
+            tail = f"ln p {p_relation} {show(self.log_p)}"
+        text = f"Z {z_relation} {self.z:.3f} ({tail})."
         if self.expected is not None:
             text += f" Expected Z = {self.expected:.3f} ({self.expected_from})."
         return text

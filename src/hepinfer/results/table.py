@@ -10,9 +10,15 @@ from dataclasses import dataclass, replace
 
 Cell = str | float | None
 
-_TERMINAL_ROWS = 25
+_TERMINAL_ROWS = 25  # about one screen
 # Columns that give the uncertainty of the one before them.
 _SPREADS = ("error", "sd", "± curve")
+_NEAR_ERRORS = 10  # a cell within so many errors of the estimate is its quantile or band
+_ROUNDING = 1e-6  # a smaller share of a number's scale is shown as 0
+_MOST_DIGITS = 15  # what a double holds
+# A numerical error above these shares of the value, or of its scale, could change the last digit.
+_VISIBLE_IN_VALUE = 2e-5  # four digits are shown
+_VISIBLE_IN_SCALE = 2e-3  # digits are shown down to a tenth of the scale
 
 
 @dataclass(frozen=True)
@@ -33,7 +39,8 @@ class Table:
         found = []
         for row in self.rows:
             texts = [show(row[0], 10 * spacing), *map(show, row[1:])]
-            centre, error = (row[spread - 1], row[spread]) if spread else (None, None)
+            centre = row[spread - 1] if spread else None
+            error = row[spread] if spread else None
             for i, cell in enumerate(row):
                 if not isinstance(cell, float):
                     continue
@@ -41,10 +48,10 @@ class Table:
                     texts[i] = f"{cell:.2g}"
                 elif i and i != spread and isinstance(centre, float) and isinstance(error, float):
                     # The estimate, and its quantiles or band.
-                    near = abs(cell - centre) < 10 * error and error > 1e-8 * abs(centre)
+                    near = abs(cell - centre) < _NEAR_ERRORS * error and error > 1e-8 * abs(centre)
                     # A quantile far below the spread is no rounding: priors can span decades.
                     scale = error if i + 1 == spread else min(error, abs(cell))
-                    texts[i] = show(cell, scale * near)
+                    texts[i] = show(cell, scale if near else 0.0)
             found.append(texts)
         return found
 
@@ -75,11 +82,18 @@ def show(cell: Cell, scale: float = 0.0) -> str:
 
     With the ``scale`` on which it is known, it gets the digits that reach a tenth of that, and
     is 0 if it is only rounding on that scale.
+
+    Parameters
+    ----------
+    cell
+        A number, a text, or ``None`` for a blank.
+    scale
+        The number's uncertainty or spacing; 0 if there is none.
     """
     if cell is None or isinstance(cell, str | int):
         return "" if cell is None else str(cell)
     if 0 < scale < math.inf and math.isfinite(cell):
-        if abs(cell) < 1e-6 * scale:
+        if abs(cell) < _ROUNDING * scale:
             return "0"
         if (digits := _digits(cell, scale)) > max(4, _power(cell) + 1):
             return f"{cell:#.{digits}g}"
@@ -87,7 +101,15 @@ def show(cell: Cell, scale: float = 0.0) -> str:
 
 
 def with_error(value: float, error: float | None) -> str:
-    """``value ± error`` to two digits of the error; just the value if the error would not show."""
+    """``value ± error`` to two digits of the error; just the value if the error would not show.
+
+    Parameters
+    ----------
+    value
+        The central value.
+    error
+        Its standard error, if it has one.
+    """
     if not error or not math.isfinite(value + error) or error < 1e-12 * abs(value):
         return show(float(value))
     if not 1e-3 <= max(abs(value), error) < 1e9:
@@ -97,8 +119,18 @@ def with_error(value: float, error: float | None) -> str:
 
 
 def with_numerical_error(value: float, error: float, scale: float = 0.0) -> str:
-    """A computed value as `show` gives it, with its numerical error where that would show."""
-    visible = error > min(2e-5 * abs(value), 2e-3 * scale or math.inf)
+    """A computed value as `show` gives it, with its numerical error where that would show.
+
+    Parameters
+    ----------
+    value
+        The computed number.
+    error
+        Its numerical or Monte Carlo standard error.
+    scale
+        The physical scale on which it is known, as in `show`.
+    """
+    visible = error > min(_VISIBLE_IN_VALUE * abs(value), _VISIBLE_IN_SCALE * scale or math.inf)
     return with_error(value, error) if visible else show(float(value), min(scale, abs(value)))
 
 
@@ -108,9 +140,15 @@ def _power(value: float) -> int:
 
 def _digits(value: float, error: float) -> int:
     """The significant digits of ``value`` down to the second of ``error``."""
-    return min(15, max(0, _power(value or error) - _power(error)) + 2)
+    return min(_MOST_DIGITS, max(0, _power(value or error) - _power(error)) + 2)
 
 
 def percent(cl: float) -> str:
-    """A level such as ``95%``."""
+    """A level such as ``95%``.
+
+    Parameters
+    ----------
+    cl
+        A probability between 0 and 1.
+    """
     return f"{100 * cl:.6g}%"

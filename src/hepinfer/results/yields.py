@@ -54,7 +54,8 @@ class Yields(Result):
     def summary(self) -> str:
         fitted = sum(channel.postfit.total.sum for channel in self.channels.values())
         count = len(self.channels)
-        return f"The fit expects {show(fitted)} events in {count} channel{'s' * (count > 1)}."
+        noun = "channels" if count > 1 else "channel"
+        return f"The fit expects {show(fitted)} events in {count} {noun}."
 
     def tables(self) -> list[Table]:
         tables = []

@@ -23,7 +23,7 @@ from hepinfer.formats.analysis.separation import (
 from hepinfer.formats.analysis.sources import Loader, expressions, in_channel, kind_of
 from hepinfer.inputs.draw.program import CONSTANTS
 from hepinfer.inputs.histogram import EDGE_TOLERANCE, Histogram
-from hepinfer.inputs.tables.base import Table
+from hepinfer.inputs.tables.base import EventTable
 from hepinfer.model.shapes.windows import Interval, Windows
 from hepinfer.numerics.arrays import Array
 
@@ -128,7 +128,7 @@ class Vetoes:
             ) from None
 
     @contextlib.contextmanager
-    def _table(self, source: Source | None) -> Iterator[Table | None]:
+    def _table(self, source: Source | None) -> Iterator[EventTable | None]:
         if source is None:
             yield None
         else:
@@ -206,7 +206,7 @@ class Vetoes:
                 )
 
 
-def _expanded(text: str, table: Table | None, aliases: tuple[str, ...] = ()) -> Node:
+def _expanded(text: str, table: EventTable | None, aliases: tuple[str, ...] = ()) -> Node:
     """An expression with its aliases written out, and each column under one name."""
     if table is not None and text.strip() in table.names():
         tree = node("name", value=text.strip())

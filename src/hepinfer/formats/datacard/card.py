@@ -14,6 +14,7 @@ from hepinfer.formats import checks
 _HEADER = ("imax", "jmax", "kmax", "shapes", "bin", "observation", "process", "rate")
 _RULE = re.compile(r"--+.*|[-=_*]+")
 _NUISANCE_TYPE = re.compile(r"ln[NU]|gmN|shape[NU?]*|(rateP|flatP|p)aram|extArg|autoMCStats|edit")
+_MAX_CARD_BYTES = 64 * 2**20  # every word becomes an object, which takes many times its length
 
 
 @dataclass(frozen=True)
@@ -30,21 +31,41 @@ class Line:
         return f"{self.path}, line {self.position}"
 
     def error(self, message: str) -> InputError:
-        """An error about this line."""
+        """An error about this line.
+
+        Parameters
+        ----------
+        message
+            The cause and the remedy, to follow the line's place.
+        """
         return InputError(f"{self.place}: {message}")
 
     def number(self, text: str) -> float:
-        """``text`` as a finite number."""
+        """``text`` as a finite number.
+
+        Parameters
+        ----------
+        text
+            One of the line's words, or part of one.
+        """
         return checks.number(text, f"{self.place}:")
 
     def need(self, count: int, form: str) -> None:
-        """Refuse a line of fewer than ``count`` words."""
+        """Refuse a line of fewer than ``count`` words.
+
+        Parameters
+        ----------
+        count
+            The least number of words.
+        form
+            How such a line is written, for the message.
+        """
         if len(self.words) < count:
             raise self.error(f"the line is too short. Write it as: {form}")
 
 
 @dataclass(frozen=True)
-class Column:
+class RateColumn:
     """One process in one channel. A ``rate`` of −1 stands for its histogram's sum."""
 
     channel: str
@@ -62,19 +83,37 @@ class Card:
 
     path: Path
     observed: dict[str, float] = field(default_factory=dict)
-    columns: list[Column] = field(default_factory=list)
+    columns: list[RateColumn] = field(default_factory=list)
     shapes: dict[tuple[str, str], Line] = field(default_factory=dict)
     declared: dict[str, Line] = field(default_factory=dict)
     lines: list[Line] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def skip(self, line: Line, reason: str) -> None:
-        """Pass over a line, and say so."""
+        """Pass over a line, and say so.
+
+        Parameters
+        ----------
+        line
+            The line.
+        reason
+            Why, to follow its text in the note.
+        """
         text = " ".join(line.words)[:40]
         self.notes.append(f"{line.place}: {text!r} {reason}. As in Combine, it is skipped.")
 
     def check_count(self, keyword: str, found: int, what: str) -> None:
-        """Compare with ``imax``, ``jmax`` or ``kmax``, which guard against lost lines."""
+        """Compare with ``imax``, ``jmax`` or ``kmax``, which guard against lost lines.
+
+        Parameters
+        ----------
+        keyword
+            One of the three.
+        found
+            The number that the card has.
+        what
+            What was counted, in the plural.
+        """
         line = self.declared.get(keyword)
         if line and line.words[1] != "*" and line.number(line.words[1]) != found:
             raise line.error(
@@ -84,7 +123,13 @@ class Card:
 
 
 def parse(path: Path) -> Card:
-    """Split a datacard into its parts."""
+    """Split a datacard into its parts.
+
+    Parameters
+    ----------
+    path
+        The card's file.
+    """
     card = Card(path)
     table: dict[str, list[Line]] = {"bin": [], "observation": [], "process": [], "rate": []}
     lines = _lines(path)
@@ -117,7 +162,7 @@ def parse(path: Path) -> Card:
             f"{path}: not a datacard, which needs a `bin` line, two `process` lines and a `rate` "
             "line. Add what is missing, or check the path."
         )
-    names, ids = table["process"]
+    names, ids = _names_and_numbers(*table["process"])
     _read_columns(card, table["bin"][-1], names, ids, table["rate"][0])
     _read_observations(card, table["bin"], table["observation"])
     return card
@@ -126,7 +171,7 @@ def parse(path: Path) -> Card:
 def _lines(path: Path) -> list[Line]:
     """The lines that are not empty, a comment or a rule."""
     lines = []
-    for position, text in enumerate(read_text(path, 64 * 2**20).splitlines(), 1):
+    for position, text in enumerate(read_text(path, _MAX_CARD_BYTES).splitlines(), 1):
         words = tuple(text.partition("#")[0].split())
         if words and not _RULE.fullmatch(" ".join(words)):
             lines.append(Line(path, position, words))
@@ -149,9 +194,14 @@ def _is_misspelt(keyword: str, words: tuple[str, ...]) -> bool:
     return like_a_directive and bool(difflib.get_close_matches(keyword, _HEADER))
 
 
+def _names_and_numbers(first: Line, second: Line) -> tuple[Line, Line]:
+    """The two ``process`` lines, which may stand in either order, with that of names first."""
+    if re.fullmatch(r"-?\d+", first.words[1]) and not re.fullmatch(r"-?\d+", second.words[1]):
+        return second, first
+    return first, second
+
+
 def _read_columns(card: Card, bins: Line, names: Line, ids: Line, rates: Line) -> None:
-    if re.fullmatch(r"-?\d+", names.words[1]) and not re.fullmatch(r"-?\d+", ids.words[1]):
-        names, ids = ids, names
     for line in (names, ids, rates):
         if len(line.words) != len(bins.words):
             raise line.error(
@@ -168,7 +218,7 @@ def _read_columns(card: Card, bins: Line, names: Line, ids: Line, rates: Line) -
         signal = ids.number(identifier) <= 0
         if signals.setdefault(process, signal) != signal:
             raise ids.error(f"{process!r} is both a signal and a background. Give it one number.")
-        card.columns.append(Column(channel, process, signal, rates.number(rate)))
+        card.columns.append(RateColumn(channel, process, signal, rates.number(rate)))
     card.check_count(
         "jmax", len({c.process for c in card.columns}) - 1, "processes after the first"
     )

@@ -35,7 +35,17 @@ class Declaration:
 
 
 def systematic(name: str, kind: str, line: Line) -> Declaration:
-    """The declaration of a log-normal or shape systematic."""
+    """The declaration of a log-normal or shape systematic.
+
+    Parameters
+    ----------
+    name
+        The parameter's name.
+    kind
+        The line's type, one of `BOUNDS`.
+    line
+        The line that declares it.
+    """
     constraint = None if kind.endswith("U") else GaussianConstraint()
     parameter = Parameter(name, 0.0, -BOUNDS[kind], BOUNDS[kind], constraint=constraint)
     return Declaration(parameter, kind, line)
@@ -61,7 +71,13 @@ class Definitions:
         self.notes: list[str] = []
 
     def declare(self, declaration: Declaration) -> None:
-        """Enter one line's account of a parameter."""
+        """Enter one line's account of a parameter.
+
+        Parameters
+        ----------
+        declaration
+            The parameter and its line.
+        """
         name = declaration.parameter.name
         if name == STRENGTH.name and declaration.kind in FREE_KINDS:
             return  # the line only uses the signal strength
@@ -70,7 +86,15 @@ class Definitions:
         self.declarations.setdefault(name, []).append(declaration)
 
     def define(self, line: Line, formula: Formula) -> None:
-        """Enter the formula of a ``rateParam`` line."""
+        """Enter the formula of a ``rateParam`` line.
+
+        Parameters
+        ----------
+        line
+            The line, whose first word names the formula.
+        formula
+            Its expression.
+        """
         name = line.words[0]
         taken = name == STRENGTH.name or name in self.declarations
         if self.formulas.setdefault(name, formula) != formula or taken:
@@ -82,7 +106,13 @@ class Definitions:
         return {*declared, *self.formulas, *self.flat}
 
     def systematics(self, name: str) -> list[Declaration]:
-        """The lines so far that give a name to a systematic: in the table, or as ``param``."""
+        """The lines so far that give a name to a systematic: in the table, or as ``param``.
+
+        Parameters
+        ----------
+        name
+            The parameter's name.
+        """
         return [item for item in self.declarations.get(name, ()) if item.kind not in FREE_KINDS]
 
     def systematic_names(self) -> list[str]:
@@ -90,11 +120,25 @@ class Definitions:
         return [name for name in self.declarations if self.systematics(name)]
 
     def of_kinds(self, name: str, kinds: tuple[str, ...]) -> list[Declaration]:
-        """The lines of these kinds that declare a name."""
+        """The lines of these kinds that declare a name.
+
+        Parameters
+        ----------
+        name
+            The parameter's name.
+        kinds
+            Types of line, such as ``lnN``.
+        """
         return [item for item in self.declarations.get(name, ()) if item.kind in kinds]
 
     def measured_in(self, path: Path) -> dict[str, Line]:
-        """The ``param`` lines of one card, by their parameters."""
+        """The ``param`` lines of one card, by their parameters.
+
+        Parameters
+        ----------
+        path
+            The card's file.
+        """
         return {
             name: item.line
             for name in self.declarations
@@ -103,12 +147,26 @@ class Definitions:
         }
 
     def copy(self, declarations: list[Declaration], new: str) -> None:
-        """Declare ``new`` as these lines declare another parameter."""
+        """Declare ``new`` as these lines declare another parameter.
+
+        Parameters
+        ----------
+        declarations
+            The lines of the other parameter.
+        new
+            The name of the copy.
+        """
         for item in declarations:
             self.declare(replace(item, parameter=replace(item.parameter, name=new)))
 
     def rename(self, old: str, new: str) -> None:
-        """Give a parameter another name, in the formulas too."""
+        """Give a parameter another name, in the formulas too.
+
+        Parameters
+        ----------
+        old, new
+            The present name and the new one.
+        """
         tabled = tuple(item.kind for item in self.declarations[old] if item.kind in BOUNDS)
         if old in self.repeated or self.of_kinds(new, tabled):
             self.repeated.add(new)

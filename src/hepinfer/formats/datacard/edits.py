@@ -17,12 +17,24 @@ _AMBIGUOUS_SET = re.compile(r"\[\[|\[[^]]*(--|&&|~~|\|\|)")
 
 
 def is_freeze(line: Line) -> bool:
-    """Whether a line is ``nuisance edit freeze``."""
+    """Whether a line is ``nuisance edit freeze``.
+
+    Parameters
+    ----------
+    line
+        A line after the rates.
+    """
     return line.words[1:3] == ("edit", "freeze")
 
 
 def is_global_rename(line: Line) -> bool:
-    """Whether a line is ``nuisance edit rename OLD NEW``."""
+    """Whether a line is ``nuisance edit rename OLD NEW``.
+
+    Parameters
+    ----------
+    line
+        A line after the rates.
+    """
     return line.words[1:3] == ("edit", "rename") and len(line.words) == 5
 
 
@@ -187,7 +199,15 @@ def _add(
 
 
 def chosen(line: Line, columns: Sequence[Effects]) -> list[Effects]:
-    """The columns of ``nuisance edit ACTION PROCESS CHANNEL ...``."""
+    """The columns of ``nuisance edit ACTION PROCESS CHANNEL ...``.
+
+    Parameters
+    ----------
+    line
+        The edit.
+    columns
+        Those of its card.
+    """
     processes = _matching(line, line.words[3], {item.column.process for item in columns})
     pattern = line.words[4].replace("+", r"\+")  # as in Combine, for channels such as mu+jets
     channels = _matching(line, pattern, {item.column.channel for item in columns})
@@ -201,7 +221,7 @@ def chosen(line: Line, columns: Sequence[Effects]) -> list[Effects]:
 
 
 def _matching(line: Line, pattern: str, names: Collection[str]) -> set[str]:
-    """The names that are ``pattern``, a regular expression; a lone ``*`` is every name."""
+    """The names that are ``pattern``, a regular expression; a bare ``*`` is every name."""
     if pattern == "*":
         return set(names)
     if pattern.isidentifier():
@@ -225,7 +245,15 @@ def _matching(line: Line, pattern: str, names: Collection[str]) -> set[str]:
 
 
 def combine_matches(pattern: str, name: str) -> bool:
-    """Whether the first match of a pattern is the whole name, which is all that Combine tries."""
+    """Whether the first match of a pattern is the whole name, which is all that Combine tries.
+
+    Parameters
+    ----------
+    pattern
+        A regular expression. An invalid one matches nothing.
+    name
+        A process, channel or systematic.
+    """
     try:
         match = re.match(pattern, name)
     except re.error:

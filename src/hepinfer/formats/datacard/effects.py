@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from hepinfer.formats.datacard.card import Column, Line
+from hepinfer.formats.datacard.card import Line, RateColumn
 from hepinfer.model.specification import Factor, Normalisation
 
 # A log-normal entry is a factor. One that halves a yield at 1σ may be a relative error written in
 # its place; a line on which every entry divides the yield by five can hardly be anything else.
 _DOUBTFUL_FACTOR = 0.5
-_IMPLAUSIBLE_FACTOR = 0.2
+_IMPLAUSIBLE_FACTOR = 0.2  # refused, where the one above gives a note
 
 
 @dataclass(frozen=True)
@@ -41,24 +41,46 @@ class Effect:
 class Effects:
     """All that acts on one column: its ``rateParam`` factors and its entries in the table."""
 
-    column: Column
+    column: RateColumn
     factors: list[Factor] = field(default_factory=list)
     named: dict[str, tuple[Effect, ...]] = field(default_factory=dict)
 
     def add(self, *effects: Effect) -> None:
-        """Enter effects under their names."""
+        """Enter effects under their names.
+
+        Parameters
+        ----------
+        *effects
+            Entries of the table that act on this column.
+        """
         for effect in effects:
             self.named[effect.name] = (*self.named.get(effect.name, ()), effect)
 
     def entries(self, kind: str = "") -> list[Effect]:
-        """The effects whose kind starts so."""
+        """The effects whose kind starts so.
+
+        Parameters
+        ----------
+        kind
+            Such as ``ln`` or ``shape``; by default all.
+        """
         return [
             item for items in self.named.values() for item in items if item.kind.startswith(kind)
         ]
 
 
 def effect(name: str, kind: str, entry: str, line: Line) -> Effect | None:
-    """The effect of an entry, or ``None`` if it has none."""
+    """The effect of an entry, or ``None`` if it has none.
+
+    Parameters
+    ----------
+    name, kind
+        The systematic, and the type of its line.
+    entry
+        The word in one column.
+    line
+        The line, for messages.
+    """
     neutral = (0, 1) if kind.startswith("ln") else (0,)
     if not entry.strip("-") or ("/" not in entry and line.number(entry) in neutral):
         return None
@@ -66,7 +88,13 @@ def effect(name: str, kind: str, entry: str, line: Line) -> Effect | None:
 
 
 def check_sizes(entries: Sequence[Effect]) -> list[str]:
-    """Refuse a line of relative errors where factors belong; give a note if in doubt."""
+    """Refuse a line of relative errors where factors belong; give a note if in doubt.
+
+    Parameters
+    ----------
+    entries
+        The effects of one line.
+    """
     if not entries or not entries[0].kind.startswith("ln"):
         return []
     line = entries[0].line

@@ -21,10 +21,17 @@ _Step = tuple[Nuisances, Line]
 
 
 def read_lines(cards: Sequence[Nuisances]) -> None:
-    """Read every line after the rates: one card's in their order, several cards' as combined."""
+    """Read every line after the rates: one card's in their order, several cards' as combined.
+
+    Parameters
+    ----------
+    cards
+        The cards that are loaded together.
+    """
     steps = [(card, line) for card in cards for line in card.lines]
     every = [effects for card in cards for effects in card.effects]
-    for card, line in steps if len(cards) == 1 else _in_combined_order(cards, steps):
+    ordered = steps if len(cards) == 1 else _in_combined_order(cards, steps)
+    for card, line in ordered:
         if line.words[1] == "edit":
             apply_edit(line, card.definitions, card.effects, every)
         else:
@@ -53,8 +60,8 @@ def _in_combined_order(cards: Sequence[Nuisances], steps: list[_Step]) -> Iterat
                     "combineCards.py would put this line before the edit that gives the "
                     "systematic its name, and drop nothing. Drop it under its earlier name."
                 )
-        card, line = step = edits.pop(ready)
-        yield step
+        card, line = edits.pop(ready)
+        yield card, line
         _note_missed_columns(card, line, labels[card])
 
 
@@ -128,14 +135,21 @@ def _must_wait(step: _Step, pending: list[_Step]) -> bool:
 def _used_and_made(line: Line) -> tuple[str | None, str | None]:
     """The systematic that an edit takes, and the one that it gives."""
     names = line.words[3:] if is_global_rename(line) else line.words[5:]
-    first, second, *_ = (*names, None, None)
+    first = names[0] if names else None
+    second = names[1] if len(names) > 1 else None
     if line.words[2:3] == ("add",):
         return None, first
     return first, second if line.words[2:3] == ("rename",) else None
 
 
 def wildcard_notes(cards: Sequence[Nuisances]) -> list[str]:
-    """A note for each line whose ``*`` would match more if the cards were written as one."""
+    """A note for each line whose ``*`` would match more if the cards were written as one.
+
+    Parameters
+    ----------
+    cards
+        The cards that are loaded together.
+    """
     notes = []
     for card in cards:
         others = [other for other in cards if other is not card]
@@ -150,8 +164,14 @@ def wildcard_notes(cards: Sequence[Nuisances]) -> list[str]:
     return notes
 
 
-def reach_notes(card: Nuisances) -> list[str]:
-    """What to say if the model of a card that was read alone is multiplied by another."""
+def combination_notes(card: Nuisances) -> list[str]:
+    """What to say if the model of a card that was read alone is multiplied by another.
+
+    Parameters
+    ----------
+    card
+        The card, after its lines were read.
+    """
     return [
         f"{line.place}: this line does not act on the other models of the combination. "
         "Datacards that are loaded together, as in load([first, second]), share their "

@@ -13,10 +13,10 @@ import numpy as np
 
 from hepinfer.errors import InputError
 from hepinfer.formats.checks import check_formulas, check_parameters, weighted_data_notes
-from hepinfer.formats.datacard.card import Column, parse
+from hepinfer.formats.datacard.card import RateColumn, parse
 from hepinfer.formats.datacard.definitions import Definitions
 from hepinfer.formats.datacard.effects import Effect, Effects
-from hepinfer.formats.datacard.joining import reach_notes, read_lines, wildcard_notes
+from hepinfer.formats.datacard.joining import combination_notes, read_lines, wildcard_notes
 from hepinfer.formats.datacard.nuisances import Nuisances
 from hepinfer.formats.datacard.shapes import Shapes
 from hepinfer.formats.datacard.statistics import add_statistics
@@ -37,7 +37,13 @@ from hepinfer.model.specification import (
 from hepinfer.model.transforms import pruned
 from hepinfer.runtime.validation import LARGEST
 
-_FLOOR = 1e-9
+_FLOOR = 1e-9  # Combine's least content of a morphed bin
+# How far a number in the card may be from its histogram's sum: room for rounding, and no more.
+_OBSERVATION_TOLERANCE = 0.005  # relative
+_RATE_TOLERANCE = 0.01  # relative, or in events for a rate below 1
+_SIDEBAND_TOLERANCE = 0.05  # the same, between a rate and its gmN count times weight
+_LEAST_YIELD_CHANGE = 1e-3  # as in Combine, a shape that changes the sum less gets no lnN
+_MAX_SHAPE_STRENGTH = 100  # it is an exponent, so that more could overflow
 
 
 def read(
@@ -47,6 +53,15 @@ def read(
 
     As after ``combineCards.py``, the cards share their parameters, formulas and the edits that
     name no channel, and channels are relabelled if two have one name.
+
+    Parameters
+    ----------
+    paths
+        The cards' files.
+    mass
+        The value of ``$MASS`` and ``MH``, if the user gave one.
+    selection
+        The channels to mask or blind.
     """
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("A datacard is given twice, which would count its data twice. Remove one.")
@@ -64,7 +79,7 @@ def read(
     for number, card in enumerate(cards, 1):
         with RootFiles() as files:
             shapes = Shapes(card.card, mass, files, combined=len(cards) > 1)
-            builder = _Builder(card, parameters, shapes)
+            builder = _CardBuilder(card, parameters, shapes)
             specs.append(builder.build(selection, f"ch{number}" if clash else None))
     used = {name for spec in specs for name in spec.used_names()}
     shared_notes = [*definitions.notes, *wildcard_notes(cards)]
@@ -78,12 +93,12 @@ def read(
         specs[index] = replace(
             pruned(spec, measured),
             notes=(*card.card.notes, *shared_notes, *spec.notes, *idle),
-            combination_notes=tuple(reach_notes(card)) if len(cards) == 1 else (),
+            combination_notes=tuple(combination_notes(card)) if len(cards) == 1 else (),
         )
     return specs
 
 
-class _Builder:
+class _CardBuilder:
     def __init__(
         self, nuisances: Nuisances, parameters: Mapping[str, Parameter], shapes: Shapes
     ) -> None:
@@ -160,7 +175,7 @@ class _Builder:
                     f"{self.card.path}: bin {channel!r} has no observation. Give one or blind it."
                 )
             return Histogram.from_arrays([stated])
-        if stated != -1 and abs(data.values.sum() - stated) > 0.005 * stated:
+        if stated != -1 and abs(data.values.sum() - stated) > _OBSERVATION_TOLERANCE * stated:
             raise InputError(
                 f"{self.card.path}: bin {channel!r} observes {stated:g} events, but {data.name} "
                 f"holds {data.values.sum():g}. Correct the card, or write -1 to accept that."
@@ -181,11 +196,11 @@ class _Builder:
         data.check_bins(histogram)
         total = histogram.values.sum()
         rate = total if column.rate == -1 and not counting else column.rate
-        if total == 0 and rate < 0.01 and not histogram.values.any():
+        if total == 0 and rate < _RATE_TOLERANCE and not histogram.values.any():
             return None
         if total <= 0:
             raise InputError(f"{place} has a yield of {total:g}. Give it a positive one, or 0.")
-        if rate and abs(total - rate) > 0.01 * max(1, rate):
+        if rate and abs(total - rate) > _RATE_TOLERANCE * max(1, rate):
             raise InputError(
                 f"{place} has rate {rate:g}, but {histogram.name} holds {total:g}. "
                 "Correct the card, or write -1 to take the histogram's."
@@ -200,7 +215,8 @@ class _Builder:
         modifiers, logarithmic = self._shape_modifiers(effects, histogram, wanted / total, raw)
         modifiers += [effect.log_normal for effect in effects.entries("ln")]
         modifiers += [*effects.factors, *(Factor(effect.name) for effect in sidebands)]
-        modifiers += [Factor("r")] * column.signal
+        if column.signal:
+            modifiers.append(Factor("r"))
         self._note_repeats(effects)
         if statistics:
             self.notes += histogram.notes
@@ -214,14 +230,16 @@ class _Builder:
             renormalise=not counting and (logarithmic or statistics is None),
         )
 
-    def _sideband(self, entries: list[Effect], column: Column, rate: float) -> tuple[float, float]:
+    def _sideband(
+        self, entries: list[Effect], column: RateColumn, rate: float
+    ) -> tuple[float, float]:
         """The weight and the count of a column's gmN line."""
         line = entries[-1].line
         weight = line.number(entries[-1].entry)
         count = line.number(line.words[2])
         if len(entries) > 1 or weight < 0:
             raise line.error("a process takes one gmN line, with a positive weight. Keep one.")
-        if abs(weight * count - rate) > max(0.05 * max(rate, 1), weight):
+        if abs(weight * count - rate) > max(_SIDEBAND_TOLERANCE * max(rate, 1), weight):
             raise line.error(
                 f"{count:g} × {weight:g} is not the rate {rate:g} of {column}. Make them agree."
             )
@@ -272,13 +290,13 @@ class _Builder:
             nominal.check_bins(down)
             strength = line.number(effect.entry)
             ratios = np.array([up.values.sum(), down.values.sum()]) / nominal.values.sum()
-            if (ratios.min() <= 0 and not raw) or not 0 < strength < 100:
+            if (ratios.min() <= 0 and not raw) or not 0 < strength < _MAX_SHAPE_STRENGTH:
                 raise line.error(
                     f"{who} has a sum or a strength that is not positive. Correct or drop it."
                 )
             if raw:
                 ratios = np.ones(2)
-            elif np.abs(ratios - 1).max() > 1e-3:
+            elif np.abs(ratios - 1).max() > _LEAST_YIELD_CHANGE:
                 high, low = (ratios**strength).tolist()
                 modifiers.append(Normalisation(name, high, low, "exponent"))
             templates = (up.values * (scale / ratios[0]), down.values * (scale / ratios[1]))

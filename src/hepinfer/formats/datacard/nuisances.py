@@ -67,11 +67,23 @@ class Nuisances:
             card.check_count("kmax", sum(kind in _COUNTED_BY_KMAX for kind in kinds), "systematics")
 
     def read(self, line: Line) -> None:
-        """Take in one of the `lines` that is no edit."""
+        """Take in one of the `lines` that is no edit.
+
+        Parameters
+        ----------
+        line
+            The line, whose second word is its type.
+        """
         self._readers[line.words[1]](line)
 
     def columns_matching(self, channel: str, process: str) -> list[table.Effects]:
-        """The columns that two patterns with ``*`` and ``?`` select."""
+        """The columns that two patterns with ``*`` and ``?`` select.
+
+        Parameters
+        ----------
+        channel, process
+            The patterns.
+        """
         return [
             effects
             for match in fnmatch.filter(self.by_channel, channel)
@@ -80,7 +92,13 @@ class Nuisances:
         ]
 
     def acts(self, line: Line) -> bool:
-        """Whether a log-normal or shape line changes a process that has a rate."""
+        """Whether a log-normal or shape line changes a process that has a rate.
+
+        Parameters
+        ----------
+        line
+            A line with one entry for each column.
+        """
         name, kind, *entries = line.words
         pairs = zip(self.card.columns, entries, strict=False)
         return any(column.rate and table.effect(name, kind, entry, line) for column, entry in pairs)

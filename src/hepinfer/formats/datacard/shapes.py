@@ -58,6 +58,15 @@ class Shapes:
         """A template, or its variation such as ``jesUp``; ``None`` if no line names it.
 
         Labelled bins are in one order for the whole channel.
+
+        Parameters
+        ----------
+        channel, process
+            The column. The process ``data_obs`` is the data.
+        systematic
+            The variation with its direction; by default the nominal template.
+        optional
+            Whether a histogram that the file lacks gives ``None`` and no error.
         """
         stored = self._stored(channel, process, systematic, optional=optional)
         if stored is None:

@@ -17,6 +17,9 @@ from hepinfer.model.parameters import (
 )
 from hepinfer.model.specification import BinFactors, BinShifts, Channel
 
+_SHIFT_RANGE = 7.0  # Combine's, in σ
+_LEAST_YIELD = 0.999  # in errors: a Poisson factor needs one effective event, up to rounding
+
 
 def add_statistics(
     channel: Channel, weights: Sequence[float], threshold: float
@@ -26,13 +29,23 @@ def add_statistics(
     A bin with more than ``threshold`` effective events gets one Gaussian shift of its total.
     Otherwise each process gets a Poisson factor, or a Gaussian shift where that cannot serve.
     ``weights`` are the samples' start normalisations, or 0 for those left out of that count.
+
+    Parameters
+    ----------
+    channel
+        A channel whose samples have MC errors.
+    weights
+        One number for each sample.
+    threshold
+        The first argument of ``autoMCStats``.
     """
     yields = np.array([np.maximum(sample.nominal, 0) for sample in channel.samples])
     errors = np.array([sample.errors for sample in channel.samples])
     total = weights @ yields
     variance = np.square(weights) @ errors**2
     shared: list[str | None] = [None] * len(total)
-    factors, shifts = np.full((2, *yields.shape), None)
+    factors = np.full(yields.shape, None)
+    shifts = np.full(yields.shape, None)
     parameters: list[Parameter] = []
     for b in np.flatnonzero(variance > 0):
         check_parameters(len(parameters), f"autoMCStats of bin {channel.name!r}")
@@ -44,7 +57,7 @@ def add_statistics(
         for s in np.flatnonzero(errors[:, b] > 0):
             own = f"{name}_{channel.samples[s].name}"
             events = _rounded((yields[s, b] / errors[s, b]) ** 2)
-            if yields[s, b] >= 0.999 * errors[s, b] and events <= threshold:
+            if yields[s, b] >= _LEAST_YIELD * errors[s, b] and events <= threshold:
                 factors[s, b] = own
                 constraint = PoissonConstraint(events, events)
                 parameters.append(
@@ -68,4 +81,6 @@ def _rounded(value: float) -> float:
 
 
 def _gaussian(name: str) -> Parameter:
-    return Parameter(name, 0.0, -7.0, 7.0, constraint=GaussianConstraint(), group=MC_STATISTICS)
+    return Parameter(
+        name, 0.0, -_SHIFT_RANGE, _SHIFT_RANGE, constraint=GaussianConstraint(), group=MC_STATISTICS
+    )

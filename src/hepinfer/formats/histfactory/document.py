@@ -42,17 +42,24 @@ _SCHEMA = {
     "NormFactor": ("Name Val High Low Const", ""),
     "ShapeFactor": (f"Name Const {_SOURCE}", ""),
 }
+_MAX_XML_BYTES = 16 * 2**20  # the parsed tree takes many times the length of its text
 
 
 @dataclass(frozen=True)
-class Node:
+class XmlNode:
     """An element, and where it stands."""
 
     element: Element
     place: str
 
     def error(self, message: str) -> InputError:
-        """An error about this element."""
+        """An error about this element.
+
+        Parameters
+        ----------
+        message
+            The cause and the remedy, to follow the element's place.
+        """
         return InputError(f"{self.place}: {message}")
 
     @property
@@ -65,27 +72,65 @@ class Node:
         """The parameters that the element's text lists, apart by spaces or backslashes."""
         return (self.element.text or "").replace("\\", " ").split()
 
-    def child(self, tag: str) -> Node | None:
-        """The child with this tag. Of several, ROOT heeds the last."""
+    def child(self, tag: str) -> XmlNode | None:
+        """The child with this tag. Of several, ROOT heeds the last.
+
+        Parameters
+        ----------
+        tag
+            The name of an element, such as ``Sample``.
+        """
         return next(reversed(self.children(tag)), None)
 
-    def children(self, tag: str) -> list[Node]:
-        """The children with this tag."""
+    def children(self, tag: str) -> list[XmlNode]:
+        """The children with this tag.
+
+        Parameters
+        ----------
+        tag
+            The name of an element, such as ``Sample``.
+        """
         return [_checked(child, self.place) for child in self.element if child.tag == tag]
 
     def text(self, name: str, default: str | None = None) -> str:
-        """An attribute, which is required unless it has a default."""
+        """An attribute, which is required unless it has a default.
+
+        Parameters
+        ----------
+        name
+            The attribute's name.
+        default
+            Its text if it is absent or empty.
+        """
         value = self.element.get(name) or default
         if value is None:
             raise self.error(f"{name} is missing. Add it.")
         return value
 
     def number(self, name: str, default: str | None = None) -> float:
-        """A numerical attribute."""
+        """A numerical attribute.
+
+        Parameters
+        ----------
+        name
+            The attribute's name.
+        default
+            Its text if it is absent or empty.
+        """
         return checks.number(self.text(name, default), f"{self.place}: {name}")
 
     def choice(self, name: str, choices: tuple[str, ...], default: str | None = None) -> str:
-        """An attribute that is one of ``choices``, in any case."""
+        """An attribute that is one of ``choices``, in any case.
+
+        Parameters
+        ----------
+        name
+            The attribute's name.
+        choices
+            The valid values, spelt as they are returned.
+        default
+            Its text if it is absent or empty.
+        """
         value = self.text(name, default)
         for choice in choices:
             if choice.lower() == value.strip().lower():
@@ -93,14 +138,30 @@ class Node:
         raise self.error(f"{name} cannot be {value!r}. {nearest(value, choices)}")
 
     def flag(self, name: str, default: str | None = None) -> bool:
-        """An attribute that is True or False."""
+        """An attribute that is True or False.
+
+        Parameters
+        ----------
+        name
+            The attribute's name.
+        default
+            Its text if it is absent or empty.
+        """
         return self.choice(name, ("True", "False"), default) == "True"
 
 
-def parse(path: Path, tag: str) -> Node:
-    """The top element of a file, which must be ``tag``."""
+def parse(path: Path, tag: str) -> XmlNode:
+    """The top element of a file, which must be ``tag``.
+
+    Parameters
+    ----------
+    path
+        The XML file.
+    tag
+        ``Combination`` or ``Channel``.
+    """
     try:
-        root = ElementTree.fromstring(read_text(path, 16 * 2**20))
+        root = ElementTree.fromstring(read_text(path, _MAX_XML_BYTES))
     except ParseError as error:
         raise InputError(f"{path}: not valid XML ({error}). Correct the file.") from None
     except DefusedXmlException:
@@ -115,14 +176,15 @@ def parse(path: Path, tag: str) -> Node:
     return _checked(root, str(path))
 
 
-def _checked(element: Element, parent: str) -> Node:
+def _checked(element: Element, parent: str) -> XmlNode:
     name = element.get("Name")
-    node = Node(element, f"{parent}, <{element.tag}{f' {name}' if name else ''}>")
+    node = XmlNode(element, f"{parent}, <{element.tag}{f' {name}' if name else ''}>")
     attributes, children = (names.split() for names in _SCHEMA[element.tag])
     for kind, found, known in (
         ("attribute", list(element.attrib), attributes),
         ("element", [child.tag for child in element], children),
     ):
-        for unknown in (item for item in found if item not in known):
-            raise node.error(f"the {kind} {unknown!r} is not supported. {nearest(unknown, known)}")
+        for item in found:
+            if item not in known:
+                raise node.error(f"the {kind} {item!r} is not supported. {nearest(item, known)}")
     return node

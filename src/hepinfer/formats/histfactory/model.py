@@ -10,8 +10,8 @@ import numpy as np
 
 from hepinfer.errors import InputError, nearest
 from hepinfer.formats.checks import check_formulas, weighted_data_notes
-from hepinfer.formats.histfactory.document import Node, parse
-from hepinfer.formats.histfactory.parameters import Parameters
+from hepinfer.formats.histfactory.document import XmlNode, parse
+from hepinfer.formats.histfactory.parameters import MeasurementParameters
 from hepinfer.formats.selection import ChannelChoice
 from hepinfer.inputs.histogram import Histogram
 from hepinfer.inputs.locations import is_url
@@ -42,7 +42,17 @@ _DEFAULT_THRESHOLD = 0.05  # ROOT's, on the relative MC error of a bin
 
 
 def read(path: Path, measurement: str | None, selection: ChannelChoice) -> Specification:
-    """The model of one measurement of a top-level XML file; by default its first."""
+    """The model of one measurement of a top-level XML file; by default its first.
+
+    Parameters
+    ----------
+    path
+        The file that lists the channels.
+    measurement
+        The name of a ``Measurement``.
+    selection
+        The channels to mask or blind, whose data is not opened.
+    """
     top = parse(path, "Combination")
     measurements = {node.text("Name"): node for node in top.children("Measurement")}
     if not measurements:
@@ -52,9 +62,9 @@ def read(path: Path, measurement: str | None, selection: ChannelChoice) -> Speci
         raise top.error(f"no measurement {name!r}. {nearest(name, measurements)}")
     listed = [" ".join(node.words) for node in top.children("Input")]
     base = _base_directory(top, path, listed)
-    parameters = Parameters(measurements[name], top.children("Function"))
+    parameters = MeasurementParameters(measurements[name], top.children("Function"))
     with RootFiles() as files:
-        builder = _Builder(parameters, base, files)
+        builder = _ChannelBuilder(parameters, base, files)
         nodes = [parse(base / file, "Channel") for file in listed]
         channels = tuple(builder.channel(n, selection.hides(n.text("Name"))) for n in nodes)
         inputs = (str(path), *(str(base / file) for file in listed), *files.locations)
@@ -81,7 +91,7 @@ def read(path: Path, measurement: str | None, selection: ChannelChoice) -> Speci
     return pruned(spec, ("Lumi", *pois))
 
 
-def _base_directory(top: Node, path: Path, listed: list[str]) -> Path:
+def _base_directory(top: XmlNode, path: Path, listed: list[str]) -> Path:
     """ROOT reads paths from where it is run, which is at or above the top file."""
     for base in (*path.absolute().parents, Path.cwd()):
         with contextlib.suppress(OSError):  # such as a name too long for the file system
@@ -92,8 +102,8 @@ def _base_directory(top: Node, path: Path, listed: list[str]) -> Path:
     )
 
 
-class _Builder:
-    def __init__(self, parameters: Parameters, base: Path, files: RootFiles) -> None:
+class _ChannelBuilder:
+    def __init__(self, parameters: MeasurementParameters, base: Path, files: RootFiles) -> None:
         self.parameters = parameters
         self.base = base
         self.files = files
@@ -102,7 +112,7 @@ class _Builder:
         self._shape_errors: dict[str, Array] = {}
         self._as_stored: Histogram  # the present sample, before its bins were matched by label
 
-    def channel(self, node: Node, blind: bool) -> Channel:
+    def channel(self, node: XmlNode, blind: bool) -> Channel:
         name = node.text("Name")
         source = _source(node, ("", "", ""))
         samples: list[Sample] = []
@@ -138,7 +148,7 @@ class _Builder:
             self.notes.append(f"Channel {channel!r}: {note} HistFactory pairs them by position.")
         return in_bins_of(histogram, bins)
 
-    def _mc_errors(self, sample: Node, source: _Source, nominal: Histogram) -> Array | None:
+    def _mc_errors(self, sample: XmlNode, source: _Source, nominal: Histogram) -> Array | None:
         """A sample's absolute MC errors, if they count."""
         node = sample.child("StatError")
         if node is None or not node.flag("Activate", "False"):
@@ -148,7 +158,9 @@ class _Builder:
         self.notes += nominal.notes
         return np.sqrt(nominal.variances)
 
-    def _mc_factors(self, node: Node, nominals: list[Histogram], errors: list[Array]) -> BinFactors:
+    def _mc_factors(
+        self, node: XmlNode, nominals: list[Histogram], errors: list[Array]
+    ) -> BinFactors:
         """The factors that a channel's samples share for their MC errors."""
         total = np.sum([nominal.values for nominal in nominals], axis=0)
         error = np.sqrt(np.sum(np.square(errors), axis=0))
@@ -163,7 +175,7 @@ class _Builder:
         relative[relative < threshold] = 0
         return self.parameters.gammas(names, relative, kind, channel, MC_STATISTICS)
 
-    def _sample(self, node: Node, source: _Source, nominal: Histogram, channel: str) -> Sample:
+    def _sample(self, node: XmlNode, source: _Source, nominal: Histogram, channel: str) -> Sample:
         # A sample that is not normalised by theory is still scaled by the nominal luminosity.
         by_theory = node.flag("NormalizeByTheory", "True")
         scale = 1.0 if by_theory else self.parameters.lumi
@@ -192,7 +204,7 @@ class _Builder:
         floor = 0.0 if node.children("HistoSys") else None
         return Sample(node.text("Name"), scale * nominal.values, tuple(modifiers), floor=floor)
 
-    def _normalisations(self, sample: Node) -> list[Normalisation]:
+    def _normalisations(self, sample: XmlNode) -> list[Normalisation]:
         found: dict[str, Normalisation] = {}
         for node in sample.children("OverallSys"):
             name = self.parameters.overall(node.text("Name"))
@@ -203,7 +215,7 @@ class _Builder:
         return list(found.values())
 
     def _shape_systematic(
-        self, node: Node, source: _Source, nominal: Histogram, channel: str
+        self, node: XmlNode, source: _Source, nominal: Histogram, channel: str
     ) -> BinFactors:
         name = node.text("Name")
         relative = self._beside(nominal, node, source)
@@ -215,21 +227,21 @@ class _Builder:
         kind = _constraint_type(node, "Gaussian")
         return self.parameters.gammas(_bin_names(name, nominal), relative, kind, channel)
 
-    def _shape_factor(self, node: Node, source: _Source, nominal: Histogram) -> BinFactors:
+    def _shape_factor(self, node: XmlNode, source: _Source, nominal: Histogram) -> BinFactors:
         starts = np.ones_like(nominal.values)
         if node.text("HistoName", ""):
             starts = self._beside(nominal, node, source)
         names = _bin_names(node.text("Name"), nominal)
         return self.parameters.shape_factor(names, starts, fixed=node.flag("Const", "False"))
 
-    def _beside(self, nominal: Histogram, node: Node, source: _Source) -> Array:
+    def _beside(self, nominal: Histogram, node: XmlNode, source: _Source) -> Array:
         """The contents of a histogram that has the bins of ``nominal``."""
         labelled = labelled_like(self._histogram(node, source), self._as_stored)
         histogram = in_bins_of(labelled, nominal)
         nominal.check_bins(histogram)
         return histogram.values
 
-    def _histogram(self, node: Node, source: _Source) -> Histogram:
+    def _histogram(self, node: XmlNode, source: _Source) -> Histogram:
         file, directory, name = source
         if not file or not name:
             raise node.error("no histogram is named. Give InputFile and HistoName.")
@@ -240,7 +252,7 @@ class _Builder:
             raise node.error(str(error)) from None
 
 
-def _constraint_type(node: Node, default: str) -> str:
+def _constraint_type(node: XmlNode, default: str) -> str:
     return _CONSTRAINTS[node.choice("ConstraintType", tuple(_CONSTRAINTS), default)]
 
 
@@ -248,7 +260,7 @@ def _bin_names(name: str, histogram: Histogram) -> list[str]:
     return ["_".join(map(str, (f"gamma_{name}_bin", *at))) for at in np.ndindex(histogram.shape)]
 
 
-def _source(node: Node, inherited: _Source) -> _Source:
+def _source(node: XmlNode, inherited: _Source) -> _Source:
     file, directory, name = inherited
     return (
         node.text("InputFile", file),
@@ -257,6 +269,6 @@ def _source(node: Node, inherited: _Source) -> _Source:
     )
 
 
-def _varied(node: Node, side: str, inherited: _Source) -> _Source:
+def _varied(node: XmlNode, side: str, inherited: _Source) -> _Source:
     file = node.text(f"HistoFile{side}", node.text("InputFile", inherited[0]))
     return file, node.element.get(f"HistoPath{side}", inherited[1]), node.text(f"HistoName{side}")

@@ -9,7 +9,7 @@ import numpy as np
 
 from hepinfer.errors import InputError
 from hepinfer.formats.checks import check_parameters
-from hepinfer.formats.histfactory.document import Node
+from hepinfer.formats.histfactory.document import XmlNode
 from hepinfer.formats.root_formula import root_formula
 from hepinfer.model.formula import Formula
 from hepinfer.model.parameters import Constraint, GaussianConstraint, Parameter, PoissonConstraint
@@ -21,15 +21,15 @@ from hepinfer.runtime.validation import LARGEST
 _DEFAULT_LUMI = "1"
 _DEFAULT_LUMI_ERROR = "0.1"
 _LUMI_RANGE = 10.0  # times its nominal value
-_ALPHA_RANGE = 5.0
-_BETA_RANGE = 10.0
-_GAMMA_SIGMAS = 5.0
-_SHAPE_FACTOR_RANGE = 1000.0
+_ALPHA_RANGE = 5.0  # ± this, for the parameter of a systematic
+_BETA_RANGE = 10.0  # upper bound under a Gamma constraint
+_GAMMA_SIGMAS = 5.0  # upper bound of a per-bin factor, in its errors above 1
+_SHAPE_FACTOR_RANGE = 1000.0  # upper bound of a free per-bin factor
 # Of several terms for one systematic, ROOT heeds the first of these.
 _TERM_TYPES = ("NoConstraint", "Gamma", "LogNormal", "Uniform", "Gaussian")
 
 
-class Parameters:
+class MeasurementParameters:
     """Declares parameters as the elements name them. As in ROOT, the first to do so decides.
 
     Attributes
@@ -42,12 +42,12 @@ class Parameters:
         What the reader of a result should know.
     """
 
-    def __init__(self, measurement: Node, functions: list[Node]) -> None:
+    def __init__(self, measurement: XmlNode, functions: list[XmlNode]) -> None:
         self.measurement = measurement
         self.declared: dict[str, Parameter] = {}
         self.formulas: dict[str, Formula] = {}
         self.notes: list[str] = []
-        self._terms: dict[str, dict[str, Node]] = {}
+        self._terms: dict[str, dict[str, XmlNode]] = {}
         self._gamma_channels: dict[str, str] = {}
         self._constant_gammas: set[str] = set()
         for function in functions:
@@ -80,7 +80,7 @@ class Parameters:
         if not error:
             self.declared["Lumi"] = replace(self.declared["Lumi"], fixed=True)
 
-    def _add_function(self, node: Node) -> None:
+    def _add_function(self, node: XmlNode) -> None:
         dependents = node.text("Dependents")
         for name, numbers in re.findall(r"(\w+) ?\[([^\[\]]*)\]", dependents):
             try:
@@ -102,7 +102,7 @@ class Parameters:
             raise node.error("another function has this name. Rename one.")
         self.notes += [f"{node.place}: {note}" for note in notes]
 
-    def _add_term(self, term: Node) -> None:
+    def _add_term(self, term: XmlNode) -> None:
         kind = term.choice("Type", _TERM_TYPES)
         if kind == "NoConstraint" and term.number("RelativeUncertainty", "0") != 0:
             self.notes.append(
@@ -113,8 +113,14 @@ class Parameters:
         for name in term.names:
             self._terms.setdefault(name, {})[kind] = term
 
-    def norm_factor(self, node: Node) -> Factor:
-        """The modifier of a ``NormFactor``."""
+    def norm_factor(self, node: XmlNode) -> Factor:
+        """The modifier of a ``NormFactor``.
+
+        Parameters
+        ----------
+        node
+            The element.
+        """
         name = node.text("Name")
         low = node.number("Low")
         high = node.number("High")
@@ -135,13 +141,25 @@ class Parameters:
         return any(name in node.names and _is_constant(node) for node in settings)
 
     def alpha(self, name: str) -> str:
-        """The parameter of a systematic. Of the constraint terms, only Uniform concerns it."""
+        """The parameter of a systematic. Of the constraint terms, only Uniform concerns it.
+
+        Parameters
+        ----------
+        name
+            The systematic's name in the XML.
+        """
         constraint = None if "Uniform" in self._terms.get(name, ()) else GaussianConstraint()
         alpha = Parameter(f"alpha_{name}", 0.0, -_ALPHA_RANGE, _ALPHA_RANGE, False, constraint)
         return self._declare(alpha)
 
     def overall(self, name: str) -> str | None:
-        """What interpolates an ``OverallSys``: a parameter, a formula, or nothing if dropped."""
+        """What interpolates an ``OverallSys``: a parameter, a formula, or nothing if dropped.
+
+        Parameters
+        ----------
+        name
+            The systematic's name in the XML.
+        """
         terms = self._terms.get(name, {})
         kind = next((kind for kind in _TERM_TYPES if kind in terms), None)
         if kind == "NoConstraint":
@@ -164,7 +182,13 @@ class Parameters:
         return f"alphaOfBeta_{name}"
 
     def shape(self, name: str) -> str:
-        """The parameter of a ``HistoSys``."""
+        """The parameter of a ``HistoSys``.
+
+        Parameters
+        ----------
+        name
+            The systematic's name in the XML.
+        """
         for kind in self._terms.get(name, {}).keys() & {"NoConstraint", "Gamma", "LogNormal"}:
             self.notes.append(
                 f"As in ROOT, {kind} does not concern the HistoSys {name!r}, which keeps the "
@@ -173,7 +197,17 @@ class Parameters:
         return self.alpha(name)
 
     def shape_factor(self, names: list[str], starts: Array, *, fixed: bool) -> BinFactors:
-        """The free factors of a ``ShapeFactor``."""
+        """The free factors of a ``ShapeFactor``.
+
+        Parameters
+        ----------
+        names
+            The parameter of each bin.
+        starts
+            Their start values.
+        fixed
+            Whether they are constant.
+        """
         for name, start in zip(names, np.clip(starts, 0, _SHAPE_FACTOR_RANGE), strict=True):
             self._declare(Parameter(name, float(start), 0.0, _SHAPE_FACTOR_RANGE, fixed))
         return BinFactors(tuple(names))
@@ -186,6 +220,19 @@ class Parameters:
         Samples that use one name share the factors. ROOT gives each its first constraint. The
         first channel that has it decides the rest: the last range there, and constant if any
         error there is 0.
+
+        Parameters
+        ----------
+        names
+            The parameter of each bin.
+        relative
+            The relative error of each bin.
+        kind
+            ``Gaussian`` or ``Poisson``.
+        channel
+            The channel that uses them here.
+        group
+            The group in which impacts list them.
         """
         for name, width in zip(names, relative.tolist(), strict=True):
             if self._gamma_channels.setdefault(name, channel) != channel:
@@ -213,7 +260,7 @@ class Parameters:
             for name in node.names:
                 self._apply_setting(node, name)
 
-    def _apply_setting(self, node: Node, name: str) -> None:
+    def _apply_setting(self, node: XmlNode, name: str) -> None:
         measured = "Lumi" if name == "nominalLumi" else name.removeprefix("nom_")
         if name in self.declared:
             old = self.declared[name]
@@ -234,7 +281,7 @@ class Parameters:
             self.notes.append(f"ParamSetting names {name!r}, which the model does not have.")
 
 
-def _is_constant(setting: Node) -> bool:
+def _is_constant(setting: XmlNode) -> bool:
     """ROOT heeds this one spelling."""
     return setting.text("Const", "") == "True"
 

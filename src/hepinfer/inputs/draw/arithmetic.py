@@ -19,7 +19,7 @@ Flags = dict[str, Any]
 ABSENT = "absent"
 # Any other element that does not exist: the whole expression is NaN if it comes to be evaluated.
 MISSING = "an array element that does not exist, so that the cut fails or the value is NaN"
-_LARGEST_EXPONENT = 700
+_LARGEST_EXPONENT = 700  # where TTreeFormula cuts off exp's argument
 
 
 class Value(NamedTuple):
@@ -30,11 +30,26 @@ class Value(NamedTuple):
 
 
 def flag(phrase: str, mask: Any) -> Flags:
-    """Flags hold only masks that mark something, so that valid arithmetic costs nothing more."""
+    """Flags hold only masks that mark something, so that valid arithmetic costs nothing more.
+
+    Parameters
+    ----------
+    phrase
+        What was invalid, to follow "entries met".
+    mask
+        Where it happened.
+    """
     return {phrase: mask} if mask.any() else {}
 
 
 def merged(*all_flags: Flags) -> Flags:
+    """The union of several sets of flags.
+
+    Parameters
+    ----------
+    *all_flags
+        Flags of the same instances.
+    """
     total: Flags = {}
     for flags in all_flags:
         for phrase, mask in flags.items():
@@ -43,7 +58,15 @@ def merged(*all_flags: Flags) -> Flags:
 
 
 def where_evaluated(flags: Flags, evaluated: Any) -> Flags:
-    """The flags of an operand that ``&&``, ``||`` or ``?:`` looks at only in some places."""
+    """The flags of an operand that ``&&``, ``||`` or ``?:`` looks at only in some places.
+
+    Parameters
+    ----------
+    flags
+        The operand's flags.
+    evaluated
+        Where it is looked at. `ABSENT` holds everywhere all the same.
+    """
     kept = (flag(phrase, mask & (evaluated | (phrase == ABSENT))) for phrase, mask in flags.items())
     return merged(*kept)
 

@@ -46,6 +46,7 @@ class Loop:
 
     @functools.cached_property
     def parent(self) -> Array:
+        """The instance of ``outer`` that each instance lies in."""
         return np.repeat(np.arange(len(self.lengths)), self.lengths)
 
     @functools.cached_property
@@ -83,11 +84,17 @@ class Loop:
         return np.arange(self.size) - self.starts[self.entry]
 
     def full(self, values: Any) -> Array:
-        """One item for each instance, even of a constant."""
+        """One item for each instance, even of a constant.
+
+        Parameters
+        ----------
+        values
+            A single value, or already an array over the instances.
+        """
         return values if np.ndim(values) else np.full(self.size, values)
 
 
-class Block:
+class EntryBlock:
     """Evaluates a program's trees on one chunk. Call it under ``np.errstate(all="ignore")``."""
 
     def __init__(self, program: Program, chunk: Chunk) -> None:
@@ -99,7 +106,13 @@ class Block:
         self._lengths: dict[Leaf, Array] = {}
 
     def loop(self, formulas: Iterable[Node]) -> Loop:
-        """The loop that these formulas run together."""
+        """The loop that these formulas run together.
+
+        Parameters
+        ----------
+        formulas
+            Trees bound by the block's program.
+        """
         drivers = [item for formula in formulas for item in self.program.looping(formula).drivers]
         loop = self.entries
         for level in range(max((item.arguments.count(EACH) for item in drivers), default=0)):
@@ -113,14 +126,28 @@ class Block:
         return loop
 
     def steps_with(self, column: Node, other: Node) -> bool:
-        """Whether an array has as many elements as another in every entry, and no more indices."""
+        """Whether an array has as many elements as another in every entry, and no more indices.
+
+        Parameters
+        ----------
+        column, other
+            Columns with at least one open index.
+        """
         if column.arguments.count(EACH) > other.arguments.count(EACH):
             return False
         lengths = self._open_lengths(column, 0, self.entries)
         return np.array_equal(lengths, self._open_lengths(other, 0, self.entries))
 
     def value(self, formula: Node, loop: Loop) -> Value:
-        """A subexpression at each instance of a loop."""
+        """A subexpression at each instance of a loop.
+
+        Parameters
+        ----------
+        formula
+            A tree bound by the block's program.
+        loop
+            The instances, as `loop` gives them.
+        """
         if (formula, loop) in self._values:
             return self._values[formula, loop]
         if loop is not self.entries and formula not in self.program.varying:
@@ -140,7 +167,15 @@ class Block:
         return self._values[formula, loop]
 
     def spread(self, value: Value, loop: Loop) -> Value:
-        """A value for each entry, repeated for its instances."""
+        """A value for each entry, repeated for its instances.
+
+        Parameters
+        ----------
+        value
+            One item for each entry.
+        loop
+            The instances.
+        """
         return value if loop is self.entries else _taken(value, loop.entry)
 
     def _inner(self, outer: Loop, lengths: Array) -> Loop:

@@ -12,9 +12,9 @@ from hepinfer.errors import InputError, nearest
 from hepinfer.expressions import DRAW, Node, node, parse, quoted, walk
 from hepinfer.expressions.parser import MAX_LENGTH
 from hepinfer.inputs.ntuple import Ntuple
-from hepinfer.inputs.tables.base import Leaf, Table
+from hepinfer.inputs.tables.base import EventTable, Leaf
 
-MAX_ALIAS_DEPTH = 16
+MAX_ALIAS_DEPTH = 16  # aliases are bound by recursion, which must end well within the stack
 EACH = node("each")
 # These run a loop of their own over their first argument, and give one number for each entry.
 REDUCTIONS = frozenset(
@@ -34,7 +34,15 @@ class Chain(NamedTuple):
 
 
 def chained(ntuple: Ntuple, counted: bool) -> list[tuple[Ntuple, Chain | None]]:
-    """Each file of an ntuple and, at the price of opening them all, its place in the chain."""
+    """Each file of an ntuple and, at the price of opening them all, its place in the chain.
+
+    Parameters
+    ----------
+    ntuple
+        The events.
+    counted
+        Whether the places are needed. If not, each is ``None`` and no file is opened.
+    """
     if not counted:
         return [(part, None) for part in ntuple.parts()]
     counts = []
@@ -62,6 +70,7 @@ class Selection(NamedTuple):
 
     @property
     def needs_chain(self) -> bool:
+        """Whether an expression counts entries across files."""
         texts = (*self.variables, self.cut or "", self.weight or "")
         return any("Entry$" in text or "Entries$" in text for text in texts)
 
@@ -96,7 +105,13 @@ class Draw(NamedTuple):
 
 
 def is_chained(item: Node) -> bool:
-    """Whether a node orders a number against the 0 or 1 of another ordering, as -1<x<1 does."""
+    """Whether a node orders a number against the 0 or 1 of another ordering, as -1<x<1 does.
+
+    Parameters
+    ----------
+    item
+        Any node of an expression.
+    """
     return (
         item.operation in _ORDERINGS and sum(a.operation in _ORDERINGS for a in item.arguments) == 1
     )
@@ -105,7 +120,7 @@ def is_chained(item: Node) -> bool:
 class Program:
     """Binds selections to a table. ``chain`` is None where it has not been counted."""
 
-    def __init__(self, table: Table, chain: Chain | None) -> None:
+    def __init__(self, table: EventTable, chain: Chain | None) -> None:
         self.table = table
         self.chain = chain
         self.leaves: dict[Leaf, None] = {}
@@ -121,6 +136,15 @@ class Program:
         return len(self._length)
 
     def draw(self, selection: Selection, *, allow_text: bool = False) -> Draw:
+        """Bind a selection's texts to the table's columns.
+
+        Parameters
+        ----------
+        selection
+            The variables, cut and weight.
+        allow_text
+            Whether a variable may be text.
+        """
         variables = tuple(self._formula(text, allow_text) for text in selection.variables)
         cut, weight = (
             self._formula(text, False) if text and text.strip() else None
@@ -172,6 +196,13 @@ class Program:
                 yield self._formula(text, False)
 
     def looping(self, formula: Node) -> Looping:
+        """What a formula loops over within an entry.
+
+        Parameters
+        ----------
+        formula
+            A tree bound by this program.
+        """
         if formula not in self._looping:
             drivers = []
             multiple = False
@@ -181,9 +212,12 @@ class Program:
                 multiple |= current.operation in ("Iteration$", "Length$")
                 if current.operation == "column":
                     multiple |= bool(current.arguments)
-                    drivers += [current] * (EACH in current.arguments)
-                if current.operation not in REDUCTIONS:
-                    stack += reversed(current.arguments[current.operation == ALT :])
+                    if EACH in current.arguments:
+                        drivers.append(current)
+                if current.operation == ALT:  # its first argument has a loop of its own
+                    stack += reversed(current.arguments[1:])
+                elif current.operation not in REDUCTIONS:
+                    stack += reversed(current.arguments)
             self._looping[formula] = Looping(tuple(drivers), multiple)
         return self._looping[formula]
 

@@ -11,14 +11,15 @@ import numpy as np
 from hepinfer.errors import InputError
 from hepinfer.expressions import Node, quoted
 from hepinfer.inputs.draw.arithmetic import ABSENT, MISSING, Flags, Value, merged
-from hepinfer.inputs.draw.block import Block, Loop
+from hepinfer.inputs.draw.block import EntryBlock, Loop
 from hepinfer.inputs.draw.program import Draw, LengthCheck, Program
 from hepinfer.inputs.tables.base import Chunk
 from hepinfer.numerics.arrays import Array
 
-# Numbers in one array of a block, to stay in the processor's cache, and in all of its arrays.
+# Numbers in one array of a block, to stay in the processor's cache.
 BLOCK_NUMBERS = 2**17
-TOTAL_NUMBERS = 2**23
+TOTAL_NUMBERS = 2**23  # in all arrays of a block: 64 MiB for each thread
+LEAST_NUMBERS = 2**12  # in a shorter array, the call to NumPy costs more than its arithmetic
 
 
 class Selected(NamedTuple):
@@ -34,13 +35,21 @@ class Selected(NamedTuple):
     invalid: Counter[str]
 
 
-class Selector(Block):
+class Selector(EntryBlock):
     """A block that shares cuts and weights between selections."""
 
     @classmethod
     def over(cls, program: Program, chunk: Chunk) -> Iterator[Selector]:
-        """The blocks of a chunk."""
-        numbers = max(2**12, min(BLOCK_NUMBERS, TOTAL_NUMBERS // max(program.size, 1)))
+        """The blocks of a chunk.
+
+        Parameters
+        ----------
+        program
+            The bound expressions, whose number limits the size of a block.
+        chunk
+            The entries to divide.
+        """
+        numbers = max(LEAST_NUMBERS, min(BLOCK_NUMBERS, TOTAL_NUMBERS // max(program.size, 1)))
         longest = max([1, chunk.size, *(len(column.values) for column in chunk.columns.values())])
         return (cls(program, part) for part in chunk.split(max(1, numbers * chunk.size // longest)))
 
@@ -51,6 +60,13 @@ class Selector(Block):
         self._ones: dict[Loop, Array] = {}
 
     def select(self, draw: Draw) -> Selected:
+        """The instances that pass the cut, with their variables and weights.
+
+        Parameters
+        ----------
+        draw
+            A selection bound by the block's program.
+        """
         for check in draw.checks:
             self._check_lengths(check)
         factors = [formula for formula in (draw.cut, draw.weight) if formula]
@@ -68,11 +84,27 @@ class Selector(Block):
         return Selected(loop, rows, variables, weights, _touched(loop, rows, cut_flags, flags))
 
     def place(self, selected: Selected, row: int) -> str:
-        """The file and entry of an instance."""
+        """The file and entry of an instance.
+
+        Parameters
+        ----------
+        selected
+            What `select` gave.
+        row
+            The instance.
+        """
         return f"{self.program.table.name}, {self.chunk.place(int(selected.loop.entry[row]))}"
 
     def check_weights(self, draw: Draw, selected: Selected) -> None:
-        """Refuse a selected entry whose weight, or its square, is not finite."""
+        """Refuse a selected entry whose weight, or its square, is not finite.
+
+        Parameters
+        ----------
+        draw
+            A selection bound by the block's program.
+        selected
+            What `select` gave.
+        """
         bad = ~np.isfinite(np.square(selected.weights[selected.rows]))
         if bad.any():
             row = selected.rows[bad.argmax()]
@@ -135,13 +167,20 @@ def _touched(loop: Loop, rows: Array, cut_flags: Flags, flags: Flags) -> Counter
     passed[rows] = True
     present = ~loop.full(cut_flags.get(ABSENT, np.False_) | flags.get(ABSENT, np.False_))
     masks = merged(cut_flags, {phrase: mask & passed for phrase, mask in flags.items()})
-    return +Counter(
-        {phrase: int(np.count_nonzero(mask & present)) for phrase, mask in masks.items()}
-    )
+    counts = {phrase: int(np.count_nonzero(mask & present)) for phrase, mask in masks.items()}
+    return Counter({phrase: count for phrase, count in counts.items() if count})
 
 
 def notes(name: str, invalid: Mapping[str, int]) -> tuple[str, ...]:
-    """Sentences that say how many entries met invalid arithmetic."""
+    """Sentences that say how many entries met invalid arithmetic.
+
+    Parameters
+    ----------
+    name
+        What was filled or read, as messages call it.
+    invalid
+        The number of entries for each phrase.
+    """
     return tuple(
         f"{name}: {count} {'entry' if count == 1 else 'entries'} met {phrase}."
         for phrase, count in invalid.items()

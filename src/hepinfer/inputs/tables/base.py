@@ -30,10 +30,12 @@ class Leaf(NamedTuple):
 
     @property
     def name(self) -> str:
+        """The column's dotted name."""
         return ".".join((self.field, *self.members))
 
     @property
     def type_name(self) -> str:
+        """Its type as messages show it, such as ``number[][3]``."""
         return ("text" if self.text else "number") + "".join(f"[{n or ''}]" for n in self.sizes)
 
 
@@ -44,6 +46,13 @@ class Column(NamedTuple):
     offsets: tuple[Array, ...] = ()
 
     def between(self, start: int, stop: int) -> Column:
+        """The column of a range of entries.
+
+        Parameters
+        ----------
+        start, stop
+            The first entry, and the one after the last.
+        """
         kept = []
         for offsets in self.offsets:
             kept.append(offsets[start : stop + 1] - offsets[start])
@@ -62,7 +71,14 @@ class Chunk:
     lines: Sequence[int] | None = None
 
     def split(self, most: int) -> Iterator[Chunk]:
-        count = -(-self.size // most)
+        """The chunk in parts of nearly equal size.
+
+        Parameters
+        ----------
+        most
+            The most entries in a part.
+        """
+        count = (self.size + most - 1) // most
         for part in range(count):
             start = self.size * part // count
             stop = self.size * (part + 1) // count
@@ -71,11 +87,17 @@ class Chunk:
             yield Chunk(self.start + start, stop - start, columns, lines)
 
     def place(self, entry: int) -> str:
-        """Where an entry, counted within the chunk, stands in its file."""
+        """Where an entry, counted within the chunk, stands in its file.
+
+        Parameters
+        ----------
+        entry
+            Its number, from 0.
+        """
         return f"entry {self.start + entry}" if self.lines is None else f"line {self.lines[entry]}"
 
 
-class Table(ABC):
+class EventTable(ABC):
     """Open events. ``name`` serves messages, and ``weight`` multiplies every entry's."""
 
     name: str
@@ -100,10 +122,22 @@ class Table(ABC):
 
     @abstractmethod
     def find(self, name: str) -> Leaf | None:
-        """The column of this name, or an `InputError` if it exists but cannot be used."""
+        """The column of this name, or an `InputError` if it exists but cannot be used.
+
+        Parameters
+        ----------
+        name
+            The column as an expression names it.
+        """
 
     def find_in_friends(self, name: str) -> Leaf | None:
-        """As `find`, in other tables that have the same entries."""
+        """As `find`, in other tables that have the same entries.
+
+        Parameters
+        ----------
+        name
+            The column as an expression names it.
+        """
         return None
 
     def known_names(self) -> list[str]:
@@ -112,25 +146,49 @@ class Table(ABC):
 
     @abstractmethod
     def chunks(self, leaves: Collection[Leaf]) -> Iterator[Callable[[], Chunk]]:
-        """Functions that each give the next few entries of these columns, on any thread."""
+        """Functions that each give the next few entries of these columns, on any thread.
+
+        Parameters
+        ----------
+        leaves
+            The columns to read, from `find`.
+        """
 
     def counts_objects(self, leaf: Leaf) -> bool:
-        """Whether a column stands for a collection, and holds its size."""
+        """Whether a column stands for a collection, and holds its size.
+
+        Parameters
+        ----------
+        leaf
+            A column, from `find`.
+        """
         return False
 
     def progress(self, chunk: Chunk) -> float:
-        """The fraction of the table that a chunk makes up."""
+        """The fraction of the table that a chunk makes up.
+
+        Parameters
+        ----------
+        chunk
+            One of the table's `chunks`.
+        """
         return chunk.size / self.entries
 
 
-class NestedTable(Table):
+class NestedTable(EventTable):
     """A table whose fields have awkward types, so that ``muon.pt`` can be a member of one."""
 
     fields: Mapping[str, Any]
 
     @abstractmethod
     def type_of(self, field: str) -> Any:
-        """The awkward type of one entry of a field."""
+        """The awkward type of one entry of a field.
+
+        Parameters
+        ----------
+        field
+            One of ``fields``.
+        """
 
     def names(self) -> list[str]:
         return list(self.fields)
@@ -166,7 +224,17 @@ class NestedTable(Table):
         return None if wanted else Leaf(field, members, tuple(sizes), text=True)
 
     def unusable(self, name: str, kind: object, members: Sequence[str] | None) -> InputError:
-        """The refusal of a column that holds neither numbers nor text."""
+        """The refusal of a column that holds neither numbers nor text.
+
+        Parameters
+        ----------
+        name
+            The column as an expression names it.
+        kind
+            What it holds, for the message.
+        members
+            The parts of it that could be named in its place.
+        """
         remedy = "Store the quantity as a plain number."
         if members:
             remedy = f"Name one of its members: {', '.join(members[:12])}."
@@ -175,7 +243,17 @@ class NestedTable(Table):
         )
 
     def chunk(self, start: int, stop: int, leaves: Collection[Leaf], read: Any) -> Chunk:
-        """The chunk whose fields ``read`` gives, each being asked for once."""
+        """The chunk whose fields ``read`` gives, each being asked for once.
+
+        Parameters
+        ----------
+        start, stop
+            The first entry, and the one after the last.
+        leaves
+            The columns to read, from `find`.
+        read
+            ``read(field)`` gives those entries of a field as an awkward array.
+        """
         read = functools.cache(read)
         return Chunk(start, stop - start, {leaf: _flat(read(leaf.field), leaf) for leaf in leaves})
 

@@ -38,34 +38,70 @@ class Notation(NamedTuple):
     borrowed: bool = True
 
     def guesses_thousands(self, cell: str) -> bool:
-        """Whether a cell such as 91.188 is read as thousands on the word of other columns."""
+        """Whether a cell such as 91.188 is read as thousands on the word of other columns.
+
+        Parameters
+        ----------
+        cell
+            The text of one cell.
+        """
         other = "," if self.decimal == "." else "."
         return self.borrowed and other in cell and len(decimal_signs(cell)) > 1
 
 
 def is_missing(cell: str) -> bool:
-    """Whether a cell is empty or says that its value is unknown."""
+    """Whether a cell is empty or says that its value is unknown.
+
+    Parameters
+    ----------
+    cell
+        The text of one cell.
+    """
     return math.isnan(WORDS.get(cell.strip().lower(), 0.0))
 
 
 def is_number(cell: str) -> bool:
-    """Whether a cell belongs in a column of numbers, if only as a missing or failed one."""
+    """Whether a cell belongs in a column of numbers, if only as a missing or failed one.
+
+    Parameters
+    ----------
+    cell
+        The text of one cell.
+    """
     cell = cell.strip()
     return cell.lower() in WORDS or bool(decimal_signs(cell)) or is_spreadsheet_error(cell)
 
 
 def is_spreadsheet_error(cell: str) -> bool:
-    """Whether a cell is what a spreadsheet writes for a formula that failed."""
+    """Whether a cell is what a spreadsheet writes for a formula that failed.
+
+    Parameters
+    ----------
+    cell
+        The text of one cell.
+    """
     return bool(_SPREADSHEET_ERROR.fullmatch(cell.strip()))
 
 
 def decimal_signs(cell: str) -> set[str]:
-    """The decimal signs with which a cell reads as a number."""
+    """The decimal signs with which a cell reads as a number.
+
+    Parameters
+    ----------
+    cell
+        The text of one cell.
+    """
     return {sign for sign, pattern in _NUMBER.items() if pattern.fullmatch(cell)}
 
 
 def shown_signs(cells: Iterable[str]) -> set[str]:
-    """The decimal signs that cells such as 1,5 or 1.5 show; 1,234 reads either way."""
+    """The decimal signs that cells such as 1,5 or 1.5 show; 1,234 reads either way.
+
+    Parameters
+    ----------
+    cells
+        The texts of some cells.
+    """
     readings = (decimal_signs(cell.strip()) for cell in set(cells))
     return {signs.pop() for signs in readings if len(signs) == 1}
 
@@ -75,6 +111,13 @@ def notation(own: set[str], table: set[str], separator: str) -> Notation:
 
     Another column may hold dates or lists, such as 15.03 or 1,2. So it turns 91,188 into thousands
     only if no column and not the separator speak against that.
+
+    Parameters
+    ----------
+    own, table
+        The `shown_signs` of the column, and of all columns.
+    separator
+        The character between the cells of a row.
     """
     if own:
         return Notation("." if "." in own else ",", True, borrowed=False)
@@ -87,6 +130,13 @@ def notation(own: set[str], table: set[str], separator: str) -> Notation:
 def number(cell: str, written: Notation) -> float:
     """The value of a cell.
 
+    Parameters
+    ----------
+    cell
+        The text of one cell.
+    written
+        The notation of its column.
+
     Raises
     ------
     ValueError
@@ -96,8 +146,9 @@ def number(cell: str, written: Notation) -> float:
         return WORDS[cell.lower()]
     if not _NUMBER[written.decimal].fullmatch(cell):
         raise ValueError("is not a number" + (" like the others" if decimal_signs(cell) else ""))
-    other, word = (",", "comma") if written.decimal == "." else (".", "point")
+    other = "," if written.decimal == "." else "."
     if not written.grouped and other in cell:
+        word = "comma" if other == "," else "point"
         raise ValueError(f"may hold a decimal {word} or a thousands separator")
     digits = re.sub(_GROUPING[written.decimal], "", cell)
     return float(digits.replace(",", ".").replace("−", "-"))

@@ -21,15 +21,16 @@ import pyarrow.csv
 
 from hepinfer.errors import InputError
 from hepinfer.inputs.locations import reading
-from hepinfer.inputs.tables.base import Chunk, Column, Leaf, Table
+from hepinfer.inputs.tables.base import Chunk, Column, EventTable, Leaf
 from hepinfer.inputs.tables.cells import Notation, is_missing, notation, number, shown_signs
-from hepinfer.inputs.tables.layout import Layout, Row, is_text, width
+from hepinfer.inputs.tables.layout import Row, TextLayout, is_text, width
 from hepinfer.numerics.arrays import Array
 
 # The layout and which columns hold text are judged from this many lines.
 SAMPLE_LINES = 1000
+# Rows that show the whole table's decimal sign; each of their cells is examined.
 DECIMAL_SIGN_ROWS = 100
-MAX_LINE_LENGTH = 2**20
+MAX_LINE_LENGTH = 2**20  # keeps a file without line breaks from filling the memory
 # In characters: enough to hide the cost of a call to pyarrow, while one comment slows few rows.
 BLOCK_LENGTH = 2**17
 
@@ -50,7 +51,7 @@ class _Block(NamedTuple):
     lines: Sequence[int]
 
 
-class DelimitedTable(Table):
+class DelimitedTable(EventTable):
     """A header row of names, perhaps under a title, and then one row for each entry.
 
     Blank rows and comments are passed over. A second header gives the order of the columns below.
@@ -59,7 +60,7 @@ class DelimitedTable(Table):
     def __init__(self, stream: IO[bytes], name: str) -> None:
         self.name = name
         self._text = io.TextIOWrapper(stream, encoding="utf-8-sig")
-        self._layout = Layout(list(itertools.islice(self._lines(), SAMPLE_LINES)), name)
+        self._layout = TextLayout(list(itertools.islice(self._lines(), SAMPLE_LINES)), name)
         self._names = self._layout.names
         self._order = list(range(len(self._names)))
         self._skipped: set[int] = set()
@@ -136,7 +137,9 @@ class DelimitedTable(Table):
         self._rewind()
         before = self._layout.header_line
         while text := self._read(BLOCK_LENGTH):
-            end = before + text.count("\n") + (not text.endswith("\n"))
+            end = before + text.count("\n")
+            if not text.endswith("\n"):
+                end += 1
             block = self._plain_block(text, before, wanted)
             if block is None:
                 # A quoted cell may run on past the end of the block.

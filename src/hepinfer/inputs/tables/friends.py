@@ -15,7 +15,7 @@ from hepinfer.inputs.tables.base import Leaf
 from hepinfer.inputs.tables.root import TreeTable, open_tree
 
 
-class Friend(NamedTuple):
+class FriendTree(NamedTuple):
     """Where a friend is. ``alias`` prefixes its branches, and is by default the tree's name."""
 
     location: str
@@ -40,14 +40,20 @@ class Friends:
     ) -> None:
         self._table = table
         self._location = location
-        self._given = [Friend(*friend) for friend in given]
+        self._given = [FriendTree(*friend) for friend in given]
         self._files = files
         self._threads = threads
-        self._opened: dict[Friend, TreeTable] = {}
+        self._opened: dict[FriendTree, TreeTable] = {}
         self._unreadable: dict[str, None] = {}
 
     def find(self, name: str) -> Leaf | None:
-        """The first friend's branch that is called ``name``, with or without the friend's alias."""
+        """The first friend's branch that is called ``name``, with or without the friend's alias.
+
+        Parameters
+        ----------
+        name
+            A name that the tree itself lacks.
+        """
         for alias, friend in self._tables():
             leaf = friend.find(name)
             if leaf is None and name.startswith(f"{alias}."):
@@ -75,7 +81,7 @@ class Friends:
             except InputError as error:
                 self._unreadable[str(error)] = None
 
-    def _open(self, friend: Friend) -> tuple[str, TreeTable]:
+    def _open(self, friend: FriendTree) -> tuple[str, TreeTable]:
         if friend.location != self._location:
             self._table.reads_other_files = True
         if friend not in self._opened:
@@ -93,7 +99,7 @@ class Friends:
         return table
 
     @functools.cached_property
-    def _stored(self) -> list[Friend]:
+    def _stored(self) -> list[FriendTree]:
         try:
             tree = self._whole_tree(self._location, self._table.path).tree
             with reading(self._table.name):
@@ -127,5 +133,5 @@ class Friends:
             )
 
 
-def _stored_friend(element: Any) -> Friend:
-    return Friend(*(str(element.member(key)) for key in ("fTitle", "fTreeName", "fName")))
+def _stored_friend(element: Any) -> FriendTree:
+    return FriendTree(*(str(element.member(key)) for key in ("fTitle", "fTreeName", "fName")))

@@ -30,7 +30,7 @@ class Row(NamedTuple):
     hashed: bool = False
 
 
-class Layout:
+class TextLayout:
     """The separator and the header of a table, and what tells its rows from comments.
 
     Attributes
@@ -75,7 +75,17 @@ class Layout:
             )
 
     def split(self, lines: Iterable[str], before: int = 0, strict: bool = True) -> Iterator[Row]:
-        """The rows in ``lines``, which follow line number ``before``. It reads no line ahead."""
+        """The rows in ``lines``, which follow line number ``before``. It reads no line ahead.
+
+        Parameters
+        ----------
+        lines
+            Successive lines of the file.
+        before
+            The number of lines above them.
+        strict
+            Whether faulty quotes are refused.
+        """
         last = before
         first_lines: list[str] = []
 
@@ -99,7 +109,13 @@ class Layout:
             raise InputError(f"{self.name}, line {last + 1}: {error}. Check its quotes.") from None
 
     def order(self, row: Row) -> list[int] | None:
-        """If a row is another header, the place in it of each column of the first."""
+        """If a row is another header, the place in it of each column of the first.
+
+        Parameters
+        ----------
+        row
+            Any row below the first header.
+        """
         cells = _uncommented(row.cells, self.separator) if row.hashed else row.cells
         if self._known.isdisjoint(map(_fold, cells[:2])):
             return None
@@ -127,6 +143,13 @@ class Layout:
         """Whether a row that starts with # is no entry, as ``#mu#mu,125`` and ``#DIV/0!,3`` are.
 
         ``order`` is the place of each column under the header that the row follows.
+
+        Parameters
+        ----------
+        row
+            A row that starts with an unquoted #.
+        order
+            The place in the row of each column of the first header.
         """
         first = row.cells[0]
         if first in self.hashed_cells or is_spreadsheet_error(first):
@@ -150,7 +173,15 @@ class Layout:
         return False
 
     def fits(self, cells: Sequence[str], order: Sequence[int]) -> bool:
-        """Whether the cells after the first could be those of an entry."""
+        """Whether the cells after the first could be those of an entry.
+
+        Parameters
+        ----------
+        cells
+            The cells of a row.
+        order
+            The place in the row of each column of the first header.
+        """
         columns = len(self.names)
         if len(cells) < columns or width(cells) > columns or width(cells) < min(columns, 2):
             return False
@@ -181,7 +212,7 @@ class Layout:
         columns = _usual([width(row.cells) for row in rows if not row.hashed])
         numeric = [is_number(row.cells[0]) for row in rows]
         if columns == 1 and 2 * sum(numeric) >= len(rows) and not numeric[0]:
-            rows = rows[numeric.index(True) - 1 :]  # A title is as wide as a lone column's name.
+            rows = rows[numeric.index(True) - 1 :]  # A title is as wide as a single column's name.
         above = None
         for row in rows:
             filled = [cell for cell in row.cells if cell.strip()]
@@ -205,7 +236,13 @@ class Layout:
 
 
 def width(cells: Sequence[str]) -> int:
-    """The number of cells up to the last filled one."""
+    """The number of cells up to the last filled one.
+
+    Parameters
+    ----------
+    cells
+        The cells of a row.
+    """
     count = len(cells)
     while count and not cells[count - 1].strip():
         count -= 1
@@ -213,7 +250,13 @@ def width(cells: Sequence[str]) -> int:
 
 
 def is_text(cells: Iterable[str]) -> bool:
-    """Whether most of the cells that are given are not numbers."""
+    """Whether most of the cells that are given are not numbers.
+
+    Parameters
+    ----------
+    cells
+        The cells of a column. Missing ones do not count.
+    """
     given = [cell for cell in cells if not is_missing(cell)]
     return 2 * sum(map(is_number, given)) < len(given)
 

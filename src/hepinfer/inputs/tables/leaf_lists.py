@@ -28,7 +28,13 @@ _TYPES = {
 
 
 def listed_leaves(branch: Any) -> list[ListedLeaf]:
-    """The leaves of a branch, if it has several, all of numbers and some of them arrays."""
+    """The leaves of a branch, if it has several, all of numbers and some of them arrays.
+
+    Parameters
+    ----------
+    branch
+        Uproot's branch.
+    """
     leaves = branch.member("fLeaves")
     if len(leaves) < 2 or not all(leaf.classname in _TYPES for leaf in leaves):
         return []
@@ -54,7 +60,15 @@ class ListedLeaf:
         return self._branch.entry_offsets
 
     def array(self, entry_start: int, entry_stop: int, array_cache: None = None) -> ak.Array:
-        """The leaf's values in a range of entries."""
+        """The leaf's values in a range of entries.
+
+        Parameters
+        ----------
+        entry_start, entry_stop
+            The first entry, and the one after the last.
+        array_cache
+            Unused, and accepted because uproot's branches take it.
+        """
         content, places = self._bytes(entry_start, entry_stop)
         starts = {}
         for leaf in self._branch.member("fLeaves"):

@@ -91,7 +91,13 @@ def _as_awkward(column: Any) -> ak.Array:
 
 
 def from_arrow(column: Any) -> ak.Array:
-    """An Arrow column with its categories written out, since awkward fails on their small codes."""
+    """An Arrow column with its categories written out, since awkward fails on their small codes.
+
+    Parameters
+    ----------
+    column
+        An Arrow array, whole or chunked.
+    """
     return ak.from_arrow(column.cast(_decoded(column.type)))
 
 

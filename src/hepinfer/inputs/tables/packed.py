@@ -18,9 +18,9 @@ from uproot.interpretation.numerical import AsDouble32, AsFloat16
 _MEMBER_RANGE = re.compile(r"[^[]*(?:\[[^],]*\][^[]*)?\[([^],]*),([^],]*)(?:,([^]]*))?\]")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
 _TURNS = {"2pi": 2.0, "2*pi": 2.0, "twopi": 2.0, "pi/2": 0.5, "pi/4": 0.25, "pi": 1.0}
-_WORD_BITS = 32
-_MAX_MANTISSA_BITS = 14
-_FLOAT16_MANTISSA_BITS = 12
+_WORD_BITS = 32  # of a number packed into a range, by default and at most
+_MAX_MANTISSA_BITS = 14  # ROOT ignores a request for more without a range
+_FLOAT16_MANTISSA_BITS = 12  # ROOT's default
 _LEAF_TYPES = {"TLeafD32": "Double32_t", "TLeafF16": "Float16_t"}
 
 
@@ -33,7 +33,13 @@ class Packing(NamedTuple):
 
 
 def interpretation(branch: Any) -> Any:
-    """How to read a branch of packed numbers; ``None`` for any other branch."""
+    """How to read a branch of packed numbers; ``None`` for any other branch.
+
+    Parameters
+    ----------
+    branch
+        Uproot's branch.
+    """
     leaves = branch.member("fLeaves")
     if len(leaves) != 1 or branch.branches:
         return None
@@ -62,7 +68,13 @@ def interpretation(branch: Any) -> Any:
 
 
 def misread_members(branch: Any) -> set[str]:
-    """The members of an unsplit object that have other than the default packing."""
+    """The members of an unsplit object that have other than the default packing.
+
+    Parameters
+    ----------
+    branch
+        Uproot's branch.
+    """
     if not isinstance(branch.interpretation, uproot.AsObjects):
         return set()
     streamers = branch.file.streamers

@@ -14,6 +14,8 @@ from hepinfer.inputs.tables.memory import UNCONVERTIBLE, from_arrow
 
 
 class ParquetTable(NestedTable):
+    """The columns of one Parquet file, read in batches."""
+
     def __init__(self, stream: IO[bytes], name: str) -> None:
         self.name = name
         with reading(name):

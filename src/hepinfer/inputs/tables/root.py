@@ -31,7 +31,15 @@ _IS_REFERENCED = 1 << 4
 
 
 def open_tree(file: RootFile, name: str | None) -> NestedTable:
-    """The named tree of a file, or its only one."""
+    """The named tree of a file, or its only one.
+
+    Parameters
+    ----------
+    file
+        The open file.
+    name
+        The tree's path in it, or ``None``.
+    """
     if name is None:
         trees = [key for key, found in file.classnames().items() if kind_of(found) == "tree"]
         if not trees:
@@ -42,7 +50,9 @@ def open_tree(file: RootFile, name: str | None) -> NestedTable:
     tree = file.get(name, "tree")
     where = f"{file.location}:{name}"
     with reading(where):
-        return (TreeTable if hasattr(tree, "branches") else _RNTuple)(tree, file, name)
+        if hasattr(tree, "branches"):
+            return TreeTable(tree, file, name)
+        return _RNTuple(tree, file, name)
 
 
 @contextlib.contextmanager
@@ -78,7 +88,7 @@ class _RootTable(NestedTable):
 
     @abstractmethod
     def boundaries(self, leaves: Collection[Leaf]) -> Sequence[int]:
-        """The entries at which compressed blocks start."""
+        """The entries at which the compressed blocks of these ``leaves`` start."""
 
     def chunks(self, leaves: Collection[Leaf]) -> Iterator[Callable[[], Chunk]]:
         # Cutting only between blocks spares decompressing any twice.
@@ -143,7 +153,15 @@ class TreeTable(_RootTable):
         return self.friends.find(name) if self.friends else None
 
     def adopt(self, friend: TreeTable, leaf: Leaf) -> Leaf:
-        """A friend's column as one of this table."""
+        """A friend's column as one of this table.
+
+        Parameters
+        ----------
+        friend
+            A tree with the same entries.
+        leaf
+            One of its columns.
+        """
         field = f"{friend.name}:{leaf.field}"
         self._adopted[field] = friend.fields[leaf.field]
         self._notes = tuple(dict.fromkeys(self._notes + friend.notes))

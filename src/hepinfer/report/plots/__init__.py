@@ -18,7 +18,15 @@ __all__ = ["Drawing", "drawings", "plot", "render"]
 
 
 def plot(result: Result, name: str | None = None) -> Figure:
-    """The figure of that ``name``, or the result's main one."""
+    """The figure of that ``name``, or the result's main one.
+
+    Parameters
+    ----------
+    result
+        The result to draw.
+    name
+        The name of one of its `drawings`.
+    """
     offered = {drawing.name: drawing for drawing in drawings(result)}
     if not offered:
         raise InputError(f"This {result.kind} result holds nothing to plot. Print it instead.")
@@ -28,7 +36,15 @@ def plot(result: Result, name: str | None = None) -> Figure:
 
 
 def render(result: Result, drawing: Drawing) -> Figure:
-    """Draw one of a result's plots, marked if its data was not the observed one."""
+    """Draw one of a result's plots, marked if its data was not the observed one.
+
+    Parameters
+    ----------
+    result
+        The result that offers the plot.
+    drawing
+        One of its `drawings`.
+    """
     with styled():
         figure = drawing.draw()
         for axes in figure.axes:

@@ -30,8 +30,8 @@ COLOURS = BLUE, AMBER, RED, GREY, *_ = (
     "#a96b59", "#e76300", "#b9ac70", "#717581", "#92dadd",
 )  # fmt: skip
 GUIDE: dict[str, Any] = {"color": "#555555", "linestyle": ":", "linewidth": 1}
-WIDTH = 6.0
-HEIGHT = 4.4
+WIDTH = 6.0  # in inches, about a page's text width
+HEIGHT = 4.4  # in inches
 
 _STYLE = {
     **mplhep.style.ATLAS,
@@ -85,7 +85,13 @@ class Drawing:
 
 @functools.singledispatch
 def drawings(result: Result) -> Iterable[Drawing]:
-    """The plots of a result, the main one first. Each built-in kind registers its own."""
+    """The plots of a result, the main one first. Each built-in kind registers its own.
+
+    Parameters
+    ----------
+    result
+        Any result. One of a plugin's kind has those of its ``plots()``.
+    """
     return [
         Drawing(name, inspect.getdoc(draw) or name, functools.partial(_on_new_axes, draw))
         for name, draw in result.plots().items()
@@ -132,7 +138,17 @@ def blank(
     top: float = 0.35,
     gap: float = 0.06,
 ) -> Figure:
-    """An empty figure. Its margins are given in inches, since automatic layout draws twice."""
+    """An empty figure. Its margins are given in inches, since automatic layout draws twice.
+
+    Parameters
+    ----------
+    size
+        Width and height, in inches.
+    left, bottom, right, top
+        The margins.
+    gap
+        The space between panels, as a share of their size.
+    """
     width, height = size
     edges = left / width, bottom / height, 1 - right / width, 1 - top / height
     figure = Plot(figsize=size)
@@ -143,21 +159,45 @@ def blank(
 def panels(
     rows: Sequence[float] = (1,), columns: Sequence[float] = (1,), **layout: Any
 ) -> tuple[Figure, list[Axes]]:
-    """A figure with axes of these relative heights and widths, shared where they line up."""
+    """A figure with axes of these relative heights and widths, shared where they line up.
+
+    Parameters
+    ----------
+    rows, columns
+        The relative height of each row, and width of each column.
+    **layout
+        The arguments of `blank`.
+    """
     figure = blank(**layout)
     grid = figure.add_gridspec(len(rows), len(columns), height_ratios=rows, width_ratios=columns)
     return figure, list(np.ravel(grid.subplots(squeeze=False, sharex="col", sharey="row")))
 
 
 def single(xlabel: str, ylabel: str, **layout: Any) -> tuple[Figure, Axes]:
-    """A figure with one pair of labelled axes."""
+    """A figure with one pair of labelled axes.
+
+    Parameters
+    ----------
+    xlabel, ylabel
+        The titles of the axes.
+    **layout
+        The arguments of `blank`.
+    """
     figure, (axes,) = panels(**layout)
     axes.set(xlabel=xlabel, ylabel=ylabel)
     return figure, axes
 
 
 def literal(name: str, length: int = 48) -> str:
-    """A user's name as matplotlib will print it unchanged, with the middle cut if it is long."""
+    """A user's name as matplotlib will print it unchanged, with the middle cut if it is long.
+
+    Parameters
+    ----------
+    name
+        Any text.
+    length
+        The most characters to show.
+    """
     name = "".join(c if c.isprintable() else " " for c in name)
     if len(name) > length:
         name = f"{name[: length // 2]}…{name[len(name) - (length - 1) // 2 :]}"
@@ -165,18 +205,40 @@ def literal(name: str, length: int = 48) -> str:
 
 
 def data_name(result: Result, real: str) -> str:
-    """What a legend calls the result's data."""
+    """What a legend calls the result's data.
+
+    Parameters
+    ----------
+    result
+        The result that is drawn.
+    real
+        The name for observed data.
+    """
     return real if result.data == "observed" else "Asimov data"
 
 
 def margin(names: Iterable[str], points: float) -> float:
-    """Inches that hold the longest of some names in type of this size."""
+    """Inches that hold the longest of some names in type of this size.
+
+    Parameters
+    ----------
+    names
+        The labels.
+    points
+        Their font size.
+    """
     widths = [sum(0.74 if c.isupper() or c in "mw…" else 0.55 for c in name) for name in names]
     return 0.25 + max(widths, default=0) * points / 72
 
 
 def axis_label(label: str) -> str:
-    """An axis title, typeset if it is valid ``$...$`` or ROOT's ``m_{#mu#mu}``."""
+    """An axis title, typeset if it is valid ``$...$`` or ROOT's ``m_{#mu#mu}``.
+
+    Parameters
+    ----------
+    label
+        The title as the user or the histogram gave it.
+    """
     typeset = label
     if "$" not in label:
         typeset = re.sub(r"\S*(?:[_^]\{|#[A-Za-z])\S*", r"$\g<0>$", label).replace("#", "\\")
@@ -188,13 +250,27 @@ def axis_label(label: str) -> str:
 
 
 def cover_vetoes(axes: Axes, vetoes: Sequence[tuple[float, float]]) -> None:
-    """Grey out intervals of x, and with them any line that is drawn across."""
+    """Grey out intervals of x, and with them any line that is drawn across.
+
+    Parameters
+    ----------
+    axes
+        The axes to draw on.
+    vetoes
+        The low and high end of each interval.
+    """
     for low, high in vetoes:
         axes.axvspan(low, high, color="#e6e6e6", linewidth=0, zorder=2.005)
 
 
 def logarithmic(axis: Axis) -> None:
-    """Give an axis whose limits are set a logarithmic scale, labelled without mathtext."""
+    """Give an axis whose limits are set a logarithmic scale, labelled without mathtext.
+
+    Parameters
+    ----------
+    axis
+        The x or y axis, with positive limits.
+    """
     assert axis.axes is not None
     axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
     low, high = sorted(axis.get_view_interval())
@@ -207,23 +283,64 @@ def _power(value: float) -> str:
     if 1e-2 <= value < 1e4:
         return f"{value:g}"
     lead, exponent = f"{value:.0e}".split("e")
-    return f"{lead}×" * (lead != "1") + "10" + str(int(exponent)).translate(_SUPERSCRIPTS)
+    power = "10" + str(int(exponent)).translate(_SUPERSCRIPTS)
+    return power if lead == "1" else f"{lead}×{power}"
 
 
 def side_label(axes: Axes, y: float, text: str, **style: Any) -> None:
-    """A dotted level, named in the right margin."""
+    """A dotted level, named in the right margin.
+
+    Parameters
+    ----------
+    axes
+        The axes to draw on.
+    y
+        The level, in data coordinates.
+    text
+        Its name.
+    **style
+        Overrides of the line's style.
+    """
     style = GUIDE | style
     axes.axhline(y, **style)
     row_text(axes, 1.01, y, text, va="center", size=10, color=style["color"])
 
 
 def row_text(axes: Axes, across: float, y: float, text: str, **style: Any) -> None:
-    """Text at the value ``y``, a share of the way ``across`` the axes."""
+    """Text at the value ``y``, a share of the way ``across`` the axes.
+
+    Parameters
+    ----------
+    axes
+        The axes to draw on.
+    across
+        0 at the left edge and 1 at the right.
+    y
+        The height, in data coordinates.
+    text
+        What to write.
+    **style
+        Options of matplotlib's ``text``.
+    """
     axes.text(across, y, text, transform=axes.get_yaxis_transform(), **style)
 
 
 def legend(axes: Axes, columns: int, *entries: Any, share: float = 0.12, **style: Any) -> None:
-    """A legend at the top, in a ``share`` of the height that is made empty for it."""
+    """A legend at the top, in a ``share`` of the height that is made empty for it.
+
+    Parameters
+    ----------
+    axes
+        The axes to draw on.
+    columns
+        The legend's number of columns.
+    *entries
+        Handles and labels; by default those of the axes.
+    share
+        The part of the height to clear, between 0 and 1.
+    **style
+        Options of matplotlib's ``legend``.
+    """
     scale = axes.yaxis.get_transform()
     low, high = scale.transform(axes.get_ylim())
     axes.set_ylim(*scale.inverted().transform([low, low + (high - low) / (1 - share)]))

@@ -13,13 +13,21 @@ from matplotlib.figure import Figure
 from hepinfer.report.plots.canvas import BLUE, GUIDE, WIDTH, Drawing, blank, literal, panels, single
 from hepinfer.results.sample import Preview
 
-_SHOWN = 4
-_CHAINS = 4
-_DOTS = 1000
+_SHOWN = 4  # parameters; more would make the panels too small to read
+_CHAINS = 4  # more traces in one panel would hide each other
+_DOTS = 1000  # draws in a panel; each adds to the size of the vector files
 
 
 def chain_drawings(previews: dict[str, Preview], poi: str | None) -> Iterator[Drawing]:
-    """The plots of the parameter of interest and the first few others."""
+    """The plots of the parameter of interest and the first few others.
+
+    Parameters
+    ----------
+    previews
+        Each parameter's thinned chains, by name.
+    poi
+        The parameter of interest, if there is one.
+    """
     names = sorted(previews, key=lambda name: name != poi)[:_SHOWN]
     shown = {name: previews[name] for name in names}
     listed = ", ".join(names)

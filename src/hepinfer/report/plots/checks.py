@@ -30,7 +30,7 @@ from hepinfer.results.prediction import Prediction, Series
 from hepinfer.results.significance import Significance
 from hepinfer.results.table import percent
 
-_SERIES_IN_REPORT = 8
+_SERIES_IN_REPORT = 8  # keeps the report short; `plot(name)` draws the others
 
 
 @drawings.register
@@ -101,18 +101,18 @@ def _tail(found: Significance) -> Figure:
 
 def _deviance(gof: GoodnessOfFit) -> Figure:
     figure, axes = single("Deviance", "Probability density")
-    reach = gof.dof + 5 * math.sqrt(2 * max(gof.dof, 1))
+    x_max = gof.dof + 5 * math.sqrt(2 * max(gof.dof, 1))
     if gof.toy_counts:
         heights = np.array(gof.toy_counts) / np.diff(gof.toy_edges) / sum(gof.toy_counts)
         axes.stairs(heights, gof.toy_edges, fill=True, color=BLUE, alpha=0.6, label="Toys")
-        reach = gof.toy_edges[-1]
+        x_max = gof.toy_edges[-1]
     if gof.dof > 0:
-        x = np.linspace(0, reach, 300)[2:]
+        x = np.linspace(0, x_max, 300)[2:]
         k = gof.dof / 2
         chi2 = np.exp(xlogy(k - 1, x / 2) - x / 2 - gammaln(k)) / 2
         axes.plot(x, chi2, "k--", linewidth=1.2, label=f"χ², {gof.dof} degrees")
     axes.axvline(gof.statistic, ymax=0.85, color=RED, label="Observed")
-    axes.set(xlim=(0, 1.05 * max(reach, gof.statistic)), ylim=(0, None))
+    axes.set(xlim=(0, 1.05 * max(x_max, gof.statistic)), ylim=(0, None))
     legend(axes, 3)
     return figure
 
@@ -131,7 +131,7 @@ def _covered(coverage: Coverage) -> Figure:
 
 def _compared(entries: list[Entry]) -> Figure:
     mixed = len({entry.quantity for entry in entries}) > 1
-    names = [literal(entry.method + f": {entry.quantity}" * mixed) for entry in entries]
+    names = [literal(f"{e.method}: {e.quantity}" if mixed else e.method) for e in entries]
     size = (WIDTH, 1.2 + 0.3 * len(names))
     figure, axes = single(
         entries[0].question if mixed else literal(entries[0].quantity),

@@ -31,9 +31,9 @@ from hepinfer.results.impacts import Impacts
 from hepinfer.results.scan import Scan
 from hepinfer.results.table import percent, with_error
 
-_RANKED = 20
-_CORRELATED = 16
-_PAGE = 40
+_RANKED = 20  # rows of the ranking, which then fits a page
+_CORRELATED = 16  # parameters; with more, the matrix's numbers would not be legible
+_PAGE = 40  # rows of a list of parameters that fit a page
 # −2 ln λ that encloses 68.27% and 95% for two parameters: −2 ln(1 − cl).
 _JOINT = {2.2958: "68.3%", 5.9915: "95%"}
 # −2 ln λ at 1σ and 2σ. Shading below them shows each piece of those intervals.
@@ -43,10 +43,9 @@ _SHADED_LEVELS = (1.0, 4.0)
 @drawings.register
 def _fit(fit: Fit) -> Iterator[Drawing]:
     if fit.contour:
-        caption = f"The {percent(fit.contour.cl)} contour of " + " and ".join(
-            fit.contour.parameters
-        )
-        yield Drawing("contour", f"{caption}.", partial(_contour, fit, fit.contour))
+        pair = " and ".join(fit.contour.parameters)
+        caption = f"The {percent(fit.contour.cl)} contour of {pair}."
+        yield Drawing("contour", caption, partial(_contour, fit, fit.contour))
     count = len(fit.correlated)
     if count > 1:
         caption = "Correlations of the parameters, in percent."
@@ -55,7 +54,7 @@ def _fit(fit: Fit) -> Iterator[Drawing]:
         yield Drawing("correlation", caption, partial(_correlation, fit))
     free = [name for name, estimate in fit.parameters.items() if not estimate.fixed]
     for number, page in enumerate(_pages(free), start=1):
-        name = "parameters" + f" {number}" * (number > 1)
+        name = f"parameters {number}" if number > 1 else "parameters"
         yield Drawing(name, "Best values and errors.", partial(_estimates, fit, page), extra=True)
 
 
@@ -78,7 +77,7 @@ def _impacts(impacts: Impacts) -> Iterator[Drawing]:
         for number, page in enumerate(_pages(sorted(pulls, key=lambda n: -abs(pulls[n])))):
             first = number * _PAGE
             caption = f"Pulls {first + 1} to {first + len(page)} of {len(pulls)}, largest first."
-            name = "pulls" + f" {number + 1}" * (number > 0)
+            name = f"pulls {number + 1}" if number > 0 else "pulls"
             yield Drawing(name, caption, partial(_pulls, impacts, page), extra=number > 0)
 
 
@@ -168,8 +167,8 @@ def _draw_pulls(axes: Axes, impacts: Impacts, names: list[str]) -> None:
             text = with_error(impact.value, impact.error)
             box = {"color": "w", "pad": 1}
             axes.text(0, row, text, ha="center", va="center", size=10, bbox=box)
-    reach = max(2.5, 1.05 * np.nan_to_num(np.abs(pulls) + widths).max())
-    axes.set(xlim=(-reach, reach), xlabel="Pull (σ)")
+    half_range = max(2.5, 1.05 * np.nan_to_num(np.abs(pulls) + widths).max())
+    axes.set(xlim=(-half_range, half_range), xlabel="Pull (σ)")
     axes.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=True))
 
 
@@ -183,13 +182,13 @@ def _ranking(impacts: Impacts, names: list[str]) -> Figure:
     figure, (pulls, axes) = _listing(names, (1.9, 2.6), 0.26, top=0.5)
     _draw_pulls(pulls, impacts, names)
     rows = np.arange(len(names))
-    reach = 0.0
+    half_range = 0.0
     for when, label in (("postfit", "Post-fit"), ("prefit", "Pre-fit")):
         for side, sign, colour in (("up", "+", BLUE), ("down", "−", AMBER)):
             shifts = np.array(
                 [getattr(impacts.parameters[n], f"{when}_{side}") or 0 for n in names]
             )
-            reach = max(reach, np.nan_to_num(np.abs(shifts)).max())
+            half_range = max(half_range, np.nan_to_num(np.abs(shifts)).max())
             # Each direction has half of the row, since both may move the same way.
             y = rows + (-0.19 if side == "up" else 0.19)
             corners = np.stack([y - 0.18, y - 0.18, y + 0.18, y + 0.18], axis=1).ravel()
@@ -198,8 +197,8 @@ def _ranking(impacts: Impacts, names: list[str]) -> Figure:
             name = f"{label} {sign}1σ"
             axes.fill(lengths, corners, facecolor=face, edgecolor=colour, lw=0.8, label=name)
     axes.axvline(0, color="k", linewidth=1)
-    reach = 1.1 * reach or 1
-    axes.set(xlim=(-reach, reach), xlabel=f"Change of {literal(impacts.poi, 20)}")
+    half_range = 1.1 * half_range or 1
+    axes.set(xlim=(-half_range, half_range), xlabel=f"Change of {literal(impacts.poi, 20)}")
     axes.xaxis.set_major_locator(ticker.MaxNLocator(4, symmetric=True, prune="both"))
     figure.legend(loc="upper right", ncols=4, fontsize=10)
     return figure

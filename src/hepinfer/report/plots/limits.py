@@ -36,8 +36,10 @@ from hepinfer.results.limit import Limit, LimitGrid
 from hepinfer.results.pieces import Pieces
 from hepinfer.results.table import percent, show
 
-_ONE_SIGMA, _TWO_SIGMA = "#5fbf6a", "#f5d93d"
-_ROWS = 40
+# The customary green and yellow of expected bands.
+_ONE_SIGMA = "#5fbf6a"
+_TWO_SIGMA = "#f5d93d"
+_ROWS = 40  # signals that fit a page
 _EXCLUDED: dict[str, Any] = {"facecolor": "none", "edgecolor": RED, "hatch": "//", "linewidth": 0}
 
 
@@ -54,7 +56,9 @@ def _limit(limit: Limit) -> Iterator[Drawing]:
         allowed = limit.intervals or ((-math.inf, limit.limit),)
         draw = partial(density, limit.poi, limit.density, allowed, level)
         yield Drawing("posterior", caption, draw)
-    caption = f"The {level} limit" + ", and those expected without a signal" * bool(limit.expected)
+    caption = f"The {level} limit"
+    if limit.expected:
+        caption += ", and those expected without a signal"
     draw = partial(_rows, {limit.method: limit})
     yield Drawing("bands", f"{caption}.", draw, extra=not limit.expected)
     yield from chain_drawings(limit.previews, limit.poi)
@@ -95,7 +99,17 @@ def _evidence(evidence: Evidence) -> Iterator[Drawing]:
 
 
 def bands(axes: Axes, x: Sequence[float], expected: Sequence[Sequence[float]]) -> None:
-    """The median and the 1σ and 2σ bands, from five values at each ``x``."""
+    """The median and the 1σ and 2σ bands, from five values at each ``x``.
+
+    Parameters
+    ----------
+    axes
+        The axes to draw on.
+    x
+        The positions along the horizontal axis.
+    expected
+        For each position, the values at −2σ to +2σ.
+    """
     lowest, low, median, high, highest = np.transpose(expected)
     axes.fill_between(x, lowest, highest, color=_TWO_SIGMA, linewidth=0, label="Expected ± 2σ")
     axes.fill_between(x, low, high, color=_ONE_SIGMA, linewidth=0, label="Expected ± 1σ")
@@ -164,7 +178,19 @@ def _rows(limits: dict[str, Limit]) -> Figure:
 
 
 def density(name: str, curve: Density, shaded: Pieces = (), level: str = "") -> Figure:
-    """A posterior with its prior, and some ``shaded`` ranges."""
+    """A posterior with its prior, and some ``shaded`` ranges.
+
+    Parameters
+    ----------
+    name
+        The parameter.
+    curve
+        Its posterior and prior.
+    shaded
+        The pieces of a credible region.
+    level
+        Their label in the legend, such as ``95%``.
+    """
     figure, axes = single(literal(name), "Probability density")
     x = np.array(curve.values)
     posterior = np.array(curve.posterior)
@@ -200,7 +226,7 @@ def _ends(interval: Interval) -> Figure:
 def _belt(interval: Interval, belt: Belt) -> Figure:
     figure, axes = single(literal(belt.statistic), f"True {literal(interval.poi)}")
     # A count at the edge of the belt is accepted, and should lie inside it.
-    half = 0.5 * (belt.statistic == "count")
+    half = 0.5 if belt.statistic == "count" else 0.0
     ends = np.subtract(belt.low, half), np.add(belt.high, half)
     axes.fill_betweenx(belt.values, *ends, color=BLUE, alpha=0.35, lw=0, label="Accepted")
     axes.plot(belt.observed, belt.values, "k", label="Observed")
@@ -225,8 +251,9 @@ def _widths(evidence: Evidence, curve: PriorWidths) -> Figure:
         point = curve.widths[used], curve.log_bayes_factors[used]
         axes.plot(*point, "o", color=RED, markersize=8, zorder=3, label="The prior used")
         axes.legend(loc="upper right")
-    low, high = axes.get_ylim()
-    low, high = low - 0.3, high + 0.15 * (high - low) + 0.3
+    bottom, top = axes.get_ylim()
+    low = bottom - 0.3
+    high = top + 0.15 * (top - bottom) + 0.3  # with room for the legend
     if high - low < 40:  # beyond that, the names of the grades would overlap
         grades = [(sign * math.log(least), grade) for least, grade in GRADES for sign in (1, -1)]
         for level, grade in [(0.0, "even"), *grades]:

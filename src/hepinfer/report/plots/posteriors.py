@@ -25,7 +25,7 @@ from hepinfer.results.predictive import PredictedBins, PredictedCounts
 from hepinfer.results.sample import Sample
 from hepinfer.results.table import percent
 
-_CHANNELS_IN_REPORT = 8
+_CHANNELS_IN_REPORT = 8  # keeps the report short; `plot(name)` draws the others
 
 
 @drawings.register

@@ -30,7 +30,7 @@ from hepinfer.report.plots.limits import bands
 from hepinfer.results.search import BackgroundCheck, LimitCurve, Search
 from hepinfer.results.table import percent
 
-_LEAST_P = 1e-280
+_LEAST_P = 1e-280  # leaves a logarithmic axis room below it before doubles underflow
 
 
 @drawings.register
@@ -96,7 +96,7 @@ def _local(search: Search) -> Figure:
     for level, p in _levels(search).items():
         if p > bottom and level % step == 0:
             side_label(axes, p, f"{level}σ global", color=RED, linestyle="--")
-    bound = "> " * search.global_.bound
+    bound = "> " if search.global_.bound else ""
     axes.set_title(f"Local {search.local.z:.2f}σ, global {bound}{search.global_.z:.2f}σ")
     return figure
 
@@ -135,7 +135,7 @@ def _spurious(search: Search, check: BackgroundCheck) -> Figure:
     axes.plot(search.curve.masses, check.spurious_z, color=BLUE)
     cover_vetoes(axes, search.curve.gaps)
     axes.axvline(search.mass, color=RED, linewidth=1, label="Best peak")
-    reach = max(0.5, 1.3 * np.nanmax(np.abs(check.spurious_z)))
-    axes.set_ylim(-reach, reach)
+    half_range = max(0.5, 1.3 * np.nanmax(np.abs(check.spurious_z)))
+    axes.set_ylim(-half_range, half_range)
     axes.legend(loc="upper right", frameon=True, edgecolor="none")
     return figure

@@ -34,9 +34,9 @@ from hepinfer.report.plots.canvas import (
 )
 from hepinfer.results.yields import ChannelYields, Stack, Yields
 
-_CHANNELS_IN_REPORT = 8
-_CHANNELS_ON_AXIS = 36
-_MOST_BINS = 250
+_CHANNELS_IN_REPORT = 8  # keeps the report short; `plot(name)` draws the others
+_CHANNELS_ON_AXIS = 36  # more names would not be legible side by side
+_MOST_BINS = 250  # about what a page can resolve
 _BACKGROUNDS = [colour for colour in COLOURS if colour != RED]
 _BAND: dict[str, Any] = {
     "facecolor": "none",
@@ -73,18 +73,18 @@ def _yields(result: Yields) -> Iterator[Drawing]:
     summarised = len(binned) < len(channels) or len(channels) > 3
     for number, group in enumerate(groups):
         for stage, label in _STAGES.items():
-            caption = f"{label} totals by channel." + _RED_LINE * any(
-                channels[c].signals for c in group
-            )
-            name = f"{stage} totals" + f" {number + 1}" * (number > 0)
+            caption = f"{label} totals by channel."
+            if any(channels[member].signals for member in group):
+                caption += _RED_LINE
+            name = f"{stage} totals {number + 1}" if number > 0 else f"{stage} totals"
             draw = partial(_draw, result, partial(_totals, result, group, stage))
             if summarised:
                 yield Drawing(name, caption, draw, extra=number >= _CHANNELS_IN_REPORT // 2)
     for rank, channel in enumerate(binned):
         for stage, label in _STAGES.items():
-            caption = f"{label} model and data in {channel}." + _RED_LINE * bool(
-                channels[channel].signals
-            )
+            caption = f"{label} model and data in {channel}."
+            if channels[channel].signals:
+                caption += _RED_LINE
             draw = partial(_draw, result, partial(_channel, channel, channels[channel], stage))
             yield Drawing(f"{stage} {channel}", caption, draw, extra=rank >= _CHANNELS_IN_REPORT)
 
@@ -108,8 +108,11 @@ def _channel(name: str, channel: ChannelYields, stage: str) -> _Bins:
     observed = merged(channel.observed or np.full(count, np.nan)).astype(float)
     for low, high in channel.vetoes:
         observed[(low <= edges[:-1]) & (edges[1:] <= high)] = np.nan
+    title = f"{literal(name, 36)}, {_STAGES[stage].lower()}"
+    if step > 1:
+        title += f", bins merged by {step}"
     return _Bins(
-        f"{literal(name, 36)}, {_STAGES[stage].lower()}" + f", bins merged by {step}" * (step > 1),
+        title,
         edges,
         {sample: merged(counts.values) for sample, counts in stack.samples.items()},
         merged(stack.total.errors),
@@ -196,7 +199,9 @@ def _draw(result: Yields, gather: partial[_Bins]) -> Figure:
     share = 0.06 + 0.072 * math.ceil(len(labels) / columns)
     legend(axes, columns, handles, labels, share=share, fontsize=10)
     axes.set(title=bins.title, ylabel="Events" if even else "Events / bin width")
-    _ratio(ratio, bins, total, errors, layers[-1][2] * (layers[-1][1] == RED))
+    _, top_colour, top_counts = layers[-1]
+    signal = top_counts if top_colour == RED else np.zeros_like(top_counts)
+    _ratio(ratio, bins, total, errors, signal)
     for panel in (axes, ratio):
         cover_vetoes(panel, bins.vetoes)
     if bins.names:
@@ -248,9 +253,9 @@ def _ratio(axes: Axes, bins: _Bins, total: Array, errors: Array, signal: Array) 
     _points(axes, bins, inverse, empty_bars=False)
     ratios = bins.observed * inverse
     distances = np.nan_to_num(np.abs(ratios - 1)) + np.sqrt(inverse)
-    reach = 1.15 * np.nanmax(np.concatenate([distances, errors * inverse, share, [1e-4]]))
-    top = min(1 + reach, 3.4)
-    axes.set(ylim=(max(1 - reach, 0), top), xlim=bins.edges[[0, -1]], xlabel=bins.label)
+    half_range = 1.15 * np.nanmax(np.concatenate([distances, errors * inverse, share, [1e-4]]))
+    top = min(1 + half_range, 3.4)
+    axes.set(ylim=(max(1 - half_range, 0), top), xlim=bins.edges[[0, -1]], xlabel=bins.label)
     above = ((bins.edges[1:] + bins.edges[:-1]) / 2)[ratios > top]
     axes.plot(above, np.full(len(above), 0.93), "k^", transform=axes.get_xaxis_transform())
     axes.set_ylabel("Data / model", loc="center", fontsize=11)
