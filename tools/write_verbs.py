@@ -21,7 +21,7 @@ from pydantic.fields import FieldInfo
 from hepinfer.formats.options import DataOptions, ModelOptions
 from hepinfer.plugin import Backend, Options, backends
 from hepinfer.plugin.questions import QUESTIONS
-from hepinfer.plugin.registry import registry
+from hepinfer.plugin.registry import formats, registry
 
 TARGET = Path(__file__).resolve().parents[1] / "src" / "hepinfer" / "api" / "verbs.py"
 LINE_LENGTH = 100  # the project's, as set for ruff
@@ -128,6 +128,7 @@ def help_of(field: FieldInfo) -> str:
     """A field's help with its default, in Python's terms."""
     text = " ".join((field.description or "").split())
     text = re.sub(r"--([a-z-]+)", lambda flag: f"``{flag[1].replace('-', '_')}``", text)
+    text = text.replace("`hepinfer ", "`hepinfer.").replace("MODEL", "the model")
     text = re.sub(r"^NAME=LOW:HIGH:", "``{NAME: (LOW, HIGH)}``:", text)
     text = re.sub(r"^NAME=(\S+):", r"``{NAME: \1}``:", text)
     if field.default_factory or field.default in (None, ()):
@@ -166,13 +167,26 @@ def own_keywords(methods: Mapping[str, Backend]) -> dict[str, Keyword]:
     return merged
 
 
+def is_built_in(kind: str, name: str) -> bool:
+    """Whether a question's method, or a ``format``, comes with hepinfer."""
+    provider = registry().providers[kind, name]
+    return provider.module.startswith("hepinfer.") or provider.dist.name == "hepinfer"
+
+
+def reading_keywords() -> dict[str, Keyword]:
+    """The options of `hepinfer.load`: the general ones, and those of the built-in formats."""
+    fields = dict(ModelOptions.model_fields)
+    for name, each in formats().items():
+        if is_built_in("format", name):
+            for option, field in each.options.model_fields.items():
+                fields.setdefault(option, field)
+    return keywords_of(fields)
+
+
 def built_in_methods(question: str) -> dict[str, Backend]:
     """The methods of a question that come with hepinfer."""
-    providers = registry().providers
     return {
-        name: backend
-        for name, backend in backends(question).items()
-        if providers[question, name].dist.name == "hepinfer"
+        name: backend for name, backend in backends(question).items() if is_built_in(question, name)
     }
 
 
@@ -227,7 +241,7 @@ def helps(keywords: Mapping[str, Keyword]) -> dict[str, str]:
 
 def load_function() -> list[str]:
     """The source of `hepinfer.load`."""
-    keywords = keywords_of(ModelOptions.model_fields)
+    keywords = reading_keywords()
     keywords["workers"] = Keyword("int", "The number of threads that fill histograms from ntuples.")
     extra = {"**options": "The options of a plugin's format."}
     return [
@@ -255,7 +269,7 @@ def verb_functions(question: str) -> list[list[str]]:
         **keywords_of(Options.model_fields),
         **keywords_of(DataOptions.model_fields),
     }
-    reading = keywords_of(ModelOptions.model_fields)
+    reading = reading_keywords()
     parameters = optional(keywords | reading)
     results = {path.split(".")[1]: text for path, text in RESULTS[question].items()}
     result = " | ".join(results)

@@ -97,7 +97,7 @@ def declare(options: Any) -> None:
     Parameters
     ----------
     options
-        A pydantic model. Every subclass of `hepinfer.plugin.Options` is declared by itself.
+        A pydantic model. Those of backends and formats are declared when they are defined.
     """
     _option_models.append(options)
 

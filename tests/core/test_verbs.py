@@ -11,7 +11,7 @@ import typing
 import pytest
 
 import hepinfer
-from hepinfer.formats.options import DataOptions, ModelOptions
+from hepinfer.formats.options import DataOptions, reading_fields
 from hepinfer.plugin import backends
 from hepinfer.plugin.questions import QUESTIONS
 from hepinfer.plugin.registry import registry
@@ -73,7 +73,7 @@ def test_the_verbs_are_written_from_todays_options():
 @pytest.mark.parametrize("question", QUESTIONS)
 def test_a_verb_shows_every_built_in_method_and_option(question):
     verb = getattr(hepinfer, question)
-    declared = {"method", *ModelOptions.model_fields, *DataOptions.model_fields}
+    declared = {"method", *reading_fields(), *DataOptions.model_fields}
     for name, backend in backends(question).items():
         if registry().providers[question, name].dist.name == "hepinfer":
             declared |= backend.options.model_fields.keys()
@@ -86,7 +86,7 @@ def test_a_verb_shows_every_built_in_method_and_option(question):
 
 
 def test_load_shows_its_options():
-    declared = {"workers", *ModelOptions.model_fields}
+    declared = {"workers", *reading_fields()}
     assert keywords(hepinfer.load).keys() == declared
     assert documented(hepinfer.load) == {"source", *declared}
 

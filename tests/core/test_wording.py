@@ -15,7 +15,7 @@ from support import BUNDLED, ROOT, command
 
 COUNT = {"observed": 3, "background": 1}
 ANALYSIS = str(BUNDLED / "histograms" / "analysis.yaml")
-FLAG = re.compile(r"(?<![\w-])--[a-z]")
+FLAG = re.compile(r"(?<![\w-])--(?!help)[a-z]")
 
 
 class ThirdPartyOptions(Options):

@@ -32,9 +32,7 @@ def load(
     source: Source = None,
     /,
     *,
-    patch: OneOrMore[Patch] | None = None,
-    patch_name: str | None = None,
-    measurement: str | None = None,
+    format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
     blind: OneOrMore[str] | None = None,
@@ -49,6 +47,9 @@ def load(
     control: float | None = None,
     tau: float | None = None,
     signal: float | None = None,
+    measurement: str | None = None,
+    patch: OneOrMore[Patch] | None = None,
+    patch_name: str | None = None,
     workers: int | None = None,
     **options: Any,
 ) -> Model:
@@ -60,12 +61,8 @@ def load(
         An analysis file, a pyhf workspace, a HistFactory XML file, a Combine datacard or a file in
         a plugin's format; a mapping with the content of either of the first two; a model to
         override; or a list of these, which are combined. Leave it out for a counting experiment.
-    patch
-        A JSON patch or patchset to apply to a pyhf workspace.
-    patch_name
-        The patch to take from a patchset. Without it, `limit` does them all.
-    measurement
-        The measurement of a workspace or XML file; by default the first.
+    format
+        The format of the model, as `hepinfer.plugins` names it; by default its content decides.
     mass
         A datacard's $MASS, or the value at which to fix a floating mass.
     mask
@@ -94,6 +91,12 @@ def load(
         The control region's expected background over the signal region's.
     signal
         The signal count at s = 1; by default 1, so that s is a number of events.
+    measurement
+        The measurement of a workspace or XML file; by default the first.
+    patch
+        A JSON patch or patchset to apply to a pyhf workspace.
+    patch_name
+        The patch to take from a patchset. Without it, `limit` does them all.
     workers
         The number of threads that fill histograms from ntuples.
     **options
@@ -127,9 +130,7 @@ def fit(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
-    patch: OneOrMore[Patch] | None = None,
-    patch_name: str | None = None,
-    measurement: str | None = None,
+    format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
     blind: OneOrMore[str] | None = None,
@@ -144,6 +145,9 @@ def fit(
     control: float | None = None,
     tau: float | None = None,
     signal: float | None = None,
+    measurement: str | None = None,
+    patch: OneOrMore[Patch] | None = None,
+    patch_name: str | None = None,
     **options: Any,
 ) -> Fit:
     """Best fit, with errors and correlations.
@@ -187,9 +191,9 @@ def fit(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
-    patch, patch_name, measurement, mass, mask, blind, poi, fix, free, range, observed, background
+    format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
-    background_error, constraint, control, tau, signal
+    constraint, control, tau, signal, measurement, patch, patch_name
         As in `hepinfer.load`.
     **options
         The options of a plugin's method or format; see `hepinfer.plugins`.
@@ -230,23 +234,24 @@ def limit(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
+    format: str | None = None,
+    mass: float | None = None,
+    mask: OneOrMore[str] | None = None,
+    blind: OneOrMore[str] | None = None,
+    poi: str | None = None,
+    fix: ByName[float] | None = None,
+    free: OneOrMore[str] | None = None,
+    range: ByName[Ends] | None = None,
+    observed: float | None = None,
+    background: float | None = None,
+    background_error: float | None = None,
+    constraint: Literal["gaussian", "lognormal"] | None = None,
+    control: float | None = None,
+    tau: float | None = None,
+    signal: float | None = None,
+    measurement: str | None = None,
     patch: None = None,
     patch_name: str | None = None,
-    measurement: str | None = None,
-    mass: float | None = None,
-    mask: OneOrMore[str] | None = None,
-    blind: OneOrMore[str] | None = None,
-    poi: str | None = None,
-    fix: ByName[float] | None = None,
-    free: OneOrMore[str] | None = None,
-    range: ByName[Ends] | None = None,
-    observed: float | None = None,
-    background: float | None = None,
-    background_error: float | None = None,
-    constraint: Literal["gaussian", "lognormal"] | None = None,
-    control: float | None = None,
-    tau: float | None = None,
-    signal: float | None = None,
     **options: Any,
 ) -> Limit: ...
 
@@ -272,23 +277,24 @@ def limit(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
+    format: str | None = None,
+    mass: float | None = None,
+    mask: OneOrMore[str] | None = None,
+    blind: OneOrMore[str] | None = None,
+    poi: str | None = None,
+    fix: ByName[float] | None = None,
+    free: OneOrMore[str] | None = None,
+    range: ByName[Ends] | None = None,
+    observed: float | None = None,
+    background: float | None = None,
+    background_error: float | None = None,
+    constraint: Literal["gaussian", "lognormal"] | None = None,
+    control: float | None = None,
+    tau: float | None = None,
+    signal: float | None = None,
+    measurement: str | None = None,
     patch: OneOrMore[Patch] | None = None,
     patch_name: str,
-    measurement: str | None = None,
-    mass: float | None = None,
-    mask: OneOrMore[str] | None = None,
-    blind: OneOrMore[str] | None = None,
-    poi: str | None = None,
-    fix: ByName[float] | None = None,
-    free: OneOrMore[str] | None = None,
-    range: ByName[Ends] | None = None,
-    observed: float | None = None,
-    background: float | None = None,
-    background_error: float | None = None,
-    constraint: Literal["gaussian", "lognormal"] | None = None,
-    control: float | None = None,
-    tau: float | None = None,
-    signal: float | None = None,
     **options: Any,
 ) -> Limit: ...
 
@@ -314,9 +320,7 @@ def limit(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
-    patch: OneOrMore[Patch] | None = None,
-    patch_name: str | None = None,
-    measurement: str | None = None,
+    format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
     blind: OneOrMore[str] | None = None,
@@ -331,6 +335,9 @@ def limit(
     control: float | None = None,
     tau: float | None = None,
     signal: float | None = None,
+    measurement: str | None = None,
+    patch: OneOrMore[Patch] | None = None,
+    patch_name: str | None = None,
     **options: Any,
 ) -> Limit | LimitGrid: ...
 
@@ -355,9 +362,7 @@ def limit(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
-    patch: OneOrMore[Patch] | None = None,
-    patch_name: str | None = None,
-    measurement: str | None = None,
+    format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
     blind: OneOrMore[str] | None = None,
@@ -372,6 +377,9 @@ def limit(
     control: float | None = None,
     tau: float | None = None,
     signal: float | None = None,
+    measurement: str | None = None,
+    patch: OneOrMore[Patch] | None = None,
+    patch_name: str | None = None,
     **options: Any,
 ) -> Limit | LimitGrid:
     """Upper limit, with expected bands.
@@ -440,9 +448,9 @@ def limit(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
-    patch, patch_name, measurement, mass, mask, blind, poi, fix, free, range, observed, background
+    format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
-    background_error, constraint, control, tau, signal
+    constraint, control, tau, signal, measurement, patch, patch_name
         As in `hepinfer.load`.
     **options
         The options of a plugin's method or format; see `hepinfer.plugins`.
@@ -477,9 +485,7 @@ def significance(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
-    patch: OneOrMore[Patch] | None = None,
-    patch_name: str | None = None,
-    measurement: str | None = None,
+    format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
     blind: OneOrMore[str] | None = None,
@@ -494,6 +500,9 @@ def significance(
     control: float | None = None,
     tau: float | None = None,
     signal: float | None = None,
+    measurement: str | None = None,
+    patch: OneOrMore[Patch] | None = None,
+    patch_name: str | None = None,
     **options: Any,
 ) -> Significance:
     """Discovery significance at a fixed mass.
@@ -532,9 +541,9 @@ def significance(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
-    patch, patch_name, measurement, mass, mask, blind, poi, fix, free, range, observed, background
+    format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
-    background_error, constraint, control, tau, signal
+    constraint, control, tau, signal, measurement, patch, patch_name
         As in `hepinfer.load`.
     **options
         The options of a plugin's method or format; see `hepinfer.plugins`.
@@ -571,9 +580,7 @@ def interval(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
-    patch: OneOrMore[Patch] | None = None,
-    patch_name: str | None = None,
-    measurement: str | None = None,
+    format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
     blind: OneOrMore[str] | None = None,
@@ -588,6 +595,9 @@ def interval(
     control: float | None = None,
     tau: float | None = None,
     signal: float | None = None,
+    measurement: str | None = None,
+    patch: OneOrMore[Patch] | None = None,
+    patch_name: str | None = None,
     **options: Any,
 ) -> Interval:
     """Two-sided confidence or credible interval.
@@ -629,7 +639,8 @@ def interval(
         Give up when all chains together would need more draws than this. Default: 10000000.
         [central, hpd]
     sampler
-        A method of `sample` to take draws from; by default quadrature if it applies. [central, hpd]
+        A method of `sample` to take draws from; by default integration, if that applies. [central,
+        hpd]
     seed
         Seed of the random numbers. The same seed gives the same answer on any workers. Default: 0.
     precision
@@ -642,9 +653,9 @@ def interval(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
-    patch, patch_name, measurement, mass, mask, blind, poi, fix, free, range, observed, background
+    format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
-    background_error, constraint, control, tau, signal
+    constraint, control, tau, signal, measurement, patch, patch_name
         As in `hepinfer.load`.
     **options
         The options of a plugin's method or format; see `hepinfer.plugins`.
@@ -683,9 +694,7 @@ def search(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
-    patch: OneOrMore[Patch] | None = None,
-    patch_name: str | None = None,
-    measurement: str | None = None,
+    format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
     blind: OneOrMore[str] | None = None,
@@ -700,6 +709,9 @@ def search(
     control: float | None = None,
     tau: float | None = None,
     signal: float | None = None,
+    measurement: str | None = None,
+    patch: OneOrMore[Patch] | None = None,
+    patch_name: str | None = None,
     **options: Any,
 ) -> Search:
     """Bump hunt, with its global significance.
@@ -752,9 +764,9 @@ def search(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
-    patch, patch_name, measurement, mass, mask, blind, poi, fix, free, range, observed, background
+    format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
-    background_error, constraint, control, tau, signal
+    constraint, control, tau, signal, measurement, patch, patch_name
         As in `hepinfer.load`.
     **options
         The options of a plugin's method or format; see `hepinfer.plugins`.
@@ -792,9 +804,7 @@ def evidence(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
-    patch: OneOrMore[Patch] | None = None,
-    patch_name: str | None = None,
-    measurement: str | None = None,
+    format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
     blind: OneOrMore[str] | None = None,
@@ -809,6 +819,9 @@ def evidence(
     control: float | None = None,
     tau: float | None = None,
     signal: float | None = None,
+    measurement: str | None = None,
+    patch: OneOrMore[Patch] | None = None,
+    patch_name: str | None = None,
     **options: Any,
 ) -> Evidence:
     """Bayes factor of a signal against none, or of two models.
@@ -865,9 +878,9 @@ def evidence(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
-    patch, patch_name, measurement, mass, mask, blind, poi, fix, free, range, observed, background
+    format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
-    background_error, constraint, control, tau, signal
+    constraint, control, tau, signal, measurement, patch, patch_name
         As in `hepinfer.load`.
     **options
         The options of a plugin's method or format; see `hepinfer.plugins`.
@@ -908,9 +921,7 @@ def sample(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
-    patch: OneOrMore[Patch] | None = None,
-    patch_name: str | None = None,
-    measurement: str | None = None,
+    format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
     blind: OneOrMore[str] | None = None,
@@ -925,6 +936,9 @@ def sample(
     control: float | None = None,
     tau: float | None = None,
     signal: float | None = None,
+    measurement: str | None = None,
+    patch: OneOrMore[Patch] | None = None,
+    patch_name: str | None = None,
     **options: Any,
 ) -> Sample:
     """Draws from the posterior.
@@ -981,9 +995,9 @@ def sample(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
-    patch, patch_name, measurement, mass, mask, blind, poi, fix, free, range, observed, background
+    format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
-    background_error, constraint, control, tau, signal
+    constraint, control, tau, signal, measurement, patch, patch_name
         As in `hepinfer.load`.
     **options
         The options of a plugin's method or format; see `hepinfer.plugins`.
@@ -1027,9 +1041,7 @@ def predict(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
-    patch: OneOrMore[Patch] | None = None,
-    patch_name: str | None = None,
-    measurement: str | None = None,
+    format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
     blind: OneOrMore[str] | None = None,
@@ -1044,6 +1056,9 @@ def predict(
     control: float | None = None,
     tau: float | None = None,
     signal: float | None = None,
+    measurement: str | None = None,
+    patch: OneOrMore[Patch] | None = None,
+    patch_name: str | None = None,
     **options: Any,
 ) -> PredictedCounts: ...
 
@@ -1072,9 +1087,7 @@ def predict(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
-    patch: OneOrMore[Patch] | None = None,
-    patch_name: str | None = None,
-    measurement: str | None = None,
+    format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
     blind: OneOrMore[str] | None = None,
@@ -1089,6 +1102,9 @@ def predict(
     control: float | None = None,
     tau: float | None = None,
     signal: float | None = None,
+    measurement: str | None = None,
+    patch: OneOrMore[Patch] | None = None,
+    patch_name: str | None = None,
     **options: Any,
 ) -> Prediction: ...
 
@@ -1117,9 +1133,7 @@ def predict(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
-    patch: OneOrMore[Patch] | None = None,
-    patch_name: str | None = None,
-    measurement: str | None = None,
+    format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
     blind: OneOrMore[str] | None = None,
@@ -1134,6 +1148,9 @@ def predict(
     control: float | None = None,
     tau: float | None = None,
     signal: float | None = None,
+    measurement: str | None = None,
+    patch: OneOrMore[Patch] | None = None,
+    patch_name: str | None = None,
     **options: Any,
 ) -> Prediction | PredictedCounts: ...
 
@@ -1161,9 +1178,7 @@ def predict(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
-    patch: OneOrMore[Patch] | None = None,
-    patch_name: str | None = None,
-    measurement: str | None = None,
+    format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
     blind: OneOrMore[str] | None = None,
@@ -1178,6 +1193,9 @@ def predict(
     control: float | None = None,
     tau: float | None = None,
     signal: float | None = None,
+    measurement: str | None = None,
+    patch: OneOrMore[Patch] | None = None,
+    patch_name: str | None = None,
     **options: Any,
 ) -> Prediction | PredictedCounts:
     """Prediction of new data, with its uncertainty.
@@ -1244,9 +1262,9 @@ def predict(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
-    patch, patch_name, measurement, mass, mask, blind, poi, fix, free, range, observed, background
+    format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
-    background_error, constraint, control, tau, signal
+    constraint, control, tau, signal, measurement, patch, patch_name
         As in `hepinfer.load`.
     **options
         The options of a plugin's method or format; see `hepinfer.plugins`.
@@ -1281,9 +1299,7 @@ def scan(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
-    patch: OneOrMore[Patch] | None = None,
-    patch_name: str | None = None,
-    measurement: str | None = None,
+    format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
     blind: OneOrMore[str] | None = None,
@@ -1298,6 +1314,9 @@ def scan(
     control: float | None = None,
     tau: float | None = None,
     signal: float | None = None,
+    measurement: str | None = None,
+    patch: OneOrMore[Patch] | None = None,
+    patch_name: str | None = None,
     **options: Any,
 ) -> Scan:
     """Profile likelihood of one or two parameters.
@@ -1330,9 +1349,9 @@ def scan(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
-    patch, patch_name, measurement, mass, mask, blind, poi, fix, free, range, observed, background
+    format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
-    background_error, constraint, control, tau, signal
+    constraint, control, tau, signal, measurement, patch, patch_name
         As in `hepinfer.load`.
     **options
         The options of a plugin's method or format; see `hepinfer.plugins`.
@@ -1363,9 +1382,7 @@ def impacts(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
-    patch: OneOrMore[Patch] | None = None,
-    patch_name: str | None = None,
-    measurement: str | None = None,
+    format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
     blind: OneOrMore[str] | None = None,
@@ -1380,6 +1397,9 @@ def impacts(
     control: float | None = None,
     tau: float | None = None,
     signal: float | None = None,
+    measurement: str | None = None,
+    patch: OneOrMore[Patch] | None = None,
+    patch_name: str | None = None,
     **options: Any,
 ) -> Impacts:
     """Pulls, constraints and impacts of the nuisance parameters.
@@ -1409,9 +1429,9 @@ def impacts(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
-    patch, patch_name, measurement, mass, mask, blind, poi, fix, free, range, observed, background
+    format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
-    background_error, constraint, control, tau, signal
+    constraint, control, tau, signal, measurement, patch, patch_name
         As in `hepinfer.load`.
     **options
         The options of a plugin's method or format; see `hepinfer.plugins`.
@@ -1441,9 +1461,7 @@ def yields(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
-    patch: OneOrMore[Patch] | None = None,
-    patch_name: str | None = None,
-    measurement: str | None = None,
+    format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
     blind: OneOrMore[str] | None = None,
@@ -1458,6 +1476,9 @@ def yields(
     control: float | None = None,
     tau: float | None = None,
     signal: float | None = None,
+    measurement: str | None = None,
+    patch: OneOrMore[Patch] | None = None,
+    patch_name: str | None = None,
     **options: Any,
 ) -> Yields:
     """Expected counts before and after the fit.
@@ -1484,9 +1505,9 @@ def yields(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
-    patch, patch_name, measurement, mass, mask, blind, poi, fix, free, range, observed, background
+    format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
-    background_error, constraint, control, tau, signal
+    constraint, control, tau, signal, measurement, patch, patch_name
         As in `hepinfer.load`.
     **options
         The options of a plugin's method or format; see `hepinfer.plugins`.
@@ -1517,9 +1538,7 @@ def gof(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
-    patch: OneOrMore[Patch] | None = None,
-    patch_name: str | None = None,
-    measurement: str | None = None,
+    format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
     blind: OneOrMore[str] | None = None,
@@ -1534,6 +1553,9 @@ def gof(
     control: float | None = None,
     tau: float | None = None,
     signal: float | None = None,
+    measurement: str | None = None,
+    patch: OneOrMore[Patch] | None = None,
+    patch_name: str | None = None,
     **options: Any,
 ) -> GoodnessOfFit:
     """Goodness of fit.
@@ -1565,9 +1587,9 @@ def gof(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
-    patch, patch_name, measurement, mass, mask, blind, poi, fix, free, range, observed, background
+    format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
-    background_error, constraint, control, tau, signal
+    constraint, control, tau, signal, measurement, patch, patch_name
         As in `hepinfer.load`.
     **options
         The options of a plugin's method or format; see `hepinfer.plugins`.
@@ -1604,9 +1626,7 @@ def coverage(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
-    patch: OneOrMore[Patch] | None = None,
-    patch_name: str | None = None,
-    measurement: str | None = None,
+    format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
     blind: OneOrMore[str] | None = None,
@@ -1621,6 +1641,9 @@ def coverage(
     control: float | None = None,
     tau: float | None = None,
     signal: float | None = None,
+    measurement: str | None = None,
+    patch: OneOrMore[Patch] | None = None,
+    patch_name: str | None = None,
     **options: Any,
 ) -> Coverage:
     """Frequentist coverage of a limit or interval method.
@@ -1661,9 +1684,9 @@ def coverage(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
-    patch, patch_name, measurement, mass, mask, blind, poi, fix, free, range, observed, background
+    format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
-    background_error, constraint, control, tau, signal
+    constraint, control, tau, signal, measurement, patch, patch_name
         As in `hepinfer.load`.
     **options
         The options of a plugin's method or format; see `hepinfer.plugins`.
@@ -1698,9 +1721,7 @@ def compare(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
-    patch: OneOrMore[Patch] | None = None,
-    patch_name: str | None = None,
-    measurement: str | None = None,
+    format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
     blind: OneOrMore[str] | None = None,
@@ -1715,6 +1736,9 @@ def compare(
     control: float | None = None,
     tau: float | None = None,
     signal: float | None = None,
+    measurement: str | None = None,
+    patch: OneOrMore[Patch] | None = None,
+    patch_name: str | None = None,
     **options: Any,
 ) -> Comparison:
     """Every applicable method's answer in one table.
@@ -1749,9 +1773,9 @@ def compare(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
-    patch, patch_name, measurement, mass, mask, blind, poi, fix, free, range, observed, background
+    format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
-    background_error, constraint, control, tau, signal
+    constraint, control, tau, signal, measurement, patch, patch_name
         As in `hepinfer.load`.
     **options
         The options of a plugin's method or format; see `hepinfer.plugins`.

@@ -90,7 +90,7 @@ def _unrecognised(source: ModelSource, faults: list[str]) -> InputError:
     if source.is_root or (source.is_named(".root") and not source.text):
         return InputError(
             f"{source}: a ROOT file holds data, not a model that an installed format reads. "
-            f"Draft an analysis file for it with `hepinfer init`.{problems}"
+            f"Draft an analysis file for it with the command `hepinfer init`.{problems}"
         )
     if source.path is not None and not source.text and not source.is_pipe:
         read_text(source.path)  # this says why, if the file cannot be read
