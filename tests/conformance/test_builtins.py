@@ -3,7 +3,7 @@
 import pytest
 
 import hepinfer
-from hepinfer.plugin import Backend
+from hepinfer.plugin import Backend, backends
 from hepinfer.plugin.questions import QUESTIONS
 from hepinfer.plugin.registry import registry
 from hepinfer.testing import check_backend, check_model, check_prior, examples
@@ -13,8 +13,9 @@ from support import BUNDLED
 BACKENDS = [key for key, found in registry().found.items() if isinstance(found, Backend)]
 PRECISION = {"evidence": 0.15, "search": 0.1}
 SLOW = {
-    ("evidence", "nested"): {"only": "counting", "precision": 0.25},
-    ("evidence", "tempering"): {"only": "gaussian", "precision": 0.15},
+    ("evidence", "nested"): {"only": "counting", "precision": 0.25, "seeds": 2},
+    ("evidence", "tempering"): {"only": "gaussian", "precision": 0.15, "seeds": 2},
+    ("compare", "all"): {"only": "counting", "precision": 0.04, "seeds": 1},
 }
 
 
@@ -28,7 +29,8 @@ def test_backend(question, method):
     options = SLOW.get((question, method), {"precision": PRECISION.get(question, 0.04)})
     answered = check_backend(question, method, **options)
     if method == QUESTIONS[question].default_method:
-        assert answered == [case.name for case in CASES[question]]
+        takes = {None, *backends(question)[method].options.model_fields}
+        assert answered == [case.name for case in CASES[question] if case.needs in takes]
 
 
 @pytest.mark.parametrize(

@@ -14,21 +14,26 @@ from hepinfer.model.specification import Specification
 from hepinfer.model.term import Term
 from hepinfer.numerics.arrays import Array
 
+# The uncertainty of the offset: large enough beside the unit noise that leaving it out shows.
 OFFSET = 0.75
 SIGMA = math.hypot(1, OFFSET)
 
+# A peak of a few bins, searched for at least five widths from the ends of the spectrum.
 PEAK = 52.0
 PEAK_WIDTH = 2.0
 MASSES = (10.0, 90.0)
+
+# Points whose slope is between two and three standard errors from 0.
 LINE_X = np.arange(6.0)
 LINE_Y = np.array([0.8, 1.9, 1.4, 3.3, 2.6, 3.9])
+# So wide that the posterior is within 1% of a standard error of the best fit.
 LINE_PRIOR = 10.0
 
 
 class _Measurement(Term):
     """One reading of mu + offset, with unit Gaussian noise."""
 
-    names = ("mu", "offset")
+    names: tuple[str, ...] = ("mu", "offset")
 
     def __init__(self, reading: float) -> None:
         self.observed = np.array([reading])
@@ -43,15 +48,38 @@ class _Measurement(Term):
         return rng.normal(self.expected(x))
 
 
-def gaussian(reading: float) -> Model:
-    """mu ≥ 0, measured as ``reading`` ± `SIGMA`. Asymptotic formulae are exact for it."""
+class _Control(_Measurement):
+    """One reading of the offset alone."""
+
+    names = ("offset",)
+
+
+def gaussian(reading: float, control: float | None = None) -> Model:
+    """mu ≥ 0, measured with a constrained offset. Asymptotic formulae are exact for it.
+
+    Parameters
+    ----------
+    reading
+        The reading of mu + offset, with unit noise. Alone it measures mu within `SIGMA`.
+    control
+        A reading of the offset, with unit noise, if there is one.
+    """
     offset = Parameter("offset", constraint=GaussianConstraint(0.0, OFFSET))
     parameters = (Parameter("mu", 1.0, low=0.0), offset)
-    return Model(Specification(parameters, terms=(_Measurement(reading),), pois=("mu",)))
+    terms = [_Measurement(reading)]
+    if control is not None:
+        terms.append(_Control(control))
+    return Model(Specification(parameters, terms=tuple(terms), pois=("mu",)))
 
 
 def counts(observed: list[float], signal: list[float], background: list[float]) -> Model:
-    """Poisson counts over a known background."""
+    """Poisson counts over a known background.
+
+    Parameters
+    ----------
+    observed, signal, background
+        For each bin: the count, the signal at mu = 1, and the background.
+    """
     samples = {"signal": {"source": signal, "factor": "mu"}, "background": {"source": background}}
     channel = {"data": observed, "samples": samples, "mc_statistics": False}
     return load({"channels": {"counts": channel}})
@@ -65,16 +93,28 @@ def mirrored() -> Model:
     return load({"channels": {"counts": channel}, "parameters": parameters, "poi": "c"})
 
 
-def spectrum_counts() -> tuple[Array, Array, Array]:
-    """Observed counts, unit signal and background of `spectrum`, in bins of width 1."""
-    signal = np.diff(ndtr((np.arange(101) - PEAK) / PEAK_WIDTH))
+def spectrum_counts(peak: float = PEAK) -> tuple[Array, Array, Array]:
+    """Observed counts, unit signal and background of `spectrum`, in bins of width 1.
+
+    Parameters
+    ----------
+    peak
+        The mass of the signal.
+    """
+    signal = np.diff(ndtr((np.arange(101) - peak) / PEAK_WIDTH))
     background = np.full(100, 1e4)
     return np.round(background + 880 * signal), signal, background
 
 
-def spectrum() -> Model:
-    """A peak of unknown mass, of about 3.3σ, on a known flat background."""
-    observed, _, background = spectrum_counts()
+def spectrum(peak: float = PEAK) -> Model:
+    """A peak of unknown mass, of about 3.3σ, on a known flat background.
+
+    Parameters
+    ----------
+    peak
+        Where the data has its excess.
+    """
+    observed, _, background = spectrum_counts(peak)
     samples = {
         "signal": {"shape": "gaussian", "mean": "mass", "sigma": PEAK_WIDTH, "yield": "mu"},
         "background": {"source": background.tolist()},
