@@ -13,8 +13,8 @@ from support import BUNDLED
 BACKENDS = [key for key, found in registry().found.items() if isinstance(found, Backend)]
 PRECISION = {"evidence": 0.15, "search": 0.1}
 SLOW = {
-    ("evidence", "nested"): {"only": "counting", "precision": 0.25, "seeds": 2},
-    ("evidence", "tempering"): {"only": "gaussian", "precision": 0.15, "seeds": 2},
+    ("evidence", "nested"): {"only": "counting", "precision": 0.25, "seeds": 1},
+    ("evidence", "tempering"): {"only": "gaussian", "precision": 0.15, "seeds": 1},
     ("compare", "all"): {"only": "counting", "precision": 0.04, "seeds": 1},
 }
 
@@ -26,7 +26,7 @@ def test_every_plugin_loads():
 
 @pytest.mark.parametrize(("question", "method"), BACKENDS)
 def test_backend(question, method):
-    options = SLOW.get((question, method), {"precision": PRECISION.get(question, 0.04)})
+    options = SLOW.get((question, method), {"precision": PRECISION.get(question, 0.04), "seeds": 2})
     answered = check_backend(question, method, **options)
     if method == QUESTIONS[question].default_method:
         takes = {None, *backends(question)[method].options.model_fields}

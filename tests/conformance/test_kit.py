@@ -65,7 +65,7 @@ def test_a_faulty_backend_fails(monkeypatch, fault, complaint):
     good, key = ("interval", "profile"), ("interval", "faulty")
 
     def run(model, options):
-        return fault(model, answer("interval", model, "profile"))
+        return fault(model, answer("interval", model, "profile", cl=options.cl))
 
     backend = replace(registry().found[good], name="faulty", run=run)
     monkeypatch.setitem(registry().found, key, backend)
@@ -116,6 +116,7 @@ def test_the_guides_plugin(tmp_path):
     (tmp_path / "one.counts").write_text('{"counts": {"sr": [[400, 2, 300]]}}')
     script = (
         "import hepinfer_mine, hepinfer.cli; hepinfer_mine.test_conformance(); "
+        "hepinfer_mine.test_own_case(); "
         "hepinfer.cli.main('interval one.counts --method wald --clearance 3 --json'.split())"
     )
     done = subprocess.run(

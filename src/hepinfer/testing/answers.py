@@ -25,8 +25,9 @@ from hepinfer.testing.oracles import Count, Distribution, Reading
 Experiment = Reading | Count
 Mistaken = Mapping[str, Experiment]
 
-# The default levels, which a method that ignores `cl` falls back on.
+# The default of limits, which a method that ignores `cl` falls back on.
 LIMIT_CL = 0.95
+# The same of intervals: ±1σ.
 INTERVAL_CL = 0.6827
 _BANDS = {"−2σ": -2, "−1σ": -1, "median": 0, "+1σ": 1, "+2σ": 2}
 # Toys are spent on the observed limit, so that a band may have a few times its relative error.

@@ -42,8 +42,9 @@ _FIXED_FAR = Reading(9.0, 1.0)
 _OTHER_CL = 0.9
 # The line's priors are wide, so that its best fit agrees with its posterior.
 _SLOPE = oracles.slope()
-# Means and widths of Gaussian priors that are about as narrow as the likelihood, and off its peak.
+# Mean and width of a Gaussian prior that is about as narrow as the likelihood, and off its peak.
 _SIGNAL_PRIOR = (30.0, 25.0)
+# The same for the line.
 _SLOPE_PRIOR = (0.1, 0.2)
 
 

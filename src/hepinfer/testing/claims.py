@@ -59,14 +59,11 @@ class Claim:
     def complaint(self) -> str:
         """The value, the right one, and any known mistake that would explain the difference."""
         text = f"{self.name} is {self.value:.6g} ± {self.error:.2g}, and should be {self.right:.6g}"
-        distances = {why: abs(self.value - wrong) for why, wrong in self.mistakes.items()}
-        if not distances:
-            return text
-        likeliest = min(distances, key=distances.__getitem__)
         # A mistake explains the value if it accounts for nine tenths of the difference.
         near = max(SIGMAS * self.error + self.slack, abs(self.value - self.right) / 10)
-        if distances[likeliest] <= near:
-            return f"{text}. That is what a method gives that {likeliest}"
+        likely = [why for why, wrong in self.mistakes.items() if abs(self.value - wrong) <= near]
+        if likely:
+            return f"{text}. That is what a method gives that {', or that '.join(likely)}"
         return text
 
 

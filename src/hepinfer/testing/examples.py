@@ -18,9 +18,11 @@ from hepinfer.numerics.arrays import Array
 OFFSET = 0.75
 SIGMA = math.hypot(1, OFFSET)
 
-# A peak of a few bins, searched for at least five widths from the ends of the spectrum.
+# Off the middle of the spectrum, where a search might start.
 PEAK = 52.0
+# Two bins, so that binning hardly blurs the peak.
 PEAK_WIDTH = 2.0
+# Five widths from the ends of the spectrum, so that no signal is cut off.
 MASSES = (10.0, 90.0)
 
 # Points whose slope is between two and three standard errors from 0.

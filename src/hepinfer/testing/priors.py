@@ -16,9 +16,11 @@ from hepinfer.testing import examples
 from hepinfer.testing.failures import checking
 from hepinfer.testing.oracles import grid_quantile
 
-# A count so low that the prior matters, and a signal beyond which its likelihood is negligible.
+# A count so low that the prior matters.
 _OBSERVED = 5
+# It leaves a small excess, so that both sides of the likelihood count.
 _BACKGROUND = 2.0
+# Beyond this the likelihood is negligible.
 _HIGHEST_SIGNAL = 60
 # The plain sum resolves a prior as narrow as 0.001.
 _CELLS = 200_000

@@ -54,7 +54,8 @@ def check_seeds(subject: Subject, case: Case, first: Result, seeds: int) -> None
         _extend(results, seeds, subject, case)
     series = _series(case, results)
     if not series:
-        _check_reported_errors(first, results[1])
+        for other in results[1:]:
+            _check_reported_errors(first, other)
         return
     if min(map(_scatter_p, series)) < _SUSPICIOUS_P:
         _extend(results, _SEEDS_IF_SUSPICIOUS, subject, case)

@@ -15,9 +15,9 @@ from hepinfer.numerics.arrays import Array
 from hepinfer.testing.failures import checking
 from hepinfer.testing.models import check_model
 
-# The brute-force integral has three Gauss nodes in each panel of each bin. That resolves a peak
-# whose width is a few hundredths of the range.
+# Few enough for toys to fill them.
 _BINS = 10
+# In each bin, with three Gauss nodes each: that resolves a peak of a hundredth of the range.
 _PANELS = 40
 # As a share of the yield: what integrals may differ by, besides the brute-force one's own error.
 _AGREEMENT = 1e-5
@@ -103,7 +103,7 @@ def check_shape(
 
 
 def _panel_integrals(shape: _Shape) -> tuple[Array, Array]:
-    """The unbinned density's integral in each panel of each bin, and a bound on each bin's error."""
+    """The unbinned density's integral in each panel, and a bound on the error in each bin."""
     nodes, weights = np.polynomial.legendre.leggauss(3)
     cuts = np.linspace(shape.edges[0], shape.edges[-1], _BINS * _PANELS + 1)
     width = cuts[1] - cuts[0]
