@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 from hepinfer.errors import NoAnswerError
-from hepinfer.model.model import Model
 from hepinfer.plugin import Backend, Options
 from hepinfer.plugin.questions import QUESTIONS
 from hepinfer.results.base import Result
 from hepinfer.testing import Case, Claim, check_backend, examples
+
+FIRST_SEEN = {}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +36,7 @@ def overconfident(model, options):
 
 
 def stale(model, options):
-    return total(Model(model.spec), options)
+    return total(FIRST_SEEN.setdefault(model.names, model), options)
 
 
 def unseeded(model, options):

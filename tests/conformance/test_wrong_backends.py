@@ -11,11 +11,11 @@ import pytest
 from scipy.special import ndtri
 
 from hepinfer.errors import NoAnswerError
-from hepinfer.model.model import Model
 from hepinfer.plugin import backends, delegate
 from hepinfer.testing import check_backend
 
 WRONG = []
+FIRST_SEEN = {}
 
 
 def wrong(question, method, complaint, **checked_with):
@@ -92,8 +92,8 @@ def ignores_the_nuisance_parameter(ask, model, options):
 
 
 @wrong("limit", "exact", "ignores replaced data")
-def reads_the_data_of_the_specification(ask, model, options):
-    return ask(Model(model.spec))
+def keeps_the_first_data(ask, model, options):
+    return ask(FIRST_SEEN.setdefault(model.names, model))
 
 
 @wrong("limit", "quadrature", "ignores the prior")
