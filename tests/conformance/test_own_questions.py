@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from hepinfer.errors import NoAnswerError
-from hepinfer.plugin import Backend, Options
-from hepinfer.plugin.questions import QUESTIONS
+from hepinfer.plugin import Backend, Options, Question
+from hepinfer.plugin.registry import registry
 from hepinfer.results.base import Result
 from hepinfer.testing import Case, Claim, check_backend, examples
 
@@ -61,7 +61,9 @@ CASE = Case("two bins", two_bins, lambda result: [Claim("total", result.total, r
 
 @pytest.fixture
 def check(monkeypatch, install):
-    monkeypatch.setitem(QUESTIONS, "total", QUESTIONS["fit"])
+    question = Question(name="total", api_version=1, summary="The sum.", default_method="sum")
+    assert registry().found  # loaded before the question is added, as it has no plugin
+    monkeypatch.setitem(registry().questions, "total", question)
 
     def checked(run, options=Options, **arguments):
         backend = Backend(

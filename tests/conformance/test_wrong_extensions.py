@@ -12,7 +12,7 @@ from hepinfer.model.model import Model
 from hepinfer.model.parameters import Parameter
 from hepinfer.model.priors import Prior
 from hepinfer.model.specification import Channel, Factor, Sample, Specification
-from hepinfer.plugin import Extension
+from hepinfer.plugin import Extension, Format
 from hepinfer.testing import check_format, check_model, check_prior, check_shape, examples
 
 
@@ -165,12 +165,19 @@ def misreading(path):
 
 @pytest.fixture
 def check_table(install, tmp_path):
-    def check(build, by_content=False):
-        named = {"kind": "format", "name": "table", "suffixes": (".table",)}
-        install(Extension(**named, api_version=1, summary="Counts.", build=build))
+    def check(build, recognised=True):
+        table = Format(
+            name="table",
+            api_version=1,
+            summary="Counts.",
+            recognise=lambda source: recognised and "observed" in source.mapping,
+            read=lambda source, options: build(source.path),
+            suffixes=(".table",),
+        )
+        install(table)
         path = tmp_path / "two.table"
         path.write_text(json.dumps(TABLE))
-        check_format(path, examples.counts(**TABLE), by_content=by_content)
+        check_format(path, examples.counts(**TABLE))
 
     return check
 
@@ -189,14 +196,14 @@ def test_a_datacard_is_read_under_any_name(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("build", "by_content", "complaint"),
+    ("build", "recognised", "complaint"),
     [
-        (careless, False, "crashed the reader.*JSONDecodeError"),
-        (forgiving, False, "Every truncated copy was read"),
-        (misreading, False, "likelihoods differ"),
-        (careful, True, "under the name renamed.unknown"),
+        (careless, True, "crashed the reader.*JSONDecodeError"),
+        (forgiving, True, "Every truncated copy was read"),
+        (misreading, True, "likelihoods differ"),
+        (careful, False, "under the name renamed.unknown"),
     ],
 )
-def test_a_wrong_format_is_rejected(check_table, build, by_content, complaint):
+def test_a_wrong_format_is_rejected(check_table, build, recognised, complaint):
     with pytest.raises(AssertionError, match=complaint):
-        check_table(build, by_content)
+        check_table(build, recognised)
