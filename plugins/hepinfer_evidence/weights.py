@@ -7,10 +7,15 @@ import math
 import numpy as np
 from scipy.special import expit
 
+from hepinfer.numerics import bisect
 from hepinfer.numerics.arrays import Array
 
 MAX_PARETO_K = 0.7
 _BATCHES = 32
+# In ln Z: this far beyond all draws, the bridge's terms are 0 or 1 to the precision of a double.
+_BRIDGE_MARGIN = 50
+# They leave 1e-15 of the bracket.
+_BRIDGE_BISECTIONS = 50
 
 
 def log_sum(log_weights: Array, axis: int | None = None) -> Array:
@@ -94,18 +99,24 @@ def optimal_bridge(at_posterior: Array, at_proposal: Array) -> tuple[float, floa
     (chains, n), and at independent draws of the proposal. The error is that of
     Frühwirth-Schnatter, Econometrics J. 7 (2004) 143. The overlap is 1 for equal distributions.
     """
-    # The balance of the two sums is monotonic in ln Z, so bisection cannot fail to converge.
     odds = at_proposal.size / at_posterior.size
-    low = at_posterior.min() - 50
-    high = at_posterior.max() + 50
-    for _ in range(50):
-        middle = (low + high) / 2
-        forward = odds * expit(at_proposal - middle)
-        backward = expit(middle - at_posterior)
-        low, high = (middle, high) if forward.mean() > backward.mean() else (low, middle)
+
+    def terms(level: float) -> tuple[Array, Array]:
+        """The terms of the two means that balance at the level ln(Z × odds)."""
+        return odds * expit(at_proposal - level), expit(level - at_posterior)
+
+    def is_too_low(level: float) -> bool:
+        forward, backward = terms(level)
+        return bool(forward.mean() > backward.mean())
+
+    # The balance is monotonic in ln Z, so bisection cannot fail to converge.
+    low = at_posterior.min() - _BRIDGE_MARGIN
+    high = at_posterior.max() + _BRIDGE_MARGIN
+    level = float(bisect(is_too_low, low, high, steps=_BRIDGE_BISECTIONS).middle)
+    forward, backward = terms(level)
     share = float(backward.mean())
     error = math.hypot(mean_error(forward), mean_error(backward)) / share
-    return middle - math.log(odds), error, share * (1 + odds) / odds
+    return level - math.log(odds), error, share * (1 + odds) / odds
 
 
 def stepping_stones(betas: Array, log_likelihoods: Array) -> tuple[float, float]:

@@ -16,9 +16,9 @@ from scipy import special
 
 from hepinfer.model.counting import Counting
 from hepinfer.normal import sigmas
+from hepinfer.numerics import bisect, falls_to, log_at_least, log_at_most, log_poisson
 from hepinfer.numerics.arrays import Array
 from hepinfer.results.interval import Belt
-from hepinfer_frequentist import tails
 
 MAX_COUNT = 1e6
 """Work grows as the square root of the count, and beyond this nothing is gained by it."""
@@ -73,7 +73,8 @@ def _outermost(first: Any, last: Any, inner: Array, outer: Array, cl: float, lea
     i = accepted[-1]
     if at_outer[i]:
         return float(outer[i])
-    return float(tails.bisect(lambda mean: _run(first[i], last[i], mean) < cl, inner[i], outer[i]))
+    end = bisect(lambda mean: _run(first[i], last[i], mean) < cl, inner[i], outer[i])
+    return float(end.outside)
 
 
 def _highest_island(n: float, first: float, k: Array, b: float, cl: float) -> float:
@@ -83,15 +84,15 @@ def _highest_island(n: float, first: float, k: Array, b: float, cl: float) -> fl
         return _run(first, k, _joins(k + 1, n, background)) >= cl
 
     k = k[rejected(k, b) & ~rejected(k, b + _MONOTONE_REACH)]
-    born = tails.bisect(lambda background: rejected(k, background), b, b + _MONOTONE_REACH)
+    born = bisect(lambda background: rejected(k, background), b, b + _MONOTONE_REACH).outside
     return float(np.max(_joins(k + 1, n, born) - born, initial=0.0))
 
 
 def central(n: float, b: float, cl: float) -> tuple[float, float]:
     """The signals that leave at least (1 − cl)/2 on each side of n. They may be negative."""
     tail = math.log((1 - cl) / 2)
-    low = tails.falls_to(lambda mean: -tails.log_at_least(n, mean), -tail) if n else 0.0
-    return low - b, tails.falls_to(lambda mean: tails.log_at_most(n, mean), tail) - b
+    low = falls_to(lambda mean: -log_at_least(n, mean), -tail) if n else 0.0
+    return low - b, falls_to(lambda mean: log_at_most(n, mean), tail) - b
 
 
 def belt(e: Counting, cl: float, top: float, *, ordered: bool) -> Belt:
@@ -111,9 +112,9 @@ def belt(e: Counting, cl: float, top: float, *, ordered: bool) -> Belt:
 def _accepted(mean: float, b: float, cl: float, ordered: bool) -> tuple[float, float]:
     reach = (sigmas(cl) + 4) * (math.sqrt(mean) + 2)
     n = np.arange(max(0, math.floor(mean - reach)), mean + reach)
-    log = special.xlogy(n, mean) - mean
-    probability = np.exp(log - special.gammaln(n + 1))
+    probability = np.exp(log_poisson(n, mean))
     if ordered:
+        log = special.xlogy(n, mean) - mean
         order = np.argsort(_best_log(n, b) - log, kind="stable")
         kept = n[order[: np.searchsorted(np.cumsum(probability[order]), cl) + 1]]
     else:

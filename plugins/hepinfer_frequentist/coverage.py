@@ -14,12 +14,13 @@ from hepinfer.fitting.profile import Profile
 from hepinfer.model.counting import Counting
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
+from hepinfer.numerics import log_poisson, poisson_quantile
 from hepinfer.numerics.arrays import Array
 from hepinfer.parallel import Runner
 from hepinfer.plugin import answer, backends
 from hepinfer.results.coverage import Coverage
 from hepinfer.results.pieces import Pieces
-from hepinfer_frequentist import tails, toys
+from hepinfer_frequentist import toys
 from hepinfer_frequentist.exact import known_background
 from hepinfer_frequentist.options import CoverageOptions
 
@@ -179,8 +180,8 @@ def _span(profile: Profile, options: CoverageOptions) -> tuple[float, float]:
 
 def _likely_counts(experiment: Counting, span: tuple[float, float]) -> range:
     least, most = (experiment.background + experiment.signal * value for value in span)
-    first = tails.poisson_quantile(_NEGLECTED / 2, least)
-    return range(int(first), int(tails.poisson_quantile(1 - _NEGLECTED / 2, most)) + 1)
+    first = poisson_quantile(_NEGLECTED / 2, least)
+    return range(int(first), int(poisson_quantile(1 - _NEGLECTED / 2, most)) + 1)
 
 
 def _summed(
@@ -197,7 +198,7 @@ def _summed(
     for n, pieces in zip(counts, allowed, strict=True):
         inside = _contains(pieces, values)
         mean = means[inside]
-        covered[inside] += np.exp(special.xlogy(n, mean) - mean - special.gammaln(n + 1))
+        covered[inside] += np.exp(log_poisson(n, mean))
     how = "a count over a known background can be summed exactly"
     errors = np.full(len(values), _NEGLECTED)
     failed = sum(not len(pieces) for pieces in allowed)

@@ -17,6 +17,7 @@ from hepinfer.fitting.landscape import observed_landscape
 from hepinfer.fitting.minimise import minimise
 from hepinfer.fitting.profile import Profile
 from hepinfer.model.model import Model
+from hepinfer.numerics import bisect
 from hepinfer.numerics.arrays import Array
 from hepinfer_frequentist import toys
 from hepinfer_frequentist.asymptotic import asimov_profile
@@ -153,11 +154,14 @@ def _at_distance(profile: Profile, null: Array, held: dict[str, Array]) -> Array
         return fits.x, fits.nll
 
     _, base = fit(value)
-    log_factor = np.zeros(len(base))
-    step = math.log(SIGNAL_REACH)
-    for _ in range(BISECTIONS):
-        x, nll = fit(value + (profile.estimate - value) * np.exp(log_factor))
-        step /= 2
+    tried = []
+
+    def is_too_weak(log_factor: Array) -> Array:
+        tried.append(fit(value + (profile.estimate - value) * np.exp(log_factor)))
         with np.errstate(invalid="ignore"):
-            log_factor += np.where(2 * (nll - base) < profile.t(value), step, -step)
+            return 2 * (tried[-1][1] - base) < profile.t(value)
+
+    widest = np.full(len(base), math.log(SIGNAL_REACH))
+    bisect(is_too_weak, -widest, widest, steps=BISECTIONS)
+    x, nll = tried[-1]
     return x[np.isfinite(nll)]

@@ -14,11 +14,19 @@ from hepinfer.errors import NoAnswerError
 from hepinfer.model.counting import Counting, as_counting
 from hepinfer.model.model import Model
 from hepinfer.normal import BAND_QUANTILES, z_of_log_tail
+from hepinfer.numerics import (
+    falls_to,
+    log_at_least,
+    log_at_most,
+    log_binomial_tail,
+    log_cls,
+    log_poisson,
+    poisson_quantile,
+)
 from hepinfer.plugin import Options
 from hepinfer.results.curve import ClsCurve
 from hepinfer.results.limit import Limit
 from hepinfer.results.significance import Significance
-from hepinfer_frequentist import tails
 from hepinfer_frequentist.hypothesis import beyond_range, significance_of, untestable
 from hepinfer_frequentist.options import BandOptions, SignificanceOptions
 
@@ -56,13 +64,12 @@ def cls_limit(model: Model, options: BandOptions) -> Limit:
     target = math.log1p(-options.cl)
 
     def events(n: float) -> float:
-        return tails.falls_to(lambda s: tails.log_cls(n, e.background, s), target)
+        return falls_to(lambda s: log_cls(n, e.background, s), target)
 
     def curve(top: float, counts: list[float]) -> ClsCurve:
         values = np.linspace(0, 1.15 * top, 41).tolist()
         rows = [
-            [math.exp(tails.log_cls(n, e.background, mu * e.signal)) for n in counts]
-            for mu in values
+            [math.exp(log_cls(n, e.background, mu * e.signal)) for n in counts] for mu in values
         ]
         return ClsCurve(
             values=tuple(values),
@@ -79,7 +86,7 @@ def classical_limit(model: Model, options: BandOptions) -> Limit:
     target = math.log1p(-options.cl)
 
     def events(n: float) -> float:
-        return tails.falls_to(lambda mean: tails.log_at_most(n, mean), target) - background
+        return falls_to(lambda mean: log_at_most(n, mean), target) - background
 
     return _limit(model, options, events)
 
@@ -92,7 +99,7 @@ def _limit(
 ) -> Limit:
     e = _counting(model)
     quantiles = BAND_QUANTILES if options.expected else ()
-    counts = [e.observed, *(tails.poisson_quantile(q, e.background) for q in quantiles)]
+    counts = [e.observed, *(poisson_quantile(q, e.background) for q in quantiles)]
     limits = [events(n) / e.signal for n in counts]
     # The mean s + b is rounded too.
     errors = [ROUNDING * abs(limit) + 1e-16 * e.background / e.signal for limit in limits]
@@ -119,8 +126,8 @@ def significance(model: Model, options: SignificanceOptions) -> Significance:
 
     def log_p(n: float) -> float:
         if e.kind == "known":
-            return tails.log_at_least(n, e.background)
-        return tails.log_binomial_tail(n, e.control, 1 / (1 + e.tau))
+            return log_at_least(n, e.background)
+        return log_binomial_tail(n, e.control, 1 / (1 + e.tau))
 
     observed = log_p(e.observed)
     if observed == -math.inf:
@@ -128,7 +135,7 @@ def significance(model: Model, options: SignificanceOptions) -> Significance:
             "Events were seen where the background is exactly 0, so Z is infinite. Give the "
             "background an uncertainty, or a control count (--control, --tau)."
         )
-    median = log_p(tails.poisson_quantile(0.5, e.signal + e.background))
+    median = log_p(poisson_quantile(0.5, e.signal + e.background))
     return significance_of(
         model,
         observed,
@@ -146,7 +153,7 @@ def signed_root(e: Counting) -> float:
     if e.kind == "control":
         shared = (e.observed + e.control) / (1 + e.tau)
         pairs = [(e.observed, shared), (e.control, e.tau * shared)]
-    t = 2 * sum(tails.log_poisson(n, n) - tails.log_poisson(n, mean) for n, mean in pairs)
+    t = 2 * sum(log_poisson(n, n) - log_poisson(n, mean) for n, mean in pairs)
     return math.copysign(math.sqrt(max(t, 0.0)), e.observed - e.background)
 
 

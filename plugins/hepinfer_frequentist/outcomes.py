@@ -18,6 +18,7 @@ import numpy as np
 from scipy import special
 
 from hepinfer.model.counting import Counting
+from hepinfer.numerics import bracketed_newton, log_poisson
 from hepinfer.numerics.arrays import Array
 
 SPACING = 0.1
@@ -110,17 +111,15 @@ class Likelihood:
         low = np.minimum(measured, other)
         high = np.maximum(measured, other)
         # With a large count, each end can have a minimum of its own.
-        x = np.array([low, high] if s > 0 and variance * np.max(n) > 4 else [high])
-        for _ in range(100):
-            b = np.exp(x)
+        starts = np.array([low, high] if s > 0 and variance * np.max(n) > 4 else [high])
+
+        def derivatives(log_b: Array) -> tuple[Array, Array]:
+            b = np.exp(log_b)
             share = n / (s + b)
-            slope = x - measured + variance * b * (1 - share)
-            step = slope / np.maximum(1 + variance * b * (1 - share * s / (s + b)), 1e-9)
-            if np.abs(step).max() < 1e-7:
-                break
-            low = np.where(slope < 0, x, low)
-            high = np.where(slope > 0, x, high)
-            x = np.where((low <= x - step) & (x - step <= high), x - step, (low + high) / 2)
+            slope = log_b - measured + variance * b * (1 - share)
+            return slope, np.maximum(1 + variance * b * (1 - share * s / (s + b)), 1e-9)
+
+        x, step = bracketed_newton(derivatives, starts, low, high, steps=100, step_tolerance=1e-7)
         first, *others = np.clip(np.exp(x - np.clip(step, -1e-7, 1e-7)), *self.e.bounds)
         for b in others:
             better = self.deviance(n, measured, s, b) < self.deviance(n, measured, s, first)
@@ -238,12 +237,12 @@ class Outcomes:
 
     @cached_property
     def _log_rows(self) -> Array:
-        return _log_poisson(self.rows, self.means)
+        return _log_shares(self.rows, self.means)
 
     @cached_property
     def _log_controls(self) -> dict[int, Array]:
         """ln P of each control count or more (+1), and of fewer (−1)."""
-        logs = _log_poisson(self.controls, self.centres)
+        logs = _log_shares(self.controls, self.centres)
         none = np.full((len(logs), 1), -np.inf)
         return {
             +1: np.logaddexp.accumulate(np.hstack([none, logs[:, ::-1]]), axis=1)[:, ::-1],
@@ -258,9 +257,9 @@ def _likely_counts(means: Array, sigmas: Array) -> range:
     return range(max(0, math.floor(low)), math.ceil(high) + 1)
 
 
-def _log_poisson(counts: range, means: Array) -> Array:
+def _log_shares(counts: range, means: Array) -> Array:
     """ln of each count's share among ``counts``, shape (means, counts)."""
     n = np.arange(counts.start, counts.stop, counts.step)
-    logs = special.xlogy(n, means[:, None]) - special.gammaln(n + 1)
+    logs = log_poisson(n, means[:, None])
     logs -= logs.max(axis=1, keepdims=True)
     return logs - np.log(np.exp(logs).sum(axis=1, keepdims=True))

@@ -15,6 +15,7 @@ import numpy as np
 from hepinfer.model.counting import as_counting
 from hepinfer.model.model import Model
 from hepinfer.normal import BAND_QUANTILES, sigmas
+from hepinfer.numerics import Bracket, bisect, grow_bracket
 from hepinfer.numerics.arrays import Array
 from hepinfer.plugin import IntervalOptions, Options
 from hepinfer.results.curve import ClsCurve
@@ -213,17 +214,17 @@ class _Search:
         """The crossing, which may be the bound 0, and its error. ``step`` is a first guess."""
         margin = cache(lambda s: self.log_p(s, self.spacing) - math.log(self.level))
 
-        def narrow(inner: float, outer: float) -> tuple[float, float]:
-            while abs(outer - inner) > self.tolerance * max(abs(outer - origin), 1e-3):
-                middle = (inner + outer) / 2
-                inner, outer = (middle, outer) if margin(middle) > 0 else (inner, middle)
-            return inner, outer
+        def is_allowed(s: float) -> bool:
+            return margin(s) > 0
 
-        inner = origin
-        outer = max(origin + step, 0.0)
-        while outer > 0 and margin(outer) > 0:
-            inner = outer
-            outer = max(origin + 1.5 * (outer - origin), 0.0)
+        def is_narrow(ends: Bracket) -> bool:
+            scale = max(abs(ends.outside - origin), 1e-3)
+            return bool(abs(ends.outside - ends.inside) <= self.tolerance * scale)
+
+        def narrow(inner: float, outer: float) -> Bracket:
+            return bisect(is_allowed, inner, outer, is_narrow=is_narrow)
+
+        inner, outer = grow_bracket(is_allowed, origin, step, growth=1.5, low=0.0)
         if outer == origin or margin(outer) > 0:
             return 0.0, 0.0
         inner, outer = narrow(inner, outer)

@@ -18,11 +18,12 @@ from hepinfer.fitting.minimise import minimise
 from hepinfer.fitting.profile import Piece, Profile, regions
 from hepinfer.model.model import Model
 from hepinfer.normal import BAND_QUANTILES, BAND_SIGMAS
+from hepinfer.numerics import falls_to
 from hepinfer.numerics.arrays import Array
 from hepinfer.parallel import Runner
 from hepinfer.results.curve import ClsCurve
 from hepinfer.results.limit import Limit
-from hepinfer_frequentist import tails, toys
+from hepinfer_frequentist import toys
 from hepinfer_frequentist.asymptotic import check_possible, unless_simple
 from hepinfer_frequentist.curves import cls_between
 from hepinfer_frequentist.held import allows_no_signal
@@ -276,7 +277,7 @@ class ToyCls:
         seen = self.model.observed.parts[0][0] @ scores + 0.1 * scores.max()
         if seen >= without @ scores - 2 * math.sqrt(without @ scores**2):
             return None
-        tilt = tails.falls_to(lambda k: (without * np.exp(-k * scores)) @ scores, seen)
+        tilt = falls_to(lambda k: (without * np.exp(-k * scores)) @ scores, seen)
         return without * np.exp(-tilt * scores)
 
     def _draw(

@@ -118,14 +118,3 @@ class CountingPosterior:
         backgrounds, logs = counting.background_rule(e, counts, s, self.power, 64 * 2**level)
         shares = special.softmax(logs, axis=1) * weights[:, None]
         return (s[:, None] + backgrounds)[shares > 1e-22], shares[shares > 1e-22]
-
-
-def count_quantile(rates: Array, weights: Array, p: float) -> int:
-    """The least count that a mixture of Poisson distributions stays within with chance ``p``."""
-    below, above = counting.count_range(rates.min(), rates.max())
-    below -= 1
-    while above - below > 1:
-        middle = (below + above) // 2
-        enough = weights @ special.pdtr(middle, rates) >= p
-        below, above = (below, middle) if enough else (middle, above)
-    return above

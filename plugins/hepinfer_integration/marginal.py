@@ -13,6 +13,7 @@ from scipy import special
 
 from hepinfer.errors import NoAnswerError
 from hepinfer.model.model import Model
+from hepinfer.numerics import poisson_quantile
 from hepinfer.numerics.arrays import Array
 from hepinfer.plugin.bayesian import CredibleIntervalOptions, CredibleLimitOptions
 from hepinfer.posterior import Posterior, credible
@@ -23,7 +24,7 @@ from hepinfer.results.interval import Interval
 from hepinfer.results.limit import Limit
 from hepinfer.results.pieces import from_ends
 from hepinfer_integration import lattice
-from hepinfer_integration.counting import CountingPosterior, count_quantile
+from hepinfer_integration.counting import CountingPosterior
 
 # Finer lattices are tried, even if the precision is met, while points × data size is this small.
 _CHEAP = 200_000
@@ -171,7 +172,7 @@ def limit(model: Model, options: CredibleLimitOptions) -> Limit:
 def _with_exact_bands(found: Limit, counted: CountingPosterior) -> Limit:
     """The limit rises with the count, so its quantiles are the limits at the count's quantiles."""
     backgrounds, weights = counted.background_rule()
-    counts = [count_quantile(backgrounds, weights, p) for p in special.ndtr(np.arange(-2, 3))]
+    counts = [poisson_quantile(p, backgrounds, weights) for p in special.ndtr(np.arange(-2, 3))]
     marginals = {count: counted.marginal(count) for count in set(counts)}
     limits = {count: float(marginal.quantile(found.cl)) for count, marginal in marginals.items()}
     return replace(

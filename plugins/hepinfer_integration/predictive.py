@@ -14,10 +14,10 @@ from hepinfer.errors import NoAnswerError
 from hepinfer.model.counting import as_counting
 from hepinfer.model.model import Model
 from hepinfer.model.term import distinct_regions
+from hepinfer.numerics import log_poisson
 from hepinfer.numerics.arrays import Array
 from hepinfer.plugin import delegate
 from hepinfer.posterior.assigning import prior_label, with_priors
-from hepinfer.posterior.counting import log_poisson
 from hepinfer.posterior.diagnostics import effective_size
 from hepinfer.results.predictive import PredictedBins, PredictedCounts
 from hepinfer.results.sample import Sample

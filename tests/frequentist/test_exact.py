@@ -9,7 +9,8 @@ import pytest
 from scipy import stats
 
 import hepinfer
-from hepinfer_frequentist import belts, tails
+from hepinfer.numerics import log_at_least, log_at_most
+from hepinfer_frequentist import belts
 from support import command, reference_cases
 from workspaces import simple
 
@@ -64,10 +65,8 @@ def test_reference_on_off(case):
 def test_tails_equal_direct_sums(mean, sigmas):
     n = max(0, round(mean + sigmas * math.sqrt(mean)))
     terms = stats.poisson.logpmf(np.arange(n + 3000 + 2 * int(mean)), mean)
-    assert tails.log_at_most(n, mean) == pytest.approx(
-        np.logaddexp.reduce(terms[: n + 1]), abs=1e-9
-    )
-    assert tails.log_at_least(n, mean) == pytest.approx(np.logaddexp.reduce(terms[n:]), abs=1e-9)
+    assert log_at_most(n, mean) == pytest.approx(np.logaddexp.reduce(terms[: n + 1]), abs=1e-9)
+    assert log_at_least(n, mean) == pytest.approx(np.logaddexp.reduce(terms[n:]), abs=1e-9)
 
 
 @pytest.mark.parametrize(("n", "m", "tau"), [(4, 5, 5), (3000, 1000, 1), (5000, 10000, 10)])

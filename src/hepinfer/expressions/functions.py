@@ -40,8 +40,10 @@ def _breit_wigner(x: Any, mean: Any, width: Any) -> Any:
 
 
 def _poisson(n: Any, mean: Any) -> Any:
-    probability = np.exp(special("xlogy")(n, mean) - mean - _gammaln(n + 1))
-    return np.where(mean < 0, np.nan, np.where(n < 0, 0.0, probability))
+    from hepinfer.numerics.poisson import log_poisson  # it loads SciPy
+
+    probability = np.exp(log_poisson(n, mean))
+    return np.where((mean < 0) | np.isnan(n + mean), np.nan, np.where(n < 0, 0.0, probability))
 
 
 def _prob(chi2: Any, degrees: Any) -> Any:

@@ -12,27 +12,11 @@ from scipy import special
 from hepinfer.errors import NoAnswerError
 from hepinfer.model.counting import Counting
 from hepinfer.numerics.arrays import Array
+from hepinfer.numerics.poisson import log_poisson
 from hepinfer.plugin.registry import recommended
 
 _NEGLIGIBLE = 36.0
 _ROWS = 512
-
-
-@np.errstate(all="ignore")
-def log_poisson(count: Any, rate: Any) -> Array:
-    """ln P(count | rate) for real counts, without the cancellation of the direct form."""
-    count = np.asarray(count, dtype=float)
-    excess = (rate - count) / count
-    logarithm = np.where(excess > -0.5, np.log1p(excess), np.log(rate / count))
-    deviance = np.where(count > 0, count * (excess - logarithm), rate)
-    stirling = 0.5 * np.log(2 * np.pi * count) + 1 / (12 * count) - 1 / (360 * count**3)
-    direct = special.gammaln(count + 1) + count - special.xlogy(count, count)
-    return np.fmax(-deviance - np.where(count > 1e3, stirling, direct), -np.inf)
-
-
-def count_range(low: float, high: float) -> tuple[int, int]:
-    """The counts outside which Poisson rates from ``low`` to ``high`` leave under 1e-15."""
-    return max(0, math.floor(low - 8.5 * low**0.5)), math.ceil(high + 8.5 * high**0.5 + 25)
 
 
 def background_range(e: Counting, sigmas: float) -> tuple[float, float]:

@@ -13,6 +13,7 @@ from scipy import special
 
 from hepinfer.errors import NoAnswerError
 from hepinfer.numerics.arrays import Array
+from hepinfer.numerics.roots import bracketed_newton
 from hepinfer.posterior.highest import level_holding
 
 _EDGE = 1e-8
@@ -324,16 +325,13 @@ class Tabulated(Distribution):
         right = _NODES[node + 1]
         start = self._panels[panel, 0]
         half = np.diff(self._panels)[panel, 0] / 2
-        t = (left + right) / 2
-        for _ in range(30):  # Newton's method, kept within a bracket
-            excess = self._before[panel] + _series_at(self._integral[panel], t) - p
-            if np.abs(excess).max(initial=0) < 1e-15:
-                break
-            left = np.where(excess < 0, t, left)
-            right = np.where(excess < 0, right, t)
-            with np.errstate(all="ignore"):
-                t = t - excess / (half * _series_at(self._series[panel], t))
-            t = np.where((left <= t) & (t <= right), t, (left + right) / 2)
+
+        def excess(t: Array) -> tuple[Array, Array]:
+            below = self._before[panel] + _series_at(self._integral[panel], t)
+            return below - p, half * _series_at(self._series[panel], t)
+
+        middle = (left + right) / 2
+        t, _ = bracketed_newton(excess, middle, left, right, steps=30, value_tolerance=1e-15)
         return self._from_axis(start + half * (t + 1))[0]
 
     def cdf(self, x: Array) -> Array:

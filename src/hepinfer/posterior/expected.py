@@ -14,6 +14,7 @@ from hepinfer.fitting.minimise import minimise
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer.numerics.arrays import Array
+from hepinfer.numerics.roots import bisect
 from hepinfer.posterior.assigning import prior_of
 from hepinfer.posterior.density import Posterior
 from hepinfer.results.limit import Limit
@@ -23,6 +24,8 @@ BANDS = (-2, -1, 0, 1, 2)
 _SLOPE = 0.25
 _GAUSSIAN_FROM = 10_000
 _TOY_COUNTS = 2_000_000
+# A tilt of 1 is a signal at the limit. The bands need far less, unless they empty a bin.
+_MAX_TILT = 40.0
 
 
 def with_bands(
@@ -121,12 +124,14 @@ class _Tilt:
     @np.errstate(all="ignore")
     def data(self, ratio: float) -> Data:
         """The data set with that T."""
-        low = -40.0
-        high = 40.0
-        for _ in range(60):
-            tilt = (low + high) / 2
+
+        def tilted(tilt: float) -> Array:
             shifted = self.start + tilt * self.weights * self.variance
-            moved = np.where(self.counted, self.start * np.exp(tilt * self.weights), shifted)
-            low, high = (tilt, high) if (moved - self.start) @ self.weights < ratio else (low, tilt)
+            return np.where(self.counted, self.start * np.exp(tilt * self.weights), shifted)
+
+        def falls_short(tilt: float) -> bool:
+            return bool((tilted(tilt) - self.start) @ self.weights < ratio)
+
+        moved = tilted(bisect(falls_short, -_MAX_TILT, _MAX_TILT).middle)
         *parts, auxiliary = np.split(moved[None], self.cuts, axis=1)
         return Data(tuple(parts), auxiliary)

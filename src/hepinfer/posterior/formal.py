@@ -12,6 +12,7 @@ from hepinfer.model.counting import Counting, as_counting
 from hepinfer.model.model import Model
 from hepinfer.model.priors import Flat, Jeffreys, Prior, Reference
 from hepinfer.numerics.arrays import Array
+from hepinfer.numerics.poisson import count_range, log_poisson
 from hepinfer.posterior import counting
 
 MAX_JOINT = 30
@@ -115,7 +116,7 @@ class CountingReference(Prior):
     _variance: float = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        low, high = counting.count_range(*counting.background_range(self.experiment, 6.5))
+        low, high = count_range(*counting.background_range(self.experiment, 6.5))
         if high - low > _MAX_COUNTS:
             raise InputError(
                 f"The reference prior would sum over more than {_MAX_COUNTS:,} background counts. "
@@ -137,8 +138,8 @@ class CountingReference(Prior):
             return 0.0
         if signal > max(1e6, 1e3 * self._variance) or signal > 1e10:  # the count is Gaussian
             return 1 / (signal + self._variance)
-        low, high = counting.count_range(signal, signal)
-        poisson = np.exp(counting.log_poisson(np.arange(low, high + 1.0), signal))
+        low, high = count_range(signal, signal)
+        poisson = np.exp(log_poisson(np.arange(low, high + 1.0), signal))
         size = len(poisson) + len(self._background) - 1
         if len(poisson) * len(self._background) < 1e6:
             chances = np.convolve(poisson, self._background)

@@ -15,6 +15,7 @@ import numpy as np
 from scipy import special
 
 from hepinfer.numerics.arrays import Array
+from hepinfer.numerics.roots import bisect
 from hepinfer.posterior import diagnostics
 from hepinfer.results.pieces import Pieces, as_pieces
 
@@ -44,13 +45,7 @@ def level_holding(
     cl: float, probability: Callable[[float], float], low: float, high: float
 ) -> tuple[float, float]:
     """Two close levels between ``low`` and ``high`` at which a falling function passes ``cl``."""
-    for _ in range(_BISECTIONS):
-        middle = (low + high) / 2
-        if probability(middle) >= cl:
-            low = middle
-        else:
-            high = middle
-    return low, high
+    return bisect(lambda level: probability(level) >= cl, low, high, steps=_BISECTIONS)
 
 
 def valleys(draws: Array) -> list[float]:

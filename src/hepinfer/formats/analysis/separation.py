@@ -18,6 +18,7 @@ from hepinfer.inputs.draw.arithmetic import BUILTINS
 from hepinfer.inputs.draw.program import ALT, REDUCTIONS
 from hepinfer.model.shapes.windows import Interval
 from hepinfer.numerics.arrays import Array
+from hepinfer.numerics.roots import Bracket, bisect
 
 TRUE = node("number", value=1.0)
 FALSE = node("number", value=0.0)
@@ -29,8 +30,6 @@ _ROUNDINGS = frozenset({"sign", "floor", "ceil", "round", "builtin int", "builti
 _STEPS = _COMPARISONS | _LOGICAL | _ROUNDINGS | {"isnan", "isinf", "isfinite"}
 # The roots of every subexpression join this grid, so a window may be far narrower than its step.
 _GRID_POINTS = 4097
-# Enough to close any bracket of the grid to the precision of a double.
-_BISECTIONS = 60
 # Where a column may lie, if the variable is a function of it.
 _ANY_VALUE = np.unique(np.outer([-1, 0, 1], np.geomspace(1e-30, 1e30, 2000)))
 # A cut that switches more often than this describes no windows.
@@ -274,18 +273,14 @@ class _Separation:
             changed = np.flatnonzero(state[1:] != state[:-1])
             if len(changed) > _MOST_SWITCHES:
                 raise InseparableError
-            low = grid[changed]
-            high = grid[changed + 1]
-            for _ in range(_BISECTIONS):
-                middle = (low + high) / 2
-                if ((middle == low) | (middle == high)).all():
-                    break
-                before = self._state(item, middle) == state[changed]
-                low = np.where(before, middle, low)
-                high = np.where(before, high, middle)
+            low, high = self._narrowed(item, state[changed], grid[changed], grid[changed + 1])
             switches = np.union1d(switches, high)
             grid = np.union1d(grid, [low, high])
         return switches, grid
+
+    def _narrowed(self, item: Node, before: Array, low: Array, high: Array) -> Bracket:
+        """The neighbouring doubles between which a part leaves the states ``before``."""
+        return bisect(lambda middle: self._state(item, middle) == before, low, high)
 
     def _domains(self, span: Interval) -> list[Interval]:
         """The intervals of the base in which the variable lies in its range."""

@@ -11,6 +11,7 @@ from scipy import special
 from hepinfer.model.regression.base import NewResponse, Regression
 from hepinfer.model.regression.links import LINKS, Derivatives
 from hepinfer.numerics.arrays import Array
+from hepinfer.numerics.poisson import log_poisson
 from hepinfer.plugin.registry import recommended
 
 _ONE_SIGMA_TAIL = float(special.ndtr(-1))
@@ -220,7 +221,7 @@ class Poisson(Counts):
         return value, pull - exposure, np.where(y > 0, pull / eta, 0.0)
 
     def constant(self, data: Array) -> Array:
-        return (special.xlogy(data, data) - data - special.gammaln(data + 1)).sum(axis=1)
+        return np.asarray(log_poisson(data, data).sum(axis=1))
 
     def saturated(self, data: Array) -> Array:
         return self.constant(data)

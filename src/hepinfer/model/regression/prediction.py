@@ -16,6 +16,7 @@ from hepinfer.model.regression.new_inputs import new_inputs
 from hepinfer.model.regression.observed import observed_points
 from hepinfer.model.regression.predictors import Predictor
 from hepinfer.numerics.arrays import Array
+from hepinfer.numerics.roots import bisect, least_whole
 from hepinfer.plugin.registry import recommended
 from hepinfer.results.prediction import Points, Prediction, Series
 
@@ -234,12 +235,11 @@ def _quantile(
     below: Callable[[Array], Array], level: float, low: Array, high: Array, whole: bool
 ) -> Array:
     """By bisection, the least y in (low, high] where the mean of ``below`` reaches a level."""
-    for _ in range(1100 if whole else 20):
-        middle = np.floor((low + high) / 2) if whole else (low + high) / 2
-        open_ = (middle > low) & (middle < high)
-        if not open_.any():
-            break
-        reached = below(np.where(open_, middle, high)).mean(axis=0) >= level
-        low = np.where(open_ & ~reached, middle, low)
-        high = np.where(open_ & reached, middle, high)
-    return high
+
+    def is_reached(y: Array) -> Array:
+        return np.asarray(below(y).mean(axis=0) >= level)
+
+    if whole:
+        return np.asarray(least_whole(is_reached, low, high))
+    # A millionth of the bracket is far below the Monte Carlo error of the draws.
+    return np.asarray(bisect(is_reached, high, low, steps=20).inside)

@@ -8,6 +8,7 @@ from hepinfer.model.model import Model
 from hepinfer.model.shapes.windows import Interval, Windows
 from hepinfer.model.term import BinnedTerm
 from hepinfer.numerics.arrays import Array
+from hepinfer.numerics.roots import bisect
 
 # With less of a peak left than this, 1.6σ inside a veto for a Gaussian, a fit would only match
 # its far tail to the last few events before the veto, with a yield that grows without end.
@@ -51,14 +52,13 @@ def visible_ranges(model: Model, bases: Array) -> list[Interval]:
     masses = np.union1d(np.linspace(low, high, _EVEN_POINTS), middles)
     visible = is_visible(masses)
     changes = np.flatnonzero(visible[1:] != visible[:-1])
-    below = masses[changes]
-    above = masses[changes + 1]
-    for _ in range(_BISECTIONS if len(changes) else 0):
-        middle = (below + above) / 2
-        unchanged = is_visible(middle) == visible[changes]
-        below = np.where(unchanged, middle, below)
-        above = np.where(unchanged, above, middle)
-    edges = np.concatenate([[low], (below + above) / 2, [high]])
+    switches = bisect(
+        lambda mass: is_visible(mass) == visible[changes],
+        masses[changes],
+        masses[changes + 1],
+        steps=_BISECTIONS,
+    )
+    edges = np.concatenate([[low], switches.middle, [high]])
     return Windows.of(edges, visible[np.append(0, changes + 1)]).intervals
 
 
