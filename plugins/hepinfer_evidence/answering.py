@@ -15,16 +15,16 @@ import numpy as np
 from hepinfer import plugin
 from hepinfer.errors import NoAnswerError
 from hepinfer.model.model import Model
-from hepinfer.posterior import Posterior
-from hepinfer.posterior.hypotheses import Hypotheses, Point, difference
+from hepinfer.posterior import Hypotheses, LogEstimate, Posterior
 from hepinfer.results.evidence import Estimator, Evidence, PriorWidths
 from hepinfer_evidence import chains, curves, importance, iterated, nested, ratio
-from hepinfer_evidence.estimate import Attempt, Estimate, UnreliableError, signal_names
+from hepinfer_evidence.estimate import Attempt, EvidenceEstimate, UnreliableError, signal_names
 from hepinfer_evidence.mixture import plateaus
 
+# Of ln B10, unless one is asked for: 5% of B10 changes no verdict.
 PRECISION = 0.05
 _REVERSE = "reverse savage-dickey"
-ESTIMATORS: dict[str, Callable[..., Estimate]] = {
+ESTIMATORS: dict[str, Callable[..., EvidenceEstimate]] = {
     "quadrature": iterated.quadrature,
     "importance": importance.importance,
     "laplace": importance.laplace,
@@ -41,7 +41,9 @@ _REMARKS = {
 }
 # These estimate ln B10 itself, where the others estimate each ln Z.
 _RATIOS = ("savage-dickey", _REVERSE)
+# Beyond so many, independent draws seldom resemble the posterior, and chains are needed.
 _FEW_PARAMETERS = 30
+# Beyond so many data values, a first run makes fewer draws in proportion.
 _MUCH_DATA = 3000
 _ATTEMPTS = 10
 _MAX_EFFORT = 400
@@ -50,7 +52,15 @@ _SIGMAS = 4.0
 
 
 def unsuitable(method: str, model: Model, options: Any) -> str | None:
-    """Why a method cannot treat this model."""
+    """Why a method cannot treat this model.
+
+    Parameters
+    ----------
+    method
+        The name of the backend.
+    model, options
+        As every backend gets them.
+    """
     if method == "nested" and model.free.sum() > nested.MAX_PARAMETERS:
         return (
             f"nested sampling is too slow and unreliable for {model.free.sum()} parameters "
@@ -75,7 +85,15 @@ def unsuitable(method: str, model: Model, options: Any) -> str | None:
 
 
 def answer(method: str, model: Model, options: Any) -> Evidence:
-    """The Bayes factor by one estimator, or for ``auto`` by two that agree."""
+    """The Bayes factor by one estimator, or for ``auto`` by two that agree.
+
+    Parameters
+    ----------
+    method
+        The name of the backend.
+    model, options
+        As every backend gets them.
+    """
     if method == "auto" and _has_closed_form(model, options):
         return plugin.delegate("evidence", "exact", model, options, "it has a closed form")
     hypotheses = Hypotheses(model, options)
@@ -98,25 +116,26 @@ class _Comparison:
     """One estimator's ln Z of each hypothesis."""
 
     method: str
-    estimates: Sequence[Estimate]
+    estimates: Sequence[EvidenceEstimate]
 
     @property
-    def point(self) -> Point:
-        return difference([estimate.point for estimate in self.estimates])
+    def point(self) -> LogEstimate:
+        first, *others = (estimate.point for estimate in self.estimates)
+        return first.over(*others)
 
     def agrees_with(self, other: _Comparison) -> bool:
-        gap, error = difference([self.point, other.point])
+        gap, error = self.point.over(other.point)
         return not abs(gap) > _SIGMAS * (error or 0) + 1e-6
 
     def rows(self, remark: str) -> Iterator[Estimator]:
         value, error = self.point
         yield Estimator(name=self.method, value=value, error=error, remark=remark)
         for name in dict.fromkeys(name for one in self.estimates for name in one.others):
-            value, _ = difference([(one.others.get(name, one.value), 0) for one in self.estimates])
-            yield Estimator(name=name, value=value, error=None, remark=_REMARKS[name])
+            first, *others = (one.others.get(name, one.value) for one in self.estimates)
+            yield Estimator(name=name, value=first - sum(others), error=None, remark=_REMARKS[name])
 
     def __str__(self) -> str:
-        return f"{self.method} gives {self.point[0]:.3f} ± {self.point[1]:.2g}"
+        return f"{self.method} gives {self.point.value:.3f} ± {self.point.error:.2g}"
 
 
 class _Task:
@@ -129,23 +148,25 @@ class _Task:
         self._chains: dict[Posterior, Any] = {}
         # Much data makes each draw costly, and the posterior so Gaussian that few are needed.
         size = sum(part.size for part in hypotheses.posteriors[0].model.observed.parts)
-        self._thrift = min(max(_MUCH_DATA / (size or 1), 0.2), 1.0)
+        self._draws_share = min(max(_MUCH_DATA / (size or 1), 0.2), 1.0)
 
-    def run(self, method: str, posterior: Posterior, effort: float = 1.0) -> Estimate:
+    def run(self, method: str, posterior: Posterior, effort: float = 1.0) -> EvidenceEstimate:
         """ln Z from one run."""
         if not posterior.names:
-            return Estimate(float(posterior.log_density(posterior.model.start)[0]), 0.0)
+            return EvidenceEstimate(float(posterior.log_density(posterior.model.start)[0]), 0.0)
         self._runs += 1
         entropy = (self.options.seed, zlib.crc32(method.encode()), self._runs)
         seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
-        effort *= 1 if method == "nested" else self._thrift
+        effort *= 1 if method == "nested" else self._draws_share
         # The chains are the cost, so they are shared, but not with the check of the bridge.
         kept = {} if method == "harmonic" else self._chains
         attempt = Attempt(self.options.model_copy(update={"seed": seed}), effort, kept)
         more = (self.hypotheses,) if method in _RATIOS else ()
         return ESTIMATORS[method](posterior, attempt, *more)
 
-    def converge(self, method: str, posterior: Posterior, target: float, effort: float) -> Estimate:
+    def converge(
+        self, method: str, posterior: Posterior, target: float, effort: float
+    ) -> EvidenceEstimate:
         """ln Z from ever longer runs, until its error is below ``target``."""
         failures = 0
         before = math.inf
@@ -175,7 +196,7 @@ class _Task:
         first, *others = self.hypotheses.posteriors
         if method in _RATIOS:
             found = self.converge(method, first, precision, effort)
-            return _Comparison(method, [found, Estimate(0.0, 0.0)])
+            return _Comparison(method, [found, EvidenceEstimate(0.0, 0.0)])
         second = [self.converge(method, one, precision / math.sqrt(2), effort) for one in others]
         left = math.sqrt(precision**2 - sum((one.error or 0) ** 2 for one in second))
         return _Comparison(method, [self.converge(method, first, left, effort), *second])
@@ -200,8 +221,8 @@ class _Task:
                 f"{check}. The posterior may have modes or tails that one of them misses. Look at "
                 "it with `hepinfer sample --method tempering`, and narrow the priors if so."
             )
-        if check.estimates[0].cloud and (check.point[1] or 0) < (best.point[1] or 0) / 2:
-            best, check = check, best
+        if check.estimates[0].cloud and (check.point.error or 0) < (best.point.error or 0) / 2:
+            check, best = found
         reason += f"; {check.method} confirms it"
         notes = [f"Passed over {failure}" for failure in failures]
         return replace(self.result(best, check, notes), method=best.method, reason=reason)
@@ -229,27 +250,32 @@ class _Task:
             found.append(new)
             if len(found) == 2:
                 return found, failures
-        lone = f"Only {found[0]}, and no second estimator confirms it." if found else ""
+        outcome = "No estimator gives a trustworthy Bayes factor."
+        if found:
+            outcome = f"Only {found[0]}, and no second estimator confirms it."
         raise NoAnswerError(
-            f"{lone or 'No estimator gives a trustworthy Bayes factor.'} {' '.join(failures)} "
+            f"{outcome} {' '.join(failures)} "
             "Raise --precision or --max-draws, or fix or constrain ill-determined parameters."
         )
 
     def _plan(self) -> tuple[list[str], str]:
+        """The estimators to try, in order, and the reason for that order."""
         posteriors = self.hypotheses.posteriors
         size = max(len(posterior.names) for posterior in posteriors)
-        count = f"{size} parameter{'s' * (size != 1)} float{'s' * (size == 1)}"
+        count = "1 parameter floats" if size == 1 else f"{size} parameters float"
         # Chains are slow on the plateau of a log-uniform prior, and on much data.
-        slow = any(plateaus(one.space) for one in posteriors if one.names) or self._thrift < 1
+        slow = any(plateaus(one.space) for one in posteriors if one.names) or self._draws_share < 1
         if size <= iterated.EXACT_UP_TO:
             return ["quadrature", "importance", "bridge", "tempering"], f"only {count}"
         if size > _FEW_PARAMETERS:
             # The reverse ratio needs draws of every other parameter from H0.
-            reverse = [_REVERSE] * (len(posteriors[-1].names) == size - 1)
-            return ["savage-dickey", *reverse, "bridge", "harmonic", "tempering"], count
+            if len(posteriors[-1].names) == size - 1:
+                return ["savage-dickey", _REVERSE, "bridge", "harmonic", "tempering"], count
+            return ["savage-dickey", "bridge", "harmonic", "tempering"], count
         floating = max(len(one.model.floating) for one in posteriors)
-        cheaper = floating == 1 or (not floating and slow)
-        return ["importance", *["quadrature"] * cheaper, "bridge", "tempering", "harmonic"], count
+        if floating == 1 or (not floating and slow):
+            return ["importance", "quadrature", "bridge", "tempering", "harmonic"], count
+        return ["importance", "bridge", "tempering", "harmonic"], count
 
     def result(
         self, best: _Comparison, check: _Comparison | None = None, notes: Sequence[str] = ()
@@ -268,7 +294,7 @@ class _Task:
         return hypotheses.result(
             [estimate.value for estimate in estimates],
             [estimate.error for estimate in estimates],
-            offset=self._log_evidence_0() if best.method in _RATIOS else (0.0, 0.0),
+            offset=self._log_evidence_0() if best.method in _RATIOS else LogEstimate(0.0, 0.0),
             notes=notes,
             estimators=(*best.rows("the answer"), *(check.rows("the check") if check else ())),
             prior_widths=self._widths(best, first, exact or best.method == "laplace"),
@@ -278,7 +304,7 @@ class _Task:
             },
         )
 
-    def _log_evidence_0(self) -> Point | None:
+    def _log_evidence_0(self) -> LogEstimate | None:
         """ln Z of H0, which a ratio does not give, if its chains are there already."""
         null = self.hypotheses.posteriors[1]
         if null in self._chains and not null.unnormalised:
@@ -286,7 +312,9 @@ class _Task:
                 return self.run("bridge", null, effort=0.01).point  # asks for no new draws
         return None
 
-    def _widths(self, best: _Comparison, first: Estimate, cheap: bool) -> PriorWidths | None:
+    def _widths(
+        self, best: _Comparison, first: EvidenceEstimate, cheap: bool
+    ) -> PriorWidths | None:
         hypotheses = self.hypotheses
         second = best.estimates[-1]
         if cheap:

@@ -9,43 +9,58 @@ from typing import Any
 import numpy as np
 
 from hepinfer.errors import NoAnswerError
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer.plugin import delegate
 from hepinfer.posterior import Posterior
 from hepinfer.results.sample import Sample
 from hepinfer_evidence import weights
-from hepinfer_evidence.estimate import Attempt, Cloud, Estimate, UnreliableError
+from hepinfer_evidence.estimate import Attempt, EvidenceEstimate, UnreliableError, WeightedDraws
 from hepinfer_evidence.importance import draw_weighted
-from hepinfer_evidence.mixture import Mixture
+from hepinfer_evidence.mixture import Proposal
 
+# Of a first run. Its error then tells how many the precision needs.
 _DRAWS = 4_800
+# The same for tempering, whose error adds up over the rungs.
 _LADDER_DRAWS = 8_000
-_PATIENCE = 160_000
-_HEAVY = 0.05
+# Unless --max-draws is given, chains that need more give way to another estimator.
+_MOST_DRAWS = 160_000
+# Small, since the terms of these estimators are bounded whatever the proposal's tails.
+_TAIL_SHARE = 0.05
+# With fewer draws where both densities lie, the error itself is too uncertain.
 _LEAST_OVERLAP = 100
 THERMODYNAMIC = "thermodynamic integration"
 PLAIN = "plain harmonic mean"
 
 
-def bridge(posterior: Posterior, attempt: Attempt) -> Estimate:
+def bridge(posterior: Posterior, attempt: Attempt) -> EvidenceEstimate:
     """Meng and Wong's optimal bridge between posterior draws and a mixture fitted to others.
 
     Its terms are bounded, so its variance is finite whatever the tails. It is valid where the
     chains have converged and the two distributions overlap in at least 100 draws.
+
+    Parameters
+    ----------
+    posterior, attempt
+        What to integrate, and with which seed and effort.
     """
     found = _Compared.of(posterior, attempt)
     value, error, overlap = weights.optimal_bridge(found.at_posterior, found.at_proposal)
     _require_overlap(overlap * found.at_posterior.size)
     diagnostics = found.diagnostics | {"overlap": overlap}
-    return Estimate(value, error, Cloud.of(posterior, found.x), diagnostics)
+    return EvidenceEstimate(value, error, WeightedDraws.of(posterior, found.x), diagnostics)
 
 
-def harmonic(posterior: Posterior, attempt: Attempt) -> Estimate:
+def harmonic(posterior: Posterior, attempt: Attempt) -> EvidenceEstimate:
     """Gelfand and Dey's 1/Z = ⟨g / posterior density⟩ over the posterior, for a normalised g.
 
     Here g is the fitted mixture, cut where that ratio would pass a ceiling and normalised again by
     its own draws, so the variance is finite. With the prior for g this is the plain harmonic mean,
     whose variance is usually infinite; that is computed for comparison only.
+
+    Parameters
+    ----------
+    posterior, attempt
+        What to integrate, and with which seed and effort.
     """
     found = _Compared.of(posterior, attempt)
     inside, inside_error = weights.log_mean(np.where(found.at_proposal > found.floor, 0.0, -np.inf))
@@ -54,16 +69,21 @@ def harmonic(posterior: Posterior, attempt: Attempt) -> Estimate:
     mean, error = weights.log_mean(terms)
     x = found.x.reshape(-1, found.x.shape[2])
     plain = -weights.log_mean(-posterior.log_likelihood(x))[0]
-    cloud = Cloud.of(posterior, found.x)
+    cloud = WeightedDraws.of(posterior, found.x)
     error = math.hypot(error, inside_error)
-    return Estimate(inside - mean, error, cloud, found.diagnostics, {PLAIN: plain})
+    return EvidenceEstimate(inside - mean, error, cloud, found.diagnostics, {PLAIN: plain})
 
 
-def tempering(posterior: Posterior, attempt: Attempt) -> Estimate:
+def tempering(posterior: Posterior, attempt: Attempt) -> EvidenceEstimate:
     """Stepping stones along the ladder of parallel tempering, from a proper base to the posterior.
 
     It needs no fitted density, so it suits any shape that the chains can cross. Thermodynamic
     integration of the same draws is given beside it.
+
+    Parameters
+    ----------
+    posterior, attempt
+        What to integrate, and with which seed and effort.
     """
     sample = _sample(posterior, attempt, "tempering", attempt.draws(_LADDER_DRAWS))
     betas = np.array(sample.betas)
@@ -73,8 +93,8 @@ def tempering(posterior: Posterior, attempt: Attempt) -> Estimate:
     first, _ = weights.stepping_stones(betas[:2], ratios[:2])
     others = {THERMODYNAMIC: first + weights.thermodynamic_integral(betas[1:], ratios[1:])}
     diagnostics = sample.diagnostics | {"temperatures": len(betas)}
-    cloud = Cloud.of(posterior, _points(posterior, sample))
-    return Estimate(value, error, cloud, diagnostics, others)
+    cloud = WeightedDraws.of(posterior, _points(posterior, sample))
+    return EvidenceEstimate(value, error, cloud, diagnostics, others)
 
 
 @dataclass(frozen=True)
@@ -100,7 +120,7 @@ class _Compared:
         )
         if space.curved:  # the chains may have found a mode that this posterior's search did not
             space.finds_new_mode(training[:: max(1, len(training) // 500)])
-        mixture = Mixture.around(space, _HEAVY)
+        mixture = Proposal.around(space, _TAIL_SHARE)
         if len(mixture.weights) == 1:
             mixture = mixture.matched(training, space.gradient(training)[1])
         else:
@@ -116,7 +136,15 @@ class _Compared:
 
 
 def draw_chains(posterior: Posterior, attempt: Attempt, usual: int) -> tuple[Array, dict[str, Any]]:
-    """Full points of converged HMC chains, shape (chains, length, P), and their diagnostics."""
+    """Full points of converged HMC chains, shape (chains, length, P), and their diagnostics.
+
+    Parameters
+    ----------
+    posterior, attempt
+        What to sample. Chains that the attempt already holds are used again.
+    usual
+        The number of draws at an effort of 1.
+    """
     count = attempt.draws(usual)
     sample = attempt.chains.get(posterior)
     if sample is None or sample.chains * sample.length < count:
@@ -129,9 +157,9 @@ def draw_chains(posterior: Posterior, attempt: Attempt, usual: int) -> tuple[Arr
 def _sample(posterior: Posterior, attempt: Attempt, sampler: str, count: int) -> Sample:
     options = attempt.options
     own: dict[str, Any] = {"prior": None, "priors": {}, "precision": None}
-    own |= {"draws": count, "goal": _met}
+    own |= {"draws": count, "goal": _no_goal}
     if "max_draws" not in options.model_fields_set:  # another estimator may do what chains cannot
-        own["max_draws"] = min(max(_PATIENCE, 10 * count), options.max_draws)
+        own["max_draws"] = min(max(_MOST_DRAWS, 10 * count), options.max_draws)
     try:
         return delegate("sample", sampler, posterior.model, options, **own)
     except NoAnswerError as error:
@@ -144,7 +172,7 @@ def _points(posterior: Posterior, sample: Sample) -> Array:
     return x
 
 
-def _met(draws: Array) -> float:
+def _no_goal(draws: Array) -> float:
     """The chains need only converge: the precision of ln Z decides how long they are."""
     return 0.0
 

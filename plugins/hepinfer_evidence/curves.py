@@ -8,25 +8,36 @@ from collections.abc import Callable
 import numpy as np
 
 from hepinfer.errors import NoAnswerError
-from hepinfer.posterior import Posterior
-from hepinfer.posterior.hypotheses import Hypotheses, Point, Stretched
+from hepinfer.posterior import Hypotheses, LogEstimate, Posterior, StretchedPrior
 from hepinfer.results.curve import Density
-from hepinfer_evidence.estimate import Cloud, Estimate
+from hepinfer_evidence.estimate import EvidenceEstimate, WeightedDraws
 from hepinfer_evidence.weights import effective_size, log_mean, mean_error, shares
 
+# With fewer effective draws after reweighting, a point's error is above 0.14.
 _LEAST_DRAWS = 50
+# With more of the posterior in the prior's outer tenths, a wider prior would add unseen mass.
 _NEGLIGIBLE_EDGE = 3e-3
+# Enough to show the bumps along a mass, while each still holds tens of draws.
 _BINS = 200
 
 
 def by_width(
-    hypotheses: Hypotheses, first: Estimate, run: Callable[[Posterior], Estimate]
-) -> dict[float, Point]:
+    hypotheses: Hypotheses, first: EvidenceEstimate, run: Callable[[Posterior], EvidenceEstimate]
+) -> dict[float, LogEstimate]:
     """ln Z of H1 for each stretch of the signal prior that can be had.
 
     Draws are reweighted where they cover the stretched prior's posterior. If the posterior presses
     against the end of the prior, wider ones need another ``run``. A prior so narrow that hardly
     any draws lie in it is left out.
+
+    Parameters
+    ----------
+    hypotheses
+        They give the stretches.
+    first
+        The estimate under the prior as it was given.
+    run
+        The estimator, for another posterior.
     """
     known = {1.0: first}
     points = {}
@@ -39,18 +50,21 @@ def by_width(
         if factor == 1:
             points[factor] = first.point
         elif usable:
-            points[factor] = min(usable, key=lambda point: point[1] or 0)
+            points[factor] = min(usable, key=lambda point: point.error or 0)
         elif factor > 1 and len(known) < 3:
             try:
                 known[factor] = run(hypotheses.stretched(factor))
             except NoAnswerError:
-                known[factor] = Estimate(math.nan, None)
+                known[factor] = EvidenceEstimate(math.nan, None)
             else:
                 points[factor] = known[factor].point
     return points
 
 
-def _reweighted(estimate: Estimate, used: Stretched, wanted: Stretched) -> Point | None:
+def _reweighted(
+    estimate: EvidenceEstimate, used: StretchedPrior, wanted: StretchedPrior
+) -> LogEstimate | None:
+    """ln Z under the prior ``wanted``, if the draws under ``used`` can tell it."""
     if estimate.cloud is None:
         return None
     values = estimate.cloud.values[used.names[0]]
@@ -72,11 +86,19 @@ def _reweighted(estimate: Estimate, used: Stretched, wanted: Stretched) -> Point
         return None
     shift = log_mean(moved)[0] - log_mean(log_weights)[0]
     noise = mean_error(values.size * (shares(moved) - weights))
-    return estimate.value + shift, math.hypot(estimate.error or 0, noise, missing)
+    return LogEstimate(estimate.value + shift, math.hypot(estimate.error or 0, noise, missing))
 
 
-def posteriors(posterior: Posterior, cloud: Cloud) -> dict[str, Density]:
-    """The marginal posterior of each floating parameter, as a histogram of its central 99.9%."""
+def posteriors(posterior: Posterior, cloud: WeightedDraws) -> dict[str, Density]:
+    """The marginal posterior of each floating parameter, as a histogram of its central 99.9%.
+
+    Parameters
+    ----------
+    posterior
+        That of H1.
+    cloud
+        Its draws.
+    """
     found = {}
     weights = shares(cloud.log_weights).ravel()
     for name in posterior.model.floating:

@@ -8,121 +8,172 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hepinfer.errors import NoAnswerError
-from hepinfer.numerics.arrays import Array
-from hepinfer.posterior.laplace import log_volume, root_of_inverse
-from hepinfer.posterior.space import Space
+from hepinfer.numerics import Array
+from hepinfer.posterior import Space, log_volume, root_of_inverse
 from hepinfer_evidence.weights import log_sum, shares
 
+# Of Student's t: the heaviest tails that still have a variance.
 _FREEDOM = 3
 # Components and their share. The coarser ones cover the seams of the finer.
 _ALONG_MASS = ((23, 0.7), (9, 0.3))
 
 
-def spread(rng: np.random.Generator, count: int, size: int, heavy: float) -> Array:
-    """Draws of a unit Gaussian, or with probability ``heavy`` of Student's t."""
+def unit_draws(rng: np.random.Generator, count: int, size: int, tail_share: float) -> Array:
+    """Draws of a unit Gaussian, or with probability ``tail_share`` of Student's t.
+
+    Parameters
+    ----------
+    rng
+        The random numbers.
+    count, size
+        The shape of the result.
+    tail_share
+        The share of Student's t.
+    """
     stretch = np.sqrt(_FREEDOM / rng.chisquare(_FREEDOM, count))
-    stretch[rng.random(count) >= heavy] = 1
+    stretch[rng.random(count) >= tail_share] = 1
     return rng.standard_normal((count, size)) * stretch[:, None]
 
 
-def log_spread(pulls: Array, heavy: float) -> Array:
-    """The density of `spread`, relative to the peak of a unit Gaussian."""
+def log_unit_density(pulls: Array, tail_share: float) -> Array:
+    """The density of `unit_draws`, relative to the peak of a unit Gaussian.
+
+    Parameters
+    ----------
+    pulls
+        Shape (K, d).
+    tail_share
+        The share of Student's t.
+    """
     size = pulls.shape[1]
     squares = np.einsum("ki,ki->k", pulls, pulls)
     power = (_FREEDOM + size) / 2
     height = math.lgamma(power) - math.lgamma(_FREEDOM / 2) - size / 2 * math.log(_FREEDOM / 2)
-    tail = math.log(heavy) + height - power * np.log1p(squares / _FREEDOM)
+    tail = math.log(tail_share) + height - power * np.log1p(squares / _FREEDOM)
     # The tail bounds the core, so their ratio cannot overflow.
-    return tail + np.log1p((1 - heavy) * np.exp(np.maximum(-squares / 2 - tail, -40)))
+    return tail + np.log1p((1 - tail_share) * np.exp(np.maximum(-squares / 2 - tail, -40)))
 
 
 @dataclass(frozen=True)
-class Mixture:
-    """Gaussians with covariances ``root @ root.T``, each with a share ``heavy`` in a t tail."""
+class Proposal:
+    """Gaussians with covariances ``root @ root.T``, each with a ``tail_share`` of Student's t."""
 
     weights: Array
     centres: Array
     roots: Array
-    heavy: float
+    tail_share: float
 
     @classmethod
-    def around(cls, space: Space, heavy: float) -> Mixture:
-        """One component at each mode and on each plateau, and a few along a floating mass."""
+    def around(cls, space: Space, tail_share: float) -> Proposal:
+        """One component at each mode and on each plateau, and a few along a floating mass.
+
+        Parameters
+        ----------
+        space
+            The posterior.
+        tail_share
+            The share of Student's t.
+        """
         laplace = space.approximation
         parts = (laplace.weights, laplace.centres, laplace.roots)
         modes = len(laplace.peaks)
         components = list(zip(*(part[:modes] for part in parts), strict=True))
         weights, centres, roots = (part[modes:] for part in parts)
-        reach = np.cumsum(weights**0.25)
+        # Neighbouring cells of the scan are merged, the light ones in larger groups.
+        cumulative = np.cumsum(weights**0.25)
         for count, share in _ALONG_MASS:
-            groups = reach * count // (1.001 * reach[-1:])
+            groups = cumulative * count // (1.001 * cumulative[-1:])
             for own in (groups == group for group in np.unique(groups)):
                 components.append(_merged(share * weights[own], centres[own], roots[own]))
         components += [_on_plateau(space, *plateau) for plateau in plateaus(space).items()]
         weights, centres, roots = map(np.array, zip(*components, strict=True))
-        return cls(weights / weights.sum(), centres, roots, heavy)
+        return cls(weights / weights.sum(), centres, roots, tail_share)
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
-        """Independent draws."""
+        """Independent draws.
+
+        Parameters
+        ----------
+        rng
+            The random numbers.
+        count
+            How many to draw.
+        """
         chosen = rng.choice(len(self.weights), count, p=self.weights)
-        u = spread(rng, count, self.centres.shape[1], self.heavy)
+        u = unit_draws(rng, count, self.centres.shape[1], self.tail_share)
         for j, (centre, root) in enumerate(zip(self.centres, self.roots, strict=True)):
             u[chosen == j] = centre + u[chosen == j] @ root.T
         return u
 
     def log_density(self, u: Array) -> Array:
-        """The normalised log density of `draw`."""
+        """The normalised log density of `draw`.
+
+        Parameters
+        ----------
+        u
+            Shape (K, d).
+        """
         return log_sum(self._parts(u), axis=0)
 
-    def refitted(self, u: Array, log_weights: Array) -> Mixture:
+    def refitted(self, u: Array, log_weights: Array) -> Proposal:
         """One step of expectation maximisation on weighted draws of the posterior.
 
         Each component moves only as far as the draws can tell, by Ledoit and Wolf's shrinkage.
+
+        Parameters
+        ----------
+        u, log_weights
+            The draws, shape (K, d), and ln of their weights.
         """
         parts = self._parts(u)
-        claims = np.exp(parts - log_sum(parts, axis=0)) * shares(log_weights)
+        responsibilities = np.exp(parts - log_sum(parts, axis=0)) * shares(log_weights)
         centres = self.centres.copy()
         roots = self.roots.copy()
         size = u.shape[1]
-        for j, claim in enumerate(claims):
-            if claim.sum() < 1e-12:
+        for j, responsibility in enumerate(responsibilities):
+            if responsibility.sum() < 1e-12:
                 continue
-            own = claim / claim.sum()
+            own = responsibility / responsibility.sum()
             pulls = self._pulls(j, u)
             count = 1 / (own @ own)
             mean = own @ pulls
             covariance = ((pulls - mean).T * own) @ (pulls - mean)
             scale = np.sqrt((count * np.diag(covariance) + 20) / (count + 20))
             seen = np.sqrt(np.diag(covariance) + 1e-6)
-            between = covariance / np.outer(seen, seen) * (1 - np.eye(size))
-            trust = max(0.0, 1 - size**2 / count / max((between**2).sum(), 1e-200))
-            shape = np.linalg.cholesky(np.eye(size) + trust * between)
+            correlations = covariance / np.outer(seen, seen) * (1 - np.eye(size))
+            retained = max(0.0, 1 - size**2 / count / max((correlations**2).sum(), 1e-200))
+            shape = np.linalg.cholesky(np.eye(size) + retained * correlations)
             centres[j] += roots[j] @ mean * count / (count + 20)
             roots[j] = roots[j] @ (scale[:, None] * shape)
         # A rare component that the draws happened to miss must stay.
-        weights = np.maximum(claims.sum(axis=1), np.minimum(self.weights, 20 / len(u)))
+        weights = np.maximum(responsibilities.sum(axis=1), np.minimum(self.weights, 20 / len(u)))
         return replace(self, weights=weights / weights.sum(), centres=centres, roots=roots)
 
-    def matched(self, u: Array, gradient: Array) -> Mixture:
+    def matched(self, u: Array, gradient: Array) -> Proposal:
         """The one component, fitted to posterior draws and the log density's gradient at them.
 
         The draws' covariance and the inverse of the gradients' both estimate the posterior's. In
         their geometric mean, as in the centre, the sampling noise cancels if it is Gaussian.
+
+        Parameters
+        ----------
+        u, gradient
+            Each of shape (K, d).
         """
-        (count, size) = u.shape
+        count, size = u.shape
         root = self.roots[0]
         pulls = self._pulls(0, u)
-        forces = np.nan_to_num(gradient @ root, posinf=0, neginf=0)
-        lengths = np.linalg.norm(forces, axis=1, keepdims=True)  # huge at the foot of a wall
-        forces /= np.maximum(1, lengths / (3 * np.quantile(lengths, 0.9) + 1))
-        doubt = size / (count + size) / 2
-        spread, stiffness = (
-            (1 - doubt) * np.cov(one.T) + doubt * np.eye(size) for one in (pulls, forces)
+        scores = np.nan_to_num(gradient @ root, posinf=0, neginf=0)
+        lengths = np.linalg.norm(scores, axis=1, keepdims=True)  # huge at the foot of a wall
+        scores /= np.maximum(1, lengths / (3 * np.quantile(lengths, 0.9) + 1))
+        shrinkage = size / (count + size) / 2
+        spread, information = (
+            (1 - shrinkage) * np.cov(one.T) + shrinkage * np.eye(size) for one in (pulls, scores)
         )
-        lower = np.linalg.cholesky(stiffness)
+        lower = np.linalg.cholesky(information)
         values, vectors = np.linalg.eigh(lower.T @ spread @ lower)
         shape = np.linalg.solve(lower.T, vectors * np.maximum(values, 1e-12) ** 0.25)
-        shift = pulls.mean(axis=0) + shape @ (forces.mean(axis=0) @ shape)
+        shift = pulls.mean(axis=0) + shape @ (scores.mean(axis=0) @ shape)
         return replace(self, centres=self.centres + root @ shift, roots=(root @ shape)[None])
 
     def _pulls(self, j: int, u: Array) -> Array:
@@ -131,7 +182,10 @@ class Mixture:
     def _parts(self, u: Array) -> Array:
         heights = np.log(self.weights) - log_volume(self.roots)
         return np.array(
-            [log_spread(self._pulls(j, u), self.heavy) + h for j, h in enumerate(heights)]
+            [
+                log_unit_density(self._pulls(j, u), self.tail_share) + h
+                for j, h in enumerate(heights)
+            ]
         )
 
 
@@ -140,6 +194,11 @@ def plateaus(space: Space) -> dict[int, float]:
 
     A log-uniform prior does. The likelihood is constant over many of its decades, and Laplace's
     approximation cannot see how many.
+
+    Parameters
+    ----------
+    space
+        The posterior.
     """
     found = {}
     given = {name for prior in space.posterior.priors for name in prior.names}

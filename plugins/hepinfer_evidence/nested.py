@@ -8,25 +8,31 @@ import threading
 import numpy as np
 
 from hepinfer.errors import NoAnswerError
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer.posterior import Posterior
 from hepinfer.runtime.process_state import ignoring_warnings
-from hepinfer_evidence.estimate import Attempt, Cloud, Estimate
+from hepinfer_evidence.estimate import Attempt, EvidenceEstimate, WeightedDraws
 
+# Beyond so many, new live points are slow to find and no longer independent.
 MAX_PARAMETERS = 30
-# A run that finds a mode leaves hundreds of points in its bulk. A lighter mode than this moves
-# ln Z by less than the run's error.
+# A lighter mode than this moves ln Z by less than the run's error.
 _HEAVY_MODE = 0.1
+# A run that finds a mode leaves hundreds of points in its bulk, and one that misses it a few.
 _LEAST_POINTS = 10
 # dynesty saves and restores the warnings filters, so two runs at once would leave them changed.
 _ONE_RUN = threading.RLock()
 
 
-def nested(posterior: Posterior, attempt: Attempt) -> Estimate:
+def nested(posterior: Posterior, attempt: Attempt) -> EvidenceEstimate:
     """Skilling's nested sampling, from the posterior's proper base density.
 
     No modes or gradients steer it, so it is independent of the other estimators. Its error is
     √(information / live points). A run that misses a known mode is refused.
+
+    Parameters
+    ----------
+    posterior, attempt
+        What to integrate, and with which seed and effort.
     """
     import dynesty
 
@@ -54,13 +60,13 @@ def nested(posterior: Posterior, attempt: Attempt) -> Estimate:
         run = sampler.results
     x = base.from_unit(run.samples)
     _require_every_mode(posterior, x)
-    cloud = Cloud.of(posterior, x, run.logwt)
+    cloud = WeightedDraws.of(posterior, x, run.logwt)
     diagnostics = {
         "live_points": live,
         "evaluations": int(sum(run.ncall)),
         "dynesty": dynesty.__version__,
     }
-    return Estimate(float(run.logz[-1]), float(run.logzerr[-1]), cloud, diagnostics)
+    return EvidenceEstimate(float(run.logz[-1]), float(run.logzerr[-1]), cloud, diagnostics)
 
 
 def _require_every_mode(posterior: Posterior, x: Array) -> None:
@@ -68,10 +74,10 @@ def _require_every_mode(posterior: Posterior, x: Array) -> None:
     space = posterior.space
     if not space.curved:
         return
-    fit = space.approximation
+    laplace = space.approximation
     u = space.from_model(x)
     size = u.shape[1]
-    for peak, root, weight in zip(fit.peaks, fit.roots, fit.weights, strict=False):
+    for peak, root, weight in zip(laplace.peaks, laplace.roots, laplace.weights, strict=False):
         squares = (np.linalg.solve(root, (u - peak).T) ** 2).sum(axis=0)
         if weight > _HEAVY_MODE and np.sum(squares < 2 * size) < _LEAST_POINTS:
             raise NoAnswerError(

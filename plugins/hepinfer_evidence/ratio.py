@@ -13,34 +13,50 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.numerics.arrays import Array
-from hepinfer.numerics.log_integrals import integrate
+from hepinfer.numerics import Array, integrate
 from hepinfer.parallel import Runner
-from hepinfer.posterior import Posterior
-from hepinfer.posterior.hypotheses import Hypotheses
-from hepinfer.posterior.space import Space
+from hepinfer.posterior import Hypotheses, Posterior, Space
 from hepinfer_evidence.chains import draw_chains
-from hepinfer_evidence.estimate import Attempt, Cloud, Estimate, checked_tail
-from hepinfer_evidence.iterated import Axis, drift
+from hepinfer_evidence.estimate import Attempt, EvidenceEstimate, WeightedDraws, checked_tail
+from hepinfer_evidence.iterated import SinhAxis, drift
 from hepinfer_evidence.weights import log_mean
 
+# Of a first run. Few are needed, since r hardly differs between lines.
 _LINES = 1_000
+# Lines in one task, each of which takes about a hundred evaluations.
 _TASK = 128
 
 
-def savage_dickey(posterior: Posterior, attempt: Attempt, hypotheses: Hypotheses) -> Estimate:
-    """ln B10 from the draws of H1. It is valid if Pareto k̂ of the ratios is below 0.7."""
+def savage_dickey(
+    posterior: Posterior, attempt: Attempt, hypotheses: Hypotheses
+) -> EvidenceEstimate:
+    """ln B10 from the draws of H1. It is valid if Pareto k̂ of the ratios is below 0.7.
+
+    Parameters
+    ----------
+    posterior, attempt
+        That of H1, and the seed and effort.
+    hypotheses
+        They give H0.
+    """
     x, diagnostics = draw_chains(posterior, attempt, _LINES)
     found = _log_mean_ratio(posterior, x, hypotheses.null, 1, attempt)
     diagnostics |= found.diagnostics
-    return Estimate(-found.value, found.error, Cloud.of(posterior, x), diagnostics)
+    return EvidenceEstimate(-found.value, found.error, WeightedDraws.of(posterior, x), diagnostics)
 
 
-def reverse(posterior: Posterior, attempt: Attempt, hypotheses: Hypotheses) -> Estimate:
+def reverse(posterior: Posterior, attempt: Attempt, hypotheses: Hypotheses) -> EvidenceEstimate:
     """ln B10 from the draws of H0.
 
     If the two posteriors overlap too little, this comes out low and `savage_dickey` high, so each
     is a sharp check of the other.
+
+    Parameters
+    ----------
+    posterior, attempt
+        That of H1, and the seed and effort.
+    hypotheses
+        They give H0.
     """
     x, _ = draw_chains(hypotheses.posteriors[1], attempt, _LINES)
     found = _log_mean_ratio(posterior, x, hypotheses.null, -1, attempt)
@@ -49,7 +65,7 @@ def reverse(posterior: Posterior, attempt: Attempt, hypotheses: Hypotheses) -> E
     lines = _Lines(posterior.space, drift(posterior.space)[0], x.reshape(-1, x.shape[2]))
     possible = lines.at(hypotheses.null).reshape(len(x), -1) > -np.inf
     share, error = log_mean(np.where(possible, 0.0, -np.inf))
-    return Estimate(
+    return EvidenceEstimate(
         found.value - share, math.hypot(found.error or 0, error), None, found.diagnostics
     )
 
@@ -62,13 +78,19 @@ def _thinned(x: Array, attempt: Attempt) -> Array:
 
 def _log_mean_ratio(
     posterior: Posterior, x: Array, null: float, power: int, attempt: Attempt
-) -> Estimate:
+) -> EvidenceEstimate:
     """ln⟨r^power⟩ over some of the chains' draws ``x``."""
     x = _thinned(x, attempt)
     chains = len(x)
     x = x.reshape(-1, x.shape[2])
     space = posterior.space
-    shared = space, Axis(posterior, posterior.model.poi), drift(space)[0], null, attempt.tolerance
+    shared = (
+        space,
+        SinhAxis(posterior, posterior.model.poi),
+        drift(space)[0],
+        null,
+        attempt.tolerance,
+    )
     with Runner(attempt.options, shared, "Savage-Dickey ratio") as runner:
         lines = runner.map(_along_lines, np.array_split(x, math.ceil(len(x) / _TASK)))
     ratios, errors = (np.hstack([one[key] for one in lines]) for key in ("ratios", "errors"))
@@ -76,7 +98,7 @@ def _log_mean_ratio(
     remedy = "The signal may be too strong for this ratio. Use --method bridge."
     diagnostics = {"pareto_k": checked_tail(ratios, remedy)}
     value, error = log_mean(ratios)
-    return Estimate(value, math.hypot(error, errors.mean()), None, diagnostics)
+    return EvidenceEstimate(value, math.hypot(error, errors.mean()), None, diagnostics)
 
 
 class _Lines:
@@ -97,8 +119,8 @@ class _Lines:
     def at(self, mu: Array | float, line: Array | slice = np.s_[:]) -> Array:
         """ln q, up to a constant, at these values of μ on these lines."""
         u = self.start[line] + np.outer(mu - self.mu[line], self.slope)
-        x, _, volume, _ = self.space.warp(u)
-        others = self.space.posterior.log_prior(x) + volume
+        x, _, log_jacobian, _ = self.space.warp(u)
+        others = self.space.posterior.log_prior(x) + log_jacobian
         x[:, self.column] = mu
         return others + self.space.posterior.log_likelihood(x)
 

@@ -7,10 +7,11 @@ import math
 import numpy as np
 from scipy.special import expit
 
-from hepinfer.numerics import bisect
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array, bisect
 
+# Above this, the mean of the weights converges too slowly to be of use; see `pareto_k`.
 MAX_PARETO_K = 0.7
+# So many batch means give an error to 13%.
 _BATCHES = 32
 # In ln Z: this far beyond all draws, the bridge's terms are 0 or 1 to the precision of a double.
 _BRIDGE_MARGIN = 50
@@ -19,19 +20,39 @@ _BRIDGE_BISECTIONS = 50
 
 
 def log_sum(log_weights: Array, axis: int | None = None) -> Array:
-    """ln Σ w, which is −inf if every weight is zero."""
+    """ln Σ w, which is −inf if every weight is zero.
+
+    Parameters
+    ----------
+    log_weights
+        ln w.
+    axis
+        The one to sum over; by default all.
+    """
     peak = np.maximum(log_weights.max(axis=axis, keepdims=True), np.finfo(float).min)
     with np.errstate(divide="ignore"):
         return np.log(np.exp(log_weights - peak).sum(axis=axis)) + peak.squeeze(axis=axis)
 
 
 def shares(log_weights: Array) -> Array:
-    """Weights that sum to 1."""
+    """Weights that sum to 1.
+
+    Parameters
+    ----------
+    log_weights
+        ln w.
+    """
     return np.exp(log_weights - log_sum(log_weights))
 
 
 def effective_size(log_weights: Array) -> float:
-    """Kish's number of equal weights that would average as well."""
+    """Kish's number of equal weights that would average as well.
+
+    Parameters
+    ----------
+    log_weights
+        ln w.
+    """
     return float(1 / np.sum(shares(log_weights) ** 2)) if log_weights.max() > -np.inf else 0.0
 
 
@@ -40,6 +61,11 @@ def mean_error(values: Array) -> float:
 
     Chains are cut into at least 32 long batches in all. Their means show both autocorrelation and
     disagreement between chains.
+
+    Parameters
+    ----------
+    values
+        The draws.
     """
     if values.ndim == 2:
         pieces = np.array_split(values, math.ceil(_BATCHES / len(values)), axis=1)
@@ -48,7 +74,13 @@ def mean_error(values: Array) -> float:
 
 
 def log_mean(log_weights: Array) -> tuple[float, float]:
-    """ln of the mean weight, and its standard error."""
+    """ln of the mean weight, and its standard error.
+
+    Parameters
+    ----------
+    log_weights
+        ln w of independent draws (n,), or of chains (chains, n).
+    """
     if log_weights.max() == -np.inf:
         return -math.inf, math.inf
     value = float(log_sum(log_weights)) - math.log(log_weights.size)
@@ -59,6 +91,11 @@ def controlled_log_mean(log_weights: Array, log_control: Array) -> tuple[float, 
     """`log_mean`, less the noise that it shares with a bounded ratio whose true mean is 1.
 
     A. Owen and Y. Zhou, J. Am. Stat. Assoc. 95 (2000) 135.
+
+    Parameters
+    ----------
+    log_weights, log_control
+        ln w, and ln of that ratio, at the same independent draws.
     """
     value, _ = log_mean(log_weights)
     weights = np.exp(log_weights - value)
@@ -74,6 +111,11 @@ def pareto_k(log_weights: Array) -> float:
     Weights have about 1/k finite moments. Above 0.7 their mean cannot be trusted, whatever its
     apparent error (Vehtari, Simpson, Gelman, Yao and Gabry, arXiv:1507.02646). The fit is Zhang
     and Stephens's, Technometrics 51 (2009) 316.
+
+    Parameters
+    ----------
+    log_weights
+        ln w.
     """
     if not log_weights.max() < math.inf or effective_size(log_weights) < 20:
         return math.inf
@@ -98,6 +140,11 @@ def optimal_bridge(at_posterior: Array, at_proposal: Array) -> tuple[float, floa
     The arguments are ln(posterior density / proposal density) at the chains' draws, shape
     (chains, n), and at independent draws of the proposal. The error is that of
     Frühwirth-Schnatter, Econometrics J. 7 (2004) 143. The overlap is 1 for equal distributions.
+
+    Parameters
+    ----------
+    at_posterior, at_proposal
+        Those two log ratios.
     """
     odds = at_proposal.size / at_posterior.size
 
@@ -125,6 +172,13 @@ def stepping_stones(betas: Array, log_likelihoods: Array) -> tuple[float, float]
     Each ratio is estimated from both of its ends, through the geometric mean of the two tempered
     densities, which has half the step of Xie et al., Syst. Biol. 60 (2011) 150. Swaps correlate
     the temperatures, so the error comes from their sum, draw by draw.
+
+    Parameters
+    ----------
+    betas
+        The rising inverse temperatures.
+    log_likelihoods
+        ln L at the draws of each.
     """
     value = 0.0
     linearised = np.zeros(log_likelihoods.shape[1:])
@@ -137,10 +191,15 @@ def stepping_stones(betas: Array, log_likelihoods: Array) -> tuple[float, float]
 
 
 def thermodynamic_integral(betas: Array, log_likelihoods: Array) -> float:
-    """∫ ⟨ln L⟩ dβ, with arguments as for `stepping_stones`.
+    """∫ ⟨ln L⟩ dβ.
 
     The trapezoid rule runs in ln β, in which ladders are even, and is corrected with the slope
     d⟨ln L⟩/dβ = Var(ln L) (Friel, Hurn and Wyse, Stat. Comput. 24 (2014) 709).
+
+    Parameters
+    ----------
+    betas, log_likelihoods
+        As for `stepping_stones`, but with every β above 0.
     """
     means = log_likelihoods.mean(axis=(1, 2))
     variances = log_likelihoods.var(axis=(1, 2))

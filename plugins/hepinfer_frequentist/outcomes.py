@@ -260,6 +260,8 @@ def _likely_counts(means: Array, sigmas: Array) -> range:
 def _log_shares(counts: range, means: Array) -> Array:
     """ln of each count's share among ``counts``, shape (means, counts)."""
     n = np.arange(counts.start, counts.stop, counts.step)
-    logs = log_poisson(n, means[:, None])
+    # P(n | mean) ∝ P(n | reference) (mean / reference)ⁿ, so one row of probabilities serves all.
+    reference = max(means.max(), 1.0)
+    logs = log_poisson(n, reference) + special.xlogy(n, means[:, None] / reference)
     logs -= logs.max(axis=1, keepdims=True)
     return logs - np.log(np.exp(logs).sum(axis=1, keepdims=True))

@@ -11,14 +11,14 @@ from hepinfer.errors import NoAnswerError
 from hepinfer.model.model import Model
 from hepinfer.plugin import delegate
 from hepinfer.plugin.bayesian import CredibleIntervalOptions, CredibleLimitOptions
-from hepinfer.posterior.credible import interval_from_sampler
-from hepinfer.posterior.distributions import ImproperError
+from hepinfer.posterior import ImproperError, interval_from_sampler
 from hepinfer.results.interval import Interval
 from hepinfer.results.limit import Limit
 from hepinfer_integration import marginal
 
 Answer = TypeVar("Answer", Limit, Interval)
 
+# Up to so many data values, a lattice of three dimensions is still quick.
 _SMALL_DATA = 100
 # Tempering costs tens of chains for each one, which only small models can spare unasked.
 _TEMPERING_UP_TO = 30
@@ -47,7 +47,13 @@ def _first_that_works(model: Model, run: Callable[[str], Answer]) -> Answer:
 
 
 def limit(model: Model, options: CredibleLimitOptions) -> Limit:
-    """The credible limit by the quickest method that converges."""
+    """The credible limit by the quickest method that converges.
+
+    Parameters
+    ----------
+    model, options
+        As every backend gets them.
+    """
     return _first_that_works(model, lambda method: delegate("limit", method, model, options))
 
 

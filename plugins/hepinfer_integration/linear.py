@@ -17,10 +17,7 @@ from hepinfer.plugin import Options
 from hepinfer.plugin.bayesian import PriorOptions
 from hepinfer.plugin.evidence import EvidenceOptions
 from hepinfer.plugin.prediction import ConjugateOptions
-from hepinfer.posterior import Posterior
-from hepinfer.posterior.assigning import prior_label, with_priors
-from hepinfer.posterior.credible import require_free_poi
-from hepinfer.posterior.hypotheses import Hypotheses
+from hepinfer.posterior import Hypotheses, Posterior, prior_label, require_free_poi, with_priors
 from hepinfer.results.evidence import Evidence
 from hepinfer.results.fit import Fit
 from hepinfer.results.interval import Interval

@@ -13,7 +13,7 @@ from hepinfer.model.model import Model
 from hepinfer.model.parameters import GaussianConstraint
 from hepinfer.model.regression.existence import LEAST_SHARE, refuse_collinear
 from hepinfer.model.term import LinearGaussian
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 
 # Past this condition number of the scaled design, rounding would show in the third digit.
 _MAX_CONDITION = 1e13
@@ -64,7 +64,7 @@ def objection(model: Model, *, bayesian: bool) -> str | None:
             return f"the constraint of {parameter.name!r} is not Gaussian."
     if not bayesian:
         return None
-    kinds = (priors.Flat, priors.Gaussian, priors.CorrelatedGaussian)
+    kinds = (priors.Flat, priors.GaussianPrior, priors.CorrelatedGaussian)
     for prior in model.spec.priors:
         if not isinstance(prior, kinds) or prior.support != (-math.inf, math.inf):
             return f"the prior of {prior.names[0]!r} is neither flat nor an uncut Gaussian."
@@ -176,7 +176,7 @@ def _constraints(model: Model) -> Iterator[Array]:
 def _priors(model: Model) -> Iterator[Array]:
     for prior in model.spec.priors:
         size = len(prior.names)
-        if isinstance(prior, priors.Gaussian):
+        if isinstance(prior, priors.GaussianPrior):
             rows = _equations(model, prior.names, np.eye(size), np.full(size, prior.mean))
             yield rows / prior.sigma
         elif isinstance(prior, priors.CorrelatedGaussian):

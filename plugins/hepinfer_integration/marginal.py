@@ -13,13 +13,18 @@ from scipy import special
 
 from hepinfer.errors import NoAnswerError
 from hepinfer.model.model import Model
-from hepinfer.numerics import poisson_quantile
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array, poisson_quantile
 from hepinfer.plugin.bayesian import CredibleIntervalOptions, CredibleLimitOptions
-from hepinfer.posterior import Posterior, credible
-from hepinfer.posterior.assigning import prior_label, with_priors
-from hepinfer.posterior.distributions import Distribution, curve
-from hepinfer.results.curve import Density
+from hepinfer.posterior import (
+    CREDIBLE_PRECISION,
+    Distribution,
+    Posterior,
+    limit_under_each_prior,
+    prior_label,
+    require_free_poi,
+    spans_gaps,
+    with_priors,
+)
 from hepinfer.results.interval import Interval
 from hepinfer.results.limit import Limit
 from hepinfer.results.pieces import from_ends
@@ -28,9 +33,14 @@ from hepinfer_integration.counting import CountingPosterior
 
 # Finer lattices are tried, even if the precision is met, while points × data size is this small.
 _CHEAP = 200_000
+# The size that smaller data count as, since each point has a fixed cost too.
 _LEAST_COST = 400
+# The relative error that is aimed at, which is a tenth of what is demanded.
 _PRECISION = 1e-3
-_CURVE_POINTS = 200
+# Expected limits cost up to six more integrals, which are made unasked up to so many parameters.
+_EXPECTED_UP_TO = 4
+# In ln density: a shallower dip is not worth a note.
+_VALLEY_DEPTH = 0.1
 # The most by which ln of the whole integral may change between two lattices that are compared.
 _MASS_SETTLED = 0.02
 
@@ -47,7 +57,13 @@ class _Solution:
 
 
 def unsuitable(model: Model, options: Any = None) -> str | None:
-    """Why quadrature cannot integrate this model."""
+    """Why quadrature cannot integrate this model.
+
+    Parameters
+    ----------
+    model, options
+        As every backend gets them.
+    """
     nuisances = int(model.free.sum()) - 1
     if set(model.floating) - {model.poi}:
         return "a floating mass has too many modes for it. Use --method bayes, or fix it (--mass)."
@@ -75,7 +91,8 @@ def _solve(model: Model, reading: Reading, cl: float, goal: float, enough: float
     posterior.check()
     log_prior = functools.partial(posterior.log_prior_along, model.poi)
     history: list[tuple[float, ...]] = []
-    share = log_mass = math.inf
+    share = math.inf
+    log_mass = math.inf
     size = max(sum(part.size for part in model.observed.parts), _LEAST_COST)
     for marginal, points in lattice.marginals(posterior, 1 - cl):
         found = _read(marginal, reading, log_prior=log_prior, notes=posterior.notes)
@@ -116,28 +133,11 @@ def _lattice_error(history: list[tuple[float, ...]]) -> float:
 
 def _targets(precision: float | None) -> tuple[float, float]:
     """`_solve`'s goal and enough. Coarse lattices can agree to 1% and yet be off by more."""
-    return min(precision or _PRECISION, _PRECISION), precision or credible.PRECISION
+    return min(precision or _PRECISION, _PRECISION), precision or CREDIBLE_PRECISION
 
 
 def _width(marginal: Distribution) -> float:
     return float(np.ptp(marginal.quantile([0.25, 0.75])))
-
-
-@np.errstate(all="ignore")
-def _density(found: _Solution) -> Density:
-    marginal = found.marginal
-    low, high = marginal.quantile([1e-4, 1 - 1e-4])
-    low = marginal.low if low - marginal.low < 0.2 * (high - low) else low
-    # Modes that are far apart are narrow on the plot, and need more points.
-    narrowest = np.diff(marginal.quantile(np.linspace(0.05, 0.95, 10))).min()
-    is_narrow = high - low > _CURVE_POINTS * narrowest
-    count = _CURVE_POINTS * (5 if is_narrow else 1)
-    values = low + (high - low) * (np.arange(count) + 0.5) / count
-    return Density(
-        values=tuple(values.tolist()),
-        posterior=tuple(np.exp(marginal.log_density(values)).tolist()),
-        prior=curve(found.log_prior(values), values),
-    )
 
 
 def _limit(model: Model, cl: float, goal: float, enough: float) -> Limit:
@@ -148,25 +148,33 @@ def _limit(model: Model, cl: float, goal: float, enough: float) -> Limit:
         limit=found.values[0],
         error=found.error,
         prior=prior_label(model),
-        density=_density(found),
+        density=found.marginal.for_plot(found.log_prior),
         notes=(*model.spec.notes, *found.notes),
     )
 
 
 def limit(model: Model, options: CredibleLimitOptions) -> Limit:
-    """The value below which the marginal posterior has probability ``cl``."""
-    models = credible.prepared(model, options)
-    limits = [_limit(one, options.cl, *_targets(options.precision)) for one in models]
-    if counted := CountingPosterior.of(models[0]):
-        if options.expected is not False:
-            limits[0] = _with_exact_bands(limits[0], counted)
-    else:
-        from hepinfer.posterior.expected import with_bands
+    """The value below which the marginal posterior has probability ``cl``.
 
-        rough = functools.partial(_limit, cl=options.cl, goal=0.01, enough=0.03)
-        cheap = model.free.sum() <= 4
-        limits[0] = with_bands(limits[0], models[0], rough, options.expected, cheap=cheap)
-    return credible.compared(limits)
+    Parameters
+    ----------
+    model, options
+        As every backend gets them.
+    """
+    goal, enough = _targets(options.precision)
+    solve = functools.partial(_limit, cl=options.cl, goal=goal, enough=enough)
+    add_expected = functools.partial(_with_expected, wanted=options.expected)
+    return limit_under_each_prior(model, options, solve, add_expected)
+
+
+def _with_expected(found: Limit, model: Model, wanted: bool | None) -> Limit:
+    if counted := CountingPosterior.of(model):
+        return found if wanted is False else _with_exact_bands(found, counted)
+    from hepinfer.posterior import with_expected_limits  # it loads the fitting kernels
+
+    rough = functools.partial(_limit, cl=found.cl, goal=0.01, enough=0.03)
+    cheap = model.free.sum() <= _EXPECTED_UP_TO
+    return with_expected_limits(found, model, rough, wanted, cheap=cheap)
 
 
 def _with_exact_bands(found: Limit, counted: CountingPosterior) -> Limit:
@@ -183,9 +191,25 @@ def _with_exact_bands(found: Limit, counted: CountingPosterior) -> Limit:
     )
 
 
+def _has_valley(marginal: Distribution) -> bool:
+    """Whether the density somewhere in its central 99% is lower than on both sides."""
+    heights = marginal.log_density(marginal.quantile(np.linspace(0.005, 0.995, 199)))
+    highest_below = np.maximum.accumulate(heights)
+    highest_above = np.maximum.accumulate(heights[::-1])[::-1]
+    return bool((np.minimum(highest_below, highest_above) - heights).max() > _VALLEY_DEPTH)
+
+
 def interval(model: Model, options: CredibleIntervalOptions, *, shortest: bool) -> Interval:
-    """The central interval of the marginal posterior, or its region of highest density."""
-    credible.require_free_poi(model)
+    """The central interval of the marginal posterior, or its region of highest density.
+
+    Parameters
+    ----------
+    model, options
+        As every backend gets them.
+    shortest
+        Whether to give the latter.
+    """
+    require_free_poi(model)
     model = with_priors(model, options.prior, options.priors)
     cl = options.cl
 
@@ -196,10 +220,8 @@ def interval(model: Model, options: CredibleIntervalOptions, *, shortest: bool) 
 
     found = _solve(model, ends, cl, *_targets(options.precision))
     notes = [*model.spec.notes, *found.notes]
-    heights = found.marginal.log_density(found.marginal.quantile(np.linspace(0.005, 0.995, 199)))
-    rising = np.minimum(np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1])
-    if not shortest and (rising - heights).max() > 0.1:
-        notes.append(credible.spans_gaps())
+    if not shortest and _has_valley(found.marginal):
+        notes.append(spans_gaps())
     return Interval(
         poi=model.poi,
         cl=cl,
@@ -209,7 +231,7 @@ def interval(model: Model, options: CredibleIntervalOptions, *, shortest: bool) 
         error=found.error,
         estimate=found.marginal.mode(),
         prior=prior_label(model),
-        density=_density(found),
+        density=found.marginal.for_plot(found.log_prior),
         notes=tuple(notes),
         diagnostics={"integration": "quadrature"},
     )

@@ -12,8 +12,7 @@ from hepinfer.fitting.summary import fit_result
 from hepinfer.model.model import Model
 from hepinfer.model.priors import Flat
 from hepinfer.plugin.bayesian import PriorOptions
-from hepinfer.posterior import Posterior
-from hepinfer.posterior.assigning import prior_of
+from hepinfer.posterior import Posterior, prior_of
 from hepinfer.results.fit import Fit
 
 
@@ -21,12 +20,17 @@ def fit(model: Model, options: PriorOptions) -> Fit:
     """The point of highest posterior density, with errors from the curvature there.
 
     It depends on the parametrisation. ``twice_nll`` is that of the likelihood alone.
+
+    Parameters
+    ----------
+    model, options
+        As every backend gets them.
     """
     posterior = Posterior(model, options.prior, options.priors)
     posterior.check()
     _refuse_poles(posterior)
-    shaped = [n for n in posterior.names if not isinstance(prior_of(posterior.model, n), Flat)]
-    posterior.model.check_maximum(posterior.mode, held=shaped)
+    with_prior = [n for n in posterior.names if not isinstance(prior_of(posterior.model, n), Flat)]
+    posterior.model.check_maximum(posterior.mode, held=with_prior)
     found = confirm(posterior.joint, posterior.mode)
     result = fit_result(posterior.joint, found)
     return replace(

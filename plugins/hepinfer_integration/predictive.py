@@ -14,14 +14,12 @@ from hepinfer.errors import NoAnswerError
 from hepinfer.model.counting import as_counting
 from hepinfer.model.model import Model
 from hepinfer.model.term import distinct_regions
-from hepinfer.numerics import log_poisson
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array, log_poisson, poisson_quantile
 from hepinfer.plugin import delegate
-from hepinfer.posterior.assigning import prior_label, with_priors
-from hepinfer.posterior.diagnostics import effective_size
+from hepinfer.posterior import effective_size, prior_label, with_priors
 from hepinfer.results.predictive import PredictedBins, PredictedCounts
 from hepinfer.results.sample import Sample
-from hepinfer_integration.counting import CountingPosterior, count_quantile
+from hepinfer_integration.counting import CountingPosterior
 from hepinfer_integration.options import PredictiveOptions
 
 # Repeats of the experiment for the check; so many give its p-value to 0.004 or better.
@@ -92,7 +90,7 @@ def _total(rates: Array, weights: Array, options: PredictiveOptions) -> dict[str
     mean = float(weights @ rates)
     tail = (1 - options.cl) / 2
     first, low, high, last = (
-        count_quantile(rates, weights, p) for p in (1e-5, tail, 1 - tail, 1 - 1e-5)
+        int(poisson_quantile(p, rates, weights)) for p in (1e-5, tail, 1 - tail, 1 - 1e-5)
     )
     counts = range(first, last + 1, 1 + (last - first) // _SHOWN_COUNTS)
 

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer.parallel import Runner
-from hepinfer.posterior import Block, Posterior
-from hepinfer.posterior.laplace import SMALL
-from hepinfer.posterior.space import Space
+from hepinfer.posterior import Block, Posterior, Space
 
 State = dict[str, Array]
 """Arrays that say where chains are: ``u`` of shape (rungs, chains, d), and the tuning."""
 
+# Beyond so many parameters, the arithmetic of a step outweighs the cost of calling it.
 LARGE = 100
+# The most in one block of draws, 16 MB.
 _BLOCK_DOUBLES = 2_000_000
 
 
@@ -41,6 +41,17 @@ def drive(
 
     ``advance`` takes a state and a length. It returns the new ``u``, the ``draws``, and
     perhaps ``acceptance``, ``divergences`` and ``log_ratios``.
+
+    Parameters
+    ----------
+    posterior, options
+        As a sampler gets them.
+    warm_up
+        Returns the state after burn-in.
+    advance
+        Makes one block of draws.
+    chains
+        Their number, unless the options give one.
     """
     space = posterior.space
     chains = options.chains or chains
@@ -80,22 +91,52 @@ def drive(
 
 
 def windows(iterations: int) -> list[int]:
-    """The stages of burn-in. The metric is renewed after each but the last."""
+    """The stages of burn-in. The metric is renewed after each but the last.
+
+    Parameters
+    ----------
+    iterations
+        Their summed length.
+    """
     return [round(share * iterations) for share in (0.15, 0.25, 0.4, 0.2)]
 
 
 def tuned(step: Array, acceptance: Array | float, target: float, iteration: int) -> Array:
-    """One Robbins-Monro update of a step size, from the acceptance of all chains."""
+    """One Robbins-Monro update of a step size, from the acceptance of all chains.
+
+    Parameters
+    ----------
+    step
+        The step size so far.
+    acceptance, target
+        The share of accepted moves, and the wanted one.
+    iteration
+        Its number within the stage. Later updates are smaller.
+    """
     return step * np.exp((acceptance - target) * 3 / (1 + iteration / 2) ** 0.8)
 
 
 def accepted(log_ratio: Array, rng: np.random.Generator) -> Array:
-    """The Metropolis-Hastings test. NaN rejects."""
+    """The Metropolis-Hastings test. NaN rejects.
+
+    Parameters
+    ----------
+    log_ratio
+        ln of each move's acceptance ratio.
+    rng
+        The random numbers.
+    """
     return log_ratio > -rng.standard_exponential(log_ratio.shape)
 
 
 def has_modes(space: Space) -> bool:
-    """Whether there is more than one known mode, or a floating mass."""
+    """Whether there is more than one known mode, or a floating mass.
+
+    Parameters
+    ----------
+    space
+        The posterior.
+    """
     return len(space.approximation.centres) > 1
 
 
@@ -104,18 +145,27 @@ def jump(space: Space, u: Array, value: Array, rng: np.random.Generator) -> tupl
 
     They are independent draws from the mixture of Laplace approximations. In many dimensions
     those are seldom accepted, so there the chains are carried from one mode to another instead.
+
+    Parameters
+    ----------
+    space
+        The posterior.
+    u, value
+        The chains' points, shape (chains, d), and the log density there. Both are returned anew.
+    rng
+        The random numbers.
     """
-    fit = space.approximation
-    if len(space.names) > SMALL and not len(space.floating):
-        other = int(rng.integers(1, len(fit.peaks)))
-        (there, volume) = fit.carried(u, 0, other)
-        (back, _) = fit.carried(u, other, 0)
+    laplace = space.approximation
+    if not space.is_small and not len(space.floating):
+        other = int(rng.integers(1, len(laplace.peaks)))
+        there, log_jacobian = laplace.transport(u, 0, other)
+        back, _ = laplace.transport(u, other, 0)
         signs = rng.choice([-1, 1], len(u))
         proposed = np.where(signs[:, None] > 0, there, back)
-        hastings = signs * volume
+        hastings = signs * log_jacobian
     else:
-        proposed = fit.draw(rng, len(u))
-        hastings = fit.log_density(u) - fit.log_density(proposed)
+        proposed = laplace.draw(rng, len(u))
+        hastings = laplace.log_density(u) - laplace.log_density(proposed)
     found = space.log_density(proposed)
     take = accepted(found - value + hastings, rng)
     return np.where(take[:, None], proposed, u), np.where(take, found, value)

@@ -14,21 +14,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.numerics.arrays import Array
-from hepinfer.posterior.space import Space
+from hepinfer.numerics import Array
+from hepinfer.posterior import Space
 from hepinfer_mcmc.driver import accepted, tuned
 
 # About a quarter of an oscillation, which takes a Gaussian to an independent point.
-QUARTER = 1.5
-# Errors of the energy at which a trajectory is tried again, and at which it has diverged.
+QUARTER_PERIOD = 1.5
+# The error of the energy at which a trajectory is tried again: it had a chance of only 6e-6.
 _FAILED = 12.0
+# The error of the energy at which it has diverged, by the usual convention.
 _DIVERGENT = 1000.0
+# A second try takes 5 or 13 times the leapfrog steps, so longer trajectories get none.
 _RETRY_UP_TO = 30
 # What ending beyond a wall counts for in tuning. As a plain rejection it would collapse the step.
-_WALLED = 0.55
+_ACCEPTANCE_AT_WALL = 0.55
 
 
-class Point(NamedTuple):
+class Positions(NamedTuple):
     """Positions, with the log density and its gradient there."""
 
     u: Array
@@ -37,13 +39,25 @@ class Point(NamedTuple):
 
 
 def tuned_step(step: Array, acceptance: Array | float, target: float, iteration: int) -> Array:
-    """The next step size. Long ones must be accepted more often: they strand chains in a tail."""
+    """The next step size. Long ones must be accepted more often: they strand chains in a tail.
+
+    Parameters
+    ----------
+    step, acceptance, target, iteration
+        As for `tuned`.
+    """
     wanted = 1 - (1 - target) * (1 - step**2 / 3)
-    return np.minimum(tuned(step, acceptance, wanted, iteration), QUARTER)
+    return np.minimum(tuned(step, acceptance, wanted, iteration), QUARTER_PERIOD)
 
 
 class Metric:
-    """The covariance ``root @ root.T`` by which momenta become velocities."""
+    """The covariance ``root @ root.T`` by which momenta become velocities.
+
+    Parameters
+    ----------
+    root
+        Shape (rungs, d, d).
+    """
 
     def __init__(self, root: Array) -> None:
         self.root = root
@@ -56,8 +70,15 @@ class Metric:
         It is the geometric mean of the draws' covariance and the inverse of the gradients'. For
         a Gaussian their sampling noise cancels, so few draws are enough. A ``local`` metric uses
         the gradients alone, since the draws' covariance would span several modes.
+
+        Parameters
+        ----------
+        u, gradient
+            Draws, and the gradient of the log density at them.
+        local
+            Whether there are several modes.
         """
-        pulls = _covariance(_tamed(np.nan_to_num(gradient).clip(-1e100, 1e100) @ self.root))
+        pulls = _covariance(_clipped(np.nan_to_num(gradient).clip(-1e100, 1e100) @ self.root))
         values, vectors = np.linalg.eigh(pulls)
         half, inverse_half = (vectors * values[:, None] ** power for power in (0.5, -0.5))
         if local:
@@ -72,7 +93,7 @@ class Metric:
         return Metric(self.root @ inverse_half @ (axes * widths))
 
 
-def _tamed(pulls: Array) -> Array:
+def _clipped(pulls: Array) -> Array:
     """Gradients with the rare huge ones, from the foot of a wall, cut down."""
     sizes = np.linalg.norm(pulls, axis=2, keepdims=True)
     ceiling = 3 * np.quantile(sizes, 0.9, axis=1, keepdims=True)
@@ -89,7 +110,7 @@ def _covariance(rows: Array) -> Array:
 class _Path(NamedTuple):
     """Where trajectories end, and the log of each one's Metropolis ratio."""
 
-    end: Point
+    end: Positions
     momentum: Array
     gain: Array
     error: Array  # of the energy; 0 for a path that merely ends beyond a wall
@@ -98,19 +119,32 @@ class _Path(NamedTuple):
 class Dynamics(NamedTuple):
     """A density, the normals of its walls, and the metric with which chains move in it."""
 
-    target: Callable[[Array], Point]
+    target: Callable[[Array], Positions]
     normal: Callable[[Array], Array]
     metric: Metric
 
     @np.errstate(all="ignore")
     def transition(
-        self, start: Point, step: Array, steps: float, rng: np.random.Generator, *, retry: bool
-    ) -> tuple[Point, Array, Array]:
+        self, start: Positions, step: Array, steps: float, rng: np.random.Generator, *, retry: bool
+    ) -> tuple[Positions, Array, Array]:
         """One trajectory of about ``steps`` leapfrog steps for each chain.
 
         Returns the new points, the chances of acceptance to tune by, and which diverged. Lengths
         and step sizes are random: that breaks resonances, and the rare tiny step frees a chain
         from a narrow place. ``retry`` needs a single rung.
+
+        Parameters
+        ----------
+        start
+            Where the chains are.
+        step
+            The typical step size of each rung.
+        steps
+            The typical number of them.
+        rng
+            The random numbers.
+        retry
+            Whether a trajectory that fails is tried again in finer steps.
         """
         shape = (*start.value.shape, 1)
         tiny = np.where(rng.random(shape) < 0.04, 0.01 ** rng.random(shape), 1.0)
@@ -123,28 +157,28 @@ class Dynamics(NamedTuple):
         failed = np.flatnonzero(~take[-1] & (path.error[-1] > _FAILED))
         error = path.error
         if retry and len(failed) and count <= _RETRY_UP_TO:
-            again = Point(*(part[:, failed] for part in start))
+            again = Positions(*(part[:, failed] for part in start))
             found, error[:, failed] = self._retried(
                 again, momentum[:, failed], size[:, failed], count, path.gain[:, failed], rng
             )
             for whole, part in zip(moved, found, strict=True):
                 whole[:, failed] = part
-        walled = np.isinf(path.gain) & (path.error == 0)
+        beyond_wall = np.isinf(path.gain) & (path.error == 0)
         return (
             moved,
-            np.where(walled, _WALLED, np.exp(np.minimum(path.gain, 0))),
+            np.where(beyond_wall, _ACCEPTANCE_AT_WALL, np.exp(np.minimum(path.gain, 0))),
             error > _DIVERGENT,
         )
 
     def _retried(
         self,
-        start: Point,
+        start: Positions,
         momentum: Array,
         size: Array,
         count: int,
         first_gain: Array,
         rng: np.random.Generator,
-    ) -> tuple[Point, Array]:
+    ) -> tuple[Positions, Array]:
         """Delayed rejection: the same trajectory in finer steps, for a funnel's neck.
 
         For detailed balance, the coarse way back must fail as the coarse way there did.
@@ -155,7 +189,7 @@ class Dynamics(NamedTuple):
         gain = path.gain + np.log1p(-np.exp(back.gain)) - np.log1p(-np.exp(first_gain))
         return _either(accepted(gain, rng) & (back.error > _FAILED), path.end, start), path.error
 
-    def _leapfrog(self, start: Point, initial: Array, size: Array, count: int) -> _Path:
+    def _leapfrog(self, start: Positions, initial: Array, size: Array, count: int) -> _Path:
         point = start
         momentum = initial.copy()
         metric = self.metric
@@ -179,16 +213,18 @@ class Dynamics(NamedTuple):
         return _Path(point, momentum, gain, error)
 
 
-def _either(take: Array, new: Point, old: Point) -> Point:
+def _either(take: Array, new: Positions, old: Positions) -> Positions:
     rows = take[..., None]
-    return Point(
+    return Positions(
         np.where(rows, new.u, old.u),
         np.where(take, new.value, old.value),
         np.where(rows, new.gradient, old.gradient),
     )
 
 
-def _bounce(wall: Callable[[Array], Array], point: Point, momentum: Array, metric: Metric) -> None:
+def _bounce(
+    wall: Callable[[Array], Array], point: Positions, momentum: Array, metric: Metric
+) -> None:
     """Mirror the momenta of chains that have left the possible region, in place.
 
     The mirror is the surface of the most negative yield. Without one the chain turns back.
@@ -205,7 +241,15 @@ def _bounce(wall: Callable[[Array], Array], point: Point, momentum: Array, metri
 
 
 def wall_normal(space: Space, u: Array) -> Array:
-    """The gradient of the most negative yield at each point; 0 where none is negative."""
+    """The gradient of the most negative yield at each point; 0 where none is negative.
+
+    Parameters
+    ----------
+    space
+        The posterior.
+    u
+        Shape (K, d).
+    """
     x, slope, _, _ = space.warp(u)
     normal = np.zeros(x.shape)
     deepest = np.zeros(len(x))

@@ -8,14 +8,20 @@ from typing import Any
 import numpy as np
 
 from hepinfer.errors import InputError
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer.posterior import Block, Posterior
 from hepinfer_mcmc import driver
 from hepinfer_mcmc.driver import Job, State
 
 
 def chains(posterior: Posterior, options: Any) -> Generator[Block, None, None]:
-    """Blocks of draws. A random walk needs about d steps to move, so only every d-th is kept."""
+    """Blocks of draws. A random walk needs about d steps to move, so only every d-th is kept.
+
+    Parameters
+    ----------
+    posterior, options
+        As a sampler gets them.
+    """
     return driver.drive(posterior, options, _warm_up, _advance, chains=64)
 
 
@@ -47,7 +53,7 @@ def _iterate(
 def _users_proposal(job: Job, u: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     """The user's move, made in the model's own parameters, as a move in ``u``."""
     space = job.space
-    x, _, volume, _ = space.warp(u)
+    x, _, log_jacobian, _ = space.warp(u)
     answer = job.options.proposal(x[:, space.free], rng)
     paired = isinstance(answer, tuple) and len(answer) == 2
     if not paired or np.shape(answer[0]) != u.shape or np.shape(answer[1]) not in ((), (len(u),)):
@@ -55,10 +61,12 @@ def _users_proposal(job: Job, u: Array, rng: np.random.Generator) -> tuple[Array
             f"The proposal should return new points of shape {u.shape} for "
             f"{', '.join(space.names[:5])}, and each one's ln q(old | new) − ln q(new | old)."
         )
-    inside = ((answer[0] > space.low) & (answer[0] < space.high)).all(axis=1)
-    x[np.ix_(inside, space.free)] = answer[0][inside]
+    points, log_ratio = answer
+    inside = ((points > space.low) & (points < space.high)).all(axis=1)
+    x[np.ix_(inside, space.free)] = points[inside]
     proposed = space.from_model(x)
-    return proposed, np.where(inside, answer[1] + volume - space.warp(proposed)[2], -np.inf)
+    hastings = log_ratio + log_jacobian - space.warp(proposed).log_jacobian
+    return proposed, np.where(inside, hastings, -np.inf)
 
 
 def _warm_up(job: Job, _: None, rng: np.random.Generator) -> State:
@@ -67,7 +75,7 @@ def _warm_up(job: Job, _: None, rng: np.random.Generator) -> State:
     u = space.starts(rng, job.chains)
     root = space.approximation.root
     value = space.log_density(u)
-    step = np.array([2.38 / np.sqrt(size)])
+    step = np.array([2.38 / np.sqrt(size)])  # the best for a Gaussian
     stages = driver.windows(job.options.warmup)
     for stage, length in enumerate(stages, 1):
         draws = []

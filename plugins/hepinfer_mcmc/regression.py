@@ -10,10 +10,10 @@ import numpy as np
 from hepinfer.errors import NoAnswerError
 from hepinfer.model.model import Model
 from hepinfer.model.regression.prediction import Forecast
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer.plugin import delegate
 from hepinfer.plugin.prediction import SampledOptions
-from hepinfer.posterior.diagnostics import effective_size
+from hepinfer.posterior import effective_size
 from hepinfer.results.prediction import Prediction
 
 _PRECISION = 0.02

@@ -10,30 +10,37 @@ from __future__ import annotations
 
 import numpy as np
 
-from hepinfer.numerics.arrays import Array
-from hepinfer.posterior.laplace import root_of_inverse
-from hepinfer.posterior.space import Space, disperse
+from hepinfer.numerics import Array
+from hepinfer.posterior import Space, root_of_inverse
 from hepinfer_mcmc.driver import has_modes
-from hepinfer_mcmc.dynamics import Point, wall_normal
+from hepinfer_mcmc.dynamics import Positions, wall_normal
 
-# A ridge is traced if it is this many times longer than wide, and ln density falls by this much
-# along its tangent, within the two standard deviations over which a Gaussian falls by 2.
+# A ridge is traced only if it is this many times longer than wide: chains cross a wider one.
 _THIN = 4.0
+# And if it bends: ln density falls this far within 2σ along its tangent, where a Gaussian's
+# falls by 2.
 _FALL = 8.0
 
 
 def trace(space: Space) -> Array:
-    """Conditional modes along the parameter of interest, shape (knots, d); none if not needed."""
-    fit = space.approximation
+    """Conditional modes along the parameter of interest, shape (knots, d); none if not needed.
+
+    Parameters
+    ----------
+    space
+        The posterior.
+    """
+    laplace = space.approximation
     lead = space.posterior.lead
-    width = np.sqrt(fit.covariance[lead, lead])
-    tangent = fit.covariance[lead] / width
-    top, *sides = space.log_density(fit.centre + np.outer([0, -2, 2], tangent))
-    thinness = width * np.linalg.norm(np.linalg.solve(fit.root, np.eye(len(tangent))[lead]))
-    knots = [fit.centre]
+    width = np.sqrt(laplace.covariance[lead, lead])
+    tangent = laplace.covariance[lead] / width
+    top, *sides = space.log_density(laplace.centre + np.outer([0, -2, 2], tangent))
+    thinness = width * np.linalg.norm(np.linalg.solve(laplace.root, np.eye(len(tangent))[lead]))
     if thinness > _THIN and top - min(sides) > _FALL and not has_modes(space):
-        knots = [*_walk(space, -tangent, top)[::-1], fit.centre, *_walk(space, tangent, top)]
-    return np.array(knots if len(knots) > 3 else knots[:0]).reshape(-1, len(tangent))
+        knots = [*_walk(space, -tangent, top)[::-1], laplace.centre, *_walk(space, tangent, top)]
+        if len(knots) > 3:  # as a cubic spline needs
+            return np.array(knots)
+    return np.empty((0, len(tangent)))
 
 
 def _walk(space: Space, tangent: Array, top: float) -> list[Array]:
@@ -52,7 +59,15 @@ def _walk(space: Space, tangent: Array, top: float) -> list[Array]:
 
 
 class Ridge:
-    """A `Space` sheared along the ``knots`` of `trace`; without knots, that space itself."""
+    """A `Space` sheared along the ``knots`` of `trace`; without knots, that space itself.
+
+    Parameters
+    ----------
+    space
+        The posterior.
+    knots
+        From `trace`.
+    """
 
     def __init__(self, space: Space, knots: Array) -> None:
         self.space = space
@@ -67,7 +82,13 @@ class Ridge:
             self._curve = make_interp_spline(knots[:, self._lead], offsets)
 
     def to_space(self, v: Array) -> Array:
-        """The points in the coordinates of the space."""
+        """The points in the coordinates of the space.
+
+        Parameters
+        ----------
+        v
+            Shape (K, d), in the sheared coordinates.
+        """
         if self._curve is None:
             return v
         return v + self._curve(np.clip(v[:, self._lead], *self._ends))
@@ -80,26 +101,47 @@ class Ridge:
         return gradient
 
     @np.errstate(all="ignore")
-    def evaluate(self, v: Array) -> Point:
-        """The log density and its gradient, for a single rung of chains."""
+    def evaluate(self, v: Array) -> Positions:
+        """The log density and its gradient, for a single rung of chains.
+
+        Parameters
+        ----------
+        v
+            Shape (1, chains, d), in the sheared coordinates.
+        """
         value, gradient = self.space.gradient(self.to_space(v[0]))
-        return Point(v, value[None], self._pulled_back(v[0], gradient)[None])
+        return Positions(v, value[None], self._pulled_back(v[0], gradient)[None])
 
     def wall_normal(self, v: Array) -> Array:
-        """`wall_normal` in these coordinates."""
+        """`wall_normal` in these coordinates.
+
+        Parameters
+        ----------
+        v
+            Shape (K, d).
+        """
         return self._pulled_back(v, wall_normal(self.space, self.to_space(v)))
 
     def starts(self, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
-        """Possible points spread wider than the posterior, and a root of its covariance."""
-        fit = self.space.approximation
+        """Possible points spread wider than the posterior, and a root of its covariance.
+
+        Parameters
+        ----------
+        rng
+            The random numbers.
+        count
+            How many points to give.
+        """
+        laplace = self.space.approximation
         lead = self._lead
         if self._curve is None:
-            return self.space.starts(rng, count), fit.root
-        inverse = np.linalg.inv(fit.root)
+            return self.space.starts(rng, count), laplace.root
+        inverse = np.linalg.inv(laplace.root)
         precision = inverse.T @ inverse
-        precision[lead] = precision[:, lead] = 0
-        precision[lead, lead] = 1 / fit.covariance[lead, lead]
+        precision[lead] = 0
+        precision[:, lead] = 0
+        precision[lead, lead] = 1 / laplace.covariance[lead, lead]
         root = root_of_inverse(precision[None])[0]
         offsets = rng.standard_normal((count, len(root))) @ root.T
-        centres = np.tile(fit.centre, (count, 1))
-        return disperse(lambda v: self.space.log_density(self.to_space(v)), centres, offsets), root
+        centres = np.tile(laplace.centre, (count, 1))
+        return self.space.overdispersed(centres, offsets, self.to_space), root

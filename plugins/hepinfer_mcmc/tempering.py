@@ -13,20 +13,26 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.numerics.arrays import Array
-from hepinfer.posterior import Block, Posterior
-from hepinfer.posterior.laplace import root_of_inverse
-from hepinfer.posterior.space import Space
+from hepinfer.numerics import Array
+from hepinfer.posterior import Block, Posterior, Space, root_of_inverse
 from hepinfer_mcmc import driver
 from hepinfer_mcmc.driver import Job, State
-from hepinfer_mcmc.dynamics import Dynamics, Metric, Point, tuned_step, wall_normal
+from hepinfer_mcmc.dynamics import Dynamics, Metric, Positions, tuned_step, wall_normal
 
+# The share for each pair of rungs. A lower one takes more rungs, each with its own chains.
 _REJECTED_SWAPS = 0.35
+# The cost grows with the rungs, and a longer ladder is too slow to be of use.
 _MAX_RUNGS = 64
 
 
 def chains(posterior: Posterior, options: Any) -> Generator[Block, None, None]:
-    """Blocks of draws at β = 1, with the log ratios of all rungs."""
+    """Blocks of draws at β = 1, with the log ratios of all rungs.
+
+    Parameters
+    ----------
+    posterior, options
+        As a sampler gets them.
+    """
     _ = posterior.base  # made here, so that all workers get the same one
     return driver.drive(posterior, options, _warm_up, _advance, chains=16)
 
@@ -46,18 +52,20 @@ class _Ladder:
     @np.errstate(all="ignore")
     def _ends(self, u: Array) -> tuple[Array, Array]:
         """The log densities of base and posterior, and their gradients, stacked."""
-        x, slope, volume, push = self.space.warp(u.reshape(-1, u.shape[2]))
+        x, slope, log_jacobian, jacobian_gradient = self.space.warp(u.reshape(-1, u.shape[2]))
         values, gradients = zip(
             self.base.gradient(x), self.space.posterior.gradient(x), strict=True
         )
-        slopes = np.stack(gradients).take(self.space.free, axis=2) * slope + push
-        return (np.stack(values) + volume).reshape(2, *u.shape[:2]), slopes.reshape(2, *u.shape)
+        slopes = np.stack(gradients).take(self.space.free, axis=2) * slope + jacobian_gradient
+        return (np.stack(values) + log_jacobian).reshape(2, *u.shape[:2]), slopes.reshape(
+            2, *u.shape
+        )
 
     @np.errstate(all="ignore")
-    def _blend(self, u: Array, values: Array, slopes: Array) -> Point:
+    def _blend(self, u: Array, values: Array, slopes: Array) -> Positions:
         beta = self.betas[1:, None]
         value = np.fmax((1 - beta) * values[0] + beta * values[1], -np.inf)
-        return Point(u, value, slopes[0] + beta[..., None] * (slopes[1] - slopes[0]))
+        return Positions(u, value, slopes[0] + beta[..., None] * (slopes[1] - slopes[0]))
 
     def _from_base(self, rng: np.random.Generator) -> Array:
         count, size = self.u.shape[1:]
@@ -85,7 +93,9 @@ class _Ladder:
             rows = columns[: len(lower)]
             gain = gaps[first::2] * (ratios[lower, rows] - ratios[upper, rows])
             take = driver.accepted(gain, rng) & usable[lower, rows]
-            lower[:], upper[:] = np.where(take, upper, lower), np.where(take, lower, upper)
+            swapped = np.where(take, upper, lower)
+            upper[:] = np.where(take, lower, upper)
+            lower[:] = swapped
         rows = (order[1:], columns[1:])
         start = self._blend(u[rows], values[:, *rows], slopes[:, *rows])
         steps = min(1.3 / np.median(self.step), 3 + 2 * u.shape[2] ** 0.5)
@@ -125,11 +135,12 @@ def _first_state(job: Job, rng: np.random.Generator) -> tuple[State, float]:
     betas = np.array(job.options.betas or [0, *np.geomspace(least, 1, count)])
     beta = betas[1:, None, None]
     inverse = np.linalg.inv(space.approximation.root)
-    loose = np.diag(np.diff(np.quantile(drawn, [0.16, 0.84], axis=0) / 2, axis=0)[0] ** -2)
+    below, above = np.quantile(drawn, [0.16, 0.84], axis=0)
+    base_precision = np.diag(((above - below) / 2) ** -2)
     return {
         "u": space.starts(rng, len(beta) * job.chains).reshape(len(beta), job.chains, size),
         "betas": betas,
-        "root": root_of_inverse(beta * (inverse.T @ inverse) + (1 - beta) * loose),
+        "root": root_of_inverse(beta * (inverse.T @ inverse) + (1 - beta) * base_precision),
         "step": np.full(len(beta), 0.5 * size**-0.25),
     }, least
 
@@ -162,7 +173,8 @@ def _warm_up(job: Job, _: None, rng: np.random.Generator) -> State:
         if stage < len(stages):
             u, gradient = (np.hstack([one[name] for one in late]) for name in ("u", "gradient"))
             state["root"] = ladder.metric.refitted(u, gradient, local=False).root
-            state = state if job.options.betas else _respaced(state, swaps, least)
+            if not job.options.betas:
+                state = _respaced(state, swaps, least)
     return state | {"swaps": swaps, "steps": np.array(history[-1]["steps"])}
 
 

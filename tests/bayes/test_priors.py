@@ -10,7 +10,8 @@ from scipy import integrate, stats
 
 import hepinfer
 from hepinfer.model import priors
-from hepinfer.model.priors import Prior, parse_prior
+from hepinfer.model.priors import Prior
+from hepinfer.model.priors_parsing import parse_prior
 from hepinfer.plugin import Extension
 from hepinfer.plugin.registry import registry
 from hepinfer.posterior import Posterior
@@ -25,9 +26,9 @@ X = ("x",)
         ("uniform:0:1e3", priors.Flat(X, 0, 1000)),
         ({"uniform": [-1, 2]}, priors.Flat(X, -1, 2)),
         ("log-uniform:0.1:10", priors.LogUniform(X, 0.1, 10)),
-        ("normal:1:2", priors.Gaussian(X, 1, 2)),
-        ("truncated_gaussian:1:2", priors.Gaussian(X, 1, 2, 0)),
-        ({"gaussian": {"sigma": 2, "mean": 1, "high": 3}}, priors.Gaussian(X, 1, 2, high=3)),
+        ("normal:1:2", priors.GaussianPrior(X, 1, 2)),
+        ("truncated_gaussian:1:2", priors.GaussianPrior(X, 1, 2, 0)),
+        ({"gaussian": {"sigma": 2, "mean": 1, "high": 3}}, priors.GaussianPrior(X, 1, 2, high=3)),
         ("lognormal:2:1.3", priors.LogNormal(X, 2, 1.3)),
         ("control:5:2", priors.Gamma(X, 6, 0.5)),
         ({"gamma": {"count": 5, "tau": 2}}, priors.Gamma(X, 6, 0.5)),

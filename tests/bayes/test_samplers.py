@@ -134,7 +134,9 @@ def test_trajectories_bounce_off_negative_yields():
 
 
 def test_tempering_finds_a_mode_that_no_fit_knows_and_gives_the_evidence(monkeypatch):
-    monkeypatch.setattr("hepinfer.posterior.laplace.scattered", lambda space: space.centre)
+    monkeypatch.setattr(
+        "hepinfer.posterior.mode_search.scattered_starts", lambda space: space.centre
+    )
     monkeypatch.setattr("hepinfer.posterior.space.Space._global_fits", lambda _: np.empty((0, 2)))
     target = two_modes()
     assert len(Posterior(target.model).space.approximation.peaks) == 1

@@ -79,7 +79,9 @@ def test_pieces_of_equal_gaussians_in_closed_form():
 
 
 def test_a_draw_above_every_known_mode_starts_the_search_again(monkeypatch):
-    monkeypatch.setattr("hepinfer.posterior.laplace.scattered", lambda space: space.centre)
+    monkeypatch.setattr(
+        "hepinfer.posterior.mode_search.scattered_starts", lambda space: space.centre
+    )
     monkeypatch.setattr("hepinfer.posterior.space.Space._global_fits", lambda _: np.empty((0, 2)))
     model = gaussians([0, 3.5], [1, 0.05], [0.5, 0.5], 0.0)
     space = Posterior(model).space

@@ -10,12 +10,12 @@ from scipy import integrate, special, stats
 import hepinfer
 from evidence import problems
 from hepinfer import InputError, NoAnswerError
-from hepinfer.model.priors import Flat, Function
+from hepinfer.model.priors import Flat, FunctionPrior
 from hepinfer.plugin.evidence import EvidenceOptions
 from hepinfer.posterior.hypotheses import Hypotheses
 from hepinfer.results.evidence import Evidence
 from hepinfer_evidence import answering
-from hepinfer_evidence.estimate import Estimate
+from hepinfer_evidence.estimate import EvidenceEstimate
 from support import BUNDLED, REAL, command, reference_cases
 
 TEN_ON_THREE = ("evidence", "--observed", 10, "--background", 3)
@@ -165,7 +165,7 @@ def test_improper_priors_cancel_only_if_they_are_the_same():
     spelt_out = model.with_spec(priors=(Flat(("k",), 0.0, math.inf),))
     assert hepinfer.evidence(spelt_out, against=model).log_bayes_factor == pytest.approx(0)
     first, second = (
-        model.with_spec(priors=(Function(("k",), function),))
+        model.with_spec(priors=(FunctionPrior(("k",), function),))
         for function in (lambda k: 0 * k, lambda k: 0 * k + 5)
     )
     with pytest.raises(InputError, match="differs between the hypotheses"):
@@ -265,7 +265,7 @@ def test_estimators_that_keep_disagreeing_give_no_answer(monkeypatch):
 
 def test_a_reverse_ratio_that_disagrees_leaves_the_check_to_the_bridge(monkeypatch):
     monkeypatch.setitem(
-        answering.ESTIMATORS, "reverse savage-dickey", lambda *_: Estimate(-9, 0.01)
+        answering.ESTIMATORS, "reverse savage-dickey", lambda *_: EvidenceEstimate(-9, 0.01)
     )
     result = problems.linear(nuisances=32).solve()
     assert [one.name for one in result.estimators] == ["savage-dickey", "bridge"]

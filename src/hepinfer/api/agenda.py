@@ -13,7 +13,7 @@ from hepinfer.errors import HepinferError, InputError
 from hepinfer.formats.loading import load
 from hepinfer.formats.options import DataOptions
 from hepinfer.model.model import Model
-from hepinfer.model.priors import parse_prior
+from hepinfer.model.priors_parsing import parse_prior
 from hepinfer.plugin.dispatch import find, parse_options
 from hepinfer.plugin.questions import QUESTIONS
 from hepinfer.plugin.registry import backends, recommended

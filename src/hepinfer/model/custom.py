@@ -86,7 +86,7 @@ def from_likelihood(
     term.prepare(model.start, model.low, model.high)
     if not priors:
         return model
-    from hepinfer.model.priors import parse_prior
+    from hepinfer.model.priors_parsing import parse_prior
 
     joint = {(key,) if isinstance(key, str) else key: prior for key, prior in priors.items()}
     for name in (name for key in joint for name in key):

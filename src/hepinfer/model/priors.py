@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from hepinfer.model.formula import Formula
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+# About the cube root of rounding, which is best for a central difference.
+_RELATIVE_STEP = 1e-5
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,11 @@ class Prior:
 
     A new prior is a frozen dataclass with a `log_density`. A prior of one parameter is
     normalised numerically, within that parameter's range.
+
+    Parameters
+    ----------
+    names
+        The parameters that it is the prior of.
 
     Attributes
     ----------
@@ -57,15 +64,29 @@ class Prior:
         return ()
 
     def log_density(self, values: Array) -> Array:
-        """ln π for values of shape (K, len(names)) inside `support`, shape (K,)."""
+        """ln π up to a constant, shape (K,).
+
+        Parameters
+        ----------
+        values
+            Shape (K, len(names)), inside `support`.
+        """
         raise NotImplementedError
 
     def gradient(self, values: Array) -> tuple[Array, Array]:
-        """ln π and its gradient; by default by finite differences."""
+        """ln π and its gradient; by default by finite differences.
+
+        Parameters
+        ----------
+        values
+            As for `log_density`. The gradient has their shape.
+        """
         low, high = self.support
         room = np.minimum(values - low, high - values)
         size = np.where(values == 0, 1e-3, np.abs(values))
-        return differentiate(self.log_density, values, 1e-5 * np.clip(room, 1e-4 * size, size))
+        # Steps shrink near an end of the support, so as not to cross it.
+        steps = _RELATIVE_STEP * np.clip(room, 1e-4 * size, size)
+        return differentiate(self.log_density, values, steps)
 
     def _require(self, holds: bool, what: str) -> None:
         if not holds:
@@ -78,7 +99,13 @@ def _label(kind: str, *numbers: float) -> str:
 
 @dataclass(frozen=True)
 class Flat(Prior):
-    """Constant between ``low`` and ``high``; improper unless they or the range are finite."""
+    """Constant between ``low`` and ``high``; improper unless they or the range are finite.
+
+    Parameters
+    ----------
+    low, high
+        The ends of its support.
+    """
 
     separable = True
 
@@ -107,7 +134,13 @@ class Flat(Prior):
 
 @dataclass(frozen=True)
 class LogUniform(Prior):
-    """Proportional to 1/θ between ``low`` and ``high``."""
+    """Proportional to 1/θ between ``low`` and ``high``.
+
+    Parameters
+    ----------
+    low, high
+        The ends of its support, positive and finite.
+    """
 
     separable = True
     proper = True
@@ -138,8 +171,16 @@ class LogUniform(Prior):
 
 
 @dataclass(frozen=True)
-class Gaussian(Prior):
-    """N(``mean``, ``sigma``²), cut to lie between ``low`` and ``high``."""
+class GaussianPrior(Prior):
+    """N(``mean``, ``sigma``²), cut to lie between ``low`` and ``high``.
+
+    Parameters
+    ----------
+    mean, sigma
+        Those of the Gaussian before it is cut.
+    low, high
+        The ends of its support.
+    """
 
     separable = True
     proper = True
@@ -155,8 +196,11 @@ class Gaussian(Prior):
 
     @property
     def label(self) -> str:
-        cuts = self.support if math.isfinite(self.high) else self.support[: self.low > -math.inf]
-        return _label("gaussian", self.mean, self.sigma, *cuts)
+        if math.isfinite(self.high):
+            return _label("gaussian", self.mean, self.sigma, self.low, self.high)
+        if math.isfinite(self.low):
+            return _label("gaussian", self.mean, self.sigma, self.low)
+        return _label("gaussian", self.mean, self.sigma)
 
     @property
     def support(self) -> tuple[float, float]:
@@ -175,7 +219,15 @@ class Gaussian(Prior):
 
 @dataclass(frozen=True)
 class LogNormal(Prior):
-    """ln θ is Gaussian, with mean ln ``median`` and width ln ``kappa``."""
+    """ln θ is Gaussian, with mean ln ``median`` and width ln ``kappa``.
+
+    Parameters
+    ----------
+    median
+        Above 0.
+    kappa
+        The factor that is one standard deviation; above 1.
+    """
 
     separable = True
     proper = True
@@ -208,7 +260,13 @@ class LogNormal(Prior):
 
 @dataclass(frozen=True)
 class Gamma(Prior):
-    """Proportional to θ^(``shape`` − 1) exp(−θ / ``scale``)."""
+    """Proportional to θ^(``shape`` − 1) exp(−θ / ``scale``).
+
+    Parameters
+    ----------
+    shape, scale
+        Both positive. A control count n at the ratio τ gives n + 1 and 1/τ.
+    """
 
     separable = True
     proper = True
@@ -241,7 +299,15 @@ class Gamma(Prior):
 
 @dataclass(frozen=True)
 class CorrelatedGaussian(Prior):
-    """A normalised Gaussian of several parameters."""
+    """A normalised Gaussian of several parameters.
+
+    Parameters
+    ----------
+    mean
+        One value for each name.
+    covariance
+        The rows of a symmetric, positive definite matrix.
+    """
 
     proper = True
     label = "correlated gaussian"
@@ -273,8 +339,16 @@ class CorrelatedGaussian(Prior):
 
 
 @dataclass(frozen=True)
-class Function(Prior):
-    """A user's ``function(*values)``, with one argument for each name, that returns ln π."""
+class FunctionPrior(Prior):
+    """A user's ``function(*values)``, with one argument for each name, that returns ln π.
+
+    Parameters
+    ----------
+    function
+        It may take arrays or single numbers.
+    low, high
+        The ends of its support.
+    """
 
     function: Callable[..., Any]
     low: float = -math.inf
@@ -308,15 +382,21 @@ class Function(Prior):
 
 
 @dataclass(frozen=True)
-class Written(Prior):
-    """A density written as a formula of the parameters, such as ``1/sqrt(mu)``."""
+class FormulaPrior(Prior):
+    """A density written as a formula of the parameters, such as ``1/sqrt(mu)``.
+
+    Parameters
+    ----------
+    formula
+        The density itself, not its logarithm.
+    """
 
     formula: Formula
 
     def __post_init__(self) -> None:
-        if strangers := [name for name in self.formula.names if name not in self.names]:
+        if unknown := [name for name in self.formula.names if name not in self.names]:
             raise InputError(
-                f"The prior {self.label} uses {strangers[0]!r}, but is a prior of "
+                f"The prior {self.label} uses {unknown[0]!r}, but is a prior of "
                 f"{', '.join(self.names)}. Write it in terms of that."
             )
 
@@ -340,6 +420,11 @@ class Jeffreys(Prior):
     """√det of the Fisher information of ``names``, at given values of all other parameters.
 
     With ``joint``, it extends to every free parameter that has no other prior.
+
+    Parameters
+    ----------
+    joint
+        Whether it extends so.
     """
 
     joint: bool = False
@@ -355,17 +440,3 @@ class Reference(Prior):
 
     L. Demortier, S. Jain and H. Prosper, arXiv:1002.1111.
     """
-
-
-def parse_prior(description: Any, names: Sequence[str]) -> Prior:
-    """The prior of ``names`` that a user described.
-
-    Parameters
-    ----------
-    description
-        Text such as ``"uniform:0:10"``; a mapping such as ``{"gaussian": {"mean": 1, "sigma":
-        2}}``; a `Prior`; a SciPy distribution; or a function that returns the log density.
-    """
-    from hepinfer.model.priors_parsing import parse
-
-    return parse(description, tuple(names))

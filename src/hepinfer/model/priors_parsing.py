@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -34,8 +34,8 @@ _KINDS: dict[str, Callable[..., Prior]] = {
     "flat": lambda names: priors.Flat(names),
     "uniform": lambda names, low, high: priors.Flat(names, low, high),
     "loguniform": priors.LogUniform,
-    "gaussian": priors.Gaussian,
-    "truncated-gaussian": functools.partial(priors.Gaussian, low=0.0),
+    "gaussian": priors.GaussianPrior,
+    "truncated-gaussian": functools.partial(priors.GaussianPrior, low=0.0),
     "lognormal": priors.LogNormal,
     "gamma": priors.Gamma,
     "control": _control,
@@ -48,17 +48,27 @@ _KINDS: dict[str, Callable[..., Prior]] = {
 _BY_KEY = {("gaussian", "covariance"): "correlated-gaussian", ("gamma", "tau"): "control"}
 
 
-def parse(description: Any, names: Names) -> Prior:
-    """See `hepinfer.model.priors.parse_prior`."""
+def parse_prior(description: Any, names: Sequence[str]) -> Prior:
+    """The prior that a user described.
+
+    Parameters
+    ----------
+    description
+        Text such as ``"uniform:0:10"``; a mapping such as ``{"gaussian": {"mean": 1, "sigma":
+        2}}``; a `Prior`; a SciPy distribution; or a function that returns the log density.
+    names
+        The parameters that it is the prior of.
+    """
+    names = tuple(names)
     if isinstance(description, Prior):
         return description if description.names else replace(description, names=names)
     if hasattr(description, "logpdf"):
         ends = description.support() if hasattr(description, "support") else ()
         if len(names) > 1:
-            return priors.Function(names, functools.partial(_stacked, description.logpdf))
-        return priors.Function(names, description.logpdf, *map(float, ends))
+            return priors.FunctionPrior(names, functools.partial(_stacked, description.logpdf))
+        return priors.FunctionPrior(names, description.logpdf, *map(float, ends))
     if callable(description):
-        return priors.Function(names, description)
+        return priors.FunctionPrior(names, description)
     if isinstance(description, str):
         kind, _, text = description.partition(":")
         if kind.strip().lower() == "formula":
@@ -77,14 +87,15 @@ def _stacked(function: Callable[[Any], Any], *columns: Any) -> Any:
     return function(np.stack(columns, axis=-1))
 
 
-def _plain(kind: str) -> str:
+def _spelling(kind: str) -> str:
+    """One spelling for the variants of a name, such as log-uniform and loguniform."""
     kind = "".join(filter(str.isalnum, kind.lower()))
     return kind if kind == "lognormal" else kind.replace("normal", "gaussian")
 
 
 def _find(kind: str) -> tuple[str, Callable[..., Prior]]:
     for name, build in _KINDS.items():
-        if _plain(name) == _plain(kind):
+        if _spelling(name) == _spelling(kind):
             return name, build
     from hepinfer.plugin import extensions
 
@@ -99,12 +110,13 @@ def _build(kind: str, arguments: Any, names: Names) -> Prior:
     if kind == "formula":
         from hepinfer.model.formula import Formula
 
-        return priors.Written(names, Formula(str(arguments), names))
+        return priors.FormulaPrior(names, Formula(str(arguments), names))
     kind, build = _find(kind.strip())
     if isinstance(arguments, Mapping):
-        kind, build = _find(
-            next((_BY_KEY[kind, k] for k in arguments if (kind, k) in _BY_KEY), kind)
-        )
+        for key in arguments:
+            if (kind, key) in _BY_KEY:
+                kind, build = _find(_BY_KEY[kind, key])
+                break
     wanted = list(inspect.signature(build).parameters.values())[1:]
     usage = kind + "".join(
         f":{p.name.upper()}" if p.default is p.empty else f"[:{p.name.upper()}]" for p in wanted

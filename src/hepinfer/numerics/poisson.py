@@ -58,7 +58,9 @@ def log_poisson(count: Any, mean: Any) -> Any:
 
 
 def _direct(count: Any, mean: Any) -> Any:
-    return special.xlogy(count, mean) - mean - special.gammaln(count + 1)
+    # Unlike `special.xlogy`, this takes one logarithm for each mean, however many counts there are.
+    log_power = np.where(count == 0, 0.0, count * np.log(mean))
+    return log_power - mean - special.gammaln(count + 1)
 
 
 def _by_stirling(count: Any, mean: Any) -> Any:

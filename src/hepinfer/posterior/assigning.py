@@ -9,7 +9,8 @@ from typing import Any
 
 from hepinfer.errors import InputError
 from hepinfer.model.model import Model
-from hepinfer.model.priors import Flat, Jeffreys, Prior, Reference, parse_prior
+from hepinfer.model.priors import Flat, Jeffreys, Prior, Reference
+from hepinfer.model.priors_parsing import parse_prior
 
 
 def with_priors(
@@ -23,61 +24,99 @@ def with_priors(
 
     Parameters
     ----------
+    model
+        Any model. Its own priors stay for the parameters that get no new one.
     prior, priors
         That of the parameter of interest, and any by name; "a,b" names a joint one.
     from_zero
         For upper limits: a flat or formal prior of the parameter of interest starts at 0.
     """
-    given = [
-        parse_prior(description, [n.strip() for n in key.split(",")] if "," in key else [key])
-        for key, description in (priors or {}).items()
-    ]
+    given = [parse_prior(one, _names_in(key)) for key, one in (priors or {}).items()]
     if prior is not None:
         given.append(parse_prior(prior, [model.poi]))
-    chosen = [one for own in model.spec.priors for one in split(own)]
+    chosen = [factor for own in model.spec.priors for factor in _factors(own)]
     named: set[str] = set()
-    for new in (one for joint in given for one in split(joint)):
+    for new in (factor for one in given for factor in _factors(one)):
         for name in new.names:
             if name in named or not model.free[model.index(name)]:
                 why = "is given two priors. Keep one" if name in named else "is fixed. Free it"
                 raise InputError(f"Parameter {name!r} {why}, or leave its prior out.")
             named.add(name)
-        for old in chosen:
-            if set(old.names) & set(new.names) and not set(old.names) <= set(new.names):
-                raise InputError(
-                    f"{', '.join(old.names)} have a joint prior in the model, and the new prior "
-                    "would replace only part of it. Change it in the model."
-                )
-        chosen = [old for old in chosen if not set(old.names) & set(new.names)] + [new]
+        chosen = _replacing(chosen, new)
     chosen = [one for one in chosen if any(model.free[model.index(n)] for n in one.names)]
     model = _cut(model.with_spec(priors=tuple(chosen)))
     return _from_zero(model) if from_zero else model
 
 
-def split(prior: Prior) -> list[Prior]:
+def _names_in(key: str) -> list[str]:
+    return [name.strip() for name in key.split(",")] if "," in key else [key]
+
+
+def _replacing(priors: list[Prior], new: Prior) -> list[Prior]:
+    """The priors with ``new`` in place of those of its parameters."""
+    kept = []
+    for old in priors:
+        if set(old.names).isdisjoint(new.names):
+            kept.append(old)
+        elif not set(old.names) <= set(new.names):
+            raise InputError(
+                f"{', '.join(old.names)} have a joint prior in the model, and the new prior "
+                "would replace only part of it. Change it in the model."
+            )
+    return [*kept, new]
+
+
+def _factors(prior: Prior) -> list[Prior]:
     """The independent factors of a prior."""
     return [replace(prior, names=(n,)) for n in prior.names] if prior.separable else [prior]
 
 
 def prior_of(model: Model, name: str) -> Prior:
-    """The prior that a parameter of a model from `with_priors` has."""
+    """The original prior of a parameter, which is flat if none was given.
+
+    Parameters
+    ----------
+    model
+        One from `with_priors`, such as `Posterior.model`.
+    name
+        The parameter.
+    """
     return next((prior for prior in model.spec.priors if name in prior.names), Flat((name,)))
 
 
 def prior_label(model: Model) -> str:
-    """What results call the prior: that of the parameter of interest, if there is one."""
+    """What results call the prior: that of the parameter of interest, if there is one.
+
+    Parameters
+    ----------
+    model
+        One from `with_priors`.
+    """
     if model.spec.pois:
         return prior_of(model, model.poi).label
     return ", ".join(dict.fromkeys(prior.label for prior in model.spec.priors)) or "flat"
 
 
+def require_free_poi(model: Model) -> None:
+    """Raise `InputError` if the parameter of interest is fixed.
+
+    Parameters
+    ----------
+    model
+        The model that a limit or an interval is asked of.
+    """
+    if not model.free[model.index(model.poi)]:
+        raise InputError(f"Parameter {model.poi!r} is fixed. Free it, or choose another (--poi).")
+
+
 def _cut(model: Model) -> Model:
+    """The model with each range cut to the support of its prior."""
     ranges = {}
     notes = list(model.spec.notes)
     for prior in model.spec.priors:
         for parameter in (model.parameters[model.index(name)] for name in prior.names):
             name = parameter.name
-            (start, end) = prior.support
+            start, end = prior.support
             if parameter.fixed:
                 continue
             # A file's hint must not cut a prior, but is all that bounds an improper one.

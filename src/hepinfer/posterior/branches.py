@@ -11,16 +11,19 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from hepinfer.numerics.arrays import Array
-from hepinfer.posterior.laplace import log_volume, narrowed, root_of_inverse, scattered
+from hepinfer.posterior.laplace import log_volume, narrowed, root_of_inverse
+from hepinfer.posterior.mode_search import scattered_starts
 
 if TYPE_CHECKING:
     from hepinfer.posterior.space import Space
 
-# Slices are searched from scattered starts at these many σ from the heaviest few modes.
+# Slices are searched from scattered starts at these many σ from a mode.
 PROBES = np.array([-5.0, -3.0, -1.5, 0.0, 1.5, 3.0, 5.0])
+# Only so many of the heaviest modes are probed around, since each probe costs tens of fits.
 PROBED_MODES = 3
-# Probes are then added, so many times, until ln density changes by less than this between them.
+# Probes are then added where they are needed. Each round halves gaps, or doubles the span.
 PROBING_ROUNDS = 6
+# In ln density: a branch could hide between two probes that differ by more.
 MAX_STEP = 4.0
 # In ln probability: a branch this far below the heaviest of its slice moves no answer.
 NEGLIGIBLE = 12.0
@@ -28,18 +31,29 @@ NEGLIGIBLE = 12.0
 SAME = 0.5
 # Between two probes, the modes of both can matter. Only far tails have more.
 MOST_FOLLOWED = 4
+# In ln density. Lattices move with the modes, and their integrals must be smooth in the parameter.
 TOLERANCE = 1e-7
 
 
-class Modes(NamedTuple):
-    """The modes of one slice, heaviest first: points ``u``, ln density, and covariance roots."""
+class SliceModes(NamedTuple):
+    """The m modes of one slice through a posterior, heaviest first.
+
+    Attributes
+    ----------
+    centres
+        Their points ``u``, shape (m, d).
+    heights
+        The log density there.
+    roots
+        Of the covariance of the other parameters, shape (m, d − 1, d − 1).
+    """
 
     centres: Array
     heights: Array
     roots: Array
 
 
-def _unresolved(places: Array, probes: list[Modes]) -> Array:
+def _unresolved(places: Array, probes: list[SliceModes]) -> Array:
     """More places to probe: where likely slices differ from their neighbours, or have none."""
     tops = np.array([modes.heights.max() for modes in probes])
     likely = tops >= tops.max() - NEGLIGIBLE
@@ -51,7 +65,14 @@ def _unresolved(places: Array, probes: list[Modes]) -> Array:
 
 
 class Branches:
-    """Follows every conditional mode of a posterior along the parameter ``name``.
+    """Follows every conditional mode of a posterior along one parameter: `Space.branches`.
+
+    Parameters
+    ----------
+    space
+        The posterior.
+    name
+        The parameter that each slice holds.
 
     Attributes
     ----------
@@ -67,22 +88,23 @@ class Branches:
         self.own = space.names.index(name)
         self.rest = space.moving([name])
         self.most = 1
-        self._probes: list[Modes] = []
-        fit = space.approximation
+        self._probes: list[SliceModes] = []
+        laplace = space.approximation
         median = space.posterior.prior.from_unit(np.full(len(space.names), 0.5))
         self._fallback = space.from_model(median)
-        if set(space.curved) - {name} or (len(fit.peaks) > 1 and not len(space.floating)):
+        if set(space.curved) - {name} or (len(laplace.peaks) > 1 and not len(space.floating)):
             self._probe()
 
     def _probe(self) -> None:
+        """Search some slices thoroughly, so that all others can start from their modes."""
         space = self.space
-        fit = space.approximation
-        peaks = fit.peaks[:PROBED_MODES]
-        widths = np.linalg.norm(fit.roots[: len(peaks), self.own], axis=1)
+        laplace = space.approximation
+        peaks = laplace.peaks[:PROBED_MODES]
+        widths = np.linalg.norm(laplace.roots[: len(peaks), self.own], axis=1)
         around = peaks[:, self.own, None] + np.outer(widths, PROBES)
-        places = np.unique(np.append(around, fit.peaks[:, self.own]))
-        starts = np.vstack([fit.peaks, scattered(space)])
-        probes: dict[float, Modes] = {}
+        places = np.unique(np.append(around, laplace.peaks[:, self.own]))
+        starts = np.vstack([laplace.peaks, scattered_starts(space)])
+        probes: dict[float, SliceModes] = {}
         for _ in range(PROBING_ROUNDS):
             probes.update(zip(places, self._climbed(places, [starts] * len(places)), strict=True))
             self._probes = [probes[place] for place in sorted(probes)]
@@ -94,8 +116,14 @@ class Branches:
         likely = np.flatnonzero(tops >= tops.max() - NEGLIGIBLE)
         self.most = max(len(self._probes[k].heights) for k in likely)
 
-    def at(self, values: Array) -> list[Modes]:
-        """The modes of the slice at each of these values of the parameter."""
+    def at(self, values: Array) -> list[SliceModes]:
+        """The modes of some slices.
+
+        Parameters
+        ----------
+        values
+            The parameter's value in each, in its own units.
+        """
         space = self.space
         x = np.tile(space.joint.start, (len(values), 1))
         x[:, space.free[self.own]] = values
@@ -106,7 +134,7 @@ class Branches:
             again = self._climbed(places[impossible], [self._fallback] * len(impossible))
             for k, modes in zip(impossible, again, strict=True):
                 found[k] = modes
-        return [Modes(*(part[:MOST_FOLLOWED] for part in modes)) for modes in found]
+        return [SliceModes(*(part[:MOST_FOLLOWED] for part in modes)) for modes in found]
 
     def _starts(self, places: Array) -> list[Array]:
         """For each place, the modes of the probes on either side."""
@@ -116,7 +144,8 @@ class Branches:
         nearby = [self._probes[max(k - 1, 0) : k + 1] for k in np.searchsorted(probed, places)]
         return [np.vstack([modes.centres for modes in pair]) for pair in nearby]
 
-    def _climbed(self, places: Array, starts: list[Array]) -> list[Modes]:
+    def _climbed(self, places: Array, starts: list[Array]) -> list[SliceModes]:
+        """The distinct modes that each slice's starts lead to. All climb in one batch."""
         counts = [len(own) for own in starts]
         held = {self.name: np.repeat(places, counts)}
         u, heights, precision = self.space.modes(held, np.vstack(starts), tolerance=TOLERANCE)
@@ -125,9 +154,9 @@ class Branches:
             roots = narrowed(self.space, u, self.rest, roots)
         ends = np.cumsum(counts)
         rows = map(slice, ends - counts, ends)
-        return [self._distinct(Modes(u[own], heights[own], roots[own])) for own in rows]
+        return [self._distinct(SliceModes(u[own], heights[own], roots[own])) for own in rows]
 
-    def _distinct(self, found: Modes) -> Modes:
+    def _distinct(self, found: SliceModes) -> SliceModes:
         if len(found.heights) == 1:
             return found
         masses = found.heights + log_volume(found.roots)
@@ -140,4 +169,4 @@ class Branches:
             distinct = np.linalg.norm(pulls, axis=0) > SAME
             left = left[distinct & (masses[left] > masses[kept[0]] - NEGLIGIBLE)]
         kept.sort(key=lambda k: -masses[k])
-        return Modes(*(part[kept] for part in found))
+        return SliceModes(*(part[kept] for part in found))

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hepinfer.errors import InputError, NoAnswerError
+from hepinfer.errors import NoAnswerError
 from hepinfer.model.model import Model
 from hepinfer.numerics.arrays import Array
 from hepinfer.plugin import delegate
 from hepinfer.plugin.registry import recommended
 from hepinfer.posterior import diagnostics, highest
-from hepinfer.posterior.assigning import with_priors
+from hepinfer.posterior.assigning import require_free_poi, with_priors
 from hepinfer.results.interval import Interval
 from hepinfer.results.limit import Limit
 from hepinfer.results.pieces import from_ends
@@ -25,29 +25,37 @@ if TYPE_CHECKING:
     from hepinfer.plugin.bayesian import CredibleIntervalOptions, CredibleLimitOptions
     from hepinfer.results.sample import Sample
 
-PRECISION = 0.01
+CREDIBLE_PRECISION = 0.01
+"""The relative error that a credible limit or interval may have, unless a precision is given."""
+# Expected limits cost up to six more runs, which are made unasked only up to this size.
 _CHEAP_PARAMETERS = 30
 
-
-Estimator = Callable[[Array], tuple[tuple[float, ...], float, float]]
+Summary = Callable[[Array], tuple[tuple[float, ...], float, float]]
 """From draws to some values, their Monte Carlo error, and the size that error is a share of."""
 
 
-def prepared(model: Model, options: CredibleLimitOptions) -> list[Model]:
-    """The model under each prior for which a limit is wanted."""
+def limit_under_each_prior(
+    model: Model,
+    options: CredibleLimitOptions,
+    solve: Callable[[Model], Limit],
+    add_expected: Callable[[Limit, Model], Limit],
+) -> Limit:
+    """The limit under the first prior that is asked for, with those under any others beside it.
+
+    Parameters
+    ----------
+    model, options
+        As a `limit` backend gets them.
+    solve
+        The observed limit of a model that has its priors.
+    add_expected
+        Adds expected limits to the first limit, given its model. See `with_expected_limits`.
+    """
     require_free_poi(model)
     priors = options.prior or (None,)
-    return [with_priors(model, prior, options.priors, from_zero=True) for prior in priors]
-
-
-def require_free_poi(model: Model) -> None:
-    """Refuse a question about a parameter that is held."""
-    if not model.free[model.index(model.poi)]:
-        raise InputError(f"Parameter {model.poi!r} is fixed. Free it, or choose another (--poi).")
-
-
-def compared(limits: list[Limit]) -> Limit:
-    """The first limit, with those under the other priors beside it."""
+    models = [with_priors(model, prior, options.priors, from_zero=True) for prior in priors]
+    limits = [solve(one) for one in models]
+    limits[0] = add_expected(limits[0], models[0])
     if len(limits) == 1:
         return limits[0]
     by_prior: dict[str, tuple[float, float]] = {}
@@ -67,16 +75,26 @@ def spans_gaps() -> str:
 
 
 def limit_from_sampler(method: str, model: Model, options: CredibleLimitOptions) -> Limit:
-    """The upper limit from the draws of any `sample` backend, to ``options.precision``."""
-    from hepinfer.posterior.expected import with_bands
+    """The upper limit from the draws of any `sample` backend, to ``options.precision``.
 
-    models = prepared(model, options)
-    precision = options.precision or PRECISION
-    limits = [_sampled_limit(method, one, options, precision) for one in models]
-    cheap = model.free.sum() <= _CHEAP_PARAMETERS and method == recommended("sample", "speed")
-    rough = functools.partial(_sampled_limit, method, options=options, precision=3 * precision)
-    limits[0] = with_bands(limits[0], models[0], rough, options.expected, cheap=cheap)
-    return compared(limits)
+    Parameters
+    ----------
+    method
+        The name of a `sample` backend.
+    model, options
+        As the backend that calls this gets them.
+    """
+    from hepinfer.posterior.expected import with_expected_limits
+
+    precision = options.precision or CREDIBLE_PRECISION
+    solve = functools.partial(_sampled_limit, method, options=options, precision=precision)
+    add_expected = functools.partial(
+        with_expected_limits,
+        solve=functools.partial(solve, precision=3 * precision),
+        wanted=options.expected,
+        cheap=model.free.sum() <= _CHEAP_PARAMETERS and method == recommended("sample", "speed"),
+    )
+    return limit_under_each_prior(model, options, solve, add_expected)
 
 
 def _sampled_limit(
@@ -111,6 +129,15 @@ def interval_from_sampler(
     """The central interval, or the region of highest density, from any `sample` backend.
 
     Its ends are known to ``options.precision`` times the summed length of its pieces.
+
+    Parameters
+    ----------
+    method
+        The name of a `sample` backend.
+    model, options
+        As the backend that calls this gets them.
+    shortest
+        Whether to give the region of highest density.
     """
     require_free_poi(model)
     model = with_priors(model, options.prior, options.priors)
@@ -123,13 +150,13 @@ def interval_from_sampler(
             pieces, error = highest.sampled_pieces(draws, cuts, cl, bounds)
             return sum(pieces, ()), error, float(np.diff(pieces).sum())
         if shortest:
-            ends, errors = _shortest(draws, cl, *bounds)
+            ends, errors = highest.sampled_shortest(draws, cl, *bounds)
         else:
             found = [diagnostics.quantile(draws, p) for p in ((1 - cl) / 2, (1 + cl) / 2)]
             ends, errors = zip(*found, strict=True)
         return ends, max(errors), ends[1] - ends[0]
 
-    precision = options.precision or PRECISION
+    precision = options.precision or CREDIBLE_PRECISION
     ends, error, sample = _sampled(method, model, options, estimator, precision)
     notes = sample.notes
     if not shortest and any(ends[0] < cut < ends[1] for cut in highest.valleys(sample.poi_draws)):
@@ -152,7 +179,7 @@ def _sampled(
     method: str,
     model: Model,
     options: CredibleLimitOptions | CredibleIntervalOptions,
-    estimator: Estimator,
+    estimator: Summary,
     precision: float,
 ) -> tuple[tuple[float, ...], float, Sample]:
     def goal(draws: Array) -> float:
@@ -177,35 +204,4 @@ def _sampled(
     raise NoAnswerError(
         f"The sampler {method!r} does not converge to a precision of {precision:g} within "
         f"{options.max_draws:,} draws. Raise --max-draws or --precision."
-    )
-
-
-def _shortest(
-    draws: Array, cl: float, low: float, high: float
-) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    """The ends of the shortest interval, and their errors from resampling stretches of chains."""
-    if diagnostics.effective_size(draws) * min(cl, 1 - cl) < highest.MIN_TAIL_DRAWS:
-        return (float(draws.min()), float(draws.max())), (math.inf,)
-    grid = np.unique(np.quantile(draws, np.linspace(0, 1, min(round(200 / (1 - cl)), 20_000))))
-    pieces = np.array_split(draws.ravel(), 64)
-    below = np.array([np.sort(piece).searchsorted(grid, "right") / len(piece) for piece in pieces])
-    weights = np.random.default_rng(0).multinomial(64, np.full(64, 1 / 64), 100) / 64
-    ends = [_narrowest(grid, cdf, cl, low, high) for cdf in (below.mean(axis=0), *weights @ below)]
-    return ends[0], tuple(np.std(ends[1:], axis=0).tolist())
-
-
-def _narrowest(grid: Array, cdf: Array, cl: float, low: float, high: float) -> tuple[float, float]:
-    # The length is flat at its minimum, where noise would decide; so a cubic is fitted to it.
-    p = np.linspace(0, 1 - cl, 201)
-    lengths = np.interp(p + cl, cdf, grid) - np.interp(p, cdf, grid)
-    best = int(np.argmin(lengths))
-    reach = max(round(0.7 * min(best, 200 - best)), 8)
-    near = p[max(best - reach, 0) : best + reach + 1]
-    fitted = np.polynomial.Polynomial.fit(near, lengths[max(best - reach, 0) :][: len(near)], 3)
-    fine = np.linspace(near[0], near[-1], 401)
-    below = fine[np.argmin(fitted(fine))]
-    first, last = np.interp([below, below + cl], cdf, grid).tolist()
-    return (
-        float(low) if below == 0 and low > -math.inf else first,
-        float(high) if below == p[-1] and high < math.inf else last,
     )

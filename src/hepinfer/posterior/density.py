@@ -11,9 +11,9 @@ import numpy as np
 
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.model.model import Model
-from hepinfer.model.priors import Gaussian, Jeffreys, Prior
+from hepinfer.model.priors import GaussianPrior, Jeffreys, Prior
 from hepinfer.numerics.arrays import Array, doubles
-from hepinfer.posterior.assigning import prior_label, with_priors
+from hepinfer.posterior.assigning import prior_label, prior_of, with_priors
 from hepinfer.posterior.distributions import Distribution, ImproperError
 from hepinfer.posterior.prior import JointPrior, within
 
@@ -29,11 +29,15 @@ class Posterior:
 
     Parameters
     ----------
+    model
+        The model with its data.
     prior, priors
         That of the parameter of interest, and any by name. They replace the model's own.
 
     Attributes
     ----------
+    prior
+        The joint prior, with ``log_density``, ``gradient`` and ``from_unit``.
     names, free
         The free parameters, and their positions.
     label, notes
@@ -84,6 +88,16 @@ class Posterior:
         """Each parameter's prior; ``None`` if that is improper or tied to other parameters."""
         return self.prior.marginals
 
+    def original_prior(self, name: str) -> Prior:
+        """A parameter's prior without its constraint, ready to evaluate even if it is formal.
+
+        Parameters
+        ----------
+        name
+            A free parameter.
+        """
+        return self.prior.original.get(name) or prior_of(self.model, name)
+
     @property
     def log_constant(self) -> float:
         """The log-likelihood of `joint`, less `log_density`."""
@@ -98,17 +112,37 @@ class Posterior:
         return Model(replace(model.spec, terms=(*model.spec.terms, self.prior.term)))
 
     def log_prior(self, x: Array) -> Array:
-        """ln of the original priors times the constraints."""
+        """ln of the original priors times the constraints.
+
+        Parameters
+        ----------
+        x
+            Full points, shape (K, P) or (P,).
+        """
         return self.prior.log_density(x)
 
     def log_prior_along(self, name: str, values: Array) -> Array:
-        """`log_prior` as one parameter takes these values, with the others at a mode."""
+        """`log_prior` along one parameter, with the others at a mode.
+
+        Parameters
+        ----------
+        name
+            That parameter.
+        values
+            Its values, shape (K,).
+        """
         x = self.space.to_model(self.space.centre).repeat(len(values), axis=0)
         x[:, self.model.index(name)] = values
         return self.log_prior(x)
 
     def log_likelihood(self, x: Array) -> Array:
-        """ln of the probability of the main data."""
+        """ln of the probability of the main data.
+
+        Parameters
+        ----------
+        x
+            Full points, shape (K, P) or (P,).
+        """
         x = np.atleast_2d(doubles(x))
         model = self.model
         pieces = zip(model.terms, model.columns, model.observed.parts, strict=True)
@@ -116,13 +150,25 @@ class Posterior:
         return np.fmax(total, -np.inf)
 
     def log_density(self, x: Array) -> Array:
-        """`log_prior` plus `log_likelihood`."""
+        """`log_prior` plus `log_likelihood`.
+
+        Parameters
+        ----------
+        x
+            Full points, shape (K, P) or (P,).
+        """
         x = np.atleast_2d(doubles(x))
         value = self.joint.log_likelihood(x) - self.log_constant
         return np.where(within(self.model, x), value, -np.inf)
 
     def gradient(self, x: Array) -> tuple[Array, Array]:
-        """`log_density` and its gradient, at points within the ranges."""
+        """`log_density` and its gradient, shape (K, P).
+
+        Parameters
+        ----------
+        x
+            Full points within the ranges, shape (K, P).
+        """
         value, gradient = self.joint.gradient(x)
         return value - self.log_constant, gradient
 
@@ -157,22 +203,22 @@ class Posterior:
         It is the prior where that can be drawn from. Elsewhere it is the constraint, the uniform
         distribution, or a Gaussian much wider than the posterior.
         """
-        lacking = {name for name, found in self.marginal_priors.items() if found is None}
-        if not lacking:
+        undrawn = {name for name, found in self.marginal_priors.items() if found is None}
+        if not undrawn:
             return self.prior
         model = self.model
         priors = [
             prior
             for prior in self.priors
-            if not lacking & set(prior.names) and not (isinstance(prior, Jeffreys) and prior.joint)
+            if not undrawn & set(prior.names) and not (isinstance(prior, Jeffreys) and prior.joint)
         ]
         peaks = self.space.to_model(self.space.approximation.peaks)
         for name, width in zip(self.names, self.space.widths, strict=True):
             i = model.index(name)
             unbounded = model.high[i] - model.low[i] == np.inf
-            if name in lacking and unbounded and name not in self.prior.constraints:
-                reach = np.abs(np.append(peaks[:, i], model.start[i]) - peaks[0, i]).max()
-                priors.append(Gaussian((name,), peaks[0, i], max(10 * width, 2 * reach)))
+            if name in undrawn and unbounded and name not in self.prior.constraints:
+                farthest = np.abs(np.append(peaks[:, i], model.start[i]) - peaks[0, i]).max()
+                priors.append(GaussianPrior((name,), peaks[0, i], max(10 * width, 2 * farthest)))
         return JointPrior(model.with_spec(priors=tuple(priors)))
 
     def check(self) -> None:

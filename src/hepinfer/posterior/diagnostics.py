@@ -35,7 +35,13 @@ def _normal_scores(draws: Array) -> Array:
 
 @np.errstate(all="ignore")
 def split_rhat(draws: Array) -> Array:
-    """Gelman and Rubin's ratio for the halves of the chains; infinite if they never move."""
+    """Gelman and Rubin's ratio for the halves of the chains; infinite if they never move.
+
+    Parameters
+    ----------
+    draws
+        Shape (..., chains, length).
+    """
     halves = _halves(draws)
     length = halves.shape[-1]
     within = halves.var(axis=-1, ddof=1).mean(axis=-1)
@@ -44,7 +50,13 @@ def split_rhat(draws: Array) -> Array:
 
 
 def rank_diagnostics(draws: Array) -> tuple[Array, Array]:
-    """The rank-normalised split R-hat, the larger of bulk and folded, and the bulk size."""
+    """The rank-normalised split R-hat, the larger of bulk and folded, and the bulk size.
+
+    Parameters
+    ----------
+    draws
+        Shape (..., chains, length).
+    """
     scores = _normal_scores(draws)
     folded = _normal_scores(np.abs(draws - np.median(draws, axis=(-2, -1), keepdims=True)))
     return np.maximum(split_rhat(scores), split_rhat(folded)), effective_size(scores)
@@ -52,7 +64,13 @@ def rank_diagnostics(draws: Array) -> tuple[Array, Array]:
 
 @np.errstate(all="ignore")
 def autocorrelation(draws: Array) -> Array:
-    """The autocorrelation by lag, shape (..., length). Disagreement of the chains raises it."""
+    """The autocorrelation by lag, shape (..., length). Disagreement of the chains raises it.
+
+    Parameters
+    ----------
+    draws
+        Shape (..., chains, length).
+    """
     length = draws.shape[-1]
     means = draws.mean(axis=-1, keepdims=True)
     padded = 1 << (2 * length - 1).bit_length()
@@ -70,6 +88,11 @@ def effective_size(draws: Array) -> Array:
     """The number of independent draws that would know the mean as well.
 
     The autocorrelation time is summed over Geyer's initial monotone sequence.
+
+    Parameters
+    ----------
+    draws
+        Shape (..., chains, length). The result has the leading axes.
     """
     halves = _halves(np.asarray(draws, dtype=float))
     total = halves.shape[-2] * halves.shape[-1]
@@ -81,13 +104,27 @@ def effective_size(draws: Array) -> Array:
 
 
 def tail_size(draws: Array) -> Array:
-    """The smaller effective size for the 5% and the 95% quantile."""
+    """The smaller effective size for the 5% and the 95% quantile.
+
+    Parameters
+    ----------
+    draws
+        Shape (..., chains, length).
+    """
     ends = np.quantile(draws, [0.05, 0.95], axis=(-2, -1), keepdims=True)
     return effective_size(draws <= ends).min(axis=0)
 
 
 def quantile(draws: Array, p: float) -> tuple[float, float]:
-    """A quantile of one parameter, and its Monte Carlo error; infinite for too few in the tail."""
+    """A quantile of one parameter, and its Monte Carlo error; infinite for too few in the tail.
+
+    Parameters
+    ----------
+    draws
+        Shape (chains, length).
+    p
+        The probability below it.
+    """
     value = float(np.quantile(draws, p))
     size = float(effective_size(draws <= value))
     tail = min(p, 1 - p)

@@ -13,30 +13,45 @@ from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting.minimise import minimise
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
+from hepinfer.normal import BAND_SIGMAS
 from hepinfer.numerics.arrays import Array
 from hepinfer.numerics.roots import bisect
 from hepinfer.posterior.assigning import prior_of
 from hepinfer.posterior.density import Posterior
 from hepinfer.results.limit import Limit
 
-BANDS = (-2, -1, 0, 1, 2)
 # About the most by which ln(limit) changes for a unit of T.
 _SLOPE = 0.25
+# From this mean a count's skewness is below 1%, so all such counts are drawn as one Gaussian.
 _GAUSSIAN_FROM = 10_000
+# The Poisson draws to spend on the quantiles of T, which trades their error against time.
 _TOY_COUNTS = 2_000_000
 # A tilt of 1 is a signal at the limit. The bands need far less, unless they empty a bin.
 _MAX_TILT = 40.0
 
 
-def with_bands(
+def with_expected_limits(
     found: Limit, model: Model, solve: Callable[[Model], Limit], wanted: bool | None, *, cheap: bool
 ) -> Limit:
-    """``found`` with the limits that ``solve`` gives when the background fluctuates by −2σ to +2σ.
+    """A credible limit with the limits expected when the background fluctuates by −2σ to +2σ.
 
     A limit depends on the data mostly through one number, the log-likelihood ratio T between no
     signal and a signal at the limit. Toys of the post-fit background give the quantiles of T, and
     the Asimov data is tilted towards or away from the signal until it has each of them. Where one
     count decides, that gives the whole numbers at which its quantiles lie.
+
+    Parameters
+    ----------
+    found
+        The observed limit.
+    model
+        Its model, from `with_priors`.
+    solve
+        The limit of that model with other data. It may be rough.
+    wanted
+        The option ``expected``. If it is true, a model that can have none is refused.
+    cheap
+        Whether to give them when ``wanted`` is ``None``.
     """
     binned = all(term.poisson_bins for term in model.terms)
     if wanted and (model.floating or not binned):
@@ -71,7 +86,7 @@ def _limits(model: Model, solve: Callable[[Model], Limit]) -> Iterator[tuple[flo
     solved = {0.0: asimov}
     # A smaller signal weighs the data differently, and its likelihood enters the limit too.
     missed = path.sine(towards(asimov.limit / 4))
-    for ratio, error in zip(*path.quantiles(special.ndtr(BANDS)), strict=True):
+    for ratio, error in zip(*path.quantiles(special.ndtr(BAND_SIGMAS)), strict=True):
         nearest = min(solved, key=lambda known: abs(known - ratio))
         if abs(nearest - ratio) > max(2 * error, 1e-9):
             nearest = ratio

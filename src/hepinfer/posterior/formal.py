@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -13,14 +13,29 @@ from hepinfer.model.model import Model
 from hepinfer.model.priors import Flat, Jeffreys, Prior, Reference
 from hepinfer.numerics.arrays import Array
 from hepinfer.numerics.poisson import count_range, log_poisson
-from hepinfer.posterior import counting
+from hepinfer.posterior.counting import CountingLikelihood
+from hepinfer.posterior.laplace import BATCH_DOUBLES
 
+# Each gradient of the joint prior takes two Fisher matrices for each parameter.
 MAX_JOINT = 30
+# Each value of the reference prior convolves with all the background's counts.
 _MAX_COUNTS = 200_000
+# The background's prior leaves less than 1e-10 beyond so many σ.
+_BACKGROUND_SIGMAS = 6.5
+# From so many products, a convolution is quicker by Fourier transform.
+_FOURIER_FROM = 1e6
 
 
 def bind(prior: Prior, model: Model) -> Prior:
-    """``prior`` with what it needs to know of the model."""
+    """A prior with what it needs to know of the model, so that it can be evaluated.
+
+    Parameters
+    ----------
+    prior
+        Any prior. Only a formal one changes.
+    model
+        One from `with_priors`.
+    """
     if not isinstance(prior, Jeffreys | Reference):
         return prior
     free = [name for name, moves in zip(model.names, model.free, strict=True) if moves]
@@ -56,7 +71,7 @@ class Information(Prior):
         if self._from_rates:
             return 0.5 * np.log(self._along_rates(x, with_gradient=False)[0])
         own = np.array([self.model.index(name) for name in self.of])
-        parts = np.array_split(x, 1 + len(x) * x.shape[1] ** 2 // 2_000_000)
+        parts = np.array_split(x, 1 + len(x) * x.shape[1] ** 2 // BATCH_DOUBLES)
         blocks = np.concatenate([self.model.fisher(part)[:, own[:, None], own] for part in parts])
         sign, size = np.linalg.slogdet(blocks)
         return np.where(sign > 0, size / 2, -np.inf)
@@ -116,14 +131,14 @@ class CountingReference(Prior):
     _variance: float = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        low, high = count_range(*counting.background_range(self.experiment, 6.5))
+        likelihood = CountingLikelihood(self.experiment)
+        low, high = count_range(*likelihood.background_range(_BACKGROUND_SIGMAS))
         if high - low > _MAX_COUNTS:
             raise InputError(
                 f"The reference prior would sum over more than {_MAX_COUNTS:,} background counts. "
                 "Use --prior jeffreys, or a smaller uncertainty of the background."
             )
-        unit = replace(self.experiment, signal=1.0)
-        chances = np.exp(counting.log_marginal(unit, np.arange(low, high + 1.0), 0.0))
+        chances = np.exp(likelihood.log_marginal(np.arange(low, high + 1.0), 0.0))
         offsets = np.arange(len(chances)) - np.arange(len(chances)) @ chances
         object.__setattr__(self, "_background", chances)
         object.__setattr__(self, "_variance", float(offsets**2 @ chances))
@@ -141,11 +156,12 @@ class CountingReference(Prior):
         low, high = count_range(signal, signal)
         poisson = np.exp(log_poisson(np.arange(low, high + 1.0), signal))
         size = len(poisson) + len(self._background) - 1
-        if len(poisson) * len(self._background) < 1e6:
+        if len(poisson) * len(self._background) < _FOURIER_FROM:
             chances = np.convolve(poisson, self._background)
         else:
             padded = 1 << size.bit_length()
             spectrum = np.fft.rfft(poisson, padded) * np.fft.rfft(self._background, padded)
             chances = np.fft.irfft(spectrum, padded)[:size]
+        # The rest is rounding, by which the slope must not be divided.
         kept = chances > 1e-14 * chances.max()
         return float((np.diff(chances, prepend=0)[kept] ** 2 / chances[kept]).sum())

@@ -21,15 +21,18 @@ from hepinfer.results.pieces import Pieces, as_pieces
 
 # Chains are cut into this many stretches, whose spread gives the errors.
 STRETCHES = 64
+# So many resamples of the stretches give an error to 10%.
 RESAMPLES = 48
-# Valleys are sought in histograms with this many equally full bins, as far as the draws allow.
+# Valleys are sought in histograms with this many equally full bins.
 BIN_COUNTS = (16, 64, 256, 1024)
+# With fewer, the error of a bin's density is far from Gaussian.
 MIN_DRAWS_IN_BIN = 25
 # Added to the largest of so many Gaussian errors, √(2 ln bins). Noise then seldom makes a valley.
 EXTRA_SIGMAS = 0.7
 # Each mode's quantile function is smoothed against the logit of the probability, in which its
-# tails are nearly straight. A cubic over ±1 follows them.
+# tails are nearly straight.
 SHARES = np.concatenate([[0.0], special.expit(np.linspace(-9.0, 9.0, 721)), [1.0]])
+# So many points make ±1 in the logit, over which a cubic follows it.
 SMOOTHING_POINTS = 40
 # A gap must lack this many σ of draws. It is the emptiest of many places, so 3 would be too few.
 GAP_SIGMAS = 4.0
@@ -37,14 +40,32 @@ GAP_SIGMAS = 4.0
 SNAP = 0.005
 # Noise among a mode's last draws can be denser than any level. A piece holds more of the mode.
 MIN_SHARE = 0.05
+# With fewer effective draws inside or outside a region, resampling cannot tell its error.
 MIN_TAIL_DRAWS = 100
+# They place a level to 1e-11 of its range.
 _BISECTIONS = 36
+# One mode is cheap to resample, and these give its errors to 7%.
+_RESAMPLES_OF_ONE_MODE = 100
+# The probability outside an interval is divided into so many steps, far finer than its noise.
+_TAIL_STEPS = 200
+# This bounds the cost of that grid at levels above 99%.
+_MAX_GRID = 20_000
 
 
 def level_holding(
     cl: float, probability: Callable[[float], float], low: float, high: float
 ) -> tuple[float, float]:
-    """Two close levels between ``low`` and ``high`` at which a falling function passes ``cl``."""
+    """Two close levels of density, between which the region above them comes to hold ``cl``.
+
+    Parameters
+    ----------
+    cl
+        The wanted probability.
+    probability
+        That of the region above a level.
+    low, high
+        Levels at which it is more, and less.
+    """
     return bisect(lambda level: probability(level) >= cl, low, high, steps=_BISECTIONS)
 
 
@@ -135,8 +156,7 @@ def sampled_pieces(
     below = _cumulative(_stretches(draws), grids.ravel())
     ends, level = _ends(grids, below.mean(axis=0).reshape(grids.shape), cl)
 
-    rng = np.random.default_rng(0)
-    weights = rng.multinomial(STRETCHES, np.full(STRETCHES, 1 / STRETCHES), RESAMPLES) / STRETCHES
+    weights = _bootstrap_weights(RESAMPLES)
     resampled = np.array([_ends(grids, cdf.reshape(grids.shape), cl)[0] for cdf in weights @ below])
     # A mode without a piece is in error as far as resamples give it one.
     present = ends[:, 1] > ends[:, 0]
@@ -216,3 +236,52 @@ def _ends(grids: Array, cdf: Array, cl: float) -> tuple[Array, float]:
     ends = np.array(list(map(np.interp, found, places, quantiles)))
     medians = quantiles[:, [len(SHARES) // 2]]
     return np.where(np.diff(found) > 0, ends, medians), math.exp(levels[0])
+
+
+def sampled_shortest(
+    draws: Array, cl: float, low: float, high: float
+) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """The ends of the shortest interval of a single mode, and their Monte Carlo errors.
+
+    Parameters
+    ----------
+    draws
+        One parameter, shape (chains, length).
+    cl
+        The probability that the interval holds.
+    low, high
+        The parameter's range.
+    """
+    if diagnostics.effective_size(draws) * min(cl, 1 - cl) < MIN_TAIL_DRAWS:
+        return (float(draws.min()), float(draws.max())), (math.inf,)
+    points = min(round(_TAIL_STEPS / (1 - cl)), _MAX_GRID)
+    grid = np.unique(np.quantile(draws, np.linspace(0, 1, points)))
+    below = _cumulative(_stretches(draws), grid)
+    ends = _narrowest(grid, below.mean(axis=0), cl, low, high)
+    weights = _bootstrap_weights(_RESAMPLES_OF_ONE_MODE)
+    resampled = [_narrowest(grid, cdf, cl, low, high) for cdf in weights @ below]
+    return ends, tuple(np.std(resampled, axis=0).tolist())
+
+
+def _bootstrap_weights(count: int) -> Array:
+    """The share of each stretch in ``count`` resamples."""
+    rng = np.random.default_rng(0)
+    return rng.multinomial(STRETCHES, np.full(STRETCHES, 1 / STRETCHES), count) / STRETCHES
+
+
+def _narrowest(grid: Array, cdf: Array, cl: float, low: float, high: float) -> tuple[float, float]:
+    # The length is flat at its minimum, where noise would decide; so a cubic is fitted to it.
+    p = np.linspace(0, 1 - cl, _TAIL_STEPS + 1)
+    lengths = np.interp(p + cl, cdf, grid) - np.interp(p, cdf, grid)
+    best = int(np.argmin(lengths))
+    half_width = max(round(0.7 * min(best, _TAIL_STEPS - best)), 8)
+    window = slice(max(best - half_width, 0), best + half_width + 1)
+    near = p[window]
+    fitted = np.polynomial.Polynomial.fit(near, lengths[window], 3)
+    fine = np.linspace(near[0], near[-1], 401)
+    below = fine[np.argmin(fitted(fine))]
+    first, last = np.interp([below, below + cl], cdf, grid).tolist()
+    return (
+        float(low) if below == 0 and low > -math.inf else first,
+        float(high) if below == p[-1] and high < math.inf else last,
+    )

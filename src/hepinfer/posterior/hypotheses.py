@@ -5,9 +5,8 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,26 +14,57 @@ import hepinfer
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.model.model import Model
 from hepinfer.model.priors import (
-    CorrelatedGaussian,
     Flat,
-    Function,
-    Gaussian,
+    FunctionPrior,
+    GaussianPrior,
     Jeffreys,
     Prior,
     Reference,
 )
-from hepinfer.numerics.arrays import Array
 from hepinfer.posterior.assigning import prior_of
 from hepinfer.posterior.density import Posterior
-from hepinfer.posterior.distributions import Distribution
+from hepinfer.posterior.null_model import conditional_prior, without_effect
+from hepinfer.posterior.stretching import StretchedPrior
 from hepinfer.results.evidence import Evidence, PriorWidths
 
 if TYPE_CHECKING:
     from hepinfer.plugin.evidence import EvidenceOptions
 
+# By which the signal prior is stretched: two decades either way, in half decades.
 FACTORS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
-Point = tuple[float, float | None]
-"""A logarithm and its error."""
+# A note names so many parameters, to stay on a line or two.
+_NAMED = 4
+
+
+class LogEstimate(NamedTuple):
+    """The logarithm of an evidence or of a Bayes factor.
+
+    Attributes
+    ----------
+    value
+        The logarithm.
+    error
+        Its standard error; ``None`` if that is unknown.
+    """
+
+    value: float
+    error: float | None
+
+    def over(self, *others: LogEstimate) -> LogEstimate:
+        """The logarithm of a ratio, with the errors added in quadrature.
+
+        Parameters
+        ----------
+        *others
+            Independent estimates to divide this one by; perhaps none.
+        """
+        value = float(self.value) - sum(float(other.value) for other in others)
+        errors = [one.error for one in (self, *others)]
+        known = [error for error in errors if error is not None]
+        return LogEstimate(value, math.hypot(*known) if known == errors else None)
+
+
+_NO_OFFSET = LogEstimate(0.0, 0.0)
 
 
 class Hypotheses:
@@ -42,10 +72,21 @@ class Hypotheses:
 
     It refuses a pair whose Bayes factor would depend on an arbitrary constant.
 
+    Parameters
+    ----------
+    model
+        That of H1.
+    options
+        They give the priors, and say what H0 is.
+
     Attributes
     ----------
     posteriors
-        Those of H1 and H0. A lone model with no parameter of interest has only the first.
+        Those of H1 and H0. A single model with no parameter of interest has only the first.
+    poi, null
+        The parameter of interest, if there is one, and its value that means no signal.
+    labels
+        What messages and results call H1 and H0.
     nested
         Whether H0 is H1 with the parameter of interest at ``null``.
     signal_prior
@@ -69,13 +110,14 @@ class Hypotheses:
         self.signal_prior = first.marginal_priors.get(self.poi or "")
 
     def _with_and_without(self, first: Posterior) -> tuple[Posterior, ...]:
+        """H1, and H0 with the parameter of interest and all that then has no effect fixed."""
         model = first.model
         poi = first.model.poi
         if self.null:
             self.labels = (f"a free {poi}", f"{poi} = {self.null:g}")
-        priors = tuple(_given(prior, poi, self.null) for prior in model.spec.priors)
+        priors = tuple(conditional_prior(prior, poi, self.null) for prior in model.spec.priors)
         without = model.with_parameters(fix={poi: self.null}).with_spec(priors=priors)
-        absent = _idle(without)
+        absent = without_effect(without)
         without = without.with_parameters(fix={n: model.start[model.index(n)] for n in absent})
         # An undeclared mass has a peak for each bump too, so it is scanned like a declared one.
         bounded = [n for n in absent if np.isfinite((model.high - model.low)[model.index(n)])]
@@ -130,8 +172,9 @@ class Hypotheses:
                 if posterior.names:
                     _ = posterior.space  # finds a point at which the data can occur
             except NoAnswerError as error:
-                where = f" This is under the hypothesis of {label}." * (len(self.posteriors) > 1)
-                raise type(error)(f"{error}{where}") from None
+                if len(self.posteriors) == 1:
+                    raise
+                raise type(error)(f"{error} This is under the hypothesis of {label}.") from None
 
     def factors(self) -> list[float]:
         """Those of `FACTORS` by which the signal prior can stretch within the parameter's range."""
@@ -147,75 +190,128 @@ class Hypotheses:
         high = parameter.high - self.null
         return [k for k in FACTORS if k == 1 or low <= k * ends[0] < k * ends[1] <= high]
 
-    def stretched_prior(self, factor: float) -> Stretched:
-        """The signal prior, stretched about the value that means no signal."""
+    def stretched_prior(self, factor: float) -> StretchedPrior:
+        """The signal prior, stretched about the value that means no signal.
+
+        Parameters
+        ----------
+        factor
+            One of `factors`.
+        """
         assert self.signal_prior is not None and self.poi is not None
-        return Stretched((self.poi,), self.signal_prior, self.null, factor)
+        return StretchedPrior((self.poi,), self.signal_prior, self.null, factor)
 
     def stretched(self, factor: float) -> Posterior:
-        """H1 with `stretched_prior`."""
+        """H1 with `stretched_prior`.
+
+        Parameters
+        ----------
+        factor
+            One of `factors`.
+        """
         model = self.posteriors[0].model
         stretched = self.stretched_prior(factor)
         own = prior_of(model, model.poi)
         ends = stretched.support
-        new: Prior = Flat(own.names, *ends) if isinstance(own, Flat) else stretched
-        if type(own) is Gaussian:
-            new = Gaussian(own.names, stretched.moved(own.mean), own.sigma * factor, *ends)
+        # These two keep their kind, so that closed forms still apply.
+        new: Prior = stretched
+        if isinstance(own, Flat):
+            new = Flat(own.names, *ends)
+        elif type(own) is GaussianPrior:
+            new = GaussianPrior(own.names, stretched.moved(own.mean), own.sigma * factor, *ends)
         others = tuple(prior for prior in model.spec.priors if prior is not own)
         model = model.with_parameters(range={model.poi: ends})
         return Posterior(model.with_spec(priors=(*others, new)))
 
-    def widths(self, points: Mapping[float, Point], second: Point) -> PriorWidths | None:
-        """The curve of ln B10, from ln Z of H1 by stretch factor and ln Z of H0."""
-        if not points or (prior := self.signal_prior) is None:
+    def widths(
+        self, by_factor: Mapping[float, LogEstimate], second: LogEstimate
+    ) -> PriorWidths | None:
+        """The curve of ln B10 against the width of the signal prior, if there is one.
+
+        Parameters
+        ----------
+        by_factor
+            ln Z of H1 for some of the `factors`.
+        second
+            ln Z of H0.
+        """
+        prior = self.signal_prior
+        if not by_factor or prior is None:
             return None
         width = prior.high - prior.low
-        width = width if width < math.inf else float(np.ptp(prior.quantile([0.025, 0.975])))
-        factors = tuple(sorted(points))
-        values, errors = zip(*(difference([points[k], second]) for k in factors), strict=True)
+        if width == math.inf:
+            width = float(np.ptp(prior.quantile([0.025, 0.975])))
+        factors = tuple(sorted(by_factor))
+        values, errors = zip(*(by_factor[k].over(second) for k in factors), strict=True)
         widths = tuple(width * k for k in factors)
         return PriorWidths(factors=factors, widths=widths, log_bayes_factors=values, errors=errors)
 
     def exact_widths(
-        self, log_evidence: Callable[[Posterior], Point], second: float, error: float | None = 0.0
+        self,
+        log_evidence: Callable[[Posterior], tuple[float, float | None]],
+        second: float,
+        error: float | None = 0.0,
     ) -> PriorWidths | None:
-        """`widths` by a method that is cheap enough to run for each; ``second`` is ln Z of H0."""
-        points = {}
+        """`widths` by a method that is cheap enough to run for each factor.
+
+        Parameters
+        ----------
+        log_evidence
+            ln Z of a posterior, and its error. Where it raises `NoAnswerError`, the curve has no
+            point.
+        second, error
+            ln Z of H0, and its error.
+        """
+        by_factor = {}
         for factor in self.factors():
             try:
-                points[factor] = log_evidence(self.stretched(factor))
+                by_factor[factor] = LogEstimate(*log_evidence(self.stretched(factor)))
             except NoAnswerError:
                 continue
-        return self.widths(points, (second, error))
+        return self.widths(by_factor, LogEstimate(second, error))
 
     def result(
         self,
         log_evidences: Sequence[float],
         errors: Sequence[float | None],
         *,
-        offset: Point | None = (0.0, 0.0),
+        offset: LogEstimate | None = _NO_OFFSET,
         notes: Sequence[str] = (),
         **more: Any,
     ) -> Evidence:
-        """The result for each posterior's ln Z, less an ``offset`` that may be unknown."""
-        first = self.posteriors[0]
-        points = list(zip(log_evidences, errors, strict=True))
-        value, error = difference(points)
+        """The result, with the Bayes factor and what is to be said of the priors.
+
+        Parameters
+        ----------
+        log_evidences, errors
+            ln Z of each of `posteriors`, and their independent errors.
+        offset
+            What is still to be added to each ln Z, for a method that gives only their
+            difference; ``None`` if that is unknown.
+        notes
+            The method's own.
+        **more
+            Further fields of `Evidence`.
+        """
+        estimates = [LogEstimate(*pair) for pair in zip(log_evidences, errors, strict=True)]
+        value, error = estimates[0].over(*estimates[1:])
         if math.isnan(value):
             raise NoAnswerError("The data cannot occur under either hypothesis. Check the model.")
         notes = [*notes, *(note for posterior in self.posteriors for note in posterior.notes)]
-        if shared := first.unnormalised:
-            listed = ", ".join(shared[:4]) + ", ..." * (len(shared) > 4)
+        if shared := self.posteriors[0].unnormalised:
+            listed = ", ".join(shared[:_NAMED])
+            if len(shared) > _NAMED:
+                listed += ", ..."
             notes.append(
                 f"Both hypotheses have the same unnormalised priors of {listed}. They cancel in "
                 "B10, but leave the two evidences undefined."
             )
-        elif offset:
-            for key, point in zip("10", points, strict=False):
-                own, uncertainty = difference([point, (-offset[0], offset[1])])
-                more |= {f"log_evidence_{key}": own, f"log_evidence_{key}_error": uncertainty}
+        elif offset is not None:
+            inverse = LogEstimate(-offset.value, offset.error)
+            for key, estimate in zip(("log_evidence_1", "log_evidence_0"), estimates, strict=False):
+                more[key], more[f"{key}_error"] = estimate.over(inverse)
         return Evidence(
-            log_bayes_factor=value if len(points) > 1 else None,
+            log_bayes_factor=value if len(estimates) > 1 else None,
             error=error,
             prior_odds=self.options.prior_odds,
             hypotheses=self.labels,
@@ -233,102 +329,10 @@ class Hypotheses:
             return f"fixed at {model.start[model.index(self.poi)]:g}"
         prior = prior_of(model, self.poi)
         found = self.signal_prior
-        if (
-            isinstance(prior, Flat)
-            and found
-            and not model.parameters[model.index(self.poi)].constraint
-        ):
+        constraint = model.parameters[model.index(self.poi)].constraint
+        if isinstance(prior, Flat) and found and not constraint:
             return Flat(prior.names, found.low, found.high).label
         return prior.label
-
-
-def difference(points: Sequence[Point]) -> Point:
-    """The first logarithm less any second one, with their independent errors."""
-    errors = [error for _, error in points if error is not None]
-    value = float(points[0][0]) - sum(float(other) for other, _ in points[1:])
-    return value, math.hypot(*errors) if len(errors) == len(points) else None
-
-
-@dataclass(frozen=True)
-class Stretched(Prior):
-    """A normalised distribution, stretched by ``factor`` about ``origin``."""
-
-    separable = False
-    proper = True
-
-    original: Distribution
-    origin: float
-    factor: float
-
-    def moved(self, value: float) -> float:
-        """Where the stretch takes a value."""
-        return self.origin + self.factor * (value - self.origin)
-
-    @property
-    def support(self) -> tuple[float, float]:
-        return self.moved(self.original.low), self.moved(self.original.high)
-
-    @property
-    def landmarks(self) -> tuple[float, ...]:
-        return tuple(map(self.moved, self.original.quantile([0.01, 0.2, 0.5, 0.8, 0.99]).tolist()))
-
-    @np.errstate(all="ignore")
-    def log_density(self, values: Array) -> Array:
-        (low, high) = self.support
-        own = self.original
-        value = values[:, 0]
-        before = np.clip(self.origin + (value - self.origin) / self.factor, own.low, own.high)
-        found = own.log_density(before) - math.log(self.factor)
-        return np.where((low <= value) & (value <= high), found, -np.inf)
-
-
-def _given(prior: Prior, name: str, value: float) -> Prior:
-    """A correlated Gaussian's other parameters, given one. Any other prior stays as it is."""
-    if not isinstance(prior, CorrelatedGaussian) or name not in prior.names:
-        return prior
-    i = prior.names.index(name)
-    mean = np.array(prior.mean)
-    matrix = np.array(prior.covariance)
-    rest = np.flatnonzero(np.arange(len(mean)) != i)
-    if not len(rest):
-        return prior
-    slope = matrix[rest, i] / matrix[i, i]
-    covariance = matrix[np.ix_(rest, rest)] - np.outer(slope, matrix[i, rest])
-    centre = mean[rest] + slope * (value - mean[i])
-    names = tuple(prior.names[j] for j in rest)
-    return CorrelatedGaussian(names, tuple(centre.tolist()), tuple(map(tuple, covariance.tolist())))
-
-
-def _idle(model: Model) -> list[str]:
-    """The parameters that the likelihood ignores, as it does the mass of an absent signal.
-
-    Those with a joint prior are left out, and so are constrained ones unless they float.
-    """
-    joint = {name for prior in model.spec.priors if len(prior.names) > 1 for name in prior.names}
-    loose = [p for p in model.parameters if p.constraint is None or p.name in model.floating]
-    idle = np.array([model.index(p.name) for p in loose if not (p.fixed or p.name in joint)], int)
-    start = model.start
-    size = np.abs(model.start) + 0.1
-    low = np.where(np.isfinite(model.low), model.low, start - 1e3 * size)
-    high = np.where(np.isfinite(model.high), model.high, start + 1e3 * size)
-    # Away from the start, where a factor that is 0 could hide the effect of another.
-    base = start.copy()
-    inward = np.where(high - start < start - low, -1, 1)
-    step = np.minimum(size, high - low) * inward
-    base[idle] += 0.003 * step[idle]
-    log_likelihood = Posterior(model).log_likelihood
-    if not np.isfinite(usual := log_likelihood(base)[0]):
-        return [name for name in model.floating if model.index(name) in idle]
-    # All over the range, since the likelihood may be flat near the start alone.
-    tried = np.zeros(len(start), bool)
-    for values in (start + 0.3 * step, *np.linspace(low, high, 11)[1:-1]):
-        if len(idle):
-            x = np.tile(base, (len(idle), 1))
-            x[np.arange(len(idle)), idle] = values[idle]
-            found = log_likelihood(x)
-            tried[idle] |= np.isfinite(found)
-            idle = idle[np.isinf(found) | np.isclose(found, usual, rtol=1e-13, atol=0)]
-    return [model.names[i] for i in idle[tried[idle]]]
 
 
 def _form(posterior: Posterior, name: str) -> tuple[object, ...]:
@@ -336,7 +340,11 @@ def _form(posterior: Posterior, name: str) -> tuple[object, ...]:
     model = posterior.model
     prior = prior_of(posterior.model, name)
     own = model.parameters[model.index(name)]
-    kind = prior.function if isinstance(prior, Function) else isinstance(prior, Flat) or prior.label
+    kind: object = prior.label
+    if isinstance(prior, FunctionPrior):
+        kind = prior.function
+    elif isinstance(prior, Flat):
+        kind = Flat  # its ends are in the range
     return name in posterior.unnormalised, kind, prior.names, own.low, own.high
 
 

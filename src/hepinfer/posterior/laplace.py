@@ -1,9 +1,13 @@
-"""A mixture of Laplace approximations. It starts and steers exact methods, and is no answer."""
+"""Laplace's approximation: a Gaussian at each mode, with the curvature there as its precision.
+
+It starts and steers the exact methods. A covariance is held as a *root* R, with R Rᵀ equal to it,
+so the columns of R are axes of one standard deviation and a *pull* is R⁻¹ (u − centre).
+"""
 
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,34 +16,50 @@ from hepinfer.numerics.arrays import Array
 if TYPE_CHECKING:
     from hepinfer.posterior.space import Space
 
-SMALL = 30
-"""Up to this many parameters, fits are cheap and independent draws resemble the posterior."""
-_GRID = 400
-_FINEST_GRID = 5000
-_NEGLIGIBLE = 14.0
-# In widths of the main mode. One on a bound, as √μ makes at 0, can be far narrower.
-_OFF_BOUND = (0.1, 1e-4)
-# In ln density, at 2σ on both sides, where a Gaussian falls by 2.
+# The size of a temporary array, 16 MB, beyond which work is split into batches.
+BATCH_DOUBLES = 2_000_000
+# Just above the rounding of a matrix with unit diagonal, so that a flat direction has a width.
+_LEAST_EIGENVALUE = 1e-13
+# A smaller curvature is none: its inverse would soon overflow.
+_LEAST_CURVATURE = 1e-200
+# From this size, inverting a triangular matrix as such repays the import of scipy.linalg.
+_LAPACK_FROM = 200
+# In ln density at ±2σ, where a Gaussian falls by 2. An axis with a larger fall is too wide.
 _MAX_FALL = 6.0
+# These narrow an axis by 10¹², and so end the search at a peak that has no width.
 _MAX_HALVINGS = 40
+# This share of the weight is spread evenly, since Laplace's method can underrate a mode.
+_DEFENSIVE_SHARE = 0.1
+# Student's t has this many degrees of freedom more than there are parameters. Its tails are then
+# heavier than a Gaussian's, while its radius stays near a Gaussian's in any dimension.
+_EXTRA_FREEDOM = 5.0
 
 
 def root_of_inverse(precision: Array) -> Array:
-    """For each matrix, R with R Rᵀ its inverse. Directions that do not curve up are made to."""
+    """Roots R of covariances, such that R Rᵀ is the inverse of each precision matrix.
+
+    A direction of negative curvature is given the same curvature with a positive sign.
+
+    Parameters
+    ----------
+    precision
+        Symmetric matrices, shape (K, d, d). Entries that are not finite count as 0.
+    """
     precision = np.nan_to_num(precision, posinf=0, neginf=0)
+    # Scaled to a unit diagonal, so that the parameters' units do not matter.
     diagonal = np.abs(np.diagonal(precision, axis1=1, axis2=2))
-    scale = np.where(diagonal > 1e-200, diagonal, 1.0)[:, :, None] ** -0.5
-    scaled = precision * scale * scale.swapaxes(1, 2) + 1e-13 * np.eye(precision.shape[1])
+    scale = np.where(diagonal > _LEAST_CURVATURE, diagonal, 1.0)[:, :, None] ** -0.5
+    scaled = precision * scale * scale.swapaxes(1, 2)
+    scaled += _LEAST_EIGENVALUE * np.eye(precision.shape[1])
     try:
-        return scale * _inverted(np.linalg.cholesky(scaled)).swapaxes(1, 2)
+        return scale * _invert_triangular(np.linalg.cholesky(scaled)).swapaxes(1, 2)
     except np.linalg.LinAlgError:
         values, vectors = np.linalg.eigh(scaled)
-        return scale * vectors / np.sqrt(np.maximum(np.abs(values), 1e-13))[:, None]
+        return scale * vectors / np.sqrt(np.maximum(np.abs(values), _LEAST_EIGENVALUE))[:, None]
 
 
-def _inverted(lower: Array) -> Array:
-    """The inverses of triangular matrices. For large ones LAPACK's own routine is worth loading."""
-    if lower.shape[1] < 200 or not len(lower):
+def _invert_triangular(lower: Array) -> Array:
+    if lower.shape[1] < _LAPACK_FROM or not len(lower):
         return np.linalg.inv(lower)
     from scipy.linalg.lapack import dtrtri
 
@@ -47,24 +67,43 @@ def _inverted(lower: Array) -> Array:
 
 
 def log_volume(roots: Array) -> Array:
-    """ln of the integral of a unit-height Gaussian with each root."""
+    """ln of the integral of Gaussians of unit height: ln |R| + (d/2) ln 2π.
+
+    Added to the log density at a mode, it gives Laplace's estimate of that mode's mass.
+
+    Parameters
+    ----------
+    roots
+        From `root_of_inverse`, shape (K, d, d).
+    """
     return np.linalg.slogdet(roots)[1] + roots.shape[1] / 2 * math.log(2 * math.pi)
 
 
-def narrowed(space: Space, u: Array, moves: Array, roots: Array) -> Array:
-    """The ``roots`` of the coordinates ``moves``, with each axis halved until it fits the density.
+def narrowed(space: Space, u: Array, moving: Array, roots: Array) -> Array:
+    """The roots with each axis halved until the density falls along it about as a Gaussian does.
 
-    They come from the slopes of the rates, and so are far too wide where one vanishes, as that of
-    c² does at 0.
+    The curvature comes from the slopes of the rates, so a root is far too wide where a slope
+    vanishes, as that of c² does at 0.
+
+    Parameters
+    ----------
+    space
+        The density.
+    u
+        K of its maxima.
+    moving
+        The positions of the m coordinates that the roots describe.
+    roots
+        Shape (K, m, m).
     """
     roots = roots.copy()
     heights = space.log_density(u)
-    rows, axes = np.nonzero(np.isfinite(heights)[:, None].repeat(len(moves), axis=1))
+    rows, axes = np.nonzero(np.isfinite(heights)[:, None].repeat(len(moving), axis=1))
     for _ in range(_MAX_HALVINGS):
         if not len(rows):
             break
         steps = np.zeros((len(rows), u.shape[1]))
-        steps[:, moves] = 2 * roots[rows, :, axes]
+        steps[:, moving] = 2 * roots[rows, :, axes]
         sides = space.log_density(np.vstack([u[rows] + steps, u[rows] - steps])).reshape(2, -1)
         too_wide = heights[rows] - sides.max(axis=0) > _MAX_FALL
         rows = rows[too_wide]
@@ -73,210 +112,141 @@ def narrowed(space: Space, u: Array, moves: Array, roots: Array) -> Array:
     return roots
 
 
-class Approximation:
-    """A mixture of Student's t distributions in the coordinates of a `Space`.
+class Gaussians(NamedTuple):
+    """K Gaussians: their centres (K, d), covariance roots (K, d, d) and ln masses (K,)."""
+
+    centres: Array
+    roots: Array
+    log_masses: Array
+
+    @classmethod
+    def none(cls, size: int) -> Gaussians:
+        """No Gaussians, in ``size`` dimensions."""
+        return cls(np.empty((0, size)), np.empty((0, size, size)), np.empty(0))
+
+    def select(self, rows: Array | list[int]) -> Gaussians:
+        """Those at the positions ``rows``, or where that mask is true."""
+        return Gaussians(self.centres[rows], self.roots[rows], self.log_masses[rows])
+
+
+class LaplaceMixture:
+    """Laplace's approximation at every mode, as a mixture to draw from: `Space.approximation`.
+
+    Each Gaussian is replaced by Student's t with the same centre and root, whose heavier tails
+    make it a safe proposal. All points are in the coordinates of the `Space`.
+
+    Parameters
+    ----------
+    modes
+        The Gaussians at the distinct modes that matter, heaviest first.
+    scan
+        Further ones along any floating mass. They describe the same probability again.
 
     Attributes
     ----------
+    centres, roots, weights
+        Those of all components: first the modes, and then the scan.
     peaks
-        The distinct modes that matter, heaviest first.
+        The centres of the modes alone.
     centre, root, covariance
         Those of the heaviest mode; ``root @ root.T`` is the covariance.
     log_mass
-        Laplace's estimate of the evidence.
+        Laplace's estimate of ln Z.
     """
 
-    def __init__(self, centres: Array, roots: Array, log_masses: Array, modes: int) -> None:
-        self.centres = centres
-        self.roots = roots
-        self.peaks = centres[:modes]
-        self.centre = centres[0]
-        self.root = roots[0]
+    def __init__(self, modes: Gaussians, scan: Gaussians) -> None:
+        self.centres = np.concatenate([modes.centres, scan.centres])
+        self.roots = np.concatenate([modes.roots, scan.roots])
+        self.peaks = modes.centres
+        self.centre = self.centres[0]
+        self.root = self.roots[0]
         self.covariance = self.root @ self.root.T
-        # The components along a floating mass describe the same probability as the modes.
-        parts = (log_masses[:modes], log_masses[modes:])
-        self.log_mass = float(max(np.logaddexp.reduce(part) for part in parts))
+        self.log_mass = float(max(np.logaddexp.reduce(one.log_masses) for one in (modes, scan)))
+
+        log_masses = np.concatenate([modes.log_masses, scan.log_masses])
         shares = np.exp(log_masses - np.logaddexp.reduce(log_masses))
-        self.weights = 0.9 * shares + 0.1 / len(shares)
-        size = centres.shape[1]
-        self._freedom = freedom = 5.0 + size
-        self._inverses = np.linalg.inv(roots)
-        self._log_volumes = np.linalg.slogdet(roots)[1]
+        self.weights = (1 - _DEFENSIVE_SHARE) * shares + _DEFENSIVE_SHARE / len(shares)
+
+        size = len(self.centre)
+        self._freedom = _EXTRA_FREEDOM + size
+        self._inverse_roots = np.linalg.inv(self.roots)
+        self._log_determinants = np.linalg.slogdet(self.roots)[1]
         self._log_heights = (
             np.log(self.weights)
-            - self._log_volumes
-            + math.lgamma((freedom + size) / 2)
-            - math.lgamma(freedom / 2)
-            - size / 2 * math.log(freedom * math.pi)
+            - self._log_determinants
+            + math.lgamma((self._freedom + size) / 2)
+            - math.lgamma(self._freedom / 2)
+            - size / 2 * math.log(self._freedom * math.pi)
         )
-        self._shifts = (self._inverses @ (centres - self.centre)[:, :, None]).ravel()
+        # With these, one matrix product gives the pulls of a point from every component.
+        offsets = self.centres - self.centre
+        self._centre_pulls = (self._inverse_roots @ offsets[:, :, None]).ravel()
 
     def components(
         self, rng: np.random.Generator, count: int, *, evenly: bool = False
     ) -> tuple[Array, Array]:
-        """Random components' centres, and Gaussian offsets from them."""
+        """The centres of random components, and Gaussian offsets from them.
+
+        Parameters
+        ----------
+        rng
+            The random numbers.
+        count
+            How many to give.
+        evenly
+            Take the modes in turn, whatever their weights, unless a mass floats.
+        """
         chosen = rng.choice(len(self.weights), count, p=self.weights)
         if evenly and len(self.peaks) == len(self.centres):
             chosen = np.arange(count) % len(self.peaks)
-        noise = rng.standard_normal((count, len(self.centre)))
+        pulls = rng.standard_normal((count, len(self.centre)))
         if len(self.centres) == 1:
-            return self.centres[chosen], noise @ self.root.T
-        return self.centres[chosen], (self.roots[chosen] @ noise[:, :, None])[:, :, 0]
+            return self.centres[chosen], pulls @ self.root.T
+        return self.centres[chosen], (self.roots[chosen] @ pulls[:, :, None])[:, :, 0]
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
-        """Independent draws."""
+        """Independent draws, shape (count, d).
+
+        Parameters
+        ----------
+        rng
+            The random numbers.
+        count
+            How many to draw.
+        """
         centres, offsets = self.components(rng, count)
         return centres + offsets * np.sqrt(self._freedom / rng.chisquare(self._freedom, (count, 1)))
 
-    def carried(self, u: Array, source: int, target: int) -> tuple[Array, float]:
-        """The points that are to mode ``target`` as ``u`` is to ``source``, and ln Jacobian."""
-        pulls = (u - self.centres[source]) @ self._inverses[source].T
-        volume = self._log_volumes[target] - self._log_volumes[source]
-        return self.centres[target] + pulls @ self.roots[target].T, float(volume)
+    def transport(self, u: Array, source: int, target: int) -> tuple[Array, float]:
+        """Map points from one component to another, keeping their pulls; and ln of the Jacobian.
+
+        Parameters
+        ----------
+        u
+            Shape (K, d).
+        source, target
+            The positions of the two components.
+        """
+        pulls = (u - self.centres[source]) @ self._inverse_roots[source].T
+        log_jacobian = self._log_determinants[target] - self._log_determinants[source]
+        return self.centres[target] + pulls @ self.roots[target].T, float(log_jacobian)
 
     def log_density(self, u: Array) -> Array:
-        """The normalised log density of `draw`."""
+        """The normalised log density of `draw`, shape (K,).
+
+        Parameters
+        ----------
+        u
+            Shape (K, d).
+        """
+        batches = np.array_split(u, 1 + len(u) * len(self._centre_pulls) // BATCH_DOUBLES)
+        return np.concatenate([self._log_density_of(batch) for batch in batches])
+
+    def _log_density_of(self, u: Array) -> Array:
         size = len(self.centre)
-        found = []
-        for part in np.array_split(u, 1 + len(u) * len(self._shifts) // 2_000_000):
-            pulls = (part - self.centre) @ self._inverses.reshape(-1, size).T - self._shifts
-            pulls = pulls.reshape(len(part), -1, size)
-            falls = np.log1p(np.einsum("kci,kci->kc", pulls, pulls) / self._freedom)
-            logs = self._log_heights - (self._freedom + size) / 2 * falls
-            top = logs.max(axis=1)
-            found.append(top + np.log(np.exp(logs - top[:, None]).sum(axis=1)))
-        return np.concatenate(found)
-
-
-def approximate(space: Space, hints: Array | None = None) -> Approximation:
-    """Look for modes from the global fit, scattered starts and ``hints``; scan floating masses."""
-    size = len(space.names)
-    along = np.empty((0, size)), np.empty((0, size, size)), np.empty(0)
-    starts = space.centre[None]
-    if len(space.floating):
-        along = _along_floating(space)
-        starts = np.vstack([starts, along[0][np.argsort(-along[2])[:3]]])
-    else:
-        starts = np.vstack([starts, (scattered if size <= SMALL else _past_valleys)(space)])
-    guesses = len(starts)
-    starts = np.vstack([starts, _beside_minima(space), starts[:0] if hints is None else hints])
-    u, values, precision = space.modes(start=starts)
-    roots = root_of_inverse(precision)
-    if space.curved and size <= SMALL:
-        roots = narrowed(space, u, np.arange(size), roots)
-    masses = values + log_volume(roots)
-    kept: list[int] = []
-    for k in np.argsort(-values, kind="stable"):
-        if not kept or (
-            values[k] > -np.inf
-            and masses[k] > masses[kept[0]] - _NEGLIGIBLE
-            and all(valley_between(space, u[k], u[other]) for other in kept)
-            # A fit vouches for its maximum, which may lie on a kink.
-            and (k >= guesses or _is_level(space, u[k]))
-        ):
-            kept.append(k)
-    kept.sort(key=lambda k: -masses[k])
-    parts = zip((u[kept], roots[kept], masses[kept]), along, strict=True)
-    centres, roots, masses = map(np.concatenate, parts)
-    return Approximation(centres, roots, masses, len(kept))
-
-
-def _beside_minima(space: Space) -> Array:
-    """Starts at the global fit's maxima. A bound is infinitely far away, so they move off it."""
-    x = space.minima
-    room = np.minimum(x[:, space.free] - space.low, space.high - x[:, space.free])
-    on_bound = (room < _OFF_BOUND[-1] * space.widths).any(axis=1)
-    starts = [x[~on_bound]]
-    for share in _OFF_BOUND:
-        moved = x[on_bound]
-        margin = share * space.widths
-        moved[:, space.free] = np.clip(
-            moved[:, space.free], space.low + margin, space.high - margin
-        )
-        starts.append(moved)
-    return space.from_model(np.vstack(starts))
-
-
-def valley_between(space: Space, lower: Array, higher: Array) -> bool:
-    """Whether a valley lies between two maxima."""
-    values = space.log_density(lower + np.linspace(0, 1, 9)[:, None] * (higher - lower))
-    # In a large model, chains cross a shallow valley more easily than they jump.
-    return bool(values.min() <= values[0] - (0.5 if len(lower) <= SMALL else 3))
-
-
-def _is_level(space: Space, u: Array) -> bool:
-    """False where a search stalled on a curved ridge, which has a valley beside it too."""
-    _, gradient, matrix = space.curvature(u[None])
-    return bool(np.sum((gradient @ root_of_inverse(matrix)[0]) ** 2) < 0.01)
-
-
-def scattered(space: Space) -> Array:
-    """Starts that are spread over the priors, and mirror images of the known mode."""
-    rng = np.random.default_rng(0)
-    size = len(space.names)
-    centre = space.to_model(space.centre)
-    x = space.posterior.prior.from_unit(rng.uniform(0.02, 0.98, (12, size)))
-    reach = space.widths * np.geomspace(3, 100, 6)[:, None] * rng.standard_normal((6, size))
-    loose = np.array([found is None for found in space.posterior.marginal_priors.values()])
-    x[:, space.free[loose]] = (centre[:, space.free] + np.vstack([reach, -reach]))[:, loose]
-    # A parameter that enters squared has a mirror image of each mode.
-    x = np.vstack([x, -centre, centre * (1 - 2 * np.eye(centre.size)[space.free[loose]])])
-    margin = space.widths / 4
-    x[:, space.free] = np.clip(x[:, space.free], space.low + margin, space.high - margin)
-    return space.from_model(x)
-
-
-def _past_valleys(space: Space) -> Array:
-    """The few best points at which the density rises again along one parameter's axis.
-
-    A large model cannot spare many fits. This finds the second mode of a one-sided systematic, or
-    of a parameter that enters squared.
-    """
-    found = []
-    for i, (centre, width) in enumerate(zip(space.centre, space.widths, strict=True)):
-        reach = max(3 * width, 2 * abs(centre)) if abs(centre) < 100 * width else 8 * width
-        u = np.tile(space.centre, (7, 1))
-        u[:, i] += reach * np.array([-1, -0.5, -0.25, 0, 0.25, 0.5, 1])
-        values = space.log_density(u)
-        inner = values[[1, 2, 3, 3, 3, 4, 5]]
-        found += [(values[k], u[k]) for k in np.flatnonzero(values > inner + 0.5)]
-    best = sorted(found, key=lambda pair: -pair[0])[:6]
-    return np.array([u for _, u in best]).reshape(-1, len(space.names))
-
-
-def _along_floating(space: Space) -> tuple[Array, Array, Array]:
-    """One component in each cell of a grid over the floating parameters; the first is finest."""
-    affordable = max(20, 2_000_000 // len(space.names) ** 2)
-    u, roots, masses, coarseness = _scan(space, min(_GRID, affordable))
-    if coarseness > 1 and affordable > _GRID:  # a peak could hide between the cells
-        total = min(math.ceil(1.2 * coarseness * _GRID), _FINEST_GRID, affordable)
-        u, roots, masses, _ = _scan(space, total)
-        matters = masses > masses.max() - 2 * _NEGLIGIBLE
-        return u[matters], roots[matters], masses[matters]
-    return u, roots, masses
-
-
-def _scan(space: Space, total: int) -> tuple[Array, Array, Array, float]:
-    """The cells' centres, roots and ln masses, and their width over that of the signal."""
-    held = space.floating
-    counts = [max(total // 2 ** (len(held) - 1), 20), *[4] * (len(held) - 1)]
-    cells = np.meshgrid(*[(np.arange(count) + 0.5) / count for count in counts], indexing="ij")
-    span = (space.high - space.low)[held]
-    x = np.tile(space.to_model(space.centre), (cells[0].size, 1))
-    x[:, space.free[held]] = space.low[held] + span * np.column_stack([c.ravel() for c in cells])
-    names = [space.names[i] for i in held]
-    grid = space.from_model(x)
-    u, values, precision = space.modes(dict(zip(names, grid[:, held].T, strict=True)), grid, 1e-2)
-    spacing = span / counts / space.warp(u)[1][:, held]
-    moves = space.moving(names)
-    inner = root_of_inverse(precision[:, moves[:, None], moves])
-    roots = np.zeros_like(precision)
-    roots[:, moves[:, None], moves] = inner
-    roots[:, held, held] = 0.6 * spacing
-    masses = values + log_volume(inner) + np.log(spacing).sum(axis=1)
-    possible = np.isfinite(masses)
-    best = np.argmax(values)
-    # A peak of significance Z places its mass to 1/Z of its width; Z² is twice its rise.
-    rise = max(2 * (values[best] - np.median(values[possible])), 1)
-    coarseness = spacing[best, 0] * math.sqrt(abs(precision[best, held[0], held[0]]) / rise)
-    return u[possible], roots[possible], masses[possible], coarseness
+        pulls = (u - self.centre) @ self._inverse_roots.reshape(-1, size).T - self._centre_pulls
+        pulls = pulls.reshape(len(u), -1, size)
+        squares = np.einsum("kci,kci->kc", pulls, pulls)
+        logs = self._log_heights - (self._freedom + size) / 2 * np.log1p(squares / self._freedom)
+        largest = logs.max(axis=1)
+        return largest + np.log(np.exp(logs - largest[:, None]).sum(axis=1))

@@ -14,18 +14,20 @@ from hepinfer.model.parameters import PoissonConstraint
 from hepinfer.model.priors import (
     CorrelatedGaussian,
     Flat,
-    Function,
+    FormulaPrior,
+    FunctionPrior,
     Gamma,
-    Gaussian,
+    GaussianPrior,
     Prior,
-    Written,
 )
 from hepinfer.model.term import Term, differentiate
 from hepinfer.numerics.arrays import Array, doubles
 from hepinfer.posterior import distributions
 from hepinfer.posterior.distributions import Distribution
 from hepinfer.posterior.formal import Information, bind
+from hepinfer.posterior.tabulated import Tabulated
 
+# Landmarks for a prior that names none, and so may have any scale.
 _DECADES = 10.0 ** np.arange(-9, 10)
 
 
@@ -38,8 +40,10 @@ class PriorTerm(Term):
         merged: dict[object, Prior] = {}
         for prior in priors:  # copies of one prior are evaluated together
             key = replace(prior, names=()) if prior.separable else id(prior)
-            names = (*merged[key].names, *prior.names) if key in merged else None
-            merged[key] = replace(prior, names=names) if names else prior
+            if key in merged:
+                merged[key] = replace(prior, names=(*merged[key].names, *prior.names))
+            else:
+                merged[key] = prior
         self.priors = tuple(merged.values())
         self.names = tuple(dict.fromkeys(name for prior in priors for name in prior.names))
         place = {name: i for i, name in enumerate(self.names)}
@@ -48,7 +52,9 @@ class PriorTerm(Term):
 
     @property
     def nonlinear(self) -> tuple[str, ...]:
-        arbitrary = (prior for prior in self.priors if isinstance(prior, Function | Written))
+        arbitrary = (
+            prior for prior in self.priors if isinstance(prior, FunctionPrior | FormulaPrior)
+        )
         return tuple(name for prior in arbitrary for name in prior.names)
 
     @np.errstate(all="ignore")
@@ -82,7 +88,9 @@ class PriorTerm(Term):
 
 
 @dataclass(frozen=True)
-class _SplitGaussian(Gaussian):
+class _SplitGaussian(GaussianPrior):
+    """An asymmetric constraint: its width is ``sigma`` below the mean, and ``above`` above."""
+
     above: float = 1.0
 
     def log_density(self, values: Array) -> Array:
@@ -90,30 +98,25 @@ class _SplitGaussian(Gaussian):
         return -0.5 * (distance / np.where(distance > 0, self.above, self.sigma)) ** 2
 
 
-def restricted(factors: Sequence[Prior], low: float, high: float) -> Distribution | None:
+def _restricted(factors: Sequence[Prior], low: float, high: float) -> Distribution | None:
     """The product of some priors of one parameter on a range; ``None`` if it is improper."""
     match factors:
         case []:
             return distributions.Uniform(low, high) if high - low < math.inf else None
-        case [Gaussian() as only] if type(only) is Gaussian:
+        case [GaussianPrior() as only] if type(only) is GaussianPrior:
             return distributions.TruncatedNormal(only.mean, only.sigma, low, high)
         case [Gamma() as only]:
             gamma = distributions.TruncatedGamma(only.shape, only.scale, max(low, 0.0), high)
-            if gamma.inside > 1e-250:
+            if gamma.is_valid:
                 return gamma
     marks = [mark for factor in factors for mark in factor.landmarks]
-    marks = marks or [*-_DECADES, 0.0, *_DECADES, *spread_over(low, high, 32)]
+    marks = marks or [*-_DECADES, 0.0, *_DECADES, *Tabulated.even_landmarks(low, high, 32)]
     try:
-        return distributions.Tabulated(
+        return Tabulated(
             lambda x: np.sum([f.log_density(x[:, None]) for f in factors], axis=0), low, high, marks
         )
     except distributions.ImproperError:
         return None
-
-
-def spread_over(low: float, high: float, pieces: int) -> list[float]:
-    """The points that cut a range into equal pieces; none if it is infinite."""
-    return np.linspace(low, high, pieces + 1)[1:-1].tolist() if high - low < math.inf else []
 
 
 class JointPrior:
@@ -121,8 +124,21 @@ class JointPrior:
 
     A constraint counts as a prior: a control count times a flat original prior is a gamma prior.
     Each factor is normalised where it can be. The others keep the size they were written with,
-    which for a flat prior is 1. ``shaped`` has the original prior of each parameter where that is
-    not flat.
+    which for a flat prior is 1. It is `Posterior.prior`.
+
+    Parameters
+    ----------
+    model
+        One from `with_priors`.
+
+    Attributes
+    ----------
+    names
+        The free parameters.
+    priors, term
+        The original priors that are not flat, and their product as a `Term`.
+    original
+        The same priors, by the name of each parameter that they are for.
     """
 
     def __init__(self, model: Model) -> None:
@@ -131,7 +147,7 @@ class JointPrior:
         self.priors = [bind(p, model) for p in model.spec.priors if not isinstance(p, Flat)]
         self.term = PriorTerm(self.priors)
         self._columns = np.array([model.index(name) for name in self.term.names], dtype=int)
-        self.shaped = {
+        self.original = {
             name: prior
             for prior in self.priors
             for name in (prior.of if isinstance(prior, Information) else prior.names)
@@ -152,7 +168,7 @@ class JointPrior:
             elif form.sigma_above:
                 found[name] = _SplitGaussian((name,), seen, form.sigma, above=form.sigma_above)
             else:
-                found[name] = Gaussian((name,), seen, form.sigma)
+                found[name] = GaussianPrior((name,), seen, form.sigma)
         return found
 
     @cached_property
@@ -160,9 +176,9 @@ class JointPrior:
         """Each parameter's prior; ``None`` if that is improper or tied to other parameters."""
         found = {}
         for name in self.names:
-            factors = [f for f in (self.shaped.get(name), self.constraints.get(name)) if f]
+            factors = [f for f in (self.original.get(name), self.constraints.get(name)) if f]
             alone = all(factor.names == (name,) for factor in factors)
-            found[name] = restricted(factors, *self._range(name)) if alone else None
+            found[name] = _restricted(factors, *self._range(name)) if alone else None
         return found
 
     @cached_property
@@ -176,7 +192,7 @@ class JointPrior:
         """The parameters whose prior is not known to have a finite integral."""
 
         def proper(name: str) -> bool:
-            prior = self.shaped.get(name)
+            prior = self.original.get(name)
             if prior is None or prior.names == (name,):
                 return False
             bounded = name in self.constraints or np.ptp(self._range(name)) < math.inf
@@ -219,23 +235,40 @@ class JointPrior:
         return parameter.low, parameter.high
 
     def log_density(self, x: Array) -> Array:
-        """ln π at full points (K, P); −inf outside the ranges."""
+        """ln π, shape (K,); −inf outside the ranges.
+
+        Parameters
+        ----------
+        x
+            Full points, shape (K, P).
+        """
         x = np.atleast_2d(doubles(x))
         value = self.model.auxiliary.derivatives(x, self.model.observed.auxiliary)[0]
         value += self.term.log_likelihood(x[:, self._columns], x) - self.log_constant
         return np.where(within(self.model, x), value, -np.inf)
 
     def gradient(self, x: Array) -> tuple[Array, Array]:
-        """ln π and its gradient, at points within the ranges."""
+        """ln π and its gradient.
+
+        Parameters
+        ----------
+        x
+            Full points within the ranges, shape (K, P).
+        """
         value, gradient, _ = self.model.auxiliary.derivatives(x, self.model.observed.auxiliary)
         more, slope = self.term.gradient(x[:, self._columns], x)
         gradient[:, self._columns] += slope
         return value + more - self.log_constant, gradient
 
     def from_unit(self, cube: Array) -> Array:
-        """Full points for rows of the unit cube, whose columns are the free parameters.
+        """Full points (K, P) whose free parameters are at given quantiles of their priors.
 
         Uniform rows give draws from the prior. A parameter without a marginal keeps its start.
+
+        Parameters
+        ----------
+        cube
+            Rows of the unit cube, shape (K, free parameters).
         """
         cube = np.atleast_2d(cube)
         x = np.tile(self.model.start, (len(cube), 1))
@@ -246,5 +279,13 @@ class JointPrior:
 
 
 def within(model: Model, x: Array) -> Array:
-    """Which points lie within the ranges."""
+    """Which points lie within the ranges.
+
+    Parameters
+    ----------
+    model
+        It has the ranges.
+    x
+        Full points, shape (K, P).
+    """
     return np.asarray(((x >= model.low) & (x <= model.high)).all(axis=1))

@@ -231,6 +231,8 @@ def summarise(
 
     Parameters
     ----------
+    posterior
+        What was sampled.
     draws
         Shape (chains, length, free parameters), as the model's own parameters, after burn-in.
     poi_draws

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,35 +15,94 @@ from hepinfer.model.data import Data
 from hepinfer.model.linearity import one_sided_names
 from hepinfer.model.model import Model
 from hepinfer.numerics.arrays import Array, doubles
-from hepinfer.posterior.laplace import Approximation, approximate, root_of_inverse, valley_between
+from hepinfer.posterior.branches import Branches
+from hepinfer.posterior.climbing import climb
+from hepinfer.posterior.laplace import BATCH_DOUBLES, LaplaceMixture
+from hepinfer.posterior.mode_search import approximate, valley_between
+from hepinfer.posterior.scales import settle
 from hepinfer.posterior.warp import bend, unwarp, warp
 from hepinfer.runtime import better_fits
 
 if TYPE_CHECKING:
     from hepinfer.posterior.density import Posterior
 
-_BATCH_DOUBLES = 2_000_000
+# Up to this many parameters, fits are cheap and independent draws resemble the posterior.
+_SMALL = 30
 # The scan along a floating mass finds its peaks, so only the best few fits add anything.
 _MINIMA_IF_FLOATING = 3
 # In ln density: a draw this far above every known mode is on the way to another.
 _HIGHER = 0.5
+# If no obvious point is possible, so many random ones are tried at each of these relative
+# distances, since nothing tells the scale of a parameter without a proper prior.
+_RANDOM_POINTS = 64
+_RANDOM_DISTANCES = 10.0 ** np.arange(-3, 5)
+# Offsets grow by this over √d. That moves a start 1.5σ further out in any dimension.
+_OVERDISPERSION = 1.5
+# In ln density: a start may lie this far below its mode, and so much more for each parameter,
+# where a typical draw lies 1/2 lower for each.
+_START_FALL = 20
+# Six times that of a typical draw.
+_START_FALL_EACH = 3
+# A start that lies lower is drawn back by this factor at a time.
+_DRAW_BACK = 0.7
+# That leaves 1e-9 of its offset.
+_MAX_DRAW_BACKS = 60
 
 
-class Space:
-    """The density of points ``u`` of shape (K, free parameters), which may take any values.
-
-    ``u`` equals the parameter itself away from its bounds. The density includes the Jacobian,
-    so it has the same integral, and has a maximum even where the posterior peaks on a bound.
+class Warped(NamedTuple):
+    """K points of a `Space` as the model's parameters, with the derivatives of that map.
 
     Attributes
     ----------
+    x
+        The full points, shape (K, P).
+    slope
+        dx/du of each free parameter, shape (K, d).
+    log_jacobian
+        The sum of ln dx/du, shape (K,).
+    jacobian_gradient
+        The gradient of that by ``u``, shape (K, d).
+    """
+
+    x: Array
+    slope: Array
+    log_jacobian: Array
+    jacobian_gradient: Array
+
+
+class Space:
+    """A posterior in coordinates without bounds: `Posterior.space`.
+
+    Points ``u`` have shape (K, d), for d free parameters, and may take any values. ``u`` equals
+    the parameter itself away from its bounds. The density includes the Jacobian, so it has the
+    same integral, and has a maximum even where the posterior peaks on a bound.
+
+    Parameters
+    ----------
+    posterior
+        One with free parameters.
+
+    Attributes
+    ----------
+    names, free, low, high
+        The free parameters, their positions in a full point, and their bounds.
+    floating
+        The positions among ``names`` of the masses that are searched over.
     centre, widths
         One mode, in ``u``, and roughly each parameter's posterior standard deviation there.
+    scale
+        For each parameter, the distance from a bound within which ``u`` is logarithmic.
     curved
         The parameters that can give several modes: non-linear ones and one-sided systematics.
     minima
         Full points at the maxima that a global fit finds, highest first; none if none is curved.
+    batch
+        How many points to evaluate at once, so that memory stays small.
     """
+
+    centre: Array
+    widths: Array
+    scale: Array
 
     def __init__(self, posterior: Posterior) -> None:
         self.posterior = posterior
@@ -58,19 +117,26 @@ class Space:
         parts = zip(joint.terms, joint.observed.parts, strict=True)
         softened = tuple(t.with_barrier(part, 0.5 / max(part.size, 1)) for t, part in parts)
         self._softened = Data(softened, joint.observed.auxiliary)
-        self.batch = max(1, _BATCH_DOUBLES // max(len(joint.names), *(p.size for p in softened)))
+        self.batch = max(1, BATCH_DOUBLES // max(len(joint.names), *(p.size for p in softened)))
         samples = [sample for channel in joint.spec.template_channels for sample in channel.samples]
         curved = {*joint.nonlinear, *(name for one in samples for name in one_sided_names(one))}
         self.curved = tuple(name for name in self.names if name in curved)
         self.minima = self._global_fits()
-        self._settle(self._first_point())
+        x = self._first_point()
+        settle(self, x, joint.widths(x, self._softened)[self.free])
 
     @property
     def joint(self) -> Model:
         """The model whose likelihood is the posterior."""
         return self.posterior.joint
 
+    @property
+    def is_small(self) -> bool:
+        """Whether fits are cheap, and draws of `approximation` can resemble the posterior."""
+        return len(self.names) <= _SMALL
+
     def _global_fits(self) -> Array:
+        """The likelihood's local maxima, if it can have any that a scan of masses would miss."""
         joint = self.joint
         none = np.empty((0, len(joint.names)))
         if not set(self.curved) - set(joint.floating):
@@ -96,104 +162,106 @@ class Space:
             candidates.append(minimise(joint, self._softened, tolerance=1e-3).x[0])
         x = np.array(candidates)
         rng = np.random.default_rng(0)
-        for reach in 10.0 ** np.arange(-3, 5):
+        for distance in _RANDOM_DISTANCES:
             values = posterior.log_density(x)
             if np.isfinite(values).any():
                 return x[np.argmax(values)]
-            x = posterior.prior.from_unit(rng.random((64, size)))
-            for i, marginal in zip(self.free, posterior.marginal_priors.values(), strict=True):
-                if marginal is None:
-                    moved = x[:, i] + reach * (1 + np.abs(x[:, i])) * rng.standard_normal(64)
-                    x[:, i] = np.clip(moved, joint.low[i], joint.high[i])
+            x = self._random_points(rng, distance)
         raise NoAnswerError(
             "The posterior is zero at every point tried: the data cannot occur where the priors "
             "allow. Check the priors, the ranges and the start values."
         )
 
-    def _settle(self, x: Array) -> None:
-        """Find a mode and scales of the map that suit it; each depends a little on the other."""
-        span = self.high - self.low
-        own = x[self.free]
-        self.widths = self.joint.widths(x, self._softened)[self.free]
-        inside = np.clip(own, self.low + self.widths / 8, self.high - self.widths / 8)
-        x = x.copy()
-        for share in (1.0, 1e-3, 1e-9):
-            x[self.free] = own + share * (inside - own)
-            if np.isfinite(self.posterior.log_density(x)[0]):
-                break
-        for _ in range(8):
-            room = np.minimum(x[self.free] - self.low, self.high - x[self.free]) / self.widths
-            self.scale = self.widths * np.clip(8 / np.clip(room, 1, 100) ** 2, 0.3, 2)
-            self.scale = np.maximum(self.scale, least := self._decades_end(x))
-            self.scale[self.floating] = span[self.floating] / 30
-            u, _, precision = self.modes(start=self.from_model(x))
-            points, slope, _, _ = self.warp(u)
-            spread = np.linalg.norm(root_of_inverse(precision)[0], axis=1) * slope[0]
-            before = self.widths
-            self.widths = np.clip(spread, 1e-3 * self.widths, span / 3)
-            self.centre = u[0]
-            x = points[0]
-            if np.all(np.abs(np.log(self.widths / before)) < 0.4):
-                break
-        self.widths = np.clip(least / 2, self.widths, span / 3)
+    def _random_points(self, rng: np.random.Generator, distance: float) -> Array:
+        """Draws of the prior; or where it has none, at a relative ``distance`` from the start."""
+        prior = self.posterior.prior
+        x = prior.from_unit(rng.random((_RANDOM_POINTS, len(self.names))))
+        for i, marginal in zip(self.free, prior.marginals.values(), strict=True):
+            if marginal is None:
+                offsets = distance * (1 + np.abs(x[:, i])) * rng.standard_normal(_RANDOM_POINTS)
+                x[:, i] = np.clip(x[:, i] + offsets, self.joint.low[i], self.joint.high[i])
+        return x
 
-    def _decades_end(self, x: Array) -> Array:
-        """For a prior that spreads over decades above a bound, the distance at which that ends.
+    def warp(self, u: Array) -> Warped:
+        """`to_model`, with the derivatives of that map.
 
-        The map is logarithmic below its scale, so that scale must reach the last of them. The
-        curvature at the mode tells nothing of it. For other parameters this is 0.
+        Parameters
+        ----------
+        u
+            Shape (K, d) or (d,).
         """
-        ends = np.zeros(len(self.names))
-        for i, name in enumerate(self.names):
-            room = x[self.free[i]] - self.low[i]
-            if name in self.posterior.prior.shaped and room < 2 * self.widths[i]:
-                distances = self.widths[i] * 2.0 ** np.arange(60)
-                points = np.tile(x, (len(distances), 1))
-                points[:, self.free[i]] = self.low[i] + distances
-                masses = self.posterior.log_density(points) + np.log(distances)
-                fallen = np.argmax(masses < np.maximum.accumulate(masses) - 4)
-                ends[i] = distances[fallen] / 8 if fallen > 3 else 0
-        return ends
-
-    def warp(self, u: Array) -> tuple[Array, Array, Array, Array]:
-        """Full points x, dx/du, the summed ln dx/du, and its gradient."""
         u = np.atleast_2d(doubles(u))
-        return warp(u, self.joint.start, self.free, self.low, self.high, self.scale)
+        return Warped(*warp(u, self.joint.start, self.free, self.low, self.high, self.scale))
 
     def to_model(self, u: Array) -> Array:
-        """The full points (K, P)."""
-        return self.warp(u)[0]
+        """The full points, shape (K, P), with the fixed parameters at their values.
+
+        Parameters
+        ----------
+        u
+            Shape (K, d) or (d,).
+        """
+        return self.warp(u).x
 
     def from_model(self, x: Array) -> Array:
-        """The inverse of `to_model`."""
+        """The inverse of `to_model`. A point on a bound maps to just inside it.
+
+        Parameters
+        ----------
+        x
+            Full points, shape (K, P) or (P,).
+        """
         return unwarp(np.atleast_2d(x)[:, self.free], self.low, self.high, self.scale)
 
     def log_density(self, u: Array) -> Array:
-        """ln of prior × likelihood × Jacobian, shape (K,)."""
-        x, _, volume, _ = self.warp(u)
-        parts = [x[first : first + self.batch] for first in range(0, len(x), self.batch)]
-        value = np.concatenate([self.joint.log_likelihood(part) for part in parts])
-        return np.fmax(value + (volume - self._constant), -np.inf)
+        """ln of prior × likelihood × Jacobian, shape (K,); −inf where the data cannot occur.
+
+        Parameters
+        ----------
+        u
+            Shape (K, d) or (d,).
+        """
+        x, _, log_jacobian, _ = self.warp(u)
+        batches = [x[first : first + self.batch] for first in range(0, len(x), self.batch)]
+        value = np.concatenate([self.joint.log_likelihood(batch) for batch in batches])
+        return np.fmax(value + (log_jacobian - self._constant), -np.inf)
 
     @np.errstate(all="ignore")
     def gradient(self, u: Array) -> tuple[Array, Array]:
-        """`log_density` and its gradient."""
-        x, slope, volume, push = self.warp(u)
+        """`log_density` and its gradient, shape (K, d).
+
+        Parameters
+        ----------
+        u
+            Shape (K, d) or (d,).
+        """
+        x, slope, log_jacobian, jacobian_gradient = self.warp(u)
         value, gradient = self.joint.gradient(x)
-        return value + (volume - self._constant), gradient.take(self.free, axis=1) * slope + push
+        gradient = gradient.take(self.free, axis=1) * slope + jacobian_gradient
+        return value + (log_jacobian - self._constant), gradient
 
     @np.errstate(all="ignore")
     def curvature(self, u: Array) -> tuple[Array, Array, Array]:
-        """The log density up to a constant, its gradient, and a matrix for Newton's steps."""
-        x, slope, volume, push = self.warp(u)
+        """The log density up to a constant, its gradient, and a precision for Newton's steps.
+
+        All three include a weak barrier that keeps maxima off the walls of negative yields.
+
+        Parameters
+        ----------
+        u
+            Shape (K, d).
+        """
+        x, slope, log_jacobian, jacobian_gradient = self.warp(u)
         value, gradient, matrix = self.joint.curvature(x, self._softened)
         gradient = gradient[:, self.free] * slope
         matrix = matrix[:, self.free[:, None], self.free] * slope[:, None] * slope[:, :, None]
+        # The curvature of the Jacobian, and the chain rule's term in d²x/du² where it is positive.
         diagonal = np.arange(len(self.free))
         matrix[:, diagonal, diagonal] += bend(u, self.low, self.high, self.scale)
-        matrix[:, diagonal, diagonal] += np.maximum(-gradient * push, 0)
-        usable = np.isfinite(value + gradient.sum(axis=1) + matrix.sum(axis=(1, 2)))
-        return np.where(usable, value + volume, -np.inf), gradient + push, matrix
+        matrix[:, diagonal, diagonal] += np.maximum(-gradient * jacobian_gradient, 0)
+        is_finite = np.isfinite(value + gradient.sum(axis=1) + matrix.sum(axis=(1, 2)))
+        value = np.where(is_finite, value + log_jacobian, -np.inf)
+        return value, gradient + jacobian_gradient, matrix
 
     def modes(
         self,
@@ -201,88 +269,114 @@ class Space:
         start: Array | None = None,
         tolerance: float = 1e-4,
     ) -> tuple[Array, Array, Array]:
-        """Maximise the density, with some coordinates held at one or K values of ``u``.
+        """Climb to K local maxima of the density at once.
 
-        Returns the K points, their `log_density`, and the curvature (K, d, d). They serve to
-        centre integrals and chains, so a search that stalls returns where it got to.
+        They serve to centre integrals and chains, so a climb that stalls returns where it got to.
+
+        Parameters
+        ----------
+        fix
+            Coordinates to hold, by name, each at one or K values of ``u``.
+        start
+            One or K points; by default `centre`.
+        tolerance
+            The gain in ln density that is not worth another step.
+
+        Returns
+        -------
+        u, log_density, precision
+            The K maxima, the log density there, and its curvature in all coordinates, (K, d, d).
         """
+        fix = fix or {}
         start = np.atleast_2d(self.centre if start is None else start)
-        count = max([len(start), *map(np.size, (fix or {}).values())])
-        u = np.broadcast_to(start, (count, len(self.names))).copy()
-        moves = self.moving(fix or {})
-        for name, values in (fix or {}).items():
+        count = max([len(start), *map(np.size, fix.values())])
+        size = len(self.names)
+        u = np.broadcast_to(start, (count, size)).copy()
+        for name, values in fix.items():
             u[:, self.names.index(name)] = values
-        batches = np.array_split(u, min(count, 1 + count * u.shape[1] // self.batch))
-        matrices = [self._climb(batch, moves, tolerance) for batch in batches]
-        return u, self.log_density(u), np.concatenate(matrices)
+        moving = self.moving(fix)
+        batches = np.array_split(u, min(count, 1 + count * size // self.batch))  # views of u
+        precisions = [climb(self.curvature, batch, moving, tolerance) for batch in batches]
+        return u, self.log_density(u), np.concatenate(precisions)
 
-    def moving(self, held: Any) -> Array:
-        """The positions of the coordinates that are not ``held``."""
+    def moving(self, held: Collection[str]) -> Array:
+        """The positions of all other coordinates.
+
+        Parameters
+        ----------
+        held
+            Some names.
+        """
         return np.array([i for i, name in enumerate(self.names) if name not in held], dtype=int)
 
-    @np.errstate(all="ignore")
-    def _climb(self, u: Array, moves: Array, tolerance: float) -> Array:
-        """Damped Newton steps, in place. Returns the curvature."""
-        value, gradient, matrix = self.curvature(u)
-        step = np.zeros(u.shape)
-        length = np.ones(len(u))
-        gain = np.zeros(len(u))
-        rows = moved = np.flatnonzero(np.isfinite(value))
-        for _ in range(150 if len(moves) else 0):
-            root = root_of_inverse(matrix[np.ix_(moved, moves, moves)])
-            pull = gradient[np.ix_(moved, moves)][:, None] @ root
-            step[np.ix_(moved, moves)] = (pull @ root.swapaxes(1, 2))[:, 0]
-            gain[moved] = (pull**2).sum(axis=(1, 2))
-            rows = rows[(gain[rows] * length[rows] > tolerance) & (length[rows] > 1e-14)]
-            if not len(rows):
-                break
-            trial = u[rows] + length[rows, None] * step[rows]
-            found = self.curvature(trial)
-            better = found[0] > value[rows] + 0.1 * length[rows] * gain[rows]
-            moved = rows[better]
-            u[moved] = trial[better]
-            value[moved], gradient[moved], matrix[moved] = (part[better] for part in found)
-            length[rows] = np.minimum(1, length[rows] * np.where(better, 3, 0.25))
-        # A slope that is left over leans on a wall, and confines as a curvature would.
-        leaning = np.zeros(u.shape)
-        leaning[:, moves] = gradient[:, moves]
-        return matrix + leaning[:, None] * leaning[:, :, None]
+    def branches(self, name: str) -> Branches:
+        """The conditional modes of the other parameters, followed along one.
+
+        Parameters
+        ----------
+        name
+            That parameter.
+        """
+        return Branches(self, name)
 
     @cached_property
-    def approximation(self) -> Approximation:
+    def approximation(self) -> LaplaceMixture:
         """Laplace's approximation at each mode, and along any floating mass."""
         return approximate(self)
 
     def finds_new_mode(self, u: Array) -> bool:
-        """Search again if one of these draws is above all known modes, and say if that found one.
+        """Search again if a draw is above all known modes, and say whether that found another.
 
         `approximation` then includes it, and whatever was built on the old one is out of date.
+
+        Parameters
+        ----------
+        u
+            Draws, shape (K, d).
         """
-        known = self.approximation
-        values = self.log_density(u)
-        better_fits.offer(self.posterior.model, self.to_model(u[[np.argmax(values)]]))
-        if not values.max() > self.log_density(known.peaks).max() + _HIGHER:
+        known = self.approximation.peaks
+        heights = self.log_density(u)
+        best = u[[np.argmax(heights)]]
+        better_fits.offer(self.posterior.model, self.to_model(best))
+        if not heights.max() > self.log_density(known).max() + _HIGHER:
             return False
-        renewed = approximate(self, np.vstack([known.peaks, u[np.argmax(values)]]))
-        peak = renewed.peaks[np.argmax(self.log_density(renewed.peaks))]
-        if not all(valley_between(self, old, peak) for old in known.peaks):
+        renewed = approximate(self, hints=np.vstack([known, best]))
+        highest = renewed.peaks[np.argmax(self.log_density(renewed.peaks))]
+        if not all(valley_between(self, old, highest) for old in known):
             return False
         self.approximation = renewed
         return True
 
     def starts(self, rng: np.random.Generator, count: int) -> Array:
-        """Possible points that are spread wider than the posterior, over all known modes."""
-        return disperse(self.log_density, *self.approximation.components(rng, count, evenly=True))
+        """Possible points that are spread wider than the posterior, over all known modes.
 
+        Parameters
+        ----------
+        rng
+            The random numbers.
+        count
+            How many points to give.
+        """
+        return self.overdispersed(*self.approximation.components(rng, count, evenly=True))
 
-def disperse(log_density: Callable[[Array], Array], centres: Array, offsets: Array) -> Array:
-    """``centres`` plus widened ``offsets``, drawn back in where the density is negligible."""
-    size = centres.shape[1]
-    offsets = offsets * (1 + 1.5 / np.sqrt(size))
-    floor = log_density(centres) - 3 * size - 20
-    for _ in range(60):
-        lost = ~(log_density(centres + offsets) > floor)
-        if not lost.any():
-            break
-        offsets[lost] *= 0.7
-    return centres + offsets
+    def overdispersed(
+        self, centres: Array, offsets: Array, to_space: Callable[[Array], Array] = np.asarray
+    ) -> Array:
+        """Starts for chains: widened offsets, drawn back in where the density is negligible.
+
+        Parameters
+        ----------
+        centres, offsets
+            Modes, and Gaussian deviations from them, each of shape (K, d).
+        to_space
+            The map to ``u``, if these and the result are in a sampler's own coordinates.
+        """
+        size = centres.shape[1]
+        offsets = offsets * (1 + _OVERDISPERSION / np.sqrt(size))
+        lowest = self.log_density(to_space(centres)) - _START_FALL_EACH * size - _START_FALL
+        for _ in range(_MAX_DRAW_BACKS):
+            is_likely = self.log_density(to_space(centres + offsets)) > lowest
+            if is_likely.all():
+                break
+            offsets[~is_likely] *= _DRAW_BACK
+        return centres + offsets

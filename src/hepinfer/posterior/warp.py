@@ -29,11 +29,21 @@ def _side(depth: float) -> tuple[float, float, float]:
 def warp(
     u: Array, start: Array, free: Array, low: Array, high: Array, scale: Array
 ) -> tuple[Array, Array, Array, Array]:
-    """Full points x, dx/du, the summed ln dx/du, and its gradient."""
+    """Full points x, dx/du, the summed ln dx/du, and its gradient.
+
+    Parameters
+    ----------
+    u
+        Shape (K, d).
+    start, free
+        A full point with the fixed values, and the positions of the free parameters in it.
+    low, high, scale
+        The bounds and s of each free parameter.
+    """
     x = np.empty((len(u), len(start)))
     slope = np.empty_like(u)
-    push = np.empty_like(u)
-    volume = np.zeros(len(u))
+    jacobian_gradient = np.empty_like(u)
+    log_jacobian = np.zeros(len(u))
     for k in range(len(u)):
         for p in range(len(start)):
             x[k, p] = start[p]
@@ -49,18 +59,32 @@ def warp(
             value = min(max(u[k, i], low[i]), high[i]) + s * (lift - drop)
             x[k, free[i]] = min(max(value, low[i]), high[i])
             slope[k, i] = narrow * inside_low * inside_high
-            push[k, i] = (past_low - past_high) / s
-            volume[k] += log_narrow + min(above, 0.0) + min(below, 0.0) - lift - drop
-    return x, slope, volume, push
+            jacobian_gradient[k, i] = (past_low - past_high) / s
+            log_jacobian[k] += log_narrow + min(above, 0.0) + min(below, 0.0) - lift - drop
+    return x, slope, log_jacobian, jacobian_gradient
 
 
 def unwarp(x: Array, low: Array, high: Array, scale: Array) -> Array:
-    """The inverse, for the free parameters alone. A point on a bound maps to just inside it."""
+    """The inverse, for the free parameters alone. A point on a bound maps to just inside it.
+
+    Parameters
+    ----------
+    x
+        Shape (K, d).
+    low, high, scale
+        As for `warp`.
+    """
     above, below = (np.maximum(room / scale, 1e-300) for room in (x - low, high - x))
     return x + scale * (np.log(-np.expm1(-above)) - np.log(-np.expm1(-below)))
 
 
 def bend(u: Array, low: Array, high: Array, scale: Array) -> Array:
-    """Minus the second derivative of ln dx/du."""
+    """Minus the second derivative of ln dx/du.
+
+    Parameters
+    ----------
+    u, low, high, scale
+        As for `warp`.
+    """
     sides = np.exp(-np.abs([u - low, high - u]) / scale)
     return (sides / (1 + sides) ** 2).sum(axis=0) / scale**2

@@ -13,7 +13,7 @@ from typing import Any
 
 from hepinfer.formats.loading import load
 from hepinfer.model.model import Model
-from hepinfer.model.priors import parse_prior
+from hepinfer.model.priors_parsing import parse_prior
 from hepinfer.testing import answers, examples, oracles
 from hepinfer.testing.answers import INTERVAL_CL, LIMIT_CL
 from hepinfer.testing.claims import Case, Claim

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from hepinfer.api.asking import ask
-from hepinfer.model.priors import Prior, parse_prior
+from hepinfer.model.priors import Prior
+from hepinfer.model.priors_parsing import parse_prior
 from hepinfer.numerics.arrays import Array
 from hepinfer.testing import examples
 from hepinfer.testing.failures import checking

@@ -169,7 +169,7 @@ def _priors(analysis: Analysis, document: Document, names: Collection[str]) -> t
     wanted += [(p.prior, p.parameters, ("priors", i)) for i, p in enumerate(analysis.priors)]
     if not wanted:
         return ()
-    from hepinfer.model.priors import parse_prior
+    from hepinfer.model.priors_parsing import parse_prior
 
     priors = []
     taken = set()
