@@ -45,7 +45,9 @@ _RATIOS = ("savage-dickey", _REVERSE)
 _FEW_PARAMETERS = 30
 # Beyond so many data values, a first run makes fewer draws in proportion.
 _MUCH_DATA = 3000
+# Each run is sized from the last one's error, so more than a few mean that it does not fall.
 _ATTEMPTS = 10
+# Times the draws of a first run. That already cuts its error twentyfold.
 _MAX_EFFORT = 400
 # The errors are estimated themselves, so three of them would raise false alarms.
 _SIGMAS = 4.0

@@ -16,6 +16,7 @@ from hepinfer.plugin.prediction import SampledOptions
 from hepinfer.posterior import effective_size
 from hepinfer.results.prediction import Prediction
 
+# In standard deviations of the curve: an error too small to see on its plot.
 _PRECISION = 0.02
 
 

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import types
 
 import pytest
 
@@ -11,6 +12,8 @@ from support import ROOT
 
 def functions_of(exported):
     """The function; or a class and its public methods, each with the signature to document."""
+    if isinstance(exported, types.GenericAlias):
+        return
     if inspect.isclass(exported):
         if "__init__" in vars(exported):
             yield exported

@@ -6,7 +6,14 @@ import numpy as np
 import pytest
 from scipy import optimize, special
 
-from hepinfer.numerics import bisect, bracketed_newton, falls_to, grow_bracket, least_whole
+from hepinfer.numerics import (
+    bisect,
+    bracketed_newton,
+    falls_to,
+    false_position,
+    grow_bracket,
+    least_whole,
+)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -55,6 +62,19 @@ def test_a_falling_function_is_solved_as_by_brents_method():
         root = scale * optimize.brentq(lambda x: special.erfc(x) - 0.05, 0, 9, xtol=1e-15)
         found = falls_to(lambda x, scale=scale: special.erfc(x / scale), 0.05)
         assert found == pytest.approx(root, rel=1e-14)
+
+
+def test_false_position_needs_few_steps_even_from_an_infinite_value():
+    for target in np.random.default_rng(3).uniform(0.1, 5, 20).tolist():
+        asked = []
+
+        def function(x, target=target, asked=asked):
+            asked.append(x)
+            return -math.log1p(-x) - target
+
+        root = false_position(function, (0.0, -target), (1.0, math.inf), 1e-12)
+        assert root == pytest.approx(-math.expm1(-target), rel=1e-11)
+        assert len(asked) < 20
 
 
 def test_newton_converges_from_where_it_would_diverge_without_a_bracket():

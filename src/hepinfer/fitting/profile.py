@@ -21,6 +21,7 @@ from hepinfer.fitting.landscape import (
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
+from hepinfer.numerics.roots import false_position
 from hepinfer.runtime import better_fits
 
 # Each conditional fit also starts from so many of the lowest other minima, and of the nearest.
@@ -316,24 +317,4 @@ def find_crossing(
             f"The data do not bound {name!r}: the likelihood stays flat however far it goes. Check "
             "that the signal is not zero, and that no free factor or systematic can cancel it."
         )
-    old = inner
-    old_value = below
-    new = outer
-    new_value = above
-    for _ in range(200):
-        if math.isfinite(old_value - new_value):
-            guess = new - new_value * (new - old) / (new_value - old_value)
-        else:
-            guess = (old + new) / 2
-        if min(abs(guess - new), abs(new - old)) <= tolerance * abs(new - origin):
-            break
-        value = excess(guess)
-        if (value < 0) == (new_value < 0):
-            shrink = 1 - value / new_value if math.isfinite(new_value) else 0.5
-            old_value *= shrink if shrink > 0.1 else 0.5
-        else:
-            old = new
-            old_value = new_value
-        new = guess
-        new_value = value
-    return guess
+    return false_position(excess, (inner, below), (outer, above), tolerance, origin)

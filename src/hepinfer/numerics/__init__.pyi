@@ -16,5 +16,6 @@ from .roots import Bracket as Bracket
 from .roots import bisect as bisect
 from .roots import bracketed_newton as bracketed_newton
 from .roots import falls_to as falls_to
+from .roots import false_position as false_position
 from .roots import grow_bracket as grow_bracket
 from .roots import least_whole as least_whole

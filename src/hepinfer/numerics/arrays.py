@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 Array = np.ndarray[Any, np.dtype[Any]]
+"""A NumPy array of any shape and type."""
 
 
 def doubles(values: Any) -> Array:

@@ -72,7 +72,7 @@ def exponentiate(values: Array) -> None:
     Parameters
     ----------
     values
-        The exponents, which are overwritten.
+        Doubles of shape (K, N).
     """
     for k in range(len(values)):
         for i in range(values.shape[1]):

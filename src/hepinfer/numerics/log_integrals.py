@@ -22,6 +22,13 @@ class LogIntegrals:
 
     Each node has an ``owner`` (its integral), a ``log_term`` (ln of weight × integrand) and a
     ``serial`` number: its position among all the points that the integrand was given.
+
+    Parameters
+    ----------
+    log_value, error
+        Shape (K,).
+    owner, node, log_term, serial
+        One entry for each node; ``node`` is its position t.
     """
 
     log_value: Array

@@ -17,6 +17,10 @@ from hepinfer.numerics.arrays import Array
 FULL_PRECISION_STEPS = 64
 # No double reaches 2¹⁰²⁴, so this many halvings close any bracket of whole numbers.
 _WHOLE_STEPS = 1100
+# False position takes under ten steps on a smooth function, and this many only beside a jump.
+_FALSE_POSITION_STEPS = 200
+# A smaller factor than this would throw the next guess against the far end of the bracket.
+_LEAST_DAMPING = 0.1
 
 
 class Bracket(NamedTuple):
@@ -158,6 +162,48 @@ def falls_to(function: Callable[[float], float], target: float) -> float:
         return function(value) > target
 
     return float(bisect(is_above, *grow_bracket(is_above, 0.0, 1.0)).outside)
+
+
+def false_position(
+    function: Callable[[float], float],
+    first: tuple[float, float],
+    second: tuple[float, float],
+    tolerance: float,
+    origin: float = 0.0,
+) -> float:
+    """One root of a costly, continuous function, by the Anderson-Björck method.
+
+    That is false position in which the value at an end that stays is damped, so that both ends
+    close in. Next to an infinite value it bisects.
+
+    Parameters
+    ----------
+    function
+        Of one number.
+    first, second
+        Two points on either side of the root, each with the function's value there.
+    tolerance, origin
+        The root is found to this share of its distance from ``origin``.
+    """
+    old, old_value = first
+    new, new_value = second
+    for _ in range(_FALSE_POSITION_STEPS):
+        if math.isfinite(old_value - new_value):
+            guess = new - new_value * (new - old) / (new_value - old_value)
+        else:
+            guess = (old + new) / 2
+        if min(abs(guess - new), abs(new - old)) <= tolerance * abs(new - origin):
+            break
+        value = function(guess)
+        if (value < 0) == (new_value < 0):
+            damping = 1 - value / new_value if math.isfinite(new_value) else 0.5
+            old_value *= damping if damping > _LEAST_DAMPING else 0.5
+        else:
+            old = new
+            old_value = new_value
+        new = guess
+        new_value = value
+    return guess
 
 
 def bracketed_newton(

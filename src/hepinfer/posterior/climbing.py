@@ -13,8 +13,9 @@ from hepinfer.posterior.laplace import root_of_inverse
 _MAX_STEPS = 150
 # Armijo's condition: a step must gain this share of what the slope promises.
 _SUFFICIENT_GAIN = 0.1
-# The step's length after a success and a failure. They are not reciprocal, so it cannot cycle.
+# A step that succeeds grows by this factor, up to Newton's own length.
 _GROWTH = 3
+# One that fails shrinks by more, so that failures and successes in turn still shorten it.
 _SHRINKAGE = 0.25
 # As a share of Newton's step: a shorter one is lost in rounding.
 _SHORTEST = 1e-14

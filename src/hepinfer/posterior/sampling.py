@@ -23,19 +23,28 @@ from hepinfer.results.sample import Marginal, Preview, Sample, draws_format
 if TYPE_CHECKING:
     from hepinfer.plugin.bayesian import SampleOptions
 
+# Vehtari et al. recommend this limit of R-hat.
 RHAT = 1.01
+# And so many effective draws, with fewer of which R-hat itself is unreliable.
 LEAST_SIZE = 400
 # A limit or interval needs the nuisance parameters to have mixed, not to be measured.
 _NUISANCE_RHAT = 1.05
+# In standard deviations: the default error of a mean, which takes 2,500 effective draws.
 _MEAN_PRECISION = 0.02
+# With a larger share of divergent trajectories, the chains may be missing a region.
 _MAX_DIVERGENT = 0.02
-# Unless --max-draws is given, chains get this many gradients to mix, and to reach a precision of
-# 0.01. LHC likelihoods take 100,000 to 200,000 for both.
+# Unless --max-draws is given, chains get this many gradients to mix. LHC likelihoods take 100,000
+# to 200,000, both for that and for a precision of 0.01.
 _MIXING_GRADIENTS = 3e6
+# And this many to reach that precision.
 _PRECISION_GRADIENTS = 1e7
+# Draws are thinned to stay within this, 192 MB.
 _KEPT_DOUBLES = 24_000_000
+# So many parameters get plots in a result, which keeps its JSON small.
 _PREVIEWS = 6
+# Enough to show a shape, while each bin holds many draws.
 _PREVIEW_BINS = 60
+# Each new mode costs a fresh burn-in, and a posterior with more seldom has a last one.
 _MAX_STARTS = 5
 
 
