@@ -42,8 +42,9 @@ def _breit_wigner(x: Any, mean: Any, width: Any) -> Any:
 def _poisson(n: Any, mean: Any) -> Any:
     from hepinfer.numerics.poisson import log_poisson  # it loads SciPy
 
-    probability = np.exp(log_poisson(n, mean))
-    return np.where((mean < 0) | np.isnan(n + mean), np.nan, np.where(n < 0, 0.0, probability))
+    is_undefined = np.isnan(n + mean) | (np.isinf(n + mean) & (n > 0))
+    probability = np.where(is_undefined, np.nan, np.exp(log_poisson(n, mean)))
+    return np.where(mean < 0, np.nan, np.where(n < 0, 0.0, probability))
 
 
 def _prob(chi2: Any, degrees: Any) -> Any:
