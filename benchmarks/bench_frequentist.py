@@ -8,7 +8,7 @@ import numpy as np
 import hepinfer
 from harness import HEPINFER, REAL, Row, best_time, main, process
 from hepinfer.fitting.minimise import minimise
-from hepinfer_frequentist.toys import toy_ratios
+from hepinfer.toys import likelihood_ratios
 
 
 def workspace(name):
@@ -39,7 +39,7 @@ def toy_statistics(name, size, peer_size):
 
     def by_us():
         toys = model.simulate(null, np.random.default_rng(1), size)
-        return toys, np.maximum(toy_ratios(model, toys, null, [1.0])[0][0], 0)
+        return toys, np.maximum(likelihood_ratios(model, toys, null, [1.0])[0][0], 0)
 
     ours, (toys, q) = best_time(by_us)
     theirs, data, bounds = peer_pyhf.load(workspace(name))

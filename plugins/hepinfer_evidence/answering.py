@@ -14,6 +14,7 @@ import numpy as np
 
 from hepinfer import plugin
 from hepinfer.errors import NoAnswerError
+from hepinfer.numerics import FRESH_RUNS
 from hepinfer.model.model import Model
 from hepinfer.posterior import Hypotheses, LogEstimate, Posterior
 from hepinfer.results.evidence import Estimator, Evidence, PriorWidths
@@ -183,7 +184,7 @@ class _Task:
                 continue
             if estimate.error is None or estimate.error <= target:
                 return estimate
-            effort *= 1.4 * (estimate.error / target) ** 2
+            effort *= FRESH_RUNS.factor(estimate.error / target)
             stuck = estimate.error > 0.95 * before
             before = estimate.error
             if (stuck and method == "quadrature") or not effort < _MAX_EFFORT:

@@ -20,6 +20,7 @@ from hepinfer.plugin import Options
 from hepinfer.results.curve import ClsCurve
 from hepinfer.results.limit import Limit
 from hepinfer.results.significance import Significance
+from hepinfer.toys import affordable
 from hepinfer_frequentist.floating import floating_notes
 from hepinfer_frequentist.hypothesis import (
     beyond_range,
@@ -29,20 +30,32 @@ from hepinfer_frequentist.hypothesis import (
     untestable,
 )
 from hepinfer_frequentist.options import BandOptions, SignificanceOptions
-from hepinfer_frequentist.toys import affordable
 
 ERROR_OF_Q = 2e-6
 """A fit counts as converged at most 1e-6 above the minimum of −ln L, and usually 1e-10."""
+# The relative accuracy of a limit's root search, below the error that the fits leave.
 _ROOT_TOLERANCE = 1e-7
 
 
 def unsuitable(model: Model, options: Options) -> str | None:
-    """Why the formula for CLs does not apply, if so."""
+    """Why the formula for CLs does not apply, if so.
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the question.
+    """
     return untestable(model, options) or no_asimov(model)
 
 
 def asimov_profile(model: Model, x: Array) -> Profile:
-    """The profile of the Asimov data of ``x``, whose best fit is ``x`` itself."""
+    """The profile of the Asimov data of ``x``, whose best fit is ``x`` itself.
+
+    Parameters
+    ----------
+    model, x
+        The model, and the true parameters.
+    """
     profile = Profile(model, model.expected(x))
     held = {model.poi: float(x[profile.index])}
     profile.best = minimise(model, profile.data, fix=held, start=x)
@@ -50,7 +63,13 @@ def asimov_profile(model: Model, x: Array) -> Profile:
 
 
 class AsymptoticCls:
-    """CLs of the statistic q̃, with post-fit Asimov data. The signal's range is [0, ∞)."""
+    """CLs of the statistic q̃, with post-fit Asimov data. The signal's range is [0, ∞).
+
+    Parameters
+    ----------
+    observed
+        The profile of the data.
+    """
 
     def __init__(self, observed: Profile) -> None:
         self.observed = observed
@@ -60,30 +79,64 @@ class AsymptoticCls:
         self._separations: dict[float, float] = {}
 
     def q(self, mu: float) -> float:
-        """The observed q̃."""
+        """The observed q̃.
+
+        Parameters
+        ----------
+        mu
+            The signal strength that is tested.
+        """
         t = self.observed.t(mu)
         return t if self.observed.estimate < mu else 0.0
 
     def separation(self, mu: float) -> float:
-        """√q̃ on the Asimov data: μ in units of its standard error."""
+        """√q̃ on the Asimov data: μ in units of its standard error.
+
+        Parameters
+        ----------
+        mu
+            The signal strength that is tested.
+        """
         self._separations[mu] = math.sqrt(self.asimov.t(mu))
         return self._separations[mu]
 
     def log_cls(self, mu: float) -> float:
-        """The observed ln CLs."""
+        """The observed ln CLs.
+
+        Parameters
+        ----------
+        mu
+            The signal strength that is tested.
+        """
         a = self.separation(mu)
         q = self.q(mu)
-        if a == 0 or math.isinf(a + q):
-            return -q / 2 if a == 0 else -math.inf
+        if a == 0:
+            return -q / 2
+        if math.isinf(a + q):
+            return -math.inf
         x = math.sqrt(q) - a if q <= a * a else (q - a * a) / (2 * a)
         return log_tail(x + a) - log_tail(x)
 
     def expected_log_cls(self, mu: float, band: float) -> float:
-        """ln CLs for data ``band`` standard deviations above the background."""
+        """ln CLs for data ``band`` standard deviations above the background.
+
+        Parameters
+        ----------
+        mu
+            The signal strength that is tested.
+        band
+            In σ; 0 for the median.
+        """
         return log_tail(self.separation(mu) - band) - log_tail(-band)
 
     def expected_limit(self, cl: float, band: float) -> float:
-        """The last place where `expected_log_cls` falls to 1 − ``cl``."""
+        """The last place where `expected_log_cls` falls to 1 − ``cl``.
+
+        Parameters
+        ----------
+        cl, band
+            The confidence level, and the band in σ.
+        """
         needed = _separation_needed(cl, band)
         guess = needed * (self._sigma or self.asimov.width)
         origin = self.asimov.landmarks(needed**2)[-1]
@@ -104,11 +157,23 @@ class AsymptoticCls:
         return found
 
     def limit(self, cl: float, guess: float) -> float:
-        """The last place where the observed CLs falls to 1 − ``cl``."""
+        """The last place where the observed CLs falls to 1 − ``cl``.
+
+        Parameters
+        ----------
+        cl, guess
+            The confidence level, and the rough size of the limit.
+        """
         return self.allowed(cl, guess)[-1][1]
 
     def allowed(self, cl: float, guess: float) -> list[Piece]:
-        """The signals that are not excluded; ``guess`` sets the scale of the search."""
+        """The signals that are not excluded; ``guess`` sets the scale of the search.
+
+        Parameters
+        ----------
+        cl, guess
+            The confidence level, and the rough size of the limit.
+        """
         target = math.sqrt(-math.log1p(-cl))
 
         def excess(mu: float) -> float:  # nearly linear in μ
@@ -133,13 +198,24 @@ def landmarks_above(observed: Profile, asimov: Profile | None) -> list[float]:
 
     It rises again towards another minimum of the profile, and towards a signal that looks like
     none at all, which is a minimum for the Asimov data.
+
+    Parameters
+    ----------
+    observed, asimov
+        The profiles of the data, and of the Asimov data without a signal if there are any.
     """
     marks = {*observed.landmarks(), *(asimov.landmarks() if asimov else ())}
     return sorted(mark for mark in marks if mark > observed.estimate)
 
 
 def unless_simple(allowed: list[Piece]) -> tuple[Piece, ...]:
-    """What `Limit.intervals` holds for these allowed signals."""
+    """What `Limit.intervals` holds for these allowed signals.
+
+    Parameters
+    ----------
+    allowed
+        The pieces that are not excluded.
+    """
     return tuple(allowed) if len(allowed) > 1 else ()
 
 
@@ -148,13 +224,27 @@ def _separation_needed(cl: float, band: float) -> float:
 
 
 def crossing_error(distance: float, t: float) -> float:
-    """The error of the place, at ``distance`` from the best fit, where −2 ln λ reaches ``t``."""
+    """The error of the place, at ``distance`` from the best fit, where −2 ln λ reaches ``t``.
+
+    Parameters
+    ----------
+    distance, t
+        The place and the level of a crossing.
+    """
     # The curve is about as steep as its chord, or steeper.
     return abs(distance) * (ERROR_OF_Q / max(t, ERROR_OF_Q) + _ROOT_TOLERANCE)
 
 
 def check_possible(profile: Profile, value: float) -> None:
-    """Refuse a limit that is only the place where the model stops making sense."""
+    """Refuse a limit that is only the place where the model stops making sense.
+
+    Parameters
+    ----------
+    profile
+        The profile of the data.
+    value
+        The limit.
+    """
     if value < profile.bounds[1] and math.isinf(profile.t(value)):
         raise NoAnswerError(
             f"No value of {profile.name!r} is excluded before {value:.4g}, where the model stops "
@@ -163,7 +253,13 @@ def check_possible(profile: Profile, value: float) -> None:
 
 
 def limit(model: Model, options: BandOptions) -> Limit:
-    """The CLs limit and its expected bands."""
+    """The CLs limit and its expected bands.
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the question.
+    """
     test = AsymptoticCls(Profile(tested_range(model)))
     allowed = test.allowed(options.cl, test.expected_limit(options.cl, 0))
     observed = allowed[-1][1]
@@ -215,10 +311,16 @@ def limit(model: Model, options: BandOptions) -> Limit:
 
 
 def discovery_root(profile: Profile) -> float:
-    """√(−2 ln λ(0)), with the sign of the best signal."""
-    null = profile.fit(0.0).checked("the fit without signal").x.repeat(4, axis=0)
-    null[1:, profile.index] = [profile.estimate, 1.0, 1e30]
-    without, *with_signal = profile.model.log_likelihood(null, profile.data)
+    """√(−2 ln λ(0)), with the sign of the best signal.
+
+    Parameters
+    ----------
+    profile
+        The profile of the data.
+    """
+    points = profile.fit(0.0).checked("the fit without signal").x.repeat(4, axis=0)
+    points[1:, profile.index] = [profile.estimate, 1.0, 1e30]
+    without, *with_signal = profile.model.log_likelihood(points, profile.data)
     if all(value == without for value in with_signal):
         raise NoAnswerError(
             f"The likelihood does not depend on {profile.name!r}, so there is no sensitivity. "
@@ -229,7 +331,13 @@ def discovery_root(profile: Profile) -> float:
 
 
 def expected_significance(model: Model) -> float | None:
-    """The median Z for a signal of strength 1, on post-fit Asimov data, where that exists."""
+    """The median Z for a signal of strength 1, on post-fit Asimov data, where that exists.
+
+    Parameters
+    ----------
+    model
+        The model, with the observed data.
+    """
     try:
         model = tested_range(model)
         fit = minimise_globally(model, fix={model.poi: 1.0}).checked("the fit with signal")
@@ -239,7 +347,13 @@ def expected_significance(model: Model) -> float | None:
 
 
 def significance(model: Model, options: SignificanceOptions) -> Significance:
-    """Z = √q₀, which is 0 for a deficit; or the signed root."""
+    """Z = √q₀, which is 0 for a deficit; or the signed root.
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the question.
+    """
     profile = Profile(tested_range(model, signed=options.signed))
     z = discovery_root(profile)
     if z < 0 and (e := as_counting(model)) and e.kind in ("known", "control"):

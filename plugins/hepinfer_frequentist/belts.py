@@ -22,6 +22,7 @@ from hepinfer.results.interval import Belt
 
 MAX_COUNT = 1e6
 """Work grows as the square root of the count, and beyond this nothing is gained by it."""
+# In events: the upper end is the greatest for any background up to this much larger.
 _MONOTONE_REACH = 5.0
 
 
@@ -29,16 +30,24 @@ def unified(n: float, b: float, cl: float) -> tuple[float, float, float]:
     """The least and greatest accepted signal, and the greatest for any background in [b, b + 5).
 
     The last is the upper end of the published tables, which never rises with the background.
+
+    Parameters
+    ----------
+    n, b
+        The observed count, and the known background.
+    cl
+        The confidence level.
     """
-    reach = math.ceil((2 * sigmas(cl) + 3) * math.sqrt(max(n, b) + 5) + 2 * sigmas(cl) ** 2 + 20)
+    # No run of counts that matters is longer than this.
+    longest = math.ceil((2 * sigmas(cl) + 3) * math.sqrt(max(n, b) + 5) + 2 * sigmas(cl) ** 2 + 20)
     first = math.floor(n) + 1
-    k = np.arange(max(first, math.floor(b)), max(first, math.floor(b)) + reach, dtype=float)
+    k = np.arange(max(first, math.floor(b)), max(first, math.floor(b)) + longest, dtype=float)
     high = _outermost(first, k, _joins(k, n, b), _joins(k + 1, n, b), cl, _joins(first, n, b)) - b
     monotone = max(high, _highest_island(n, first, k, b, cl))
     if n <= b:
         return 0.0, high, monotone
     last = math.ceil(n) - 1
-    j = np.arange(last, max(last - reach, -1), -1, dtype=float)
+    j = np.arange(last, max(last - longest, -1), -1, dtype=float)
     outer = np.where(j > 0, _joins(np.maximum(j - 1, 0), n, b), b)
     low = _outermost(j, last, _joins(j, n, b), outer, cl, _joins(last, n, b))
     return max(low - b, 0.0), high, monotone
@@ -89,14 +98,33 @@ def _highest_island(n: float, first: float, k: Array, b: float, cl: float) -> fl
 
 
 def central(n: float, b: float, cl: float) -> tuple[float, float]:
-    """The signals that leave at least (1 − cl)/2 on each side of n. They may be negative."""
+    """The signals that leave at least (1 − cl)/2 on each side of n. They may be negative.
+
+    Parameters
+    ----------
+    n, b
+        The observed count, and the known background.
+    cl
+        The confidence level.
+    """
     tail = math.log((1 - cl) / 2)
     low = falls_to(lambda mean: -log_at_least(n, mean), -tail) if n else 0.0
     return low - b, falls_to(lambda mean: log_at_most(n, mean), tail) - b
 
 
 def belt(e: Counting, cl: float, top: float, *, ordered: bool) -> Belt:
-    """The accepted counts up to the signal strength ``top``, for the plot."""
+    """The accepted counts up to the signal strength ``top``, for the plot.
+
+    Parameters
+    ----------
+    e, cl
+        The experiment, and the confidence level.
+    top
+        The largest signal strength.
+    ordered
+        Whether to order by the likelihood ratio, as Feldman and Cousins do. If not, the belt is
+        central.
+    """
     values = np.linspace(0, top, 121)
     ends = [_accepted(mean, e.background, cl, ordered) for mean in values * e.signal + e.background]
     low, high = zip(*ends, strict=True)
@@ -110,8 +138,8 @@ def belt(e: Counting, cl: float, top: float, *, ordered: bool) -> Belt:
 
 
 def _accepted(mean: float, b: float, cl: float, ordered: bool) -> tuple[float, float]:
-    reach = (sigmas(cl) + 4) * (math.sqrt(mean) + 2)
-    n = np.arange(max(0, math.floor(mean - reach)), mean + reach)
+    half_width = (sigmas(cl) + 4) * (math.sqrt(mean) + 2)
+    n = np.arange(max(0, math.floor(mean - half_width)), mean + half_width)
     probability = np.exp(log_poisson(n, mean))
     if ordered:
         log = special.xlogy(n, mean) - mean

@@ -13,18 +13,24 @@ from hepinfer.fitting.profile import Profile
 from hepinfer.model.model import Model
 from hepinfer.normal import sigmas
 from hepinfer.numerics.arrays import Array
-from hepinfer.parallel import Runner
 from hepinfer.plugin import IntervalOptions, Options
-from hepinfer_frequentist import criterion, profile_shape, toys
+from hepinfer.toys import Toys, fit_cost
+from hepinfer_frequentist import criterion, profile_shape
 from hepinfer_frequentist.asymptotic import AsymptoticCls, asimov_profile, discovery_root
 from hepinfer_frequentist.floating import check_position, signal_only
 from hepinfer_frequentist.hypothesis import no_asimov, no_toys, tested_range
 from hepinfer_frequentist.options import BandOptions, SignificanceOptions
+from hepinfer_frequentist.toys import point_at
 
 # The change of the signed root that is tolerated. It moves a limit by about 2.5%.
 _ALLOWED = 0.06
-_SMALL, _LARGE = 10, 200  # in units of `toys.effort`
+# In microseconds of `fit_cost`. The default asks less precision of a model whose fits cost more.
+_SMALL = 10
+_LARGE = 200  # 5000 fits a second
+# In σ. Beyond this, toys of a large model that are aimed at the data no longer reach them.
 _FAR = 20.0
+# The significance at which the formula of a limit is checked: about where CLs+b lies at 95% CL.
+_LIMIT_Z = 1.5
 _MOST_SEARCHED = 2  # free parameters of the signal, such as a mass and a width, in a large model
 _CLEARLY_NEGATIVE = 3.0  # in σ
 _CLEAR_OF_EDGE = 5.0  # in σ; no trial toy gets so far
@@ -61,7 +67,19 @@ class Verdict:
 
 
 def judge(asimov: Profile, points: Sequence[Array], z: float, options: Options) -> Verdict:
-    """Judge a test at ``z`` standard deviations, for toys drawn at each of ``points``."""
+    """Judge a test at ``z`` standard deviations, for toys drawn at each of ``points``.
+
+    Parameters
+    ----------
+    asimov
+        The profile of the Asimov data of the hypothesis.
+    points
+        Parameter points at which trial toys are compared with the formula.
+    z
+        The significance at which the formula must hold.
+    options
+        The seed and the workers.
+    """
     try:
         return _measure(asimov, points, z, options)
     except NoAnswerError:
@@ -80,20 +98,20 @@ def _measure(asimov: Profile, points: Sequence[Array], z: float, options: Option
     if events < criterion.ENOUGH_EVENTS:
         needed = f"{criterion.ENOUGH_EVENTS:g}"
         return Verdict(False, f"the test rests on {count}; formulae need {needed}", measures)
-    measures["curvature"] = bent = criterion.curvature(asimov, value)
-    if bent > criterion.MAX_CURVATURE:
-        reason = f"the nuisance parameters act nonlinearly (by {bent:.0%} over 2σ)"
+    curvature = criterion.curvature(asimov, value)
+    measures["curvature"] = curvature
+    if curvature > criterion.MAX_CURVATURE:
+        reason = f"the nuisance parameters act nonlinearly (by {curvature:.0%} over 2σ)"
         return Verdict(False, reason, measures)
     unbounded = tested_range(model, signed=True)
     if _is_undefined_below_zero(unbounded, asimov):
         if asimov.t(0.0) < _CLEAR_OF_EDGE**2:
             return Verdict(False, _AT_EDGE, measures)
         unbounded = tested_range(model)
-    with Runner(options, unbounded, "Checking the formula") as runner:
-        generator = toys.Generator(runner)
+    with Toys(options, unbounded, "Checking the formula") as toys:
         worst = 0.0
         for x in points:
-            worst = max(worst, criterion.departure(generator, x, z, _ALLOWED).at(z))
+            worst = max(worst, criterion.departure(toys, x, z, _ALLOWED).at(z))
             measures["departure"] = worst
             if math.isinf(worst):
                 return Verdict(False, _AT_EDGE, measures)
@@ -125,18 +143,20 @@ def _events(asimov: Profile) -> tuple[float, float]:
 
 def _by_size(model: Model, small: float, medium: float, large: float) -> float:
     """A precision that is quick to reach for a model of this size."""
-    effort = toys.effort(model)
-    return small if effort < _SMALL else medium if effort < _LARGE else large
+    cost = fit_cost(model)
+    if cost < _SMALL:
+        return small
+    return medium if cost < _LARGE else large
 
 
-def _out_of_reach(profile: Profile, verdict: Verdict) -> bool:
+def _is_beyond_toys(profile: Profile, verdict: Verdict) -> bool:
     """Whether a large model with many events has a signal so clear that toys without it fail."""
     plenty = verdict.measures.get("effective_events", 0) >= criterion.ENOUGH_EVENTS
-    large = toys.effort(profile.model) >= _LARGE
+    large = fit_cost(profile.model) >= _LARGE
     return not verdict.holds and plenty and large and profile.t(0.0) > _FAR**2
 
 
-def _without_toys(method: str, shape: profile_shape.Shape) -> Choice:
+def _without_toys(method: str, shape: profile_shape.ProfileShape) -> Choice:
     """The formula ``method`` for a model that gives no toys, unless the profile rules it out."""
     if shape.fault is None:
         reason = f"the model gives no toys, and {profile_shape.REGULAR}"
@@ -166,7 +186,13 @@ def _check_sign(model: Model, positive: Profile) -> None:
 
 
 def limit(model: Model, options: BandOptions) -> Choice:
-    """The method for a CLs limit."""
+    """The method for a CLs limit.
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the question.
+    """
     profile = Profile(tested_range(model))
     _check_sign(model, profile)
     if no_toys(model):
@@ -184,12 +210,14 @@ def limit(model: Model, options: BandOptions) -> Choice:
         return Choice("toys", reason, {}, precision, profile.best.x[0])
     formula = AsymptoticCls(profile)
     observed = formula.limit(options.cl, formula.expected_limit(options.cl, 0))
-    points = [toys.point_at(profile, observed), formula.null]
-    verdict = judge(formula.asimov, points, 1.5, options)
+    points = [point_at(profile, observed), formula.null]
+    verdict = judge(formula.asimov, points, _LIMIT_Z, options)
     if verdict.holds and profile.name in model.nonlinear:  # the signal has lookalikes of its own
-        verdict = judge(asimov_profile(profile.model, points[0]), points[:1], 1.5, options)
-    if _out_of_reach(profile, verdict):  # CLb is 1, so only the signal's side of the test counts
-        verdict = judge(asimov_profile(profile.model, profile.best.x[0]), points[:1], 1.5, options)
+        verdict = judge(asimov_profile(profile.model, points[0]), points[:1], _LIMIT_Z, options)
+    if _is_beyond_toys(profile, verdict):  # CLb is 1, so only the signal's side of the test counts
+        verdict = judge(
+            asimov_profile(profile.model, profile.best.x[0]), points[:1], _LIMIT_Z, options
+        )
     if verdict.holds:
         return Choice("asymptotic", verdict.reason, verdict.measures, best=profile.best.x[0])
     measures = {**verdict.measures, "asymptotic_limit": observed}
@@ -209,7 +237,13 @@ def _with_free_shape(names: list[str], z: float) -> Choice:
 
 
 def significance(model: Model, options: SignificanceOptions) -> Choice:
-    """The method for the p-value of no signal."""
+    """The method for the p-value of no signal.
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the question.
+    """
     profile = Profile(tested_range(model, signed=options.signed))
     if not options.signed:
         _check_sign(model, profile)
@@ -222,11 +256,11 @@ def significance(model: Model, options: SignificanceOptions) -> Choice:
     precision = min(0.25, _by_size(model, 0.01, 0.015, 0.025) * (max(z, 0.0) + 0.8))
     if no_asimov(model):
         return Choice("toys", _NO_ASIMOV, {}, precision, profile.best.x[0])
-    if toys.effort(model) >= _LARGE and len(loose := signal_only(profile)) > _MOST_SEARCHED:
-        return _with_free_shape(loose, z)
+    if fit_cost(model) >= _LARGE and len(searched := signal_only(profile)) > _MOST_SEARCHED:
+        return _with_free_shape(searched, z)
     null = profile.fit(0.0).x[0]
     verdict = judge(asimov_profile(profile.model, null), [null], z, options)
-    if _out_of_reach(profile, verdict):
+    if _is_beyond_toys(profile, verdict):
         reason = f"toys of so large a model do not reach {z:.0f}σ, so Z is only indicative"
         return Choice("asymptotic", reason, verdict.measures)
     if verdict.holds:
@@ -235,7 +269,13 @@ def significance(model: Model, options: SignificanceOptions) -> Choice:
 
 
 def interval(model: Model, options: IntervalOptions) -> Choice:
-    """The method for a two-sided interval."""
+    """The method for a two-sided interval.
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the question.
+    """
     profile = Profile(model)
     z = sigmas(options.cl)
     check_position(profile)

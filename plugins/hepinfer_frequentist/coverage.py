@@ -20,9 +20,10 @@ from hepinfer.parallel import Runner
 from hepinfer.plugin import answer, backends
 from hepinfer.results.coverage import Coverage
 from hepinfer.results.pieces import Pieces
-from hepinfer_frequentist import toys
+from hepinfer.toys import Batch, Proposal, Toys
 from hepinfer_frequentist.exact import known_background
 from hepinfer_frequentist.options import CoverageOptions
+from hepinfer_frequentist.toys import point_at
 
 # The default error of a coverage from toys; halving it takes four times as many.
 PRECISION = 0.015
@@ -39,6 +40,9 @@ _DEFAULTS = {
 }
 # Toys inside toys need little precision: their noise averages out of the coverage.
 _INNER_PRECISION = 0.03
+# Each toy is a whole answer of the method, so a first round and a batch hold few.
+_FIRST_TOYS = 200
+_BATCH_SIZE = 10
 
 
 @dataclass(frozen=True)
@@ -127,13 +131,13 @@ def coverage(model: Model, options: CoverageOptions) -> Coverage:
     counts = None
     if experiment and span[0] * experiment.signal + experiment.background >= 0:
         counts = _likely_counts(experiment, span)
-    with Runner(options, model, "Coverage") as runner:
-        if experiment and counts is not None and len(counts) <= _MAX_COUNTS:
-            values = np.linspace(*span, options.points or 201)
+    if experiment and counts is not None and len(counts) <= _MAX_COUNTS:
+        values = np.linspace(*span, options.points or 201)
+        with Runner(options, model, "Coverage") as runner:
             curve = _summed(runner, subject, experiment, counts, values)
-        else:
-            values = np.linspace(*span, options.points or 11)
-            curve = _sampled(runner, subject, profile, values, options)
+    else:
+        values = np.linspace(*span, options.points or 11)
+        curve = _sampled(subject, profile, values, options)
     least = int(np.argmin(curve.coverage))
     notes = [f"The method gave no answer for {curve.failed} data sets, which count as misses."]
     return Coverage(
@@ -211,37 +215,37 @@ def _pieces_of_count(model: Model, task: Any, rng: np.random.Generator) -> dict[
     return {"pieces": np.array(subject.allowed(model, data, seed=int(rng.integers(2**31))))}
 
 
-def _sampled(
-    runner: Runner, subject: Subject, profile: Profile, values: Array, options: CoverageOptions
-) -> _Curve:
+def _sampled(subject: Subject, profile: Profile, values: Array, options: CoverageOptions) -> _Curve:
     """Each toy is answered once, and weighted to every true value."""
-    points = np.array([toys.point_at(profile, value) for value in values.tolist()])
+    points = np.array([point_at(profile, value) for value in values.tolist()])
     # The two ends have neighbours on one side only, so they need more toys of their own.
-    task = (subject, toys.Mixture(np.vstack([points, points[[0, -1]]])), points, values)
-    precision = options.precision or PRECISION
-    size = options.toys or 200
-    outputs = []
-    while size > 0:
-        sizes = [min(10, size - first) for first in range(0, size, 10)]
-        outputs += runner.map(_answer_toys, [(*task, count) for count in sizes])
-        inside = np.concatenate([output["inside"] for output in outputs])
-        log_weight = np.concatenate([output["weight"] for output in outputs])
-        weights = special.softmax(np.maximum(log_weight, -1e300), axis=0)
-        covered = np.minimum((weights * inside).sum(axis=0), 1.0)
-        # With no miss at all, the error is still that of one toy.
-        variance = (weights**2 * (inside - covered) ** 2).sum(axis=0)
-        errors = np.sqrt(variance + (weights**2).sum(axis=0) ** 2)
-        growth = np.sqrt(np.mean(errors**2)) / precision
-        wanted = len(inside) * min(8, 1.1 * growth**2) if growth > 1 and not options.toys else 0
-        size = math.ceil(wanted) - len(inside)
-    how = f"of {len(inside)} toys, with the nuisance parameters at their conditional fits"
-    failed = sum(int(output["failed"]) for output in outputs)
-    return _Curve(values, covered, errors, failed, how)
+    task = (subject, Proposal(np.vstack([points, points[[0, -1]]])), points, values)
+
+    def error_ratio(sample: Batch) -> float:
+        _, errors = _weighted_coverage(sample)
+        return math.sqrt(np.mean(errors**2)) / (options.precision or PRECISION)
+
+    first = options.toys or _FIRST_TOYS
+    budget = options.toys or math.inf
+    with Toys(options, profile.model, "Coverage", batch_size=_BATCH_SIZE) as toys:
+        sample = toys.until_precise(_answer_toys, task, error_ratio, first=first, budget=budget)
+    how = f"of {toys.counts['toys']} toys, with the nuisance parameters at their conditional fits"
+    return _Curve(values, *_weighted_coverage(sample), int(sample["failed"].sum()), how)
 
 
-def _answer_toys(model: Model, task: Any, rng: np.random.Generator) -> dict[str, Any]:
-    subject, mixture, points, values, size = task
-    _, data = mixture.draw(model, size, rng)
+def _weighted_coverage(sample: Batch) -> tuple[Array, Array]:
+    """The weighted share of the toys that cover each true value, and its error."""
+    inside = sample["inside"]
+    weights = special.softmax(np.maximum(sample["weight"], -1e300), axis=0)
+    covered = np.minimum((weights * inside).sum(axis=0), 1.0)
+    # With no miss at all, the error is still that of one toy.
+    variance = (weights**2 * (inside - covered) ** 2).sum(axis=0)
+    return covered, np.sqrt(variance + (weights**2).sum(axis=0) ** 2)
+
+
+def _answer_toys(model: Model, task: Any, size: int, rng: np.random.Generator) -> dict[str, Any]:
+    subject, proposal, points, values = task
+    _, data = proposal.draw(model, size, rng)
     allowed = [
         subject.allowed(
             model, data.take(slice(k, k + 1)), seed=int(seed), precision=_INNER_PRECISION, workers=1
@@ -251,5 +255,5 @@ def _answer_toys(model: Model, task: Any, rng: np.random.Generator) -> dict[str,
     return {
         "inside": np.array([_contains(np.reshape(pieces, (-1, 2)), values) for pieces in allowed]),
         "failed": sum(not pieces for pieces in allowed),
-        "weight": mixture.log_weights(model, data, points).T,
+        "weight": proposal.log_weights(model, data, points).T,
     }

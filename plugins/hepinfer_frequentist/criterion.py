@@ -18,14 +18,19 @@ from hepinfer.fitting.profile import Profile
 from hepinfer.model.model import Model
 from hepinfer.normal import log_tail
 from hepinfer.numerics.arrays import Array
-from hepinfer_frequentist import toys
+from hepinfer.toys import Toys, affordable, fit_failures, likelihood_ratios
 from hepinfer_frequentist.asymptotic import asimov_profile
 
+# With fewer effective events, the skewness 1/√n is over 0.14, and the formulae are not tried.
 ENOUGH_EVENTS = 50.0
+# The non-linearity of the nuisance parameters that is tolerated, as a share of the signed root.
 MAX_CURVATURE = 0.03
 # The share by which fits that land in another valley may raise a p-value: 0.025σ at 2σ.
 MAX_CONFUSION = 0.06
+# In σ: the score is the slope of ln L over this step, within which that is straight.
 _SMALL_STEP = 0.05
+# Trial toys stop once the departure is so many errors from what is allowed.
+_DECISIVE_ERRORS = 4
 
 
 def _divergences(model: Model, first: Array, second: Array) -> tuple[Array, Array]:
@@ -56,6 +61,13 @@ def effective_events(model: Model, first: Array, second: Array) -> float:
 
     The sum of the two divergences is the variance of the log-likelihood ratio, and six times
     their difference its third cumulant. A count of mean ν has the skewness 1/√ν.
+
+    Parameters
+    ----------
+    model
+        The model.
+    first, second
+        The two parameter points.
     """
     forward, backward = _divergences(model, first, second)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -67,6 +79,13 @@ def confusable(asimov: Profile, z: float) -> float | None:
     """Another minimum of the Asimov data that spoils a test at ``z`` σ, if there is one.
 
     A point d σ away beats the true one by z² when the data move (d² + z²)/2d towards it.
+
+    Parameters
+    ----------
+    asimov
+        The profile of the Asimov data.
+    z
+        The significance of the test.
     """
     z = max(abs(z), 1.0)
     for valley in asimov.valleys():
@@ -79,16 +98,25 @@ def confusable(asimov: Profile, z: float) -> float | None:
 
 
 def curvature(asimov: Profile, value: float) -> float:
-    """How much nearer the Asimov data of ``value`` gets to the first point than its own fit was.
+    """Non-linearity of the nuisance parameters: 1 − √(t_profiled / t_fixed); 0 for a linear model.
 
-    In a linear model the two conditional fits lead back to each other, and this is 0.
+    Both test the best fit on the Asimov data of the conditional fit at ``value``: one with the
+    nuisance parameters fitted again, and one with them as they were.
+
+    Parameters
+    ----------
+    asimov
+        The profile of the Asimov data.
+    value
+        The other value of its parameter.
     """
     model = asimov.model
     first = asimov.best.x[0]
     second = asimov.fit(value).x[0]
     back = asimov_profile(model, second)
     direct = model.log_likelihood(np.array([second, first]), back.data)
-    return 1 - math.sqrt(back.t(asimov.estimate) / max(2 * (direct[0] - direct[1]), 1e-300))
+    t_fixed = max(2 * (direct[0] - direct[1]), 1e-300)
+    return 1 - math.sqrt(back.t(asimov.estimate) / t_fixed)
 
 
 @dataclass(frozen=True)
@@ -99,18 +127,33 @@ class Departure:
     stretch: float
 
     def at(self, z: float) -> float:
-        """The most by which they change a significance near ``z``."""
+        """The most by which they change a significance near ``z``.
+
+        Parameters
+        ----------
+        z
+            In σ.
+        """
         return self.shift + self.stretch * min(abs(z), 8.0)
 
 
-def departure(generator: toys.Generator, x: Array, z: float, allowed: float) -> Departure:
+def departure(toys: Toys, x: Array, z: float, allowed: float) -> Departure:
     """The signed root of −2 ln λ on toys at ``x``. The parameter of interest must be unbounded.
 
     The score has exactly mean 0 and width 1, and follows the root closely. So their difference
     needs a hundred times fewer toys than the root alone. Toys stop once it is clear whether
     ``Departure.at(z)`` is within ``allowed``.
+
+    Parameters
+    ----------
+    toys
+        Runs the batches, on the model.
+    x
+        The true parameters.
+    z, allowed
+        The significance of the test, and the change of it that is tolerated.
     """
-    model = generator.model
+    model = toys.shared
     asimov = asimov_profile(model, x)
     step = _SMALL_STEP * (
         asimov.crossing_between(asimov.estimate, asimov.own_valley.high, 1.0) - asimov.estimate
@@ -125,8 +168,8 @@ def departure(generator: toys.Generator, x: Array, z: float, allowed: float) -> 
     if width == 0:  # the likelihood has no slope here
         return Departure(math.inf, math.inf)
     moments = np.empty((2, 0))
-    for size in (32, 96, toys.affordable(model, 0.1, 128, 4000)):
-        sample = generator.gather(_roots, (x, pair), size)
+    for size in (32, 96, affordable(model, 0.1, 128, 4000)):
+        sample = toys.draw(_roots, (x, pair), size)
         root = sample["root"]
         score = (sample["log_ratio"] - mean) / width
         if not np.isfinite([root, score]).all():
@@ -134,15 +177,17 @@ def departure(generator: toys.Generator, x: Array, z: float, allowed: float) -> 
         moments = np.hstack([moments, [root - score, (root**2 - score**2) / 2]])
         means = np.abs(moments.mean(axis=1))
         errors = moments.std(axis=1) / math.sqrt(moments.shape[1])
-        if abs(Departure(*means).at(z) - allowed) > 4 * Departure(*errors).at(z):
+        if abs(Departure(*means).at(z) - allowed) > _DECISIVE_ERRORS * Departure(*errors).at(z):
             break
     return Departure(*(means + errors).tolist())
 
 
-def _roots(model: Model, task: tuple[Any, int], rng: np.random.Generator) -> dict[str, Any]:
-    (x, pair), size = task
+def _roots(
+    model: Model, task: tuple[Array, Array], size: int, rng: np.random.Generator
+) -> dict[str, Any]:
+    x, pair = task
     data = model.simulate(x, rng, size)
-    (t,), fits = toys.toy_ratios(model, data, x, [x[model.index(model.poi)]])
+    (t,), fits = likelihood_ratios(model, data, x, [x[model.index(model.poi)]])
     with np.errstate(invalid="ignore"):
         log_ratio = model.log_likelihood(pair[0], data) - model.log_likelihood(pair[1], data)
-    return {"root": np.sign(t) * np.sqrt(np.abs(t)), "log_ratio": log_ratio, **toys.tally(*fits)}
+    return {"root": np.sign(t) * np.sqrt(np.abs(t)), "log_ratio": log_ratio, **fit_failures(*fits)}

@@ -7,11 +7,23 @@ import numpy as np
 from hepinfer.numerics.arrays import Array
 from hepinfer.results.curve import ClsCurve
 
+# The signals of a plotted curve.
+CURVE_POINTS = 41
+
 
 def cls_between(values: Array, places: Array, depths: Array, *, falling: bool) -> tuple[float, ...]:
     """CLs at ``values``, from −ln CLs at ``places``; it falls on in proportion past the last.
 
     If it is known to be ``falling``, a rise is noise and is levelled.
+
+    Parameters
+    ----------
+    values
+        The signals of the curve.
+    places, depths
+        The signals at which CLs was computed, and −ln CLs there.
+    falling
+        Whether the true curve never rises.
     """
     order = np.argsort(places)
     depths = np.clip(np.nan_to_num(depths[order], nan=np.inf), 0, 700)
@@ -22,8 +34,14 @@ def cls_between(values: Array, places: Array, depths: Array, *, falling: bool) -
 
 
 def envelope(first: ClsCurve, second: ClsCurve) -> ClsCurve:
-    """The larger of two CLs at each signal, observed and in each band."""
-    values = np.linspace(0, max(first.values[-1], second.values[-1]), 41)
+    """The larger of two CLs at each signal, observed and in each band.
+
+    Parameters
+    ----------
+    first, second
+        The curves of two limits.
+    """
+    values = np.linspace(0, max(first.values[-1], second.values[-1]), CURVE_POINTS)
     resampled = []
     for curve in (first, second):
         rows = np.vstack([curve.observed, np.transpose(curve.expected)])

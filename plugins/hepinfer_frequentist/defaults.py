@@ -27,7 +27,13 @@ _SUMMED = "the outcomes of a single count and its background can be summed"
 
 
 def limit(model: Model, options: BandOptions) -> Limit:
-    """CLs: sums for a count, asymptotic where that is measured to hold, and else from toys."""
+    """CLs: sums for a count, asymptotic where that is measured to hold, and else from toys.
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the question.
+    """
     if unsuitable("limit", "exact", model, options) is None:
         return delegate("limit", "exact", model, options, _COUNTING)
     if summed.unsuitable(model, options) is None:
@@ -40,7 +46,13 @@ def limit(model: Model, options: BandOptions) -> Limit:
 
 
 def significance(model: Model, options: SignificanceOptions) -> Significance:
-    """The same choice for the p-value. The binomial test is left out, as it overcovers."""
+    """The same choice for the p-value. The binomial test is left out, as it overcovers.
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the question.
+    """
     result = _significance(model, options)
     if result.method == "asymptotic" or not result.q0:
         return result
@@ -74,7 +86,13 @@ def _significance(model: Model, options: SignificanceOptions) -> Significance:
 
 
 def interval(model: Model, options: IntervalOptions) -> Interval:
-    """Feldman and Cousins's interval, or the formula that it is measured to agree with."""
+    """Feldman and Cousins's interval, or the formula that it is measured to agree with.
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the question.
+    """
     if not is_summed(model, options):
         result, known = _measured("interval", model, options)
     elif known_background(model):

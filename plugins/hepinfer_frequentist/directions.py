@@ -19,24 +19,26 @@ from hepinfer.fitting.profile import Profile
 from hepinfer.model.model import Model
 from hepinfer.numerics import bisect
 from hepinfer.numerics.arrays import Array
-from hepinfer_frequentist import toys
+from hepinfer.toys import Batch, Proposal, Toys, at_least
 from hepinfer_frequentist.asymptotic import asimov_profile
 from hepinfer_frequentist.hypothesis import no_asimov
-from hepinfer_frequentist.inversion import Sample
+from hepinfer_frequentist.toys import RatioTask, point_at, weighted_ratios
 
 # The angle, in radians, that a parameter must be free to turn the signal by. Below it, toys aimed
 # at the best fit spread far enough by themselves.
 MIN_FREE_TURN = 1.0
 # Sources at Z σ overlap if they are this angle over Z apart.
 SPACING = 2.0
+# Every toy is weighed against every source, so their number is limited.
 MAX_SOURCES = 400
 # A source's signal is sought within this factor of the observed one, to about 2%.
 SIGNAL_REACH = 16.0
-BISECTIONS = 8
+BISECTIONS = 8  # halvings of that range
 # Well aimed, toys at Z σ are worth about 0.45/Z as many unweighted ones in the tail.
 POOR_EFFICIENCY = 0.15
+# Each adaptation costs a round of trial toys, and adds sources.
 MAX_ADAPTATIONS = 4
-SOURCES_ADDED = 8
+SOURCES_ADDED = 8  # or a quarter more
 
 
 def with_other_directions(sources: list[Array], profile: Profile, value: float) -> list[Array]:
@@ -53,18 +55,21 @@ def with_other_directions(sources: list[Array], profile: Profile, value: float) 
     if not model.nonlinear or no_asimov(model) or math.isinf(profile.t(value)):
         return sources
     others = [*_along_poi(profile, value), *_along_nuisances(profile, value)]
-    return [*sources * max(1, len(others) // (2 * len(sources))), *others]
+    repeats = max(1, len(others) // (2 * len(sources)))
+    return sources * repeats + others
 
 
 def adapted(
-    generator: toys.Generator, sources: list[Array], null: Array, q0: float, size: int
-) -> tuple[list[Array], Sample | None]:
+    toys: Toys, sources: list[Array], null: Array, q0: float, size: int
+) -> tuple[list[Array], Batch | None]:
     """``sources``, and more of them wherever trial toys find the tail thinly covered.
 
     A toy in the tail with a large weight lies where few toys go, so its best fit becomes a source.
 
     Parameters
     ----------
+    toys, sources
+        Runs the batches, and the points that the toys come from so far.
     null, q0
         The hypothesis without a signal, and the statistic at which the tail begins.
     size
@@ -76,10 +81,10 @@ def adapted(
     """
     rng = np.random.default_rng(0)
     for _ in range(MAX_ADAPTATIONS):
-        test = toys.Test(toys.Mixture(np.array(sources)), (0.0,), null[None], keeps_fits=True)
-        trial = generator.gather(toys.ratios, test, size)
+        task = RatioTask(Proposal(np.array(sources)), (0.0,), null[None], keeps_fits=True)
+        trial = toys.draw(weighted_ratios, task, size)
         log_weights = trial["log_weight"][:, 0]
-        rows = np.flatnonzero(toys.at_least(-trial["t"][:, 0], q0) & np.isfinite(log_weights))
+        rows = np.flatnonzero(at_least(-trial["t"][:, 0], q0) & np.isfinite(log_weights))
         if not len(rows):
             return sources, trial
         shares = softmax(log_weights[rows])
@@ -93,17 +98,17 @@ def adapted(
 def _along_poi(profile: Profile, value: float) -> list[Array]:
     if profile.name not in profile.model.nonlinear:
         return []
-    asimov = asimov_profile(profile.model, toys.point_at(profile, value))
+    asimov = asimov_profile(profile.model, point_at(profile, value))
     level = profile.t(value)
     marks = asimov.landmarks(level)
     values = {*np.ravel(asimov.pieces(level)).tolist(), *marks} - {value}
     # A turning point that falls short of the data's distance is still the nearest to its tail.
-    return [toys.point_at(asimov, at) for at in sorted(values) if asimov.t(at) < 2 * level]
+    return [point_at(asimov, at) for at in sorted(values) if asimov.t(at) < 2 * level]
 
 
 def _along_nuisances(profile: Profile, value: float) -> list[Array]:
     model = profile.model
-    null = toys.point_at(profile, value)
+    null = point_at(profile, value)
     turns = _free_turns(model, null)
     turns.pop(profile.index, None)
     if not turns:
@@ -120,7 +125,7 @@ def _along_nuisances(profile: Profile, value: float) -> list[Array]:
 
 
 def _free_turns(model: Model, null: Array) -> dict[int, tuple[Array, Array]]:
-    """For each parameter that ``null`` leaves loose: its grid, and the weighted angle up to there.
+    """For each parameter that ``null`` barely constrains: its grid, and the weighted angles.
 
     A displacement of d σ is shared between the peak and the auxiliary measurement, and so has
     the weight exp(−d²/4).

@@ -35,20 +35,38 @@ ROUNDING = 1e-10
 
 
 def known_background(model: Model) -> Counting | None:
-    """The counting experiment without nuisance parameters that ``model`` is, if any."""
+    """The counting experiment without nuisance parameters that ``model`` is, if any.
+
+    Parameters
+    ----------
+    model
+        The model, with the observed data.
+    """
     experiment = as_counting(model)
     return experiment if experiment and experiment.kind == "known" else None
 
 
 def unsuitable_for_limit(model: Model, options: Options) -> str | None:
-    """Why no exact limit exists, if so."""
+    """Why no exact limit exists, if so.
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the question.
+    """
     if known_background(model) is None:
         return "it needs a single count, a signal and a known background. Use --method cls."
     return untestable(model, options)
 
 
 def unsuitable_for_significance(model: Model, options: Options) -> str | None:
-    """Why no exact p-value exists, if so."""
+    """Why no exact p-value exists, if so.
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the question.
+    """
     experiment = as_counting(model)
     if experiment is None or experiment.kind not in ("known", "control"):
         return (
@@ -59,7 +77,13 @@ def unsuitable_for_significance(model: Model, options: Options) -> str | None:
 
 
 def cls_limit(model: Model, options: BandOptions) -> Limit:
-    """The s at which P(N ≤ n | s + b) / P(N ≤ n | b) falls to 1 − cl."""
+    """The s at which P(N ≤ n | s + b) / P(N ≤ n | b) falls to 1 − cl.
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the question.
+    """
     e = _counting(model)
     target = math.log1p(-options.cl)
 
@@ -81,7 +105,13 @@ def cls_limit(model: Model, options: BandOptions) -> Limit:
 
 
 def classical_limit(model: Model, options: BandOptions) -> Limit:
-    """The s at which P(N ≤ n | s + b) falls to 1 − cl. A negative one is an empty interval."""
+    """The s at which P(N ≤ n | s + b) falls to 1 − cl. A negative one is an empty interval.
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the question.
+    """
     background = _counting(model).background
     target = math.log1p(-options.cl)
 
@@ -121,7 +151,13 @@ def _limit(
 
 
 def significance(model: Model, options: SignificanceOptions) -> Significance:
-    """P(N ≥ n | b); with a control count m, the binomial test given the total n + m."""
+    """P(N ≥ n | b); with a control count m, the binomial test given the total n + m.
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the question.
+    """
     e = _counting(model)
 
     def log_p(n: float) -> float:
@@ -148,7 +184,13 @@ def significance(model: Model, options: SignificanceOptions) -> Significance:
 
 
 def signed_root(e: Counting) -> float:
-    """√(−2 ln λ(0)), negative for a deficit. With a control count it is Li and Ma's formula."""
+    """√(−2 ln λ(0)), negative for a deficit. With a control count it is Li and Ma's formula.
+
+    Parameters
+    ----------
+    e
+        A count with a known background or a control count.
+    """
     pairs = [(e.observed, e.background)]
     if e.kind == "control":
         shared = (e.observed + e.control) / (1 + e.tau)

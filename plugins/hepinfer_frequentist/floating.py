@@ -24,7 +24,13 @@ NO_EFFECT = 1e-7
 
 
 def signal_only(profile: Profile) -> list[str]:
-    """The free, unconstrained parameters that have no effect when the profile's parameter is 0."""
+    """The free, unconstrained parameters that have no effect when the profile's parameter is 0.
+
+    Parameters
+    ----------
+    profile
+        The profile of the data.
+    """
     model = profile.model
     if not set(model.nonlinear) - {profile.name}:
         return []
@@ -44,7 +50,15 @@ def _has_no_effect(model: Model, x: Array, index: int, grid: Array) -> bool:
 
 
 def floating_notes(profile: Profile, meaning: str) -> tuple[str, ...]:
-    """A note that says what a significance means, if a parameter of the signal alone is free."""
+    """A note that says what a significance means, if a parameter of the signal alone is free.
+
+    Parameters
+    ----------
+    profile
+        The profile of the data.
+    meaning
+        What follows for this method, as the end of a sentence.
+    """
     names = signal_only(profile)
     if not names:
         return ()
@@ -59,6 +73,11 @@ def check_position(profile: Profile) -> None:
 
     Away from every peak the profile levels off at the likelihood without a signal, so its height
     is the peak's q₀. By Rice's formula, fluctuations pass Z about turn/2π · exp(−Z²/2) times.
+
+    Parameters
+    ----------
+    profile
+        The profile of the data.
     """
     model = profile.model
     if profile.name not in model.nonlinear or model.parameters[profile.index].constraint:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,15 +14,13 @@ from hepinfer.fitting.profile import local_minima
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer.numerics.arrays import Array
-from hepinfer.parallel import Runner
 from hepinfer.plugin import Options, delegate
 from hepinfer.results.gof import GoodnessOfFit
-from hepinfer_frequentist import toys
+from hepinfer.toys import FIT_TOLERANCE, Batch, Toys, affordable, at_least, fit_failures
 from hepinfer_frequentist.asymptotic import ERROR_OF_Q
 from hepinfer_frequentist.fit import ignoring_bounds, in_coarse_bins
 from hepinfer_frequentist.hypothesis import no_asimov, no_toys
 from hepinfer_frequentist.options import ToyCount
-from hepinfer_frequentist.toy_significance import Tail
 
 # The default relative error of a p-value from toys; halving it takes four times as many.
 PRECISION = 0.03
@@ -41,6 +38,8 @@ _SINGULAR = 1e-13
 _NO_EFFECT = 1e-6
 # Another minimum within this much of the deviance, 3σ, is often the deeper one in a repeat.
 _RIVAL_DEVIANCE = 9.0
+# The histogram of the toys' deviances is smooth with this many, so no more are held.
+_PLOTTED_TOYS = 100_000
 
 
 @dataclass(frozen=True)
@@ -211,41 +210,41 @@ def by_toys(model: Model, options: ToyCount) -> GoodnessOfFit:
         The question's options.
     """
     fit = Deviance.of(model)
-    tail = Tail()
-    first = options.toys or toys.affordable(fit.model, 0.1, 400, 10_000)
+    first = options.toys or affordable(fit.model, 0.1, 400, 10_000)
     patience = 60 if options.precision else 3
-    most = options.toys or toys.affordable(fit.model, patience, 2000, int(patience * 100_000))
-    kept = []
-    with Runner(options, fit.model, "Toys for the goodness of fit") as runner:
-        generator = toys.Generator(runner)
+    most = options.toys or affordable(fit.model, patience, 2000, int(patience * 100_000))
+    kept: list[float] = []
 
-        def draw(size: int) -> Iterator[tuple[Array, Array]]:
-            for batch in generator.run(_deviances, fit.x, size):
-                statistics = batch["deviance"]
-                if tail.toys < 100_000:
-                    kept.append(statistics[np.isfinite(statistics)])
-                yield np.zeros(len(statistics)), toys.at_least(statistics, fit.statistic)
+    def keep(batch: Batch) -> None:
+        if len(kept) < _PLOTTED_TOYS:
+            kept.extend(batch["deviance"][np.isfinite(batch["deviance"])].tolist())
 
-        tail.fill(draw, first, most, options.precision or PRECISION)
-    counts, edges = np.histogram(np.concatenate(kept), 50)
+    task = (fit.x, fit.statistic)
+    precision = options.precision or PRECISION
+    with Toys(options, fit.model, "Toys for the goodness of fit") as toys:
+        tail = toys.p_value(_deviances, task, precision, first=first, budget=most, on_batch=keep)
+    counts, edges = np.histogram(kept, 50)
     return GoodnessOfFit(
         statistic=fit.statistic,
         dof=fit.dof,
-        p=math.exp(tail.log_p),
-        error=math.exp(tail.log_p) * tail.relative_error,
+        p=tail.p,
+        error=tail.error,
         bound=tail.empty,
         toy_edges=tuple(edges.tolist()),
         toy_counts=tuple(counts.tolist()),
-        notes=(*fit.notes, *tail.notes(options.precision), *generator.notes),
-        diagnostics=dict(generator.counts),
+        notes=(*fit.notes, *tail.notes(options.precision), *toys.notes),
+        diagnostics=dict(toys.counts),
     )
 
 
-def _deviances(model: Model, task: tuple[Array, int], rng: np.random.Generator) -> dict[str, Any]:
-    x, size = task
+def _deviances(
+    model: Model, task: tuple[Array, float], size: int, rng: np.random.Generator
+) -> dict[str, Any]:
+    x, observed = task
     data = model.simulate(x, rng, size)
-    fits = minimise_globally(model, data, start=x, tolerance=toys.FIT_TOLERANCE)
-    return {"deviance": 2 * (saturated(model, data) + fits.nll), **toys.tally(fits)}
+    fits = minimise_globally(model, data, start=x, tolerance=FIT_TOLERANCE)
+    deviance = 2 * (saturated(model, data) + fits.nll)
+    return {"deviance": deviance, "in_tail": at_least(deviance, observed), **fit_failures(fits)}
 
 
 def choose(model: Model, options: Options) -> GoodnessOfFit:

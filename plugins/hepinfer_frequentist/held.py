@@ -13,11 +13,18 @@ from hepinfer_frequentist.hypothesis import no_asimov
 # The signal is read off at so large a strength that no background rounds it away.
 _LARGE_STRENGTH = 2.0**20
 _TRIAL_STRENGTHS = (1e-3, 0.3, 7.0, 1e3)  # where the yields must lie on that line
+# Yields that differ by less than this share of themselves are equal.
 _ROUNDING = 1e-8
 
 
 def at_measurement(model: Model, experiment: Counting) -> Model:
-    """The count ``experiment``, which ``model`` is, with its background as measured."""
+    """The count ``experiment``, which ``model`` is, with its background as measured.
+
+    Parameters
+    ----------
+    model, experiment
+        The model, and the same as a counting experiment.
+    """
     background = np.clip([experiment.background], *experiment.bounds)
     return _counts(
         model, np.array([experiment.observed]), np.array([experiment.signal]), background
@@ -25,7 +32,13 @@ def at_measurement(model: Model, experiment: Counting) -> Model:
 
 
 def allows_no_signal(model: Model, x: Array) -> bool:
-    """Whether every yield at ``x`` stays possible without the signal, which tests of it need."""
+    """Whether every yield at ``x`` stays possible without the signal, which tests of it need.
+
+    Parameters
+    ----------
+    model, x
+        The model, and the values of all its parameters.
+    """
     null = x.copy()
     null[model.index(model.poi)] = 0.0
     return no_asimov(model) is not None or bool(
@@ -34,7 +47,13 @@ def allows_no_signal(model: Model, x: Array) -> bool:
 
 
 def at_point(model: Model, x: Array) -> Model:
-    """The model with all but its parameter of interest fixed at ``x``."""
+    """The model with all but its parameter of interest fixed at ``x``.
+
+    Parameters
+    ----------
+    model, x
+        The model, and the values of all its parameters.
+    """
     nuisances = [i for i in np.flatnonzero(model.free) if model.names[i] != model.poi]
     return model.with_parameters(fix={model.names[i]: float(x[i]) for i in nuisances})
 
@@ -44,6 +63,11 @@ def as_counts(model: Model, x: Array) -> Model | None:
 
     Bins without signal then say nothing and are left out. Bins that all have the same ratio of
     background to signal say no more than their sum, which is a single count.
+
+    Parameters
+    ----------
+    model, x
+        The model, and the values of all its parameters.
     """
     index = model.index(model.poi)
     if not model.spec.only_templates or model.parameters[index].constraint is not None:

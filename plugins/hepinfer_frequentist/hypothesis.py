@@ -20,7 +20,13 @@ if TYPE_CHECKING:
 
 
 def mass_floats(model: Model, options: Options) -> str | None:
-    """Why a method for a fixed mass does not apply, if so."""
+    """Why a method for a fixed mass does not apply, if so.
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the question.
+    """
     if not model.floating:
         return None
     name = model.floating[0]
@@ -28,7 +34,13 @@ def mass_floats(model: Model, options: Options) -> str | None:
 
 
 def untestable(model: Model, options: Options) -> str | None:
-    """Why no test of the signal strength can be made, if so."""
+    """Why no test of the signal strength can be made, if so.
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the question.
+    """
     index = model.index(model.poi)
     if not model.free[index]:
         return f"{model.poi!r} is fixed. Free it, or choose another (--poi)."
@@ -38,7 +50,13 @@ def untestable(model: Model, options: Options) -> str | None:
 
 
 def no_asimov(model: Model) -> str | None:
-    """Why the model has no expected data, if so."""
+    """Why the model has no expected data, if so.
+
+    Parameters
+    ----------
+    model
+        The model, with the observed data.
+    """
     try:
         model.expected(model.start)
     except InputError:
@@ -47,7 +65,13 @@ def no_asimov(model: Model) -> str | None:
 
 
 def no_toys(model: Model, options: Options | None = None) -> str | None:
-    """Why the model gives no toys, if so."""
+    """Why the model gives no toys, if so.
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the question.
+    """
     if not model.spec.only_templates:
         try:
             model.simulate(model.start, np.random.default_rng(0))
@@ -57,7 +81,13 @@ def no_toys(model: Model, options: Options | None = None) -> str | None:
 
 
 def unsuitable_for_toys(model: Model, options: Options) -> str | None:
-    """Why toys cannot test the signal strength, if so."""
+    """Why toys cannot test the signal strength, if so.
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the question.
+    """
     return untestable(model, options) or no_toys(model)
 
 
@@ -65,6 +95,13 @@ def tested_range(model: Model, *, signed: bool = False) -> Model:
     """The model with its signal bounded by 0 alone, as one-sided tests need, or not at all.
 
     A non-linear parameter keeps its other bounds, as the model may mean nothing beyond them.
+
+    Parameters
+    ----------
+    model
+        The model, with the observed data.
+    signed
+        Whether the signal may be negative.
     """
     index = model.index(model.poi)
     bounds = (-math.inf if signed else 0.0, math.inf)
@@ -77,7 +114,13 @@ def tested_range(model: Model, *, signed: bool = False) -> Model:
 
 
 def beyond_range(model: Model, limit: float) -> tuple[str, ...]:
-    """A note if the limit lies above the range that the user gave."""
+    """A note if the limit lies above the range that the user gave.
+
+    Parameters
+    ----------
+    model, limit
+        The model as the user gave it, and its limit.
+    """
     high = model.high[model.index(model.poi)]
     if limit < high:
         return ()
@@ -87,7 +130,15 @@ def beyond_range(model: Model, limit: float) -> tuple[str, ...]:
 
 
 def bound_notes(model: Model, *ends: float) -> tuple[str, ...]:
-    """A note for each end of an interval that is a bound of the parameter."""
+    """A note for each end of an interval that is a bound of the parameter.
+
+    Parameters
+    ----------
+    model
+        The model, with the observed data.
+    *ends
+        The ends of the interval.
+    """
     index = model.index(model.poi)
     stopped = [end for end in ends if end in (model.low[index], model.high[index])]
     return tuple(f"The interval stops at the bound {model.poi} = {end:g}." for end in stopped)
@@ -101,7 +152,17 @@ def interval_of(
     notes: Sequence[str] = (),
     **more: Any,
 ) -> Interval:
-    """The result for the accepted ``pieces`` of a profile's parameter."""
+    """The result for the accepted ``pieces`` of a profile's parameter.
+
+    Parameters
+    ----------
+    profile, cl
+        The profile of the data, and the confidence level.
+    pieces, error
+        The accepted ranges, rising, and the numerical error of their ends.
+    notes, **more
+        Further notes and fields of the result.
+    """
     low = pieces[0][0]
     high = pieces[-1][1]
     return Interval(
@@ -118,7 +179,13 @@ def interval_of(
 
 
 def empty_interval(model: Model) -> NoAnswerError:
-    """The error for a central belt that accepts nothing."""
+    """The error for a central belt that accepts nothing.
+
+    Parameters
+    ----------
+    model
+        The model, with the observed data.
+    """
     return NoAnswerError(
         f"The central interval is empty: the data lie outside the belt of every allowed "
         f"{model.poi!r}. Use --method feldman-cousins, which is never empty."
@@ -128,7 +195,19 @@ def empty_interval(model: Model) -> NoAnswerError:
 def significance_of(
     model: Model, log_p: float, relative_error: float, *, signed: bool, **more: Any
 ) -> Significance:
-    """The result for a p-value. Unless ``signed``, Z stops at 0."""
+    """The result for a p-value. Unless ``signed``, Z stops at 0.
+
+    Parameters
+    ----------
+    model
+        The model, with the observed data.
+    log_p, relative_error
+        ln p, and the error of p over p.
+    signed
+        Whether a deficit has a negative Z.
+    **more
+        Further fields of the result.
+    """
     z = z_of_log_tail(log_p)
     p = math.exp(log_p)
     return Significance(

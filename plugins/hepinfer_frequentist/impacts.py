@@ -16,9 +16,9 @@ from hepinfer.numerics.arrays import Array
 from hepinfer.parallel import Runner
 from hepinfer.results.impacts import Impact, Impacts
 from hepinfer.runtime import better_fits
+from hepinfer.toys import affordable
 from hepinfer_frequentist.fit import ignoring_bounds, measurements, valid_fit
 from hepinfer_frequentist.options import ImpactOptions
-from hepinfer_frequentist.toys import affordable
 
 # In −ln L. A refit is then within 5e-6 σ of its minimum, so that small impacts can be ranked.
 _TOLERANCE = 1e-11

@@ -13,7 +13,13 @@ from hepinfer_frequentist.hypothesis import empty_interval
 
 
 def is_summed(model: Model, options: Options) -> bool:
-    """Whether the belt needs no toys: the model is a count, and the signal's range is [0, ∞)."""
+    """Whether the belt needs no toys: the model is a count, and the signal's range is [0, ∞).
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the question.
+    """
     e = known_background(model)
     index = model.index(model.poi)
     if (model.low[index], model.high[index]) != (0, math.inf):
@@ -24,12 +30,24 @@ def is_summed(model: Model, options: Options) -> bool:
 
 
 def feldman_cousins(model: Model, options: IntervalOptions) -> Interval:
-    """The belt ordered by the likelihood ratio."""
+    """The belt ordered by the likelihood ratio.
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the question.
+    """
     return _construct(model, options, ordered=True)
 
 
 def neyman(model: Model, options: IntervalOptions) -> Interval:
-    """The belt with equal tails."""
+    """The belt with equal tails.
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the question.
+    """
     return _construct(model, options, ordered=False)
 
 

@@ -1,274 +1,415 @@
-"""Finds where a p-value from toys falls to a level, with toys only near that place.
+"""Test inversion: the value at which a p-value from toys falls to the level of the test.
 
-Each round fits the same toys at a few distances from the origin, the nodes. For one crossing
-there are two, and each toy is interpolated between them, which shows the steps that whole counts
-make in p. Several crossings are each other's nodes, and ln(−ln p) is interpolated in
-ln(distance), in which both Poisson and Gaussian tails are nearly straight. Toys are added until
-the crossings are precise, and are drawn anew only if the nodes must move.
+A Neyman construction on a grid spends most of its toys far from the answer. Here the same toys are
+tested at a few values near the crossing, the nodes. Each round interpolates the crossing, and then
+takes the first of these steps that applies:
+
+1. If the crossing lies outside the nodes, move them to it.
+2. If the error of the interpolation matters, bring them closer together.
+3. If many more toys are needed and the nodes are badly placed for them, centre the nodes.
+4. If the crossing is precise or the budget spent, stop.
+5. Add toys at the same nodes.
+
+Toys belong to their nodes, so the first three steps discard them. A value is given by its distance
+from an origin that is known to be accepted. Errors and widths are in ln(distance), so relative.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from hepinfer.errors import NoAnswerError
 from hepinfer.numerics.arrays import Array
-
-Sample = dict[str, Array]
+from hepinfer.numerics.stopping import MAX_GROWTH, PROVISIONAL_DRAWS, stopped_early
+from hepinfer.toys import Batch, joined
+from hepinfer_frequentist import interpolation
+from hepinfer_frequentist.interpolation import Interpolated, signed_root, with_middle
+from hepinfer_frequentist.resampling import resampled_error
 
 MAX_TOYS = 2_000_000
-GROUPS = 256
-# The end of a piece that is barely accepted is put at this share of its first guess, at least.
+"""The budget of one search, whose toys are all held in memory."""
 NEAREST_END = 0.25
-# A p-value is above or below a level if it is so many errors away. Otherwise it is measured to this
-# share of the level, and gets the benefit of one error.
-DECISIVE_ERRORS = 3.5
-UNDECIDED_PRECISION = 0.015
-_ROUNDS = 80
-# In ln(distance): half the gap between two nodes, and the longest move of a round.
-_WIDEST = 0.15
-_FARTHEST = 1.4
-_SHARES = np.linspace(0, 1, 17)
-# Rows that count each group of toys twice or not at all vary as much as a new sample would.
-RESAMPLINGS = 2.0 * np.random.default_rng(0).integers(2, size=(61, GROUPS))
-RESAMPLINGS[0] = 1  # the sample itself
+"""The end of a piece that is barely accepted is put at this share of its first guess, at least."""
+# A search that has not settled after so many rounds has no crossing to find.
+MAX_ROUNDS = 80
+# Half the gap between two nodes. Wider ones bracket a rough guess; closer ones interpolate better.
+MAX_HALF_WIDTH = 0.15
+MIN_HALF_WIDTH = 1e-4  # ends the halving at a step of p, which is never straight
+# The error of interpolation matters above this share of the noise, or of the target if larger.
+MAX_BIAS_SHARE = 0.5
+# No crossing is known better than rounding allows.
+MIN_ERROR = 1e-9
+
+# Two nodes are best this many target errors, or else errors so far, to each side of the crossing:
+# it then stays between them as toys are added.
+HALF_WIDTH_IN_TARGETS = 8.0
+HALF_WIDTH_IN_ERRORS = 3.0  # decides while the toys are few
+# They are narrowed only if they are this many times too wide, since that costs their toys.
+TOO_WIDE = 1.5
+# Halfway between them, the data's signed root may miss the line by a shift of this share of the
+# target error.
+MAX_BEND_SHARE = 1 / 3
+MAX_BEND = 0.05  # the limit however rough the target
+# Each move in the same direction may be this much longer than the one before was allowed to be.
+MOVE_GROWTH = 1.2
+# Of several crossings, one that is this many target errors from any node gets a node of its own.
+MAX_GAP_IN_TARGETS = 3.0
+
+
+@dataclass(frozen=True)
+class Inversion:
+    """One or more p-values as functions of distance, and what is asked of their crossings.
+
+    Attributes
+    ----------
+    name
+        The parameter, for messages.
+    draw
+        ``draw(nodes, size)`` gives toys that are tested at those distances.
+    log_p
+        ``log_p(nodes, sample)`` has shape (`RESAMPLINGS`, p-values, places). The places are those
+        of `between_nodes` for `find_end`, and the nodes for `find_bands`.
+    level
+        The p-value at which a value is rejected.
+    tolerance
+        Gives the absolute errors that are wanted of crossings at given distances.
+    bound
+        The distance to the end of the parameter's range, which no crossing passes.
+    budget
+        The most toys at one set of nodes.
+    min_distance
+        A crossing nearer than this is followed no further, and its error is its whole distance.
+    """
+
+    name: str
+    draw: Callable[[Array, int], Batch]
+    log_p: Callable[[Array, Batch], Array]
+    level: float
+    tolerance: Callable[[Array], Array]
+    bound: float = math.inf
+    budget: int = MAX_TOYS
+    min_distance: float = 0.0
 
 
 @dataclass(frozen=True)
 class Crossings:
-    """Distances from the origin and their errors, with the last round's ``nodes`` and toys."""
+    """Distances from the origin and their absolute errors, with the last nodes and their toys."""
 
     distances: Array
     errors: Array
     precise: bool
     nodes: Array
-    sample: Sample
+    sample: Batch
 
 
-@dataclass(frozen=True)
-class Inversion:
-    """One search for the crossings of one or more p-values.
-
-    Attributes
-    ----------
-    draw
-        ``draw(distances, size)`` gives toys, each array with the toys on its first axis.
-    log_p
-        ``log_p(distances, sample)`` has shape (`RESAMPLINGS`, crossings, places). The places are
-        those of `between` for one crossing, and the distances for several.
-    tolerance
-        The errors wanted for given crossings.
-    observed
-        The data's statistic at a distance; needed for one crossing.
-    reach
-        The distance to a bound, which no crossing passes.
-    nearest
-        A crossing within this distance is followed no further, and is its own error.
-    """
-
-    name: str
-    draw: Callable[[Array, int], Sample]
-    log_p: Callable[[Array, Sample], Array]
-    level: float
-    tolerance: Callable[[Array], Array]
-    observed: Callable[[float], float] | None = None
-    reach: float = math.inf
-    most: int = MAX_TOYS
-    nearest: float = 0.0
-
-    def solve(self, guesses: Array, size: int) -> Crossings:
-        """The crossings, from rough ``guesses`` and a first round of ``size`` toys."""
-        found = np.minimum(guesses, self.reach)
-        spread = _WIDEST
-        move = math.inf
-        lone = len(found) == 1
-        farthest = _FARTHEST
-        placed = False
-        sample: Sample = {}
-        for _ in range(_ROUNDS):
-            if not sample:
-                nodes = self._nodes(found, spread)
-                sample = self.draw(nodes, size)
-            x = np.log(nodes)
-            roots, noise, bias = self._interpolate(nodes, sample)
-            found = np.exp(roots)
-            errors = np.hypot(noise, bias + 1e-9)
-            is_short = (nodes[0] < self.nearest) & (found < self.nearest)
-            if is_short.any():
-                roots = np.where(is_short, x[0], roots)
-                found = np.exp(roots)
-                errors = np.where(is_short, 0.0, errors)
-            wanted = self.tolerance(found) / found
-            needed = min(self.most, math.ceil(1.1 * size * np.max(errors / wanted) ** 2))
-            precise = bool(np.all(errors <= wanted))
-            outside = roots - np.clip(roots, x[0], x[-1])
-            if lone:
-                fitting = min(_WIDEST, max(8 * wanted[0], 3 * noise[0]))
-                room = min(roots[0] - x[0], x[1] - roots[0] if nodes[1] < self.reach else math.inf)
-                misplaced = needed > 2 * size and (spread > 1.5 * fitting or room < noise[0])
-            else:
-                gaps = np.abs(roots[:, None] - x).min(axis=1)
-                fitting = spread
-                misplaced = not placed and np.any(gaps > 3 * wanted)
-            if lone and size >= self.most / 2 and abs(outside[0]) < 2 * noise[0] and not precise:
-                return Crossings(found, errors * found, False, nodes, sample)  # p is flat here
-            if lone and is_short[0]:
-                return Crossings(found, found, True, nodes, sample)
-            if np.abs(outside).max() > ((x[1] - x[0]) / 16 if lone else 2 * _WIDEST):
-                if lone:  # a step in p throws the search back and forth, so each turn damps it
-                    farthest = abs(move) / 2 if move * outside[0] < 0 else 1.2 * farthest
-                    move = np.clip(outside[0], -farthest, farthest)
-                    found = np.exp(roots - outside + move)
-                spread = min(2 * spread, _WIDEST)
-                sample = {}
-            elif np.any(bias > np.maximum(noise, wanted) / 2) and spread > 1e-4:
-                spread = spread / 2
-                sample = {}
-            elif misplaced:
-                size = int(np.clip(needed / 2, size, (8 if lone else 2) * size))
-                spread = fitting
-                sample = {}
-                placed = True
-            elif precise or size >= self.most:
-                return Crossings(
-                    found, np.where(is_short, 1.0, errors) * found, precise, nodes, sample
-                )
-            else:
-                more = self.draw(nodes, int(np.clip(needed - size, size / 8, 2 * size)))
-                sample = _joined(sample, more)
-                size = len(sample["t"])
-        raise NoAnswerError(
-            f"The toys do not bound {self.name!r}: their p-value never settles at the level asked "
-            "for. Check that no free factor or systematic can cancel the signal."
-        )
-
-    def _nodes(self, found: Array, spread: float) -> Array:
-        ordered = np.sort(found)
-        apart = [ordered[0]]
-        for distance in ordered[1:]:
-            if distance > apart[-1] * math.exp(_WIDEST / 2):
-                apart.append(distance)
-        if len(apart) > 1:
-            return np.array(apart)
-        while True:
-            top = min(apart[0] * math.exp(spread), self.reach)
-            nodes = np.array([top * math.exp(-2 * spread), top])
-            if self.observed is None or spread < 1e-4:
-                return nodes
-            # Toys are interpolated only where their roots are straight. Most follow the data's,
-            # and the statistic of those that fit to the bound is linear.
-            t = [(self.observed(d), self.reach - d) for d in with_middle(nodes)]
-            (low, high, middle) = _root(t)
-            wanted = self.tolerance(found)[0] / found[0]
-            if np.all(
-                abs(low + high - 2 * middle) * spread <= abs(high - low) * min(wanted / 3, 0.05)
-            ):
-                return nodes
-            spread /= 2
-
-    def crossings(self, nodes: Array, log_p: Array) -> Array:
-        """The crossings of the first resampling in ``log_p``."""
-        return np.exp(self._log_crossings(nodes, log_p)[0][0])
-
-    def _interpolate(self, nodes: Array, sample: Sample) -> tuple[Array, Array, Array]:
-        """ln of the crossings, with their noise and their error from interpolation."""
-        root, bias = self._log_crossings(nodes, self.log_p(nodes, sample))
-        return root[0], np.std(root[1:], axis=0, ddof=1), bias[0]
-
-    def _log_crossings(self, nodes: Array, log_p: Array) -> tuple[Array, Array]:
-        """For each resampling, ln of the crossings and their error from interpolation."""
-        y = np.log(np.clip(np.nan_to_num(-log_p, nan=1e3), 1e-6, 1e3))
-        lone = y.shape[1] == 1
-        target = math.log(-math.log(self.level))
-        x = np.log(nodes[0] + _SHARES * (nodes[1] - nodes[0]) if lone else nodes)
-        # The outermost place that is not excluded starts the segment.
-        i = np.clip(np.max(np.where(y < target, np.arange(len(x)), 0), axis=-1), 0, len(x) - 2)
-        near, far = (np.take_along_axis(y, j[..., None], -1)[..., 0] for j in (i, i + 1))
-        width = x[i + 1] - x[i]
-        slope = (far - near) / width
-        inside = (near < target) & (far >= target)
-        onwards = (y[..., -1] - y[..., 0]) / (x[-1] - x[0]) if lone else slope
-        usable = np.where(inside, slope, np.clip(onwards, 0.3 if lone else 0.7, 5.0))
-        root = np.where(
-            far < target, x[i + 1] + (target - far) / usable, x[i] + (target - near) / usable
-        )
-        root = np.clip(root, x[0] - _FARTHEST, min(x[-1] + _FARTHEST, math.log(self.reach)))
-        left, right = (x[0], x[-1]) if lone else (x[i], x[i + 1])
-        bias = 0.15 * np.abs((root - left) * (root - right))
-        if lone:  # a step can be anywhere in its segment
-            bias = np.hypot(bias, np.where(inside & (slope > 3), width / math.sqrt(12), 0))
-        return root, bias
-
-
-def is_above(
-    level: float, draw: Callable[[int], Sample], log_p: Callable[[Sample], Array], size: int
-) -> Array:
-    """Whether each of some p-values is above ``level``, from as many toys as that takes.
+def find_end(
+    inversion: Inversion, observed: Callable[[float], float], guess: float, size: int
+) -> Crossings:
+    """The crossing of one p-value: an observed limit, or one end of an interval.
 
     Parameters
     ----------
-    draw
-        Gives that many toys.
-    log_p
-        Has shape (`RESAMPLINGS`, p-values).
+    inversion
+        The p-value.
+    observed
+        Gives the data's statistic at a distance.
+    guess
+        The rough distance of the crossing.
     size
         The toys of the first round.
     """
-    sample = draw(size)
-    while True:
-        ratios = np.exp(np.minimum(np.nan_to_num(log_p(sample), nan=-np.inf), 0)) / level
-        errors = ratios[1:].std(axis=0, ddof=1)
-        is_near = np.abs(ratios[0] - 1) < DECISIVE_ERRORS * errors
-        count = len(sample["t"])
-        if not np.any(is_near & (errors > UNDECIDED_PRECISION)) or count >= MAX_TOYS / 4:
-            return ratios[0] > 1 - is_near * errors
-        sample = _joined(sample, draw(2 * count))
+    return _EndSearch(inversion, observed).run(np.array([guess]), size)
 
 
-def _joined(first: Sample, second: Sample) -> Sample:
-    return {name: np.concatenate([first[name], second[name]]) for name in first}
+def find_bands(inversion: Inversion, guesses: Array, size: int) -> Crossings:
+    """The crossings of several p-values of the same toys, such as those of the expected limits.
 
-
-def with_middle(values: Array) -> Array:
-    """Two nodes and the value halfway, to all of which `between` needs the toys weighted."""
-    return np.append(values, values.mean())
-
-
-def between(sample: Sample, observed: list[float]) -> Iterator[tuple[Array, Array, float]]:
-    """The toys' statistics and log weights, and the data's statistic, from one node to the other.
-
-    Roots are interpolated along a line, and log weights along a parabola.
+    Parameters
+    ----------
+    inversion
+        The p-values.
+    guesses
+        The rough distance of each crossing.
+    size
+        The toys of the first round.
     """
-    roots = _root(np.vstack([sample["t"], observed])).T
-    first, last, middle = np.maximum(sample["log_weight"][:, :3].T, -1e50)
-    bulge = np.where(first + last + middle > -1e49, middle - (first + last) / 2, 0)
-    for share in _SHARES:
-        root = (1 - share) * roots[0] + share * roots[1]
-        t = root * np.abs(root)
-        yield t[:-1], (1 - share) * first + share * last + 4 * share * (1 - share) * bulge, t[-1]
-
-
-def _root(t: Any) -> Array:
-    return np.sign(t) * np.sqrt(np.minimum(np.abs(t), 1e100))
-
-
-def resampled_log_sum(log_weight: Array, inside: Array) -> Array:
-    """ln of the summed weights ``inside``, for each of `RESAMPLINGS`."""
-    rows = np.flatnonzero(inside & np.isfinite(log_weight))
-    top = log_weight[rows].max(initial=-1e300)
-    sums = np.bincount(rows % GROUPS, np.exp(log_weight[rows] - top), GROUPS)
-    with np.errstate(divide="ignore"):
-        return np.log(RESAMPLINGS @ sums) + top
+    return _BandSearch(inversion).run(guesses, size)
 
 
 def imprecise(*found: Crossings) -> tuple[str, ...]:
-    """A note if the toys ran out first."""
+    """A note if the toys ran out first.
+
+    Parameters
+    ----------
+    *found
+        The searches behind one answer.
+    """
     sizes = [len(crossings.sample["t"]) for crossings in found if not crossings.precise]
-    if not sizes:
-        return ()
-    return (f"The toys stopped at {max(sizes):,} before reaching the precision.",)
+    return (stopped_early(max(sizes)),) if sizes else ()
+
+
+@dataclass(frozen=True)
+class _Round:
+    """What the toys at one set of nodes say. Arrays other than ``nodes`` are by crossing.
+
+    Attributes
+    ----------
+    position
+        ln of the distance.
+    noise, bias, target
+        Its Monte Carlo error, its error from interpolation, and the error that is wanted.
+    too_near
+        Whether it lies within `Inversion.min_distance`.
+    """
+
+    nodes: Array
+    sample: Batch
+    position: Array
+    noise: Array
+    bias: Array
+    target: Array
+    too_near: Array
+
+    @property
+    def size(self) -> int:
+        return len(self.sample["t"])
+
+    @property
+    def distances(self) -> Array:
+        return np.exp(self.position)
+
+    @property
+    def error(self) -> Array:
+        return np.hypot(self.noise, self.bias + MIN_ERROR)
+
+    @property
+    def error_ratio(self) -> float:
+        """The largest error over its target, among the crossings that are still followed."""
+        return float(np.max(np.where(self.too_near, 0.0, self.error) / self.target))
+
+    @property
+    def overshoot(self) -> Array:
+        """How far each crossing lies beyond the last node, or (negative) before the first."""
+        first, last = np.log(self.nodes[[0, -1]])
+        return self.position - np.clip(self.position, first, last)
+
+    @property
+    def is_biased(self) -> bool:
+        return bool(np.any(self.bias > MAX_BIAS_SHARE * np.maximum(self.noise, self.target)))
+
+    def result(self) -> Crossings:
+        errors = np.where(self.too_near, 1.0, self.error) * self.distances
+        return Crossings(self.distances, errors, self.error_ratio <= 1, self.nodes, self.sample)
+
+
+class _NodeSearch(ABC):
+    """The rounds of a search. Subclasses say where the nodes go."""
+
+    growth_on_centring: float
+    """The most by which centring the nodes multiplies the toys."""
+
+    def __init__(self, inversion: Inversion) -> None:
+        self.inversion = inversion
+        self.half_width = MAX_HALF_WIDTH
+
+    def run(self, guesses: Array, size: int) -> Crossings:
+        """Take the steps in the module's docstring until the crossings are found."""
+        budget = self.inversion.budget
+        now = self._start_at(np.minimum(guesses, self.inversion.bound), size)
+        for _ in range(MAX_ROUNDS):
+            needed = min(budget, math.ceil(PROVISIONAL_DRAWS.needed(now.size, now.error_ratio)))
+            if self._cannot_improve(now):
+                return now.result()
+            if self._is_outside(now):
+                self.half_width = min(2 * self.half_width, MAX_HALF_WIDTH)
+                now = self._start_at(self._moved(now), now.size)
+            elif now.is_biased and self.half_width > MIN_HALF_WIDTH:
+                self.half_width /= 2
+                now = self._start_at(now.distances, now.size)
+            elif self._is_off_centre(now, needed):
+                self._prepare_centring(now)
+                size = int(np.clip(needed / 2, now.size, self.growth_on_centring * now.size))
+                now = self._start_at(now.distances, size)
+            elif more := PROVISIONAL_DRAWS.more_draws(now.size, now.error_ratio, budget):
+                sample = joined([now.sample, self.inversion.draw(now.nodes, more)])
+                now = self._read(now.nodes, sample)
+            else:
+                return now.result()
+        raise NoAnswerError(
+            f"The toys do not bound {self.inversion.name!r}: their p-value never settles at the "
+            "level asked for. Check that no free factor or systematic can cancel the signal."
+        )
+
+    def _start_at(self, distances: Array, size: int) -> _Round:
+        """A round of new toys, at nodes around these distances."""
+        nodes = self._nodes(distances)
+        return self._read(nodes, self.inversion.draw(nodes, size))
+
+    def _read(self, nodes: Array, sample: Batch) -> _Round:
+        """Interpolate the crossings, and find their noise by resampling."""
+        inversion = self.inversion
+        found = self._interpolate(nodes, inversion.log_p(nodes, sample))
+        too_near = np.maximum(np.exp(found.position[0]), nodes[0]) < inversion.min_distance
+        position = np.where(too_near, np.log(nodes[0]), found.position[0])
+        target = inversion.tolerance(np.exp(position)) / np.exp(position)
+        noise = resampled_error(found.position)
+        return _Round(nodes, sample, position, noise, found.bias[0], target, too_near)
+
+    def _pair(self, distance: float, half_width: float) -> Array:
+        """Two nodes around a distance, or up to the bound."""
+        outer = min(distance * math.exp(half_width), self.inversion.bound)
+        return np.array([outer * math.exp(-2 * half_width), outer])
+
+    @abstractmethod
+    def _nodes(self, distances: Array) -> Array:
+        """The nodes for crossings that are expected at these distances."""
+
+    @abstractmethod
+    def _interpolate(self, nodes: Array, log_p: Array) -> Interpolated:
+        """The crossings of each resampling."""
+
+    @abstractmethod
+    def _cannot_improve(self, now: _Round) -> bool:
+        """Whether no step would help."""
+
+    @abstractmethod
+    def _is_outside(self, now: _Round) -> bool:
+        """Whether a crossing is too far from the nodes to be extrapolated."""
+
+    @abstractmethod
+    def _moved(self, now: _Round) -> Array:
+        """The distances to try next, if so."""
+
+    @abstractmethod
+    def _is_off_centre(self, now: _Round, needed: int) -> bool:
+        """Whether better nodes are worth their new toys, when ``needed`` will be drawn in all."""
+
+    @abstractmethod
+    def _prepare_centring(self, now: _Round) -> None:
+        """Adjust the search for those better nodes."""
+
+
+class _EndSearch(_NodeSearch):
+    """One crossing, between two nodes across which each toy is interpolated."""
+
+    growth_on_centring = MAX_GROWTH
+
+    def __init__(self, inversion: Inversion, observed: Callable[[float], float]) -> None:
+        super().__init__(inversion)
+        self.observed = observed
+        self.last_move = 0.0
+        self.max_move = interpolation.MAX_EXTRAPOLATION
+
+    def _nodes(self, distances: Array) -> Array:
+        target = self.inversion.tolerance(distances)[0] / distances[0]
+        max_bend = min(MAX_BEND_SHARE * target, MAX_BEND)
+        half_width = self.half_width
+        nodes = self._pair(distances[0], half_width)
+        while half_width >= MIN_HALF_WIDTH and not self._is_straight(nodes, half_width, max_bend):
+            half_width /= 2
+            nodes = self._pair(distances[0], half_width)
+        return nodes
+
+    def _is_straight(self, nodes: Array, half_width: float, max_bend: float) -> bool:
+        """Whether the toys' signed roots can be taken as linear between two nodes.
+
+        Most toys bend as the data do. Those that fit to the bound have a −2 ln λ that is
+        proportional to the distance from it.
+        """
+        statistics = [(self.observed(at), self.inversion.bound - at) for at in with_middle(nodes)]
+        inner, outer, middle = signed_root(statistics)
+        second_difference = abs(inner + outer - 2 * middle)
+        return bool(np.all(second_difference * half_width <= abs(outer - inner) * max_bend))
+
+    def _interpolate(self, nodes: Array, log_p: Array) -> Interpolated:
+        inversion = self.inversion
+        return interpolation.crossing_between_two(nodes, log_p, inversion.level, inversion.bound)
+
+    def _cannot_improve(self, now: _Round) -> bool:
+        # Where p is flat, the crossing wanders by its noise however often the nodes follow it.
+        is_flat = (
+            now.error_ratio > 1
+            and now.size >= self.inversion.budget / 2
+            and abs(now.overshoot[0]) < 2 * now.noise[0]
+        )
+        return bool(is_flat or now.too_near[0])
+
+    def _is_outside(self, now: _Round) -> bool:
+        inner, outer = np.log(now.nodes)
+        one_segment = (outer - inner) / (len(interpolation.FRACTIONS) - 1)
+        return bool(abs(now.overshoot[0]) > one_segment)
+
+    def _moved(self, now: _Round) -> Array:
+        # A step in p throws the search back and forth, so each turn halves the move.
+        overshoot = now.overshoot[0]
+        if self.last_move * overshoot < 0:
+            self.max_move = abs(self.last_move) / 2
+        else:
+            self.max_move *= MOVE_GROWTH
+        self.last_move = np.clip(overshoot, -self.max_move, self.max_move)
+        return np.exp(now.position - overshoot + self.last_move)
+
+    def _is_off_centre(self, now: _Round, needed: int) -> bool:
+        if needed <= 2 * now.size:  # over half of the toys are already drawn
+            return False
+        inner, outer = np.log(now.nodes)
+        clearance = now.position[0] - inner
+        if now.nodes[1] < self.inversion.bound:
+            clearance = min(clearance, outer - now.position[0])
+        is_too_wide = self.half_width > TOO_WIDE * self._best_half_width(now)
+        return bool(is_too_wide or clearance < now.noise[0])
+
+    def _prepare_centring(self, now: _Round) -> None:
+        self.half_width = self._best_half_width(now)
+
+    def _best_half_width(self, now: _Round) -> float:
+        wanted = max(HALF_WIDTH_IN_TARGETS * now.target[0], HALF_WIDTH_IN_ERRORS * now.noise[0])
+        return float(min(MAX_HALF_WIDTH, wanted))
+
+
+class _BandSearch(_NodeSearch):
+    """Several crossings, which are each other's nodes."""
+
+    growth_on_centring = 2.0  # each toy is fitted at every node, so a wasted round costs more
+
+    def __init__(self, inversion: Inversion) -> None:
+        super().__init__(inversion)
+        self.was_centred = False
+
+    def _nodes(self, distances: Array) -> Array:
+        nearest, *others = np.sort(distances)
+        nodes = [nearest]
+        for distance in others:
+            # Nodes that nearly coincide would give a slope that is all noise.
+            if distance > nodes[-1] * math.exp(MAX_HALF_WIDTH / 2):
+                nodes.append(distance)
+        if len(nodes) == 1:
+            return self._pair(nearest, self.half_width)
+        return np.array(nodes)
+
+    def _interpolate(self, nodes: Array, log_p: Array) -> Interpolated:
+        inversion = self.inversion
+        return interpolation.crossings_among(nodes, log_p, inversion.level, inversion.bound)
+
+    def _cannot_improve(self, now: _Round) -> bool:
+        return False
+
+    def _is_outside(self, now: _Round) -> bool:
+        return bool(np.abs(now.overshoot).max() > 2 * MAX_HALF_WIDTH)
+
+    def _moved(self, now: _Round) -> Array:
+        return now.distances
+
+    def _is_off_centre(self, now: _Round, needed: int) -> bool:
+        if self.was_centred:  # only once, or the nodes would chase the noise
+            return False
+        gaps = np.abs(now.position[:, None] - np.log(now.nodes)).min(axis=1)
+        return bool(np.any(gaps > MAX_GAP_IN_TARGETS * now.target))
+
+    def _prepare_centring(self, now: _Round) -> None:
+        self.was_centred = True

@@ -18,11 +18,17 @@ FAR_EXCLUDED = 1e-3
 # Each band lies about this factor beyond the one before.
 BAND_RATIO = 1.4
 # No band allows a signal that is more σ than this away from none.
-LOOKALIKE_REACH = 3.0  # beyond the level's own σ
+LOOKALIKE_SIGMAS = 3.0  # beyond the level's own σ
 
 
 class Guide:
-    """Rough limits at the level ``cl``, and the places where CLs may rise again."""
+    """Rough limits at the level ``cl``, and the places where CLs may rise again.
+
+    Parameters
+    ----------
+    profile, cl
+        The profile of the data, and the confidence level.
+    """
 
     def __init__(self, profile: Profile, cl: float) -> None:
         self.profile = profile
@@ -43,15 +49,28 @@ class Guide:
         """The signals whose expected data come close to those without a signal again."""
         if self.formula is None:
             return []
-        return self.formula.asimov.landmarks((sigmas(self.cl) + LOOKALIKE_REACH) ** 2)[2::2]
+        marks = self.formula.asimov.landmarks((sigmas(self.cl) + LOOKALIKE_SIGMAS) ** 2)
+        return marks[2::2]  # minima and ridges alternate, and the first minimum is at no signal
 
     def far_excluded(self, value: float) -> bool:
-        """Whether ``value`` is excluded beyond any doubt that toys could raise."""
+        """Whether ``value`` is excluded beyond any doubt that toys could raise.
+
+        Parameters
+        ----------
+        value
+            A signal strength.
+        """
         log_cls = self.formula.log_cls(value) if self.formula else -self.profile.t(value) / 2
         return log_cls < math.log(FAR_EXCLUDED * (1 - self.cl))
 
     def distance(self, origin: float, stop: float) -> float:
-        """Roughly how far signals stay allowed from ``origin`` towards ``stop``."""
+        """Roughly how far signals stay allowed from ``origin`` towards ``stop``.
+
+        Parameters
+        ----------
+        origin, stop
+            An allowed signal, and a bound or an excluded one.
+        """
         if self.formula and not self.landmarks:
             guess = self.formula.limit(self.cl, self._median)
         else:
@@ -61,7 +80,13 @@ class Guide:
         return max(abs(guess - origin), 1e-6 * guess)
 
     def band_distances(self, origin: float) -> Array:
-        """Roughly how far each band lies above ``origin``, which is 0 or one of `lookalikes`."""
+        """Roughly how far each band lies above ``origin``, which is 0 or one of `lookalikes`.
+
+        Parameters
+        ----------
+        origin
+            A signal that the bands allow.
+        """
         if self.formula is None:
             first = self.profile.estimate
             median = self.distance(first, self.profile.bounds[1])

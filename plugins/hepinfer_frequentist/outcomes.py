@@ -23,6 +23,7 @@ from hepinfer.numerics.arrays import Array
 
 SPACING = 0.1
 """The usual step of a table, in standard deviations of the measurement."""
+# Signed roots that differ by less than this differ by rounding, and tie.
 _TIE = 1e-7
 # Outcomes are left out if their −2 ln L is this much above that of the observed one.
 _NEGLIGIBLE = 36.0
@@ -47,11 +48,23 @@ class Likelihood:
         return math.log(self.e.kappa) if self.e.kind == "lognormal" else self.e.error
 
     def expected(self, b: Any) -> Any:
-        """The mean measurement of a background."""
+        """The mean measurement of a background.
+
+        Parameters
+        ----------
+        b
+            The true background, in events.
+        """
         return np.log(b) if self.e.kind == "lognormal" else b * self.e.tau
 
     def width(self, b: float) -> float:
-        """The error with which a background is measured, in events."""
+        """The error with which a background is measured, in events.
+
+        Parameters
+        ----------
+        b
+            The true background, in events.
+        """
         if self.e.kind == "control":
             return math.sqrt(b / self.e.tau)
         return self.sigma * (b if self.e.kind == "lognormal" else 1)
@@ -73,7 +86,15 @@ class Likelihood:
         return math.sqrt(self.e.observed + 1) + min(self.uncertainty, self.e.observed)
 
     def background(self, n: Any, measured: Any, s: Any) -> Array:
-        """The best background for a given signal."""
+        """The best background for a given signal.
+
+        Parameters
+        ----------
+        n, measured
+            The counts, and the measurements of the background.
+        s
+            The signal, in events.
+        """
         if self.e.kind == "lognormal":
             return self._lognormal_background(n, measured, s)
         if self.e.kind == "control":
@@ -84,14 +105,30 @@ class Likelihood:
         return np.clip(b, *self.e.bounds)
 
     def deviance(self, n: Any, measured: Any, s: Any, b: Any) -> Array:
-        """−2 ln L, less that of a perfect fit."""
+        """−2 ln L, less that of a perfect fit.
+
+        Parameters
+        ----------
+        n, measured
+            The counts, and the measurements of the background.
+        s, b
+            The signal and the background, in events.
+        """
         main = 2 * special.kl_div(n, np.maximum(s + b, 0))
         if self.e.kind == "control":
             return main + 2 * special.kl_div(measured, self.expected(b))
         return main + ((self.expected(b) - measured) / self.sigma) ** 2
 
     def root(self, n: Any, measured: Any, s: float) -> Array:
-        """√(−2 ln λ(s)), negative if the best signal is above ``s``."""
+        """√(−2 ln λ(s)), negative if the best signal is above ``s``.
+
+        Parameters
+        ----------
+        n, measured
+            The counts, and the measurements of the background.
+        s
+            The signal that is tested, in events.
+        """
         alone = self._measured_background(measured)
         best = np.maximum(n - alone, self.floor)
         free_b = np.where(best == self.floor, self.background(n, measured, 0.0), alone)
@@ -137,6 +174,15 @@ class Outcomes:
     """The roots that test the first of ``signals``, and their probabilities under each of them.
 
     Under each signal the background is at its conditional fit to the observed data.
+
+    Parameters
+    ----------
+    likelihood
+        The experiment.
+    *signals
+        In events.
+    spacing
+        The step of the table, in standard deviations of the measurement.
     """
 
     def __init__(self, likelihood: Likelihood, *signals: float, spacing: float = SPACING) -> None:
@@ -147,12 +193,12 @@ class Outcomes:
         b = np.array([likelihood.background(n, measured, s) for s in signals])
         self.means = signals + b
         self.centres = likelihood.expected(b)
-        reach = np.sqrt(likelihood.deviance(n, measured, np.array(signals), b) + _NEGLIGIBLE)
+        sigmas = np.sqrt(likelihood.deviance(n, measured, np.array(signals), b) + _NEGLIGIBLE)
         step: float
         anchor: float
         if self.counted:
             stride = 1
-            self.controls = _likely_counts(self.centres, reach)
+            self.controls = _likely_counts(self.centres, sigmas)
             step = max(1, int(spacing * math.sqrt(self.centres.min())))
             ends = (self.controls[0], self.controls[-1])
             anchor = math.floor(measured)
@@ -163,10 +209,10 @@ class Outcomes:
                 smooth = min(smooth, self.means.min() / likelihood.sigma)  # fits stop at b = 0
             stride = max(1, int(2 * spacing * smooth))
             step = spacing * likelihood.sigma
-            spread = reach * likelihood.sigma
+            spread = sigmas * likelihood.sigma
             ends = (min(self.centres - spread), max(self.centres + spread))
             anchor = measured
-        self.rows = _likely_counts(self.means, reach)[::stride]
+        self.rows = _likely_counts(self.means, sigmas)[::stride]
         # The observed measurement is a node, so that ties with the data are exact.
         first, last = ((end - anchor) / step for end in ends)
         self.columns = range(math.floor(first), math.ceil(last) + 1)
@@ -176,9 +222,10 @@ class Outcomes:
     @property
     def size(self) -> int:
         """The work that the table takes, in outcomes. A row has a cost of its own."""
-        return len(self.rows) * max(len(self.columns), 60) + (
-            len(self.controls) if self.counted else 0
-        )
+        size = len(self.rows) * max(len(self.columns), 60)
+        if self.counted:
+            size += len(self.controls)
+        return size
 
     @cached_property
     def observed(self) -> float:
@@ -186,7 +233,15 @@ class Outcomes:
         return float(self.likelihood.root(*self.likelihood.observed, self.tested))
 
     def log_tail(self, root: Any, side: int = 1) -> Array:
-        """ln P of at least (``side`` +1) or at most (−1) each ``root``, shape (signals, roots)."""
+        """ln P of at least (``side`` +1) or at most (−1) each ``root``, shape (signals, roots).
+
+        Parameters
+        ----------
+        root
+            One or more signed roots.
+        side
+            +1 for the upper tail, and −1 for the lower.
+        """
         nodes, roots = self._table
         root = np.reshape(root, (-1, 1)) - side * _TIE
         place = (roots < root[..., None]).sum(axis=-1)
@@ -214,7 +269,15 @@ class Outcomes:
         return math.log1p(-math.exp(self.log_tail(self.observed + 2 * _TIE)[0, 0]))
 
     def exceeded(self, probabilities: Any, *, either_side: bool = False) -> Array:
-        """The largest roots that are reached with these probabilities under the last signal."""
+        """The largest roots that are reached with these probabilities under the last signal.
+
+        Parameters
+        ----------
+        probabilities
+            One or more.
+        either_side
+            Whether a root counts by its size alone.
+        """
         target = np.log(np.atleast_1d(probabilities))
         low = np.full_like(target, 0.0 if either_side else -8.0)
         step = 8.0

@@ -14,13 +14,25 @@ from hepinfer_frequentist.hypothesis import interval_of, no_asimov
 
 
 def interval(model: Model, options: IntervalOptions) -> Interval:
-    """The values whose −2 ln λ stays below the χ² quantile of Wilks's theorem, as in MINOS."""
+    """The values whose −2 ln λ stays below the χ² quantile of Wilks's theorem, as in MINOS.
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the question.
+    """
     profile = Profile(model)
     return _interval(profile, options, profile.pieces(sigmas(options.cl) ** 2))
 
 
 def unsuitable(model: Model, options: Options) -> str | None:
-    """Why the large-sample form of the unified interval does not apply, if so."""
+    """Why the large-sample form of the unified interval does not apply, if so.
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the question.
+    """
     return no_asimov(model)
 
 
@@ -29,6 +41,11 @@ def unified(model: Model, options: IntervalOptions) -> Interval:
 
     With the true value ``a`` standard deviations from a bound, the tail towards the bound begins
     at √t if t ≤ a², and at (t + a²)/2a otherwise.
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the question.
     """
     profile = Profile(model)
     z = sigmas(options.cl)

@@ -25,7 +25,7 @@ LEAST_EVENTS = {"limit": 20.0, "significance": 15.0, "interval": 8.0}
 """What each formula needs. benchmarks/studies/profile_shape.py measures what they let pass."""
 REGULAR = "its profile likelihood is near enough to a parabola"
 
-_LEAST_REACH = 2.0  # in σ on each side of the best fit
+_MIN_SIGMAS = 2.0  # in σ on each side of the best fit
 _POINTS = 7  # steps of about 2σ/3 pass over the small kinks of a sum of many absolute values
 _STRAIGHT = 1e-6  # a smaller second difference of t is the rounding of the fits
 _SHORTEST_SIDE = 0.25  # in t; a side that a bound cuts shorter is too short to measure
@@ -34,14 +34,14 @@ _LIKE_ASIMOV = 0.75
 
 
 @dataclass(frozen=True)
-class Shape:
+class ProfileShape:
     """Why the formula fails, or ``None`` if nothing shows that; and what was measured."""
 
     fault: str | None
     measures: dict[str, float]
 
 
-def judge(profile: Profile, question: str, z: float = _LEAST_REACH) -> Shape:
+def judge(profile: Profile, question: str, z: float = _MIN_SIGMAS) -> ProfileShape:
     """Whether the profile rules out the formula.
 
     Parameters
@@ -53,7 +53,7 @@ def judge(profile: Profile, question: str, z: float = _LEAST_REACH) -> Shape:
     z
         How many standard deviations from the best fit the answer lies.
     """
-    level = max(z, _LEAST_REACH) ** 2
+    level = max(z, _MIN_SIGMAS) ** 2
     needed = LEAST_EVENTS[question]
     best = profile.own_valley
     ends = _ends(profile, best, level)
@@ -72,12 +72,12 @@ def judge(profile: Profile, question: str, z: float = _LEAST_REACH) -> Shape:
             f"the profile likelihood of {profile.name!r} is as far from a parabola as that of "
             f"{events:.2g} events, and this needs {needed:g}"
         )
-        return Shape(fault, measures)
+        return ProfileShape(fault, measures)
     # An interval has a piece for each valley, but the formula of a limit knows only one.
     if others and question == "limit":
         fault = f"the likelihood has a second maximum near {profile.name} = {others[0].best:.3g}"
-        return Shape(fault, measures)
-    return Shape(None, measures)
+        return ProfileShape(fault, measures)
+    return ProfileShape(None, measures)
 
 
 def _ends(profile: Profile, valley: Valley, rise: float) -> tuple[float, float]:

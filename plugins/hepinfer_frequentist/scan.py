@@ -17,9 +17,9 @@ from hepinfer.model.model import Model
 from hepinfer.numerics.arrays import Array
 from hepinfer.parallel import Runner
 from hepinfer.results.scan import Scan
+from hepinfer.toys import affordable
 from hepinfer_frequentist.asymptotic import ERROR_OF_Q
 from hepinfer_frequentist.options import ScanOptions
-from hepinfer_frequentist.toys import affordable
 
 # By default a scan reaches 3σ to each side.
 _DEFAULT_LEVEL = 9

@@ -32,10 +32,11 @@ from hepinfer_frequentist.hypothesis import (
 from hepinfer_frequentist.options import BandOptions, SignificanceOptions
 from hepinfer_frequentist.outcomes import SPACING, Likelihood, Outcomes
 
+# A table is built at every step of a root search, so a larger model is left to toys.
 _MAX_OUTCOMES = 60_000
 # Relative tolerances, unless a precision is given.
 _TOLERANCE = 1e-5
-_BAND_TOLERANCE = 1e-3
+_BAND_TOLERANCE = 1e-3  # bands take five searches, and need fewer digits
 # The scan for accepted islands takes steps of this share of the distance, until p halves.
 _ISLAND_STEP = 0.005
 
@@ -44,7 +45,13 @@ LogP = Callable[[float, float], float]
 
 
 def unsuitable(model: Model, options: Options) -> str | None:
-    """Why the outcomes cannot be summed, if so."""
+    """Why the outcomes cannot be summed, if so.
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the question.
+    """
     e = as_counting(model, bounded=True)
     if e is None or e.kind == "known":
         return "it needs a single count, a signal, and one uncertainty on the background."
@@ -56,7 +63,13 @@ def unsuitable(model: Model, options: Options) -> str | None:
 
 
 def limit(model: Model, options: BandOptions) -> Limit:
-    """The CLs limit and its expected bands."""
+    """The CLs limit and its expected bands.
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the question.
+    """
     likelihood = _likelihood(model)
     alpha = 1 - options.cl
     per_unit = likelihood.e.signal
@@ -66,7 +79,7 @@ def limit(model: Model, options: BandOptions) -> Limit:
         roots = outcomes.observed if quantile is None else outcomes.exceeded(quantile)
         return float(_log_cls(outcomes, roots)[0])
 
-    search = _Search(log_cls, alpha, _tolerance(options))
+    search = _LevelCrossing(log_cls, alpha, _tolerance(options))
     found, error = search.crossing(0.0, likelihood.best + likelihood.scale)
     result = Limit(
         poi=model.poi,
@@ -78,11 +91,15 @@ def limit(model: Model, options: BandOptions) -> Limit:
     )
     if not options.expected:
         return result
-    bands = [(likelihood.scale, 0.0)]
+    bands = []
+    guess = likelihood.scale
     for quantile in BAND_QUANTILES:
-        search = _Search(partial(log_cls, quantile=quantile), alpha, _BAND_TOLERANCE, 2 * SPACING)
-        bands.append(search.crossing(0.0, bands[-1][0]))
-    expected, errors = np.array(sorted(bands[1:])).T  # near no events, two bands can cross
+        search = _LevelCrossing(
+            partial(log_cls, quantile=quantile), alpha, _BAND_TOLERANCE, 2 * SPACING
+        )
+        guess, band_error = search.crossing(0.0, guess)  # each band is the guess for the next
+        bands.append((guess, band_error))
+    expected, errors = np.array(sorted(bands)).T  # near no events, two bands can cross
     return replace(
         result,
         expected=tuple((expected / per_unit).tolist()),
@@ -112,9 +129,16 @@ def _curve(likelihood: Likelihood, top: float) -> ClsCurve:
 
 
 def significance(model: Model, options: SignificanceOptions) -> Significance:
-    """P(q₀ ≥ observed) without a signal."""
+    """P(q₀ ≥ observed) without a signal.
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the question.
+    """
     likelihood = replace(_likelihood(model), floor=-math.inf if options.signed else 0.0)
-    fine, coarse = (Outcomes(likelihood, 0.0, spacing=SPACING / k) for k in (4, 2))
+    fine = Outcomes(likelihood, 0.0, spacing=SPACING / 4)
+    coarse = Outcomes(likelihood, 0.0, spacing=SPACING / 2)
     log_p = fine.log_excess()
     rougher = coarse.log_excess()
     nominal = likelihood.e.signal
@@ -132,7 +156,16 @@ def significance(model: Model, options: SignificanceOptions) -> Significance:
 
 
 def interval(model: Model, options: IntervalOptions, *, ordered: bool) -> Interval:
-    """The hull of the accepted signals. If ``ordered``, both tails count by −2 ln λ."""
+    """The hull of the accepted signals. If ``ordered``, both tails count by −2 ln λ.
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the question.
+    ordered
+        Whether to order by the likelihood ratio, as Feldman and Cousins do. If not, the belt is
+        central.
+    """
     likelihood = _likelihood(model)
     level = (1 - options.cl) / (1 if ordered else 2)
     best = likelihood.best
@@ -148,12 +181,13 @@ def interval(model: Model, options: IntervalOptions, *, ordered: bool) -> Interv
 
     # A measurement that is continuous, and uncertain by over an event, smooths the jumps away.
     islands = ordered and (likelihood.e.kind == "control" or likelihood.uncertainty < 1)
-    (low, low_error), (high, high_error) = (
-        _Search(partial(log_p, side=side), level, tolerance, islands=islands).crossing(
-            best, side * max(sigmas(options.cl), 1) * likelihood.scale
-        )
-        for side in (-1, 1)
-    )
+
+    def end(side: int) -> tuple[float, float]:
+        search = _LevelCrossing(partial(log_p, side=side), level, tolerance, islands=islands)
+        return search.crossing(best, side * max(sigmas(options.cl), 1) * likelihood.scale)
+
+    low, low_error = end(-1)
+    high, high_error = end(+1)
     if not ordered and high - low < 1e-3:
         raise empty_interval(model)
     return Interval(
@@ -198,7 +232,7 @@ def _tolerance(options: Options) -> float:
 
 
 @dataclass(frozen=True)
-class _Search:
+class _LevelCrossing:
     """Finds where a p-value falls to ``level``, by bisection since whole counts make it jump.
 
     With ``islands``, it may rise above the level again, and the outermost crossing is wanted.

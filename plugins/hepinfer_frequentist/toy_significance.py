@@ -1,154 +1,144 @@
-"""p-values from toys: of no signal, and the running sums that other tests share."""
+"""The p-value of no signal from toys, which are aimed at the data by importance sampling."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from hepinfer.fitting.profile import Profile
 from hepinfer.model.model import Model
 from hepinfer.numerics.arrays import Array
-from hepinfer.parallel import Runner
 from hepinfer.results.significance import Significance
-from hepinfer_frequentist import toys
+from hepinfer.toys import Proposal, TailSum, Toys, affordable, at_least
 from hepinfer_frequentist.asymptotic import discovery_root, expected_significance
 from hepinfer_frequentist.directions import adapted, with_other_directions
 from hepinfer_frequentist.floating import floating_notes
 from hepinfer_frequentist.hypothesis import significance_of, tested_range
-from hepinfer_frequentist.inversion import Sample
 from hepinfer_frequentist.options import ToySignificanceOptions
+from hepinfer_frequentist.toys import RatioTask, pilot_size, point_at, weighted_ratios
 
+# The relative error of p, unless another is asked for. Far out, a rougher p fixes Z.
 PRECISION = 0.02
-_BOUND_LEVEL = 0.95
+ROUGHEST_PRECISION = 0.2  # beyond it, the error of p is itself unreliable
+ERROR_OF_Z = 0.005  # a relative error ε of p is about ε/Z in Z
+# The budget is as many toys as take about so long.
+BUDGET_SECONDS = 60
+# In σ. Between these, plain toys fall on both sides of the data often enough.
+AIMED_ABOVE = 0.5
+AIMED_BELOW = -2.0  # a deficit, of which the lower tail is measured
 # These fix the Z of a large deficit to about 0.02, and its p far better.
-_DEFICIT_TOYS = 1000
-
-
-@dataclass
-class Tail:
-    """The mean weight of toys in a tail, kept in logarithms."""
-
-    toys: int = 0
-    log_sum: float = -math.inf
-    log_squares: float = -math.inf
-
-    def add(self, log_weight: Array, inside: Array) -> None:
-        """Count more toys."""
-        self.toys += len(inside)
-        self.log_sum = float(np.logaddexp.reduce(log_weight[inside], initial=self.log_sum))
-        squares = np.logaddexp.reduce(2 * log_weight[inside], initial=self.log_squares)
-        self.log_squares = float(squares)
-
-    @property
-    def empty(self) -> bool:
-        """Whether no toy has reached the tail."""
-        return self.log_sum == -math.inf
-
-    @property
-    def log_p(self) -> float:
-        """ln p; for an empty tail of unweighted toys, its upper bound at 95%."""
-        if self.empty:
-            return math.log(-math.expm1(math.log1p(-_BOUND_LEVEL) / self.toys))
-        return min(0.0, self.log_sum - math.log(self.toys))
-
-    @property
-    def relative_error(self) -> float:
-        """The standard error of p over p; never less than one toy's share."""
-        if self.empty:
-            return 1.0
-        variance = math.exp(self.log_squares - 2 * self.log_sum) - 1 / self.toys
-        return math.sqrt(max(variance, self.toys**-2))
-
-    def fill(
-        self,
-        draw: Callable[[int], Iterable[tuple[Array, Array]]],
-        first: int,
-        most: int,
-        precision: float,
-    ) -> None:
-        """`add` the batches of ``draw(size)`` until the ``precision`` or ``most`` toys."""
-        size = min(first, most)
-        while size > 0:
-            for batch in draw(size):
-                self.add(*batch)
-            if not self.empty and self.relative_error <= precision:
-                return
-            wanted = self.toys * min(8.0, 1.1 * (self.relative_error / precision) ** 2)
-            size = min(max(math.ceil(wanted) - self.toys, first // 4), most - self.toys)
-
-    def notes(self, precision: float | None) -> tuple[str, ...]:
-        """What a reader should know if the toys fell short."""
-        if self.empty:
-            return (f"None of {self.toys} toys reached the data, so p is a bound at 95% CL.",)
-        if precision is not None and self.relative_error > precision:
-            return (f"The toys stopped at {self.toys} before reaching the precision.",)
-        return ()
+DEFICIT_TOYS = 1000
 
 
 def significance(model: Model, options: ToySignificanceOptions) -> Significance:
-    """P(q₀ ≥ observed) without a signal, the nuisance parameters at their conditional fit."""
+    """P(q₀ ≥ observed) without a signal, the nuisance parameters at their conditional fit.
+
+    Parameters
+    ----------
+    model
+        The model, with the observed data.
+    options
+        The precision or the number of toys, and whether they are importance-sampled.
+    """
     profile = Profile(tested_range(model, signed=options.signed))
     root = discovery_root(profile)
-    statistic = math.copysign(root**2, root)
-    null = profile.fit(0.0).x[0]
-    # Far out, a rough p still fixes Z to 0.005.
-    precision = options.precision or min(0.2, max(PRECISION, 0.005 * root))
-    tail = Tail()
-    first = options.toys or toys.pilot_size(model, precision / 2)
-    most = options.toys or toys.affordable(model, 60, 5000, 100_000_000)
-    with Runner(options, profile.model, "Toys for the significance") as runner:
-        generator = toys.Generator(runner)
-
-        def measure(
-            sources: list[Array], *, below: bool = False, pilot: Sample | None = None
-        ) -> Tail:
-            test = toys.Test(toys.Mixture(np.array(sources)), (0.0,), null[None])
-            drawn = [] if pilot is None else [pilot]
-
-            def draw(size: int) -> Iterable[tuple[Array, Array]]:
-                for batch in [drawn.pop()] if drawn else generator.run(toys.ratios, test, size):
-                    reached = toys.at_least(-batch["t"][:, 0], statistic)
-                    yield batch["log_weight"][:, 0], reached != below
-
-            found = Tail()
-            few = options.toys or _DEFICIT_TOYS
-            found.fill(draw, few if below else first, few if below else most, precision)
-            return found
-
-        if options.importance and root > 0.5:
-            # Nonlinear systematics can move the tail to either side of the best fit.
-            sides = [
-                toys.point_at(profile, min(profile.estimate * k, profile.bounds[1]))
-                for k in (0.5, 1 + 2 / root)
-            ]
-            sources = [null, *sides, *[profile.best.x[0]] * 4]
-            sources = with_other_directions(sources, profile, 0.0)
-            pilot = None
-            if not options.toys:
-                sources, pilot = adapted(generator, sources, null, statistic, first)
-            tail = measure(sources, pilot=pilot)
-        elif options.importance and root < -2:
-            # Hardly any plain toy falls below a large deficit, so 1 − p is measured.
-            halfway = toys.point_at(profile, profile.estimate / 2)
-            tail = measure([null, halfway, *[profile.best.x[0]] * 2], below=True)
-        opposite = root < 0 and not tail.empty
+    q0 = math.copysign(root**2, root)
+    precision = options.precision or min(ROUGHEST_PRECISION, max(PRECISION, ERROR_OF_Z * root))
+    tail = TailSum()
+    with Toys(options, profile.model, "Toys for the significance") as toys:
+        test = _DiscoveryTest(
+            toys=toys,
+            profile=profile,
+            q0=q0,
+            precision=precision,
+            first=options.toys or pilot_size(model, precision / 2),
+            budget=options.toys or affordable(model, BUDGET_SECONDS, 5000, 100_000_000),
+        )
+        if options.importance and root > AIMED_ABOVE:
+            tail = test.above_excess(adapts=not options.toys)
+        elif options.importance and root < AIMED_BELOW:
+            tail = test.below_deficit(options.toys or DEFICIT_TOYS)
+        is_complement = root < 0 and not tail.empty
         if tail.empty:  # only plain toys give a bound
-            tail = measure([null])
-    log_p = math.log1p(-math.exp(tail.log_p)) if opposite else tail.log_p
-    share = math.exp(tail.log_p - log_p)  # the measured tail over p
-    notes = tail.notes(None if options.toys else precision / max(share, 1e-9))
+            tail = test.above([test.null])
+    log_p = math.log1p(-tail.p) if is_complement else tail.log_p
+    tail_over_p = math.exp(tail.log_p - log_p)
+    notes = tail.notes(None if options.toys else precision / max(tail_over_p, 1e-9))
     return significance_of(
         model,
         log_p,
-        tail.relative_error * share,
+        tail.relative_error * tail_over_p,
         signed=options.signed,
-        q0=max(statistic, 0.0),
+        q0=max(q0, 0.0),
         bound=tail.empty,
         expected=expected_significance(model),
         expected_from=f"asymptotic, on post-fit Asimov at {model.poi} = 1",
-        notes=(*floating_notes(profile, "p is global over its range"), *notes, *generator.notes),
-        diagnostics={"best_fit": profile.estimate, **generator.counts},
+        notes=(*floating_notes(profile, "p is global over its range"), *notes, *toys.notes),
+        diagnostics={"best_fit": profile.estimate, **toys.counts},
     )
+
+
+@dataclass(frozen=True)
+class _DiscoveryTest:
+    """The tails of q₀ without a signal, on either side of the data's signed ``q0``."""
+
+    toys: Toys
+    profile: Profile
+    q0: float
+    precision: float
+    first: int
+    budget: int
+
+    @property
+    def null(self) -> Array:
+        """The parameters without a signal."""
+        return self.profile.fit(0.0).x[0]
+
+    def above(self, sources: list[Array], pilot: TailSum | None = None) -> TailSum:
+        """The upper tail, from toys at these points."""
+        task = (self._task(sources), self.q0, True)
+        return self.toys.p_value(
+            _tail, task, self.precision, first=self.first, budget=self.budget, pilot=pilot
+        )
+
+    def above_excess(self, *, adapts: bool) -> TailSum:
+        """The upper tail, from toys that are aimed at the data."""
+        profile = self.profile
+        # Nonlinear systematics can move the tail to either side of the best fit, so toys also
+        # come from half its signal and from 2σ more.
+        sources = [self.null]
+        for factor in (0.5, 1 + 2 / math.sqrt(self.q0)):
+            sources.append(point_at(profile, min(profile.estimate * factor, profile.bounds[1])))
+        sources.extend(profile.best.x[0] for _ in range(4))
+        sources = with_other_directions(sources, profile, 0.0)
+        if not adapts:
+            return self.above(sources)
+        sources, trial = adapted(self.toys, sources, self.null, self.q0, self.first)
+        if trial is None:
+            return self.above(sources)
+        in_tail = at_least(-trial["t"][:, 0], self.q0)
+        return self.above(sources, TailSum.of(in_tail, trial["log_weight"][:, 0]))
+
+    def below_deficit(self, size: int) -> TailSum:
+        """The lower tail, 1 − p, since hardly any plain toy falls below a large deficit."""
+        best = self.profile.best.x[0]
+        halfway = point_at(self.profile, self.profile.estimate / 2)
+        task = (self._task([self.null, halfway, best, best]), self.q0, False)
+        return self.toys.p_value(_tail, task, self.precision, first=size, budget=size)
+
+    def _task(self, sources: list[Array]) -> RatioTask:
+        return RatioTask(Proposal(np.array(sources)), (0.0,), self.null[None])
+
+
+def _tail(
+    model: Model, task: tuple[RatioTask, float, bool], size: int, rng: np.random.Generator
+) -> dict[str, Any]:
+    ratio_task, q0, is_upper = task
+    batch = weighted_ratios(model, ratio_task, size, rng)
+    is_above = at_least(-batch.pop("t")[:, 0], q0)
+    batch["in_tail"] = is_above if is_upper else ~is_above
+    batch["log_weight"] = batch["log_weight"][:, 0]
+    return batch

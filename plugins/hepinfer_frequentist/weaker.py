@@ -24,12 +24,18 @@ from hepinfer_frequentist.curves import envelope
 Answer = TypeVar("Answer", Limit, Significance, Interval)
 
 # The answer that lost may truly be this many of its errors higher, and so be the weaker one.
-_REACH = 3.0
+_DOUBT_IN_ERRORS = 3.0
 _HELD = "with the nuisance parameters held"
 
 
 def limit(profiled: Limit, held: Limit) -> Limit:
-    """The larger limit, and the larger of each band."""
+    """The larger limit, and the larger of each band.
+
+    Parameters
+    ----------
+    profiled, held
+        The answers with the nuisance parameters profiled, and held.
+    """
     result = profiled
     if held.limit > profiled.limit:
         result = _held_instead(profiled, held, f"a limit of {profiled.limit:.4g}")
@@ -71,7 +77,13 @@ def limit(profiled: Limit, held: Limit) -> Limit:
 
 
 def significance(profiled: Significance, held: Significance) -> Significance:
-    """The larger p-value, and the smaller expected Z. The statistic stays the profiled one."""
+    """The larger p-value, and the smaller expected Z. The statistic stays the profiled one.
+
+    Parameters
+    ----------
+    profiled, held
+        The answers with the nuisance parameters profiled, and held.
+    """
     result = profiled
     if held.log_p > profiled.log_p:
         result = _held_instead(profiled, held, f"Z = {profiled.z:.3f}")
@@ -91,7 +103,15 @@ def significance(profiled: Significance, held: Significance) -> Significance:
 
 
 def interval(profiled: Interval, held: Interval, count: Counting | None) -> Interval:
-    """The union of two intervals. ``count`` is the held model, if that is a single count."""
+    """The union of two intervals.
+
+    Parameters
+    ----------
+    profiled, held
+        The answers with the nuisance parameters profiled, and held.
+    count
+        The held model, if that is a single count.
+    """
     low = min(profiled.low, held.low)
     high = max(profiled.high, held.high)
     result = profiled
@@ -152,7 +172,10 @@ def _held_instead(profiled: Answer, held: Answer, claim: str) -> Answer:
 
 def _error_of_larger(first: float, first_error: float, second: float, second_error: float) -> float:
     larger = max(first, second)
-    return max(first_error - (larger - first) / _REACH, second_error - (larger - second) / _REACH)
+    return max(
+        first_error - (larger - first) / _DOUBT_IN_ERRORS,
+        second_error - (larger - second) / _DOUBT_IN_ERRORS,
+    )
 
 
 def _joined_belt(profiled: Interval, held: Interval, count: Counting | None) -> Belt | None:

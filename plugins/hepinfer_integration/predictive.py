@@ -11,6 +11,7 @@ from numpy.polynomial import legendre
 from scipy import special
 
 from hepinfer.errors import NoAnswerError
+from hepinfer.numerics import FRESH_RUNS
 from hepinfer.model.counting import as_counting
 from hepinfer.model.model import Model
 from hepinfer.model.term import distinct_regions
@@ -230,7 +231,7 @@ def _enough_draws(model: Model, options: PredictiveOptions) -> tuple[Sample, Arr
         share = float((errors / means).max()) if means.min() > 1e-150 else 1.0
         if share <= precision:
             return sample, totals.ravel(), float(errors[0])
-        least = math.ceil(1.5 * totals.size * (share / precision) ** 2)
+        least = FRESH_RUNS.next_total(totals.size, share / precision)
         if least > min(options.max_draws, _MAX_DRAWS):
             break
     raise NoAnswerError(

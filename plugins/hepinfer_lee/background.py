@@ -68,7 +68,7 @@ def _spurious(hunt: Hunt, data: Data) -> tuple[tuple[float, ...], tuple[float, .
     assert cells is not None
     model = cells.model.with_parameters(range={cells.model.poi: (-math.inf, math.inf)})
     null = fit_null(model, data, cells.null, 1e-9)
-    scan = fit_fixed(model, data, np.where(cells.silent, hunt.grid.rows[ridge(hunt)], null.x))
+    scan = fit_fixed(model, data, np.where(cells.signal_only, hunt.grid.rows[ridge(hunt)], null.x))
     strength = scan.x[:, cells.poi]
     z = np.sign(strength) * np.sqrt(np.maximum(2 * (null.nll - scan.nll), 0))
     return tuple(strength.tolist()), tuple(z.tolist())

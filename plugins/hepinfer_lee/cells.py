@@ -21,6 +21,11 @@ EMPTY = 1e-30
 class Cells:
     """Every bin and every auxiliary measurement of a binned model, at its fit without signal.
 
+    Parameters
+    ----------
+    model, null
+        The binned model, and its fit without signal.
+
     Attributes
     ----------
     mean
@@ -28,7 +33,7 @@ class Cells:
     directions
         How the logarithm of the mean follows the nuisance parameters, (rank, cells), in
         combinations of unit Fisher information.
-    silent
+    signal_only
         The parameters on which no bin depends without a signal.
     """
 
@@ -38,10 +43,10 @@ class Cells:
         self.poi = model.index(model.poi)
         self._sizes = [len(term.observed) for term in model.terms]
         self.bins = sum(self._sizes)
-        rates, jacobian = (each[0] for each in self.jacobian(null[None]))
+        (rates,), (jacobian,) = self.jacobian(null[None])
         if not rates.sum() > 1e-6:
             raise NoAnswerError("No background is expected, so no toy has events. Check the data.")
-        self.silent = ~jacobian.any(axis=0)
+        self.signal_only = ~jacobian.any(axis=0)
         auxiliary = model.auxiliary
         self._poisson = auxiliary.poisson
         self._centre = auxiliary.expected(null[None])[0]
@@ -63,7 +68,13 @@ class Cells:
         return np.ascontiguousarray(axes[:, sizes > 1e-9].T * (self.mean > EMPTY) / root)
 
     def jacobian(self, x: Array) -> tuple[Array, Array]:
-        """The rates of all bins and their derivatives by all parameters."""
+        """The rates of all bins and their derivatives by all parameters.
+
+        Parameters
+        ----------
+        x
+            Points, shape (K, P).
+        """
         rates = np.zeros((len(x), self.bins))
         jacobian = np.zeros((len(x), self.bins, x.shape[1]))
         for term, columns, bins in self._terms():
@@ -78,7 +89,15 @@ class Cells:
             first += len(term.observed)
 
     def signal(self, points: Array, strength: float = 1.0) -> Array:
-        """The events per unit of signal strength, at ``strength``, in each cell at each point."""
+        """The events per unit of signal strength, at ``strength``, in each cell at each point.
+
+        Parameters
+        ----------
+        points
+            Shape (K, P).
+        strength
+            Where the slope is taken, which matters if the yield is not linear in it.
+        """
         x = points.copy()
         found = np.zeros((len(points), len(self.mean)))
         x[:, self.poi] = strength
@@ -98,6 +117,11 @@ class Cells:
         """The unit vectors u with Z = u·(n − mean)/√mean in the Gaussian limit.
 
         Whatever part of a signal the nuisance parameters can imitate is projected out.
+
+        Parameters
+        ----------
+        signal
+            The events in each cell, shape (K, cells).
         """
         root = np.sqrt(self.mean)
         whitened = signal * (self.mean > EMPTY) / root
@@ -106,19 +130,37 @@ class Cells:
         return normalised(left * distinct[:, None])
 
     def data(self, counts: Array) -> Data:
-        """Rows of counts as the model's data sets."""
+        """Rows of counts as the model's data sets.
+
+        Parameters
+        ----------
+        counts
+            Shape (toys, cells).
+        """
         counted = counts[:, self.bins :]
         measured = np.where(self._poisson, counted, self._centre + (counted - _LARGE) * self._unit)
         return Data(tuple(counts[:, bins] for _, _, bins in self._terms()), measured)
 
 
 def normalised(vectors: Array) -> Array:
-    """Vectors of unit length along the last axis; zero stays zero."""
+    """Vectors of unit length along the last axis; zero stays zero.
+
+    Parameters
+    ----------
+    vectors
+        Any array.
+    """
     length = np.linalg.norm(vectors, axis=-1, keepdims=True)
     return vectors / np.where(length > 0, length, 1.0)
 
 
 def angle(first: Array, second: Array) -> Array:
-    """The angle between unit vectors; 0 if either is missing."""
+    """The angle between unit vectors; 0 if either is missing.
+
+    Parameters
+    ----------
+    first, second
+        Unit vectors along the last axis.
+    """
     chord = np.linalg.norm(first - second, axis=-1) * first.any(axis=-1) * second.any(axis=-1)
     return 2 * np.arcsin(np.minimum(chord / 2, 1.0))

@@ -20,13 +20,25 @@ def _by_mass(hunt: Hunt, values: Array) -> Array:
 
 
 def ridge(hunt: Hunt) -> Array:
-    """For each mass inside the range, the row of the grid with the best width."""
+    """For each mass inside the range, the row of the grid with the best width.
+
+    Parameters
+    ----------
+    hunt
+        The search of the data.
+    """
     rows = _by_mass(hunt, np.arange(len(hunt.grid.rows)))
     return rows[np.arange(len(rows)), hunt.q(hunt.scan)[rows].argmax(axis=1)]
 
 
 def local_curve(hunt: Hunt) -> LocalCurve:
-    """The fixed-mass fits of the data."""
+    """The fixed-mass fits of the data.
+
+    Parameters
+    ----------
+    hunt
+        The search of the data.
+    """
     model = hunt.model
     z = np.sqrt(hunt.q(hunt.scan))
     rows = ridge(hunt)
@@ -60,7 +72,17 @@ def _limit(shared: tuple[Model, SearchOptions], task: Any, rng: np.random.Genera
 
 
 def limit_curve(model: Model, hunt: Hunt, masses: Array, options: SearchOptions) -> LimitCurve:
-    """Limits at the best mass and evenly along ``masses``; any width stays at its best value."""
+    """Limits at the best mass and evenly along ``masses``; any width stays at its best value.
+
+    Parameters
+    ----------
+    model, hunt
+        The model as the user gave it, and the search of its data.
+    masses
+        Those of the local curve, which are closer where the signal is narrower.
+    options
+        The method, level and number of the limits.
+    """
     best = hunt.position(hunt.peaks.x[0])
     name = next(iter(best))
     places = np.linspace(0, len(masses) - 1, options.limit_points)
@@ -71,14 +93,11 @@ def limit_curve(model: Model, hunt: Hunt, masses: Array, options: SearchOptions)
     local = options.model_copy(update={"scheduler": None})
     with Runner(options, (model, local), "limits") as runner:
         found = runner.map(_limit, [best | {name: mass} for mass in masses])
-    observed, errors, expected, methods = (
-        [each[key].tolist() for each in found] for key in ("limit", "error", "expected", "method")
-    )
     return LimitCurve(
         cl=options.cl,
         masses=tuple(masses),
-        observed=tuple(observed),
-        errors=tuple(errors),
-        expected=tuple(map(tuple, expected)),
-        methods=tuple(methods),
+        observed=tuple(float(each["limit"]) for each in found),
+        errors=tuple(float(each["error"]) for each in found),
+        expected=tuple(tuple(each["expected"].tolist()) for each in found),
+        methods=tuple(str(each["method"]) for each in found),
     )

@@ -18,18 +18,22 @@ import numpy as np
 from hepinfer.errors import NoAnswerError
 from hepinfer.normal import log_tail
 from hepinfer.numerics.arrays import Array
-from hepinfer.parallel import Runner
 from hepinfer.results.search import Tail
+from hepinfer.toys import Toys
 from hepinfer_lee.cells import angle
 from hepinfer_lee.experiments import Experiments
 from hepinfer_lee.hunt import Hunt
 from hepinfer_lee.injection import log_sum_exp
 from hepinfer_lee.options import ToyOptions
-from hepinfer_lee.tally import run, summed
-from hepinfer_lee.toys import Estimate
+from hepinfer_lee.toys import GlobalPValue, batch_size, precision_of, round_sizes
 
-_LEVELS = (1.0, 2.0)
-_MOST = 2_000_000
+# In σ. The Euler characteristic is counted at these low levels, which toys cross often: one for
+# each of L₁ and L₂.
+LOW_LEVEL = 1.0
+HIGH_LEVEL = 2.0  # needed only with two floating parameters
+# The budgets, in draws. A Poisson toy and its screen cost far more than a Gaussian field.
+UPCROSSING_BUDGET = 200_000
+FIELD_BUDGET = 2_000_000  # each costs one product of matrices
 
 
 def _unit_signals(hunt: Hunt) -> Array:
@@ -40,7 +44,13 @@ def _unit_signals(hunt: Hunt) -> Array:
 
 
 def geometry(hunt: Hunt) -> tuple[float, float]:
-    """L₁ and L₂: the length of the unit signal's curve, or its surface's half rim and area."""
+    """L₁ and L₂: the length of the unit signal's curve, or its surface's half rim and area.
+
+    Parameters
+    ----------
+    hunt
+        The search of the data.
+    """
     if len(hunt.model.floating) < 2:
         return float(hunt.grid.length), 0.0
     unit = _unit_signals(hunt)
@@ -65,103 +75,153 @@ def _scaled_tail(z: float) -> float:
 
 
 def rice(hunt: Hunt, z: float, sizes: tuple[float, float]) -> Tail:
-    """The mean Euler characteristic, for the `geometry` in ``sizes``."""
+    """The mean Euler characteristic, for the `geometry` in ``sizes``.
+
+    Parameters
+    ----------
+    hunt
+        The search of the data.
+    z
+        The local significance.
+    sizes
+        L₁ and L₂.
+    """
     terms = len(hunt.grid.parts) * _scaled_tail(z)
     terms = terms + sizes[0] / (2 * math.pi) + z * sizes[1] / (2 * math.pi) ** 1.5
     return hunt.tail(math.log(hunt.sides * terms) - z * z / 2)
 
 
-def rule_of_thumb(hunt: Hunt) -> Estimate:
-    """A trials factor of Z × range / 3σ, where σ is that of a Gaussian as sharp as the signal."""
+def rule_of_thumb(hunt: Hunt) -> GlobalPValue:
+    """A trials factor of Z × range / 3σ, where σ is that of a Gaussian as sharp as the signal.
+
+    Parameters
+    ----------
+    hunt
+        The search of the data.
+    """
     trials = max(1.0, hunt.z * hunt.grid.resolutions / 3)
     tail = hunt.tail(hunt.local(hunt.z).log_p + math.log(trials) if hunt.z else 0.0)
-    return Estimate(tail, {"range_over_sigma": hunt.grid.resolutions})
+    return GlobalPValue(tail, {"range_over_sigma": hunt.grid.resolutions})
 
 
 def euler_characteristic(above: Array) -> Array:
-    """Pieces minus holes of the true cells on the last two axes."""
+    """Pieces minus holes of the true cells on the last two axes.
+
+    Parameters
+    ----------
+    above
+        Where the field exceeds a level, with masses and widths on the last two axes.
+    """
     down = above[..., 1:, :] & above[..., :-1, :]
     across = above[..., 1:] & above[..., :-1]
     faces = down[..., 1:] & down[..., :-1]
-    vertices, *edges, squares = (each.sum(axis=(-2, -1)) for each in (above, down, across, faces))
-    return vertices - sum(edges) + squares
+    cells = (-2, -1)
+    edges = down.sum(axis=cells) + across.sum(axis=cells)
+    return above.sum(axis=cells) - edges + faces.sum(axis=cells)
 
 
-def _crossings(shared: tuple[Experiments, float], task: Any, rng: np.random.Generator) -> Any:
+def _crossings(
+    experiments: Experiments, z: float, size: int, rng: np.random.Generator
+) -> dict[str, Any]:
     """Each toy's estimate of p·exp(z²/2), carried from low levels to the observed one."""
-    (experiments, z) = shared
-    count = task[0]
     grid = experiments.grid
-    field = experiments.screen.z(experiments.draw(rng, count), 0.9 * _LEVELS[0])[0]
-    field = field.reshape(count, -1, *grid.points.shape[:2])[:, :, grid.pulls == 0]
+    field = experiments.screen.z(experiments.draw(rng, size), 0.9 * LOW_LEVEL)[0]
+    field = field.reshape(size, -1, *grid.points.shape[:2])[:, :, grid.pulls == 0]
     parts = [field[:, :, part] for part in grid.parts]
     pieces = field.shape[1] * len(parts)
-    low, high = (
-        sum(euler_characteristic(part > level).sum(axis=1) for part in parts)
-        * math.exp(level**2 / 2)
-        - pieces * _scaled_tail(level)
-        for level in _LEVELS
-    )
-    rise = (high - low) / (_LEVELS[1] - _LEVELS[0]) * (min(field.shape[2:]) > 1)
-    return summed(pieces * _scaled_tail(z) + low + rise * (z - _LEVELS[0]), crossings=low.sum())
+
+    def geometric_terms(level: float) -> Array:
+        """L₁/2π + level × L₂/(2π)^(3/2), as each toy measures it."""
+        characteristic = sum(euler_characteristic(part > level).sum(axis=1) for part in parts)
+        return np.asarray(characteristic * math.exp(level**2 / 2) - pieces * _scaled_tail(level))
+
+    low = geometric_terms(LOW_LEVEL)
+    scaled_p = pieces * _scaled_tail(z) + low
+    if min(field.shape[2:]) > 1:  # a surface, which has an area L₂
+        slope = (geometric_terms(HIGH_LEVEL) - low) / (HIGH_LEVEL - LOW_LEVEL)
+        scaled_p += slope * (z - LOW_LEVEL)
+    return {"in_tail": scaled_p, "log_weight": -(z**2) / 2, "crossings": low.sum()}
 
 
-def upcrossings(hunt: Hunt, options: ToyOptions) -> Estimate:
-    """The Gross-Vitells bound, with the Euler characteristic counted in toys at low levels."""
+def upcrossings(hunt: Hunt, options: ToyOptions) -> GlobalPValue:
+    """The Gross-Vitells bound, with the Euler characteristic counted in toys at low levels.
+
+    Parameters
+    ----------
+    hunt
+        The search of the data.
+    options
+        The precision, or the number of toys.
+    """
     experiments = Experiments.of(hunt)
-    batch = max(16, min(1000, 400_000 // max(experiments.signals.shape)))
-    with Runner(options, (experiments, hunt.z), "upcrossings") as runner:
-        tally = run(runner, _crossings, options, batch=batch, most=_MOST // 10)
-    if not tally.mean > 0:
+    size = batch_size(1000, 400_000, max(experiments.signals.shape))
+    crossings: list[float] = []
+    with Toys(options, experiments, "upcrossings", batch_size=size) as toys:
+        tail = toys.p_value(
+            _crossings,
+            hunt.z,
+            precision_of(options),
+            on_batch=lambda batch: crossings.append(float(batch["crossings"])),
+            **round_sizes(options, UPCROSSING_BUDGET),
+        )
+    if tail.empty:
         raise NoAnswerError("The toys have too few upcrossings to extrapolate. Use --method toys.")
-    counted = tally.sums["crossings"] / tally.count * math.exp(-(_LEVELS[0] ** 2) / 2)
-    tail = hunt.tail(math.log(tally.mean) - hunt.z**2 / 2, tally.relative_error)
-    return Estimate(tail, {"toys": tally.count, "level": _LEVELS[0], "upcrossings": counted})
+    per_toy = sum(crossings) / tail.toys * math.exp(-(LOW_LEVEL**2) / 2)
+    diagnostics = {"toys": tail.toys, "level": LOW_LEVEL, "upcrossings": per_toy}
+    return GlobalPValue(hunt.tail(tail.log_p, tail.relative_error), diagnostics)
 
 
 def _highest(field: Array) -> Array:
     """The maximum of each (masses, widths) field, with a parabola through the grid on each axis."""
     toys = np.arange(len(field))
-    place = np.unravel_index(field.reshape(len(field), -1).argmax(axis=1), field.shape[1:])
+    flat_place = field.reshape(len(field), -1).argmax(axis=1)
+    place = np.array(np.unravel_index(flat_place, field.shape[1:]))
     top = field[toys, *place]
     highest = top.copy()
     for axis, size in enumerate(field.shape[1:]):
-        inner = (place[axis] > 0) & (place[axis] < size - 1)
-        before, after = (
-            field[toys, *(at + inner * shift * (i == axis) for i, at in enumerate(place))]
-            for shift in (-1, 1)
-        )
+        step = np.zeros_like(place)
+        step[axis] = (place[axis] > 0) & (place[axis] < size - 1)  # none at the rim
+        before = field[toys, *(place - step)]
+        after = field[toys, *(place + step)]
         highest += (after - before) ** 2 / (8 * np.maximum(2 * top - before - after, 1e-12))
     return highest
 
 
 def _fields(
-    shared: tuple[Array, list[slice], int, float], task: Any, rng: np.random.Generator
-) -> Any:
-    """Weights, in units of exp(−z²/2), of fields with a peak of height z put anywhere."""
-    (unit, parts, sides, z) = shared
-    count = task[0]
+    shared: tuple[Array, list[slice], int], z: float, count: int, rng: np.random.Generator
+) -> dict[str, Any]:
+    """Fields with a peak of height z put anywhere, weighted back to none."""
+    unit, parts, sides = shared
     rows = unit.reshape(-1, unit.shape[2])
     noise = rng.standard_normal((count, rows.shape[1]))
     field = (noise + z * rows[rng.integers(len(rows), size=count)]) @ rows.T
     # By symmetry, peaks of one sign serve for both.
     signed = np.hstack([field, -field]) if sides == 2 else field
     lengths = np.tile(rows.any(axis=1), sides)
-    density = log_sum_exp(z * signed - z * z / 2 * lengths) - math.log(len(lengths))
+    log_density = log_sum_exp(z * signed - z * z / 2 * lengths) - math.log(len(lengths))
     field = (np.abs(field) if sides == 2 else field).reshape(count, *unit.shape[:2])
     highest = np.max([_highest(field[:, part]) for part in parts], axis=0)
-    return summed(np.exp(np.where(highest >= z, z * z / 2 - density, -np.inf)))
+    return {"in_tail": highest >= z, "log_weight": -log_density}
 
 
-def gaussian_process(hunt: Hunt, options: ToyOptions) -> Estimate:
-    """P(max Z ≥ z) for the Gaussian field with the correlations of the unit signals."""
+def gaussian_process(hunt: Hunt, options: ToyOptions) -> GlobalPValue:
+    """P(max Z ≥ z) for the Gaussian field with the correlations of the unit signals.
+
+    Parameters
+    ----------
+    hunt
+        The search of the data.
+    options
+        The precision, or the number of toys.
+    """
     if hunt.z == 0:
-        return Estimate(hunt.tail(0.0))
+        return GlobalPValue(hunt.tail(0.0))
     unit = _unit_signals(hunt)
-    batch = max(16, min(2000, 500_000 // max(unit[..., 0].size, unit.shape[2])))
-    with Runner(options, (unit, hunt.grid.parts, hunt.sides, hunt.z), "gaussian process") as runner:
-        tally = run(runner, _fields, options, batch=batch, most=_MOST)
-    if not tally.mean > 0:
+    size = batch_size(2000, 500_000, max(unit[..., 0].size, unit.shape[2]))
+    shared = (unit, hunt.grid.parts, hunt.sides)
+    with Toys(options, shared, "gaussian process", batch_size=size) as toys:
+        sizes = round_sizes(options, FIELD_BUDGET)
+        tail = toys.p_value(_fields, hunt.z, precision_of(options), **sizes)
+    if tail.empty:
         raise NoAnswerError("No draw of the field reached the data. Raise --toys.")
-    tail = hunt.tail(math.log(tally.mean) - hunt.z**2 / 2, tally.relative_error)
-    return Estimate(tail, {"toys": tally.count})
+    return GlobalPValue(hunt.tail(tail.log_p, tail.relative_error), {"toys": tail.toys})

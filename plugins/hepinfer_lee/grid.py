@@ -21,14 +21,17 @@ from hepinfer_lee.cells import Cells, angle, normalised
 # The angle between neighbours, in one and two dimensions: 0.28σ and 0.4σ of a Gaussian peak. A
 # peak between two of them loses 0.5% and 2% of its Z until a fit frees its position.
 _STEP = {1: 0.2, 2: 0.28}
+# A signal that jumps has no smooth angle, so a step is halved only so often.
 _MAX_HALVINGS = 16
+# All signals are held in memory, as one array of points × bins.
 _MAX_POINTS = 50_000
-_MAX_ENTRIES = 40_000_000
+_MAX_ENTRIES = 40_000_000  # 320 MB
+# In σ: scale systematics carry the peak this far past the range, which few toys exceed.
 _MAX_PULL = 4.0
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class SignalGrid:
     """Full parameter points on a rectangle, shape (masses, widths, P).
 
     Attributes
@@ -67,7 +70,13 @@ class Grid:
         return [slice(*ends) for ends in itertools.pairwise([0, *self.breaks, None])]
 
     def maxima(self, z: Array) -> Array:
-        """Which of the values, (..., G), are positive local maxima along both axes."""
+        """Which of the values, (..., G), are positive local maxima along both axes.
+
+        Parameters
+        ----------
+        z
+            Values at the `rows`.
+        """
         field = z.reshape(-1, *self.points.shape[:2])
         top = field > 0
         apart = np.zeros((len(self.pulls) - 1, 1), bool)
@@ -80,15 +89,31 @@ class Grid:
 
 
 class FreeFits:
-    """Fits with the position free, each within the part of the grid that it starts in."""
+    """Fits with the position free, each within the part of the grid that it starts in.
 
-    def __init__(self, model: Model, grid: Grid) -> None:
+    Parameters
+    ----------
+    model, grid
+        The model, and the positions of its signal.
+    """
+
+    def __init__(self, model: Model, grid: SignalGrid) -> None:
         self.model = model
         self.ends = [high for _, high in grid.ranges[:-1]]
         self.parts = [model.with_parameters(range={model.floating[0]: r}) for r in grid.ranges]
 
     def __call__(self, data: Data | None, start: Array, tolerance: float) -> Minima:
-        """One fit from each row of ``start``, to the observed data or to as many data sets."""
+        """One fit from each row of ``start``, to the observed data or to as many data sets.
+
+        Parameters
+        ----------
+        data
+            Toys, or ``None`` for the observed data.
+        start
+            Shape (K, P).
+        tolerance
+            The accuracy in ln L.
+        """
         if not self.parts:
             return minimise(self.model, data, start=start, tolerance=tolerance)
         owners = np.searchsorted(self.ends, start[:, self.model.index(self.model.floating[0])])
@@ -101,16 +126,28 @@ class FreeFits:
         return functools.reduce(Minima.joined, fits).take(np.argsort(order))
 
 
-def even_grid(model: Model, null: Array) -> Grid:
-    """Equal steps, for a likelihood whose signal cannot be looked at."""
+def even_grid(model: Model, null: Array) -> SignalGrid:
+    """Equal steps, for a likelihood whose signal cannot be looked at.
+
+    Parameters
+    ----------
+    model, null
+        The model, and its fit without signal.
+    """
     count = 201 if len(model.floating) == 1 else 31
     axes = [np.linspace(*_ends(model, name), count) for name in model.floating]
     points = _rectangle(model, null, axes)
-    return Grid(points, np.zeros(len(points)))
+    return SignalGrid(points, np.zeros(len(points)))
 
 
-def adapted_grid(cells: Cells) -> Grid:
-    """Steps of equal angle between neighbouring signals."""
+def adapted_grid(cells: Cells) -> SignalGrid:
+    """Steps of equal angle between neighbouring signals.
+
+    Parameters
+    ----------
+    cells
+        The background, and the model of the signal.
+    """
     model = cells.model
     coarse = [np.linspace(*_ends(model, name), 3) for name in model.floating]
     axes = []
@@ -118,10 +155,10 @@ def adapted_grid(cells: Cells) -> Grid:
     ranges: list[tuple[float, float]] = []
     breaks: list[int] = []
     for i, name in enumerate(model.floating):
-        others = _rectangle(
-            model, cells.null, [a[:1] if j == i else a for j, a in enumerate(coarse)]
-        )
-        bases = others.reshape(-1, len(cells.null))
+        # This axis is spaced finely enough for three values of the other.
+        other_axes = list(coarse)
+        other_axes[i] = coarse[i][:1]
+        bases = _rectangle(model, cells.null, other_axes).reshape(-1, len(cells.null))
         searched = visible_ranges(model, bases) if i == 0 else [_ends(model, name)]
         if not searched:
             raise NoAnswerError(
@@ -143,11 +180,13 @@ def adapted_grid(cells: Cells) -> Grid:
             f"The data cannot show a signal in this range: {model.poi!r} adds no events, or the "
             "background can imitate it. Check the signal's yield, the range and the free factors."
         )
-    (before, low) = _beyond(cells, points[0], -1)
-    (after, high) = _beyond(cells, points[-1], 1)
+    before, low = _beyond(cells, points[0], -1)
+    after, high = _beyond(cells, points[-1], 1)
     pulls = np.concatenate([low[::-1], np.zeros(len(points)), high])
     points = np.concatenate([before[::-1], points, after])
-    return Grid(points, pulls, lengths[0], math.sqrt(2) * lengths[1], tuple(ranges), tuple(breaks))
+    return SignalGrid(
+        points, pulls, lengths[0], math.sqrt(2) * lengths[1], tuple(ranges), tuple(breaks)
+    )
 
 
 def _spaced(
@@ -228,7 +267,7 @@ def _beyond(cells: Cells, edge: Array, side: int) -> tuple[Array, Array]:
     """Points where scale systematics carry the peak past one ``edge``, and their pulls."""
     model = cells.model
     arrays = cells.model.auxiliary.arrays
-    usable = ~model.auxiliary.poisson & (cells.silent & model.free)[arrays.parameter]
+    usable = ~model.auxiliary.poisson & (cells.signal_only & model.free)[arrays.parameter]
     columns = arrays.parameter[usable]
     sigma = arrays.sigma[usable]
     nothing = np.zeros((0, *edge.shape)), np.zeros(0)
@@ -241,12 +280,12 @@ def _beyond(cells: Cells, edge: Array, side: int) -> tuple[Array, Array]:
     moved = jacobian[:, model.index(model.spec.search_over[0])]
     basis = np.column_stack([signal, moved])
     shifts = np.linalg.lstsq(basis, jacobian[:, columns])[0][1] * sigma
-    reach = np.linalg.norm(shifts)
-    turn = reach * np.linalg.norm(moved) / (np.linalg.norm(signal) + 1e-300)
+    mass_error = np.linalg.norm(shifts)
+    turn = mass_error * np.linalg.norm(moved) / (np.linalg.norm(signal) + 1e-300)
     count = min(int(_MAX_PULL * turn / _STEP[1]), 200)
     if not count:
         return nothing
     pulls = np.linspace(0, _MAX_PULL, count + 1)[1:]
     points = np.tile(edge, (count, 1, 1))
-    points[:, :, columns] += side * pulls[:, None, None] * sigma * shifts / reach
+    points[:, :, columns] += side * pulls[:, None, None] * sigma * shifts / mass_error
     return np.clip(points, model.low, model.high), pulls

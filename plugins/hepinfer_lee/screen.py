@@ -20,8 +20,13 @@ from hepinfer.numerics.compiled import inner, kernel
 from hepinfer.numerics.elementary import exp
 from hepinfer_lee.cells import Cells
 
+# A cell is left out of a signal if it has less than these shares of the largest cell's events and
+# of its information. The margin of the screen absorbs what that loses.
+NEGLIGIBLE_SIZE = 3e-3
+NEGLIGIBLE_INFORMATION = 1e-5  # keeps a tail that lies over little background
 
-class Screen(NamedTuple):
+
+class ToyScreen(NamedTuple):
     """Signals as sparse rows; ``imitated`` is the information that the nuisances take of each."""
 
     mean: Array
@@ -33,29 +38,53 @@ class Screen(NamedTuple):
     imitated: Array
 
     def z(self, counts: Array, floor: float) -> tuple[Array, Array]:
-        """Z and the strength of each signal, (K, G). Z may be 0 where it is below ``floor``."""
+        """Z and the strength of each signal, (K, G). Z may be 0 where it is below ``floor``.
+
+        Parameters
+        ----------
+        counts
+            The K toys.
+        floor
+            The least Z of interest.
+        """
         fitted = fit_backgrounds(counts, self.mean[None], self.directions)
         z, strength = np.zeros((2, len(counts), len(self.imitated)), np.float32)
         _scan(self, counts, fitted, 0.5 * max(floor, 0.0) ** 2, z, strength)
         return z, strength
 
 
-def screen_of(cells: Cells, signals: Array) -> Screen:
-    """The screen for the rows of ``signals``, without their negligible tails."""
+def screen_of(cells: Cells, signals: Array) -> ToyScreen:
+    """The screen for the rows of ``signals``, without their negligible tails.
+
+    Parameters
+    ----------
+    cells
+        The background.
+    signals
+        The events in each cell per unit of strength, shape (G, cells).
+    """
     size = np.abs(signals)
     information = signals**2 / cells.mean
-    kept = size > 3e-3 * size.max(axis=1, keepdims=True)
-    kept |= information > 1e-5 * information.max(axis=1, keepdims=True)
+    kept = size > NEGLIGIBLE_SIZE * size.max(axis=1, keepdims=True)
+    kept |= information > NEGLIGIBLE_INFORMATION * information.max(axis=1, keepdims=True)
     first = np.append(0, np.cumsum(kept.sum(axis=1))).astype(np.uint64)
     cell = np.nonzero(kept)[1].astype(np.uint32)
     imitated = ((signals @ cells.directions.T) ** 2).sum(axis=1)
     by_cell = doubles(cells.directions.T)
-    return Screen(cells.mean, cells.directions, by_cell, first, cell, signals[kept], imitated)
+    return ToyScreen(cells.mean, cells.directions, by_cell, first, cell, signals[kept], imitated)
 
 
 @kernel
 def fit_backgrounds(counts: Array, bases: Array, directions: Array) -> Array:
-    """base·exp(Aδ) fitted to the counts, for one or K rows of each, by steepest descent."""
+    """base·exp(Aδ) fitted to the counts, for one or K rows of each, by steepest descent.
+
+    Parameters
+    ----------
+    counts, bases
+        The data, and the rates at δ = 0.
+    directions
+        A, as in `Cells`.
+    """
     rank, size = directions.shape
     fitted = np.empty((max(len(counts), len(bases)), size))
     change = np.empty(size)
@@ -86,7 +115,9 @@ def fit_backgrounds(counts: Array, bases: Array, directions: Array) -> Array:
 
 
 @kernel
-def _scan(screen: Screen, counts: Array, fitted: Array, least: float, z: Array, mu: Array) -> None:
+def _scan(
+    screen: ToyScreen, counts: Array, fitted: Array, least: float, z: Array, mu: Array
+) -> None:
     first = screen.first
     cell = screen.cell
     signal = screen.signal
@@ -116,7 +147,9 @@ def _scan(screen: Screen, counts: Array, fitted: Array, least: float, z: Array, 
 
 
 @inner
-def _maximise(screen: Screen, g: int, n: Array, inverse: Array, work: Array) -> tuple[float, float]:
+def _maximise(
+    screen: ToyScreen, g: int, n: Array, inverse: Array, work: Array
+) -> tuple[float, float]:
     """The largest gain in ln L from signal ``g``, and the strength that gives it."""
     begin = screen.first[g]
     end = screen.first[g + 1]
@@ -152,7 +185,7 @@ def _maximise(screen: Screen, g: int, n: Array, inverse: Array, work: Array) -> 
             imitated += work[1, d] ** 2
         slope = pull - total + cross
         step = slope / max(information - imitated, 0.02 * information, 1e-300)
-        if pull * total > 0.0:  # this lands a lone bin on its maximum in one step
+        if pull * total > 0.0:  # this lands a single bin on its maximum in one step
             step *= pull / total
         step = min(max(step, -0.7 * mu), wall - mu)
         if abs(step * slope) < 0.02:

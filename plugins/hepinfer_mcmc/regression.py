@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from hepinfer.errors import NoAnswerError
+from hepinfer.numerics import FRESH_RUNS
 from hepinfer.model.model import Model
 from hepinfer.model.regression.prediction import Forecast
 from hepinfer.numerics import Array
@@ -43,7 +44,7 @@ def predict(model: Model, options: SampledOptions) -> Prediction:
         if excess <= 1:
             notes = (*result.notes, *sample.notes)
             return replace(result, notes=notes, diagnostics=sample.diagnostics)
-        least = min(int(1.3 * excess**2 * chains * length), options.max_draws)
+        least = FRESH_RUNS.next_total(chains * length, excess, options.max_draws)
     raise NoAnswerError(
         f"The Monte Carlo error of the prediction stays {excess:.2g} times its target. "
         "Raise --precision, or predict closer to the data."

@@ -8,7 +8,7 @@ from scipy import optimize, special, stats
 
 import hepinfer
 from hepinfer.fitting.minimise import Minima
-from hepinfer_frequentist import toys
+from hepinfer.toys import fits as toy_fits
 from support import REAL, command
 from workspaces import MU, histosys, modifier, normsys, simple, workspace
 
@@ -322,7 +322,7 @@ def test_workers_change_no_number():
 
 
 def test_failed_fits_are_counted_and_kept(monkeypatch):
-    real = toys.minimise_globally
+    real = toy_fits.minimise_globally
 
     def first_fails(*arguments, **options):
         fits = real(*arguments, **options)
@@ -337,7 +337,7 @@ def test_failed_fits_are_counted_and_kept(monkeypatch):
         "toys": 3000,
     }
     clean = hepinfer.significance(**options)
-    monkeypatch.setattr(toys, "minimise_globally", first_fails)
+    monkeypatch.setattr(toy_fits, "minimise_globally", first_fails)
     found = hepinfer.significance(**options)
     assert found.p == clean.p
     assert 0 < found.diagnostics["failed_toys"] <= found.diagnostics["retried_toys"]

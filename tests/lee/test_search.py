@@ -12,7 +12,7 @@ from hepinfer_lee import experiments, gaussian, grid
 from hepinfer_lee.experiments import Experiments, brute_force
 from hepinfer_lee.hunt import Hunt
 from hepinfer_lee.injection import Injection
-from hepinfer_lee.screen import Screen
+from hepinfer_lee.screen import ToyScreen
 from hepinfer_lee.toys import _in_tail
 from support import BUNDLED, REAL, command, reference_cases
 
@@ -162,8 +162,8 @@ def test_no_toy_of_a_sparse_spectrum_outweighs_the_rest(spectra):
 
 def test_a_screen_that_reads_too_high_biases_nothing(spectra, monkeypatch):
     model = hepinfer.load(spectra.analysis(spectra.counts(5000, 80)))
-    right, real = hepinfer.search(model, method="importance", precision=0.06), Screen.z
-    monkeypatch.setattr(Screen, "z", lambda *given: (1.2 * real(*given)[0], real(*given)[1]))
+    right, real = hepinfer.search(model, method="importance", precision=0.06), ToyScreen.z
+    monkeypatch.setattr(ToyScreen, "z", lambda *given: (1.2 * real(*given)[0], real(*given)[1]))
     found = hepinfer.search(model, method="importance", precision=0.06, seed=1)
     assert agree(found.global_, right.global_)
 

@@ -13,6 +13,7 @@ import numpy as np
 from hepinfer.errors import NoAnswerError
 from hepinfer.model.model import Model
 from hepinfer.numerics.arrays import Array
+from hepinfer.numerics.stopping import FRESH_RUNS, is_hopeless
 from hepinfer.plugin import delegate
 from hepinfer.plugin.registry import recommended
 from hepinfer.posterior import diagnostics, highest
@@ -192,15 +193,18 @@ def _sampled(
             "Lower --cl, or raise --max-draws."
         )
     wanted = 0
-    while wanted <= options.max_draws:  # a backend that ignores the goal is asked again for more
+    while True:  # a backend that ignores the goal is asked again for more
         sample = delegate(
             "sample", method, model, options, prior=None, priors={}, goal=goal, draws=wanted
         )
         values, error, size = estimator(sample.poi_draws)
         if error <= precision * size and sample.diagnostics["rhat"] < 1.1:
             return values, error, sample
-        growth = min(max(1.2 * goal(sample.poi_draws) ** 2, 2), 30)
-        wanted = math.ceil(max(wanted, sample.poi_draws.size) * growth)
+        drawn = max(wanted, sample.poi_draws.size)
+        error_ratio = max(goal(sample.poi_draws), math.sqrt(2))  # unmixed chains at least double
+        if is_hopeless(drawn, error_ratio, options.max_draws):
+            break
+        wanted = FRESH_RUNS.next_total(drawn, error_ratio, options.max_draws)
     raise NoAnswerError(
         f"The sampler {method!r} does not converge to a precision of {precision:g} within "
         f"{options.max_draws:,} draws. Raise --max-draws or --precision."

@@ -13,6 +13,7 @@ import numpy as np
 from hepinfer.errors import NoAnswerError
 from hepinfer.model.model import Model
 from hepinfer.numerics.arrays import Array
+from hepinfer.numerics.stopping import RUNNING_CHAINS, is_hopeless
 from hepinfer.plugin.registry import recommended
 from hepinfer.posterior import diagnostics
 from hepinfer.posterior.density import Posterior
@@ -155,7 +156,7 @@ def _converged(sampler: Sampler, posterior: Posterior, options: SampleOptions) -
             _refuse_if_hopeless(*precision, total, _most_draws(block, options, gradients))
             if need <= 1:
                 break
-            due = min(total * min(max(need, 1.08), 3), options.max_draws)
+            due = RUNNING_CHAINS.next_total(total, math.sqrt(need), options.max_draws)
         else:
             other = recommended("sample", "speed")
             raise NoAnswerError(f"The sampler stopped before it converged. Use --method {other}.")
@@ -223,9 +224,7 @@ def _refuse_if_divergent(divergences: int, total: int, *, finished: bool) -> Non
 
 
 def _refuse_if_hopeless(need: float, why: str, total: int, most: int) -> None:
-    # Early forecasts are rough, so only later ones end a run.
-    foreseen = total > most / 20 and total * need > 3 * most
-    if need > 1 and (total >= most or foreseen):
+    if is_hopeless(total, math.sqrt(need), most):
         raise NoAnswerError(
             f"The chains do not converge within {most:,} draws: after {total:,}, {why}. "
             "Raise --max-draws or --precision; for several modes use "
