@@ -68,6 +68,9 @@ class Toys:
     ) -> None:
         self.shared = shared
         self.batch_size = batch_size or affordable(shared, BATCH_SECONDS, 4, 4000)
+        # An even number of batches suits two cores. Whoever gives a size gets as few as it allows,
+        # since a batch may have a large cost of its own.
+        self._pairs_batches = batch_size is None
         self.counts = {"toys": 0, "retried_toys": 0, "failed_toys": 0}
         self._budget_notes: list[str] = []
         self._runner = Runner(options, shared, label)
@@ -199,7 +202,7 @@ class Toys:
     ) -> Iterator[Batch]:
         """The outputs of nearly equal batches that hold ``size`` toys in all."""
         count = math.ceil(size / self.batch_size)
-        if count % 2 and count < size:  # an even number suits two cores
+        if self._pairs_batches and count % 2 and count < size:
             count += 1
         for first in range(0, count, BATCHES_AT_ONCE):
             positions = range(first, min(count, first + BATCHES_AT_ONCE))
