@@ -14,8 +14,8 @@ import numpy as np
 
 from hepinfer import plugin
 from hepinfer.errors import NoAnswerError
-from hepinfer.numerics import FRESH_RUNS
 from hepinfer.model.model import Model
+from hepinfer.numerics import FRESH_RUNS
 from hepinfer.posterior import Hypotheses, LogEstimate, Posterior
 from hepinfer.results.evidence import Estimator, Evidence, PriorWidths
 from hepinfer_evidence import chains, curves, importance, iterated, nested, ratio

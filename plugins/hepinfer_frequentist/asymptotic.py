@@ -15,7 +15,7 @@ from hepinfer.fitting.profile import Piece, Profile, find_crossing, regions
 from hepinfer.model.counting import as_counting
 from hepinfer.model.model import Model
 from hepinfer.normal import BAND_SIGMAS, log_tail, z_of_log_tail
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer.plugin import Options
 from hepinfer.results.curve import ClsCurve
 from hepinfer.results.limit import Limit

@@ -16,8 +16,7 @@ from scipy import special
 
 from hepinfer.model.counting import Counting
 from hepinfer.normal import sigmas
-from hepinfer.numerics import bisect, falls_to, log_at_least, log_at_most, log_poisson
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array, bisect, falls_to, log_at_least, log_at_most, log_poisson
 from hepinfer.results.interval import Belt
 
 MAX_COUNT = 1e6

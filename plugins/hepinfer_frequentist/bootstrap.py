@@ -11,7 +11,7 @@ from hepinfer.fitting.global_fit import minimise_globally
 from hepinfer.fitting.profile import Piece, Profile
 from hepinfer.model.model import Model
 from hepinfer.normal import log_tail, sigmas
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer.results.interval import Interval
 from hepinfer.toys import Batch, Toys, fit_failures
 from hepinfer_frequentist.hypothesis import bound_notes, interval_of

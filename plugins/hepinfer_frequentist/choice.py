@@ -12,7 +12,7 @@ from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting.profile import Profile
 from hepinfer.model.model import Model
 from hepinfer.normal import sigmas
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer.plugin import IntervalOptions, Options
 from hepinfer.toys import Toys, fit_cost
 from hepinfer_frequentist import criterion, profile_shape

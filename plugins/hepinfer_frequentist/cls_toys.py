@@ -18,9 +18,8 @@ from hepinfer.fitting.profile import Profile
 from hepinfer.model.data import Data
 from hepinfer.model.densities import counts_batch
 from hepinfer.model.model import Model
-from hepinfer.numerics.arrays import Array, doubles
+from hepinfer.numerics import Array, doubles, falls_to
 from hepinfer.toys import Batch, Proposal, Toys, at_least
-from hepinfer_frequentist import tails
 from hepinfer_frequentist.held import allows_no_signal
 from hepinfer_frequentist.hypothesis import no_asimov, tested_range
 from hepinfer_frequentist.interpolation import with_middle
@@ -206,7 +205,7 @@ class ClsToys:
         seen = self.model.observed.parts[0][0] @ scores + SPARE_EVENTS * scores.max()
         if seen >= without @ scores - LARGE_DEFICIT * math.sqrt(without @ scores**2):
             return None
-        tilt = tails.falls_to(lambda k: (without * np.exp(-k * scores)) @ scores, seen)
+        tilt = falls_to(lambda k: (without * np.exp(-k * scores)) @ scores, seen)
         return without * np.exp(-tilt * scores)
 
 

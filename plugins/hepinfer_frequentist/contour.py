@@ -10,7 +10,7 @@ import numpy as np
 from hepinfer.fitting.global_fit import minimise_globally
 from hepinfer.fitting.profile import Profile, find_crossing
 from hepinfer.model.model import Model
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer.results.fit import Contour
 
 # Enough for a smooth curve; each point costs several global fits.

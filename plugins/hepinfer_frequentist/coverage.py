@@ -14,8 +14,7 @@ from hepinfer.fitting.profile import Profile
 from hepinfer.model.counting import Counting
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
-from hepinfer.numerics import log_poisson, poisson_quantile
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array, log_poisson, poisson_quantile
 from hepinfer.parallel import Runner
 from hepinfer.plugin import answer, backends
 from hepinfer.results.coverage import Coverage

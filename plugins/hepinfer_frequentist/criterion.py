@@ -17,7 +17,7 @@ from scipy.special import kl_div
 from hepinfer.fitting.profile import Profile
 from hepinfer.model.model import Model
 from hepinfer.normal import log_tail
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer.toys import Toys, affordable, fit_failures, likelihood_ratios
 from hepinfer_frequentist.asymptotic import asimov_profile
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer.results.curve import ClsCurve
 
 # The signals of a plotted curve.

@@ -17,8 +17,7 @@ from hepinfer.fitting.landscape import observed_landscape
 from hepinfer.fitting.minimise import minimise
 from hepinfer.fitting.profile import Profile
 from hepinfer.model.model import Model
-from hepinfer.numerics import bisect
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array, bisect
 from hepinfer.toys import Batch, Proposal, Toys, at_least
 from hepinfer_frequentist.asymptotic import asimov_profile
 from hepinfer_frequentist.hypothesis import no_asimov

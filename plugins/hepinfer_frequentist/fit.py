@@ -12,7 +12,7 @@ from hepinfer.fitting.profile import Profile, best_fit
 from hepinfer.fitting.summary import fit_result
 from hepinfer.model.model import Model
 from hepinfer.normal import sigmas
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer.results.fit import Fit
 from hepinfer_frequentist.contour import contour
 from hepinfer_frequentist.hypothesis import no_asimov

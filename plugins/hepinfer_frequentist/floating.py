@@ -11,7 +11,7 @@ from hepinfer.fitting.landscape import observed_landscape
 from hepinfer.fitting.profile import Profile
 from hepinfer.model.model import Model
 from hepinfer.normal import log_tail
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 
 # A position is measured only if its peak has this global significance. A fluctuation elsewhere
 # then takes the place of the true peak too seldom to spoil the coverage.

@@ -13,7 +13,7 @@ from hepinfer.fitting.global_fit import minimise_globally
 from hepinfer.fitting.profile import local_minima
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer.plugin import Options, delegate
 from hepinfer.results.gof import GoodnessOfFit
 from hepinfer.toys import FIT_TOLERANCE, Batch, Toys, affordable, at_least, fit_failures

@@ -7,7 +7,7 @@ import numpy as np
 from hepinfer.model.counting import Counting
 from hepinfer.model.model import Model
 from hepinfer.model.specification import Channel, Factor, Sample, Specification
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer_frequentist.hypothesis import no_asimov
 
 # The signal is read off at so large a strength that no background rounds it away.

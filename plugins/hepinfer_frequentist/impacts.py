@@ -12,7 +12,7 @@ import numpy as np
 from hepinfer.errors import InputError, nearest
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.model.model import Model
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer.parallel import Runner
 from hepinfer.results.impacts import Impact, Impacts
 from hepinfer.runtime import better_fits

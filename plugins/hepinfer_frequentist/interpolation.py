@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer.toys import Batch
 
 FRACTIONS = np.linspace(0, 1, 17)

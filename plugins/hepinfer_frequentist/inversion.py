@@ -24,8 +24,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hepinfer.errors import NoAnswerError
-from hepinfer.numerics.arrays import Array
-from hepinfer.numerics.stopping import MAX_GROWTH, PROVISIONAL_DRAWS, stopped_early
+from hepinfer.numerics import MAX_GROWTH, PROVISIONAL_DRAWS, Array, stopped_early
 from hepinfer.toys import Batch, joined
 from hepinfer_frequentist import interpolation
 from hepinfer_frequentist.interpolation import Interpolated, signed_root, with_middle

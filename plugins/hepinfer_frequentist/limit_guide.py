@@ -10,7 +10,7 @@ import numpy as np
 from hepinfer.errors import HepinferError
 from hepinfer.fitting.profile import Profile
 from hepinfer.normal import BAND_SIGMAS, sigmas
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer_frequentist.asymptotic import AsymptoticCls, landmarks_above
 
 # Toys are not asked about a signal whose CLs by the formula is this far below the level.

@@ -18,8 +18,7 @@ import numpy as np
 from scipy import special
 
 from hepinfer.model.counting import Counting
-from hepinfer.numerics import bracketed_newton, log_poisson
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array, bracketed_newton, log_poisson
 
 SPACING = 0.1
 """The usual step of a table, in standard deviations of the measurement."""

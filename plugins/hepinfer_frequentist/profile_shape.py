@@ -16,7 +16,7 @@ import numpy as np
 
 from hepinfer.errors import NoAnswerError
 from hepinfer.fitting.profile import Profile, Valley
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer_frequentist import criterion
 from hepinfer_frequentist.asymptotic import asimov_profile
 from hepinfer_frequentist.hypothesis import no_asimov

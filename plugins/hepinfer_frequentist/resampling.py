@@ -10,8 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hepinfer.numerics.arrays import Array
-from hepinfer.numerics.stopping import SEQUENTIAL_TESTS
+from hepinfer.numerics import SEQUENTIAL_TESTS, Array
 from hepinfer.toys import Batch, joined
 
 # Resampling groups rather than toys makes its cost independent of their number.

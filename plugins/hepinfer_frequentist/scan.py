@@ -14,7 +14,7 @@ from hepinfer.fitting.landscape import TOLERANCE
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.fitting.profile import Profile, local_minima
 from hepinfer.model.model import Model
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer.parallel import Runner
 from hepinfer.results.scan import Scan
 from hepinfer.toys import affordable

@@ -15,8 +15,7 @@ import numpy as np
 from hepinfer.model.counting import as_counting
 from hepinfer.model.model import Model
 from hepinfer.normal import BAND_QUANTILES, sigmas
-from hepinfer.numerics import Bracket, bisect, grow_bracket
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array, Bracket, bisect, grow_bracket
 from hepinfer.plugin import IntervalOptions, Options
 from hepinfer.results.curve import ClsCurve
 from hepinfer.results.interval import Belt, Interval

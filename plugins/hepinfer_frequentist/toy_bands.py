@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hepinfer.normal import BAND_QUANTILES, BAND_SIGMAS
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer.toys import Batch, tie_floor
 from hepinfer_frequentist.cls_toys import ClsToys
 from hepinfer_frequentist.interpolation import crossings_among

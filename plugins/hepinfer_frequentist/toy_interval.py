@@ -10,7 +10,7 @@ import numpy as np
 from hepinfer.fitting.profile import Piece, Profile, regions
 from hepinfer.model.model import Model
 from hepinfer.normal import sigmas
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer.plugin import IntervalOptions
 from hepinfer.results.interval import Belt, Interval
 from hepinfer.toys import Batch, Proposal, Toys, at_least

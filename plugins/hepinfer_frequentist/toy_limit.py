@@ -9,7 +9,7 @@ import numpy as np
 
 from hepinfer.fitting.profile import Piece, regions
 from hepinfer.model.model import Model
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer.results.curve import ClsCurve
 from hepinfer.results.limit import Limit
 from hepinfer.toys import Batch, Toys

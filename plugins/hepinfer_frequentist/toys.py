@@ -11,7 +11,7 @@ import numpy as np
 from hepinfer.fitting.profile import Profile
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer.toys import Proposal, affordable, fit_failures, likelihood_ratios
 
 # A first round has at least enough toys to place a 5% tail roughly. Cheap toys fill this time.

@@ -7,7 +7,7 @@ import numpy as np
 from hepinfer.errors import InputError
 from hepinfer.model.model import Model
 from hepinfer.model.term import Region, distinct_regions
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer.plugin import Options
 from hepinfer.results.yields import ChannelYields, Counts, Stack, Yields
 from hepinfer_frequentist.fit import error_axes, in_coarse_bins, measurements, valid_fit

@@ -11,11 +11,10 @@ from numpy.polynomial import legendre
 from scipy import special
 
 from hepinfer.errors import NoAnswerError
-from hepinfer.numerics import FRESH_RUNS
 from hepinfer.model.counting import as_counting
 from hepinfer.model.model import Model
 from hepinfer.model.term import distinct_regions
-from hepinfer.numerics import Array, log_poisson, poisson_quantile
+from hepinfer.numerics import FRESH_RUNS, Array, log_poisson, poisson_quantile
 from hepinfer.plugin import delegate
 from hepinfer.posterior import effective_size, prior_label, with_priors
 from hepinfer.results.predictive import PredictedBins, PredictedCounts

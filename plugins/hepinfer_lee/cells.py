@@ -10,7 +10,7 @@ from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer.model.term import BinnedTerm
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 
 # A Gaussian measurement is drawn as a count of this mean, whose skewness is 1e-5.
 _LARGE = 1e10

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hepinfer.model.model import Model
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer.parallel import Runner
 from hepinfer.plugin import answer
 from hepinfer.results.search import LimitCurve, LocalCurve

@@ -10,7 +10,7 @@ import numpy as np
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer_lee.cells import Cells
 from hepinfer_lee.grid import FreeFits, SignalGrid
 from hepinfer_lee.hunt import Hunt, fit_fixed, fit_null

@@ -15,7 +15,7 @@ from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer.model.shapes.visibility import MIN_SEEN_SHARE, visible_ranges
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer_lee.cells import Cells, angle, normalised
 
 # The angle between neighbours, in one and two dimensions: 0.28σ and 0.4σ of a Gaussian peak. A

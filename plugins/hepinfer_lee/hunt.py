@@ -14,7 +14,7 @@ from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer.model.shapes.windows import Windows
 from hepinfer.normal import log_tail, z_of_log_tail
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer.results.search import Tail
 from hepinfer_lee.cells import Cells
 from hepinfer_lee.grid import FreeFits, adapted_grid, even_grid

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from hepinfer.numerics.arrays import Array
-from hepinfer.numerics.elementary import exponentiate
+from hepinfer.numerics import Array, exponentiate
 from hepinfer_lee.cells import EMPTY
 from hepinfer_lee.experiments import Experiments
 from hepinfer_lee.screen import fit_backgrounds

@@ -15,9 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.numerics.arrays import Array, doubles
-from hepinfer.numerics.compiled import inner, kernel
-from hepinfer.numerics.elementary import exp
+from hepinfer.numerics import Array, doubles, exp, inner, kernel
 from hepinfer_lee.cells import Cells
 
 # A cell is left out of a signal if it has less than these shares of the largest cell's events and

@@ -14,7 +14,7 @@ import numpy as np
 
 from hepinfer.errors import NoAnswerError
 from hepinfer.model.model import Model
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics import Array
 from hepinfer.results.search import Tail
 from hepinfer.toys import Batch, TailSum, Toys
 from hepinfer_lee.experiments import Experiments, Statistics, brute_force

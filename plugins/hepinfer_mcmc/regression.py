@@ -8,10 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from hepinfer.errors import NoAnswerError
-from hepinfer.numerics import FRESH_RUNS
 from hepinfer.model.model import Model
 from hepinfer.model.regression.prediction import Forecast
-from hepinfer.numerics import Array
+from hepinfer.numerics import FRESH_RUNS, Array
 from hepinfer.plugin import delegate
 from hepinfer.plugin.prediction import SampledOptions
 from hepinfer.posterior import effective_size

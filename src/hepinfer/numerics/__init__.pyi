@@ -4,7 +4,7 @@ from .compiled import inner as inner
 from .compiled import kernel as kernel
 from .elementary import exp as exp
 from .elementary import exponentiate as exponentiate
-from .log_integrals import Integrals as Integrals
+from .log_integrals import LogIntegrals as LogIntegrals
 from .log_integrals import integrate as integrate
 from .poisson import log_at_least as log_at_least
 from .poisson import log_at_most as log_at_most
@@ -19,3 +19,9 @@ from .roots import falls_to as falls_to
 from .roots import false_position as false_position
 from .roots import grow_bracket as grow_bracket
 from .roots import least_whole as least_whole
+from .stopping import FRESH_RUNS as FRESH_RUNS
+from .stopping import INDEPENDENT_DRAWS as INDEPENDENT_DRAWS
+from .stopping import MAX_GROWTH as MAX_GROWTH
+from .stopping import PROVISIONAL_DRAWS as PROVISIONAL_DRAWS
+from .stopping import SEQUENTIAL_TESTS as SEQUENTIAL_TESTS
+from .stopping import stopped_early as stopped_early
