@@ -73,7 +73,7 @@ from collections.abc import Callable
 from typing import Any, Literal, overload
 
 from hepinfer.api.keywords import ByName, Ends, FilePath, OneOrMore, Patch, answer_call, load_call
-from hepinfer.formats.loading import Source
+from hepinfer.api.loading import Source
 from hepinfer.model.model import Model
 '''
 

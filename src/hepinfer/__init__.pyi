@@ -1,4 +1,5 @@
 from .api.asking import ask as ask
+from .api.exporting import export as export
 from .api.histogramming import histogram as histogram
 from .api.overview import inspect as inspect
 from .api.overview import plugins as plugins
@@ -21,7 +22,6 @@ from .api.verbs import yields as yields
 from .errors import HepinferError as HepinferError
 from .errors import InputError as InputError
 from .errors import NoAnswerError as NoAnswerError
-from .formats.export import export as export
 from .model.custom import from_cost as from_cost
 from .model.custom import from_likelihood as from_likelihood
 from .model.model import Model as Model

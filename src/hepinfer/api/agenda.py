@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from hepinfer.api.asking import sort_options
+from hepinfer.api.loading import load
 from hepinfer.errors import HepinferError, InputError
-from hepinfer.formats.loading import load
 from hepinfer.formats.options import DataOptions
 from hepinfer.model.model import Model
 from hepinfer.model.priors_parsing import parse_prior

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from hepinfer.api.loading import Source, load
 from hepinfer.errors import InputError
-from hepinfer.formats.loading import Source, load
 from hepinfer.formats.options import DataOptions, reading_fields
 from hepinfer.parallel.checkpoints import resumable
 from hepinfer.plugin.dispatch import answer, find, parse_options

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from hepinfer.api.loading import Source
 from hepinfer.errors import HepinferError, NoAnswerError
 from hepinfer.formats import patches
-from hepinfer.formats.loading import Source
 from hepinfer.formats.options import WorkspaceOptions
 from hepinfer.formats.recognition import choose_format
 from hepinfer.formats.selection import ChannelChoice

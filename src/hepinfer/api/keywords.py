@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from hepinfer.api.asking import ask
-from hepinfer.formats.loading import load
+from hepinfer.api.loading import load
 from hepinfer.model.model import Model
 
 T = TypeVar("T")

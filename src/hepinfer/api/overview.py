@@ -19,7 +19,7 @@ from hepinfer.results.overview import (
 )
 
 if TYPE_CHECKING:
-    from hepinfer.formats.loading import Source
+    from hepinfer.api.loading import Source
     from hepinfer.model.model import Model
     from hepinfer.model.parameters import Constraint
 
@@ -41,7 +41,7 @@ def inspect(source: Source = None, /, **options: Any) -> Result:
         from hepinfer.inputs.contents import describe_root_file
 
         return describe_root_file(source)
-    from hepinfer.formats.loading import load
+    from hepinfer.api.loading import load
 
     model = load(source, **options)
     parameters = {

@@ -13,8 +13,8 @@ from typing import Any
 
 from hepinfer.api.agenda import Asked, Item, agenda
 from hepinfer.api.asking import ask
+from hepinfer.api.loading import Source, load
 from hepinfer.errors import HepinferError, InputError, NoAnswerError
-from hepinfer.formats.loading import Source, load
 from hepinfer.formats.options import DataOptions, parsed_reading_options, reading_fields
 from hepinfer.model.model import Model
 from hepinfer.parallel.checkpoints import resumable

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hepinfer.api.loading import load
 from hepinfer.errors import HepinferError
 from hepinfer.fitting.profile import best_fit
-from hepinfer.formats.loading import load
 from hepinfer.plugin.dispatch import find
 from hepinfer.results.base import Result
 from hepinfer.testing import examples

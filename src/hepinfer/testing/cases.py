@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from hepinfer.formats.loading import load
+from hepinfer.api.loading import load
 from hepinfer.model.model import Model
 from hepinfer.model.priors_parsing import parse_prior
 from hepinfer.testing import answers, examples, oracles

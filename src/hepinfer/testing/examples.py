@@ -7,7 +7,7 @@ import math
 import numpy as np
 from scipy.special import ndtr
 
-from hepinfer.formats.loading import load
+from hepinfer.api.loading import load
 from hepinfer.model.model import Model
 from hepinfer.model.parameters import GaussianConstraint, Parameter
 from hepinfer.model.specification import Specification

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.testing import assert_allclose
 
+from hepinfer.api.loading import load
 from hepinfer.errors import InputError
-from hepinfer.formats.loading import load
 from hepinfer.model.model import Model
 from hepinfer.testing.failures import checking
 from hepinfer.testing.models import check_model, points_near_best_fit

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hepinfer.formats.loading import load
+from hepinfer.api.loading import load
 from hepinfer.model.model import Model
 from hepinfer.numerics.arrays import Array
 from hepinfer.testing.failures import checking
