@@ -22,26 +22,18 @@ from hepinfer.fitting.edge_constraints import (
     set_edges,
     subtract_holds,
 )
-from hepinfer.fitting.linear import Curvature, Factor, data_diagonal, dot, prepare
+from hepinfer.fitting.linear import Curvature, Factor, data_diagonal, dot
 from hepinfer.fitting.newton import (
-    CONVERGED,
-    FAR,
     MEMORY,
-    RUNNING,
     Search,
     acceptable,
-    dense_curvature,
     direction,
-    expand_templates,
     hold_on_bounds,
     judge,
-    load_dense,
     move,
     must_renew,
     remember,
     shorten,
-    steady,
-    template_curvature,
 )
 from hepinfer.fitting.quadratic import (
     Programme,
@@ -51,21 +43,14 @@ from hepinfer.fitting.quadratic import (
     refine,
     satisfy,
 )
-from hepinfer.model.densities import (
-    NEGLIGIBLE_COUNT,
-    Constraints,
-    constraints_constant,
-    constraints_deviance,
-    counts_constant,
-)
+from hepinfer.model.densities import NEGLIGIBLE_COUNT
 from hepinfer.model.edges import Edges
-from hepinfer.model.template_edges import fill_edges
-from hepinfer.model.template_kernel import Layout, allocate
 from hepinfer.numerics.arrays import Array
-from hepinfer.numerics.compiled import allocating, copy, kernel
+from hepinfer.numerics.compiled import allocating, copy
 
-# Projections of one trial point before its step is shortened, and of an impossible start.
+# Projections of one trial point before its step is shortened, which always helps in the end.
 _CORRECTIONS = 4
+# Projections of an impossible start, which has no step to shorten. Each asks for half the room.
 _RESTORATIONS = 30
 # A wall's multiplier that changes by less than this, per event, has settled.
 _SETTLED = 1e-3
@@ -84,8 +69,16 @@ class Holding(NamedTuple):
     projections: Array  # of the present trial point
 
 
-def begin(search: Search, edges: Edges) -> Holding:
-    """The state of searches that have not met an edge yet."""
+def nothing_held(search: Search, edges: Edges) -> Holding:
+    """The state of searches that have not met an edge yet.
+
+    Parameters
+    ----------
+    search
+        The searches.
+    edges
+        The model's edges, of which only the number matters.
+    """
     slots, _, size = search.moves.shape
     return Holding(
         hold=np.zeros((slots, len(edges.row_start) - 1)),
@@ -96,7 +89,7 @@ def begin(search: Search, edges: Edges) -> Holding:
 
 
 @allocating
-def advance(
+def advance_among_edges(
     search: Search,
     holding: Holding,
     k: int,
@@ -105,22 +98,21 @@ def advance(
     h: Curvature,
     factor: Factor,
     edges: Edges,
-    row: int,
 ) -> None:
-    """Accept, project or shorten the step of search ``k``, whose edges are those of ``row``."""
+    """Accept, project or shorten the step of search ``k``, given the edges at its trial point."""
     slot = k % len(holding.hold)
-    rows = (edges.row_start, edges.column, edges.slope[row])
+    rows = (edges.row_start, edges.column, edges.slope[0])
     point = Point(
         rows,
-        edges.gap[row],
-        edges.cost[row],
-        edges.events[row],
+        edges.gap[0],
+        edges.cost[0],
+        edges.events[0],
         edges.wall,
         holding.hold[slot],
         holding.metric[slot],
     )
     nearly_done = search.distance[k] < _NEARLY_DONE
-    in_corner = search.value[k] < math.inf and add_walls_to_kinks(point, edges, row, nearly_done)
+    in_corner = search.value[k] < math.inf and add_walls_to_kinks(point, edges, nearly_done)
     x = search.x[k]
     trial = search.trial[k]
     step = search.step[k]
@@ -274,7 +266,11 @@ def _conclude(
     copy(gradient, last)
     subtract_holds(point, last)
     for p in range(len(x)):  # the new multipliers may release a parameter from its bound
-        inwards = -last[p] if x[p] <= search.low[p] else last[p] if x[p] >= search.high[p] else 0.0
+        inwards = 0.0
+        if x[p] <= search.low[p]:
+            inwards = -last[p]
+        elif x[p] >= search.high[p]:
+            inwards = last[p]
         was_held = programme.most[len(point.gap) + 2 * p + (x[p] > search.low[p])] == 0.0
         if search.free[p] and was_held and inwards > 1e-6 * math.sqrt(point.metric[p]):
             solved = False
@@ -282,65 +278,3 @@ def _conclude(
     judge(search, k, along_edges + to_edges, solved, no_gain, last, h)
     if search.distance[k] == 0.0:
         holding.promise[k] = 0.0
-
-
-@kernel
-def advance_dense(
-    search: Search,
-    holding: Holding,
-    rows: Array,
-    values: Array,
-    gradients: Array,
-    matrices: Array,
-    edges: Edges,
-    constraints: Constraints,
-    auxiliary: Array,
-) -> None:
-    """`advance` the searches in ``rows``, given dense curvature matrices and their edges."""
-    h = dense_curvature(matrices[0].copy())
-    factor = prepare(h, search.free)
-    for i, k in enumerate(rows):
-        load_dense(matrices[i], h)
-        trial = search.trial[k]
-        measured = auxiliary[k % len(auxiliary)]
-        if values[i] < math.inf:
-            steady(constraints, trial, measured, gradients[i], h.diagonal)
-        else:  # the metric of a projection starts from the constraints
-            constraints_deviance(constraints, trial, measured, gradients[i], h.diagonal)
-        advance(search, holding, k, values[i], gradients[i], h, factor, edges, i)
-
-
-@kernel
-def minimise_templates(
-    search: Search,
-    holding: Holding,
-    layout: Layout,
-    edges: Edges,
-    constraints: Constraints,
-    counts: Array,
-    auxiliary: Array,
-    patience: int,
-) -> None:
-    """Run each search on a template model for at most ``patience`` more evaluations."""
-    out = allocate(layout)
-    gradient = np.zeros(search.x.shape[1])
-    row = len(edges.gap) - 1
-    h = template_curvature(layout, out, len(gradient))
-    factor = prepare(h, search.free)
-    for k in range(len(search.x)):
-        seen = counts[k % len(counts)]
-        measured = auxiliary[k % len(counts)]
-        if search.status[k] != RUNNING:
-            continue
-        constant = counts_constant(seen) + constraints_constant(constraints, measured)
-        for _ in range(patience):
-            far = search.distance[k] > FAR
-            value = constant + expand_templates(
-                layout, constraints, search.trial[k], seen, measured, far, out, gradient, h
-            )
-            fill_edges(layout, out, seen, edges, row)
-            advance(search, holding, k, value, gradient, h, factor, edges, row)
-            if far and search.status[k] == CONVERGED:  # only second derivatives show a saddle
-                search.status[k] = RUNNING
-            if search.status[k] != RUNNING:
-                break

@@ -15,7 +15,7 @@ from hepinfer.numerics.arrays import Array
 from hepinfer.numerics.compiled import allocating, inner, span
 
 # Steps stop this many events short of a wall, so that rounding cannot carry them past it.
-_HAIR = 1e-11
+_WALL_MARGIN = 1e-11
 # One step leaves a bin that has data at least this share of its rate, or else of its count.
 _KEPT_SHARE = 0.1
 # An impossible start is first brought at least this many events inside each wall.
@@ -37,7 +37,7 @@ class Point(NamedTuple):
 
 
 @allocating
-def add_walls_to_kinks(point: Point, edges: Edges, row: int, nearly_done: bool) -> bool:
+def add_walls_to_kinks(point: Point, edges: Edges, nearly_done: bool) -> bool:
     """Make the kinks' costs the Lagrangian's: a wall that holds the fit has corners at them too.
 
     The multipliers are the last step's. A cost that is too low would spoil the next step, so none
@@ -47,10 +47,10 @@ def add_walls_to_kinks(point: Point, edges: Edges, row: int, nearly_done: bool) 
     shared = np.zeros(len(point.gap))
     for i in range(len(point.gap)):
         if point.cost[i] < math.inf and point.hold[point.wall[i]] > 0.0:
-            shared[edges.group[i]] += point.hold[point.wall[i]] * edges.share[row, i]
+            shared[edges.group[i]] += point.hold[point.wall[i]] * edges.share[0, i]
     reached = False
     for i in range(len(point.gap)):
-        change = shared[edges.group[i]] - point.hold[point.wall[i]] * edges.lever[row, i]
+        change = shared[edges.group[i]] - point.hold[point.wall[i]] * edges.lever[0, i]
         if point.cost[i] < math.inf and 0.0 < abs(change) < math.inf:
             if change > 0.0 or nearly_done:
                 point.cost[i] += change
@@ -112,10 +112,10 @@ def set_edges(programme: Programme, point: Point, x: Array, free: Array) -> None
             magnitude += abs(slope[e] * x[column[e]])
             if free[column[e]]:
                 variance += slope[e] ** 2 / point.metric[column[e]]
-        hair = _HAIR + 1e-14 * magnitude
+        margin = _WALL_MARGIN + 1e-14 * magnitude
         programme.slack[i] = gap
         programme.scale[i] = math.sqrt(variance)
-        programme.tolerance[i] = 0.1 * hair
+        programme.tolerance[i] = 0.1 * margin
         if not (0.0 < variance < math.inf and cost > 0.0):
             continue
         if cost < math.inf and gap < 0.0:
@@ -123,7 +123,7 @@ def set_edges(programme: Programme, point: Point, x: Array, free: Array) -> None
         else:
             programme.most[i] = cost
         if cost == math.inf:
-            aim = max(hair, count) if gap < 0.0 else min(max(hair, count), gap)
+            aim = max(margin, count) if gap < 0.0 else min(max(margin, count), gap)
             programme.slack[i] -= aim if count < NEGLIGIBLE_COUNT else _KEPT_SHARE * aim
 
 

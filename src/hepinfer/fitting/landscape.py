@@ -10,6 +10,7 @@ import numpy as np
 
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting import scans
+from hepinfer.fitting.descent import templates_position
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.fitting.rivals import Refitter, nearer_zero
 from hepinfer.fitting.scan_grid import Grid, along_fits, scan_grid
@@ -104,7 +105,7 @@ def survey(model: Model, data: Data | None = None, hints: Sequence[Array] = ()) 
             raise InputError(f"Searching over {name!r} needs a finite range. Give one.")
     refitter = Refitter(model, model.observed if data is None else data, model.free, TOLERANCE)
     fits = minimise(model, data, start=_first_starts(model, data, hints), tolerance=TOLERANCE)
-    spikes = model.collapsed(fits.x)
+    spikes = model.is_spurious(fits.x)
     if spikes.all():  # the search goes on from the start values
         fits = Minima(model.start[None], np.array([np.inf]), *np.zeros((2, 1), dtype=bool))
     else:
@@ -146,7 +147,8 @@ def _first_starts(model: Model, data: Data | None, hints: Sequence[Array]) -> Ar
     gaussian = ~model.auxiliary.poisson
     columns = model.auxiliary.arrays.parameter[gaussian]
     small = len(model.names) <= MAX_FOR_SCATTERED_STARTS
-    if model.free[columns].any() and model.spec.template_channels and small:
+    has_templates = templates_position(model) is not None
+    if model.free[columns].any() and has_templates and small:
         shifts = np.random.default_rng(0).standard_normal((SCATTERED_STARTS // 2, len(columns)))
         scattered = np.tile(model.start, (SCATTERED_STARTS, 1))
         widths = SCATTER * model.auxiliary.arrays.sigma[gaussian]
@@ -230,7 +232,7 @@ def _joint_starts(
         tolerance=scans.ROUGH_TOLERANCE,
         evaluations=scans.ROUGH_EVALUATIONS,
     )
-    rough = rough.take(np.isfinite(rough.nll) & ~model.collapsed(rough.x))
+    rough = rough.take(np.isfinite(rough.nll) & ~model.is_spurious(rough.x))
     order = np.argsort(rough.nll, kind="stable")
     order = order[rough.nll[order] < rough.nll.min(initial=np.inf) + MAX_RISE]
     return _spread_out(rough.x[order], grids, JOINT_STARTS_FITTED)

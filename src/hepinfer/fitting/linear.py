@@ -1,8 +1,9 @@
 """The linear algebra of one Newton step.
 
-Parameters that act in one bin are eliminated first, which only softens that bin's weight. The
-others are shared. With A = √W J / √D they need the inverse of 1 + AᵀA, which comes from its
-Cholesky factor or, where bins are fewer, from that of 1 + AAᵀ by the Woodbury identity.
+Parameters that act in one template bin are eliminated first, which only softens that bin's weight.
+The others are shared. In units of 1/√D their curvature is 1 + AᵀA, where A has a row √W J for each
+bin, and the rows of a square root of each block. Its inverse comes from its Cholesky factor or,
+where A has fewer rows than columns, from that of 1 + AAᵀ by the Woodbury identity.
 """
 
 from __future__ import annotations
@@ -17,24 +18,43 @@ from hepinfer.numerics.compiled import allocating, copy, inner, span
 
 # Unconstrained parameters get this share of their own curvature, so that D can be inverted.
 _RIDGE = 1e-10
-_BLOCK = 64
+# Bins that are summed together: enough to vectorise, and few enough to stay in the cache.
+_BINS_AT_ONCE = 64
+# The diagonal of a matrix that is not positive grows by these shares, tenfold from try to try.
+_FIRST_DAMPING = 1e-6
+_LAST_DAMPING = 1e12  # only a matrix that is not finite gets this far
+# The block of a term with fewer bins than parameters is singular. This is just above rounding.
+_FIRST_BLOCK_DAMPING = 1e-13
+# Second derivatives of the rates leave a parameter at least this share of its constraint.
+_LEAST_DIAGONAL = 0.2
 # Below this many bins or shared parameters, a fresh factor costs less than a step more.
 WORTH_KEEPING = 80
 
 
 class Curvature(NamedTuple):
-    """H = D + JᵀWJ + ``dense``, with J sparse by rows. ``dense`` may have no rows.
+    """H = D + JᵀWJ + the blocks: the constraints, the template bins, and all other terms.
 
-    D is ``diagonal``, which is never negative, plus as much of ``bend`` as keeps it positive.
+    Attributes
+    ----------
+    diagonal, bend
+        D is ``diagonal``, which is never negative, plus as much of ``bend`` as keeps it positive.
+    row_start, column, jacobian, weight
+        J, sparse by rows, and the diagonal of W. There is a row for each bin.
+    block_start, block_column
+        Block t is over the parameters ``block_column[block_start[t]:block_start[t + 1]]``.
+    block_entries
+        The square blocks, one after the other and each by rows.
     """
 
     diagonal: Array
     bend: Array
-    dense: Array
     row_start: Array
     column: Array
     jacobian: Array
     weight: Array
+    block_start: Array
+    block_column: Array
+    block_entries: Array
 
 
 class Factor(NamedTuple):
@@ -53,47 +73,62 @@ def prepare(h: Curvature, free: Array) -> Factor:
     """Space for the factors of curvatures with the structure of ``h``."""
     bins = len(h.weight)
     size = len(free)
-    rows = np.zeros(size, np.int64)
-    place = np.zeros(size, np.int64)
+    appearances = np.zeros(size, np.int64)
     for p in h.column:
-        rows[p] += 1
+        appearances[p] += 1
+    for p in h.block_column:
+        appearances[p] += 2  # the parameters of a block are never eliminated
+    place = np.zeros(size, np.int64)
     shared = 0
     for p in range(size):
-        rows[p] = free[p] and (rows[p] > 1 or len(h.dense) > 0)
-        place[p] = shared if rows[p] and len(h.dense) else -1
-        shared += rows[p]
-    # In the order of the last bin in which they act, the factor keeps most of the zeros.
+        place[p] = -1
+        appearances[p] *= free[p]
+        shared += appearances[p] > 1
+    # In the order of the last bin or block in which they act, the factor keeps most of the zeros.
     left = shared
-    for p in h.column[::-1]:
-        if rows[p] and place[p] < 0:
-            left -= 1
-            place[p] = left
-    by_bins = bins < shared and not len(h.dense)
-    first = np.zeros(bins if by_bins else shared, np.int64)
-    if not by_bins and bins:
+    for columns in (h.block_column, h.column):
+        for p in columns[::-1]:
+            if appearances[p] > 1 and place[p] < 0:
+                left -= 1
+                place[p] = left
+    rows = bins + len(h.block_column)
+    by_rows = rows < shared
+    first = np.zeros(rows if by_rows else shared, np.int64)
+    if not by_rows:
         first.fill(shared)
-        for b in range(bins):
-            lowest = shared
-            for e in span(h.row_start, b):
-                if place[h.column[e]] >= 0:
-                    lowest = min(lowest, place[h.column[e]])
-            for e in span(h.row_start, b):
-                if place[h.column[e]] >= 0:
-                    first[place[h.column[e]]] = min(first[place[h.column[e]]], lowest)
-    a = np.zeros((bins * by_bins, shared))
+        _widen_envelope(h.row_start, h.column, place, first)
+        _widen_envelope(h.block_start, h.block_column, place, first)
+    a = np.zeros((rows if by_rows else 0, shared))
     root = np.empty((len(first), len(first)))
     return Factor(place, np.zeros(size), np.zeros(shared), a, root, first)
 
 
+@inner
+def _widen_envelope(start: Array, column: Array, place: Array, first: Array) -> None:
+    """Lower ``first`` so that the factor has room for the parameters of each group to meet."""
+    for group in range(len(start) - 1):
+        lowest = len(first)
+        for e in span(start, group):
+            if place[column[e]] >= 0:
+                lowest = min(lowest, place[column[e]])
+        for e in span(start, group):
+            if place[column[e]] >= 0:
+                first[place[column[e]]] = min(first[place[column[e]]], lowest)
+
+
 @allocating
 def data_diagonal(h: Curvature) -> Array:
-    """The diagonal of JᵀWJ + ``dense``."""
+    """The diagonal of H − D."""
     total = np.zeros(len(h.diagonal))
     for b in range(len(h.weight)):
         for e in span(h.row_start, b):
             total[h.column[e]] += h.weight[b] * h.jacobian[e] ** 2
-    for p in range(len(h.dense)):
-        total[p] += h.dense[p, p]
+    entry = 0
+    for t in range(len(h.block_start) - 1):
+        width = h.block_start[t + 1] - h.block_start[t]
+        for i in range(width):
+            total[h.block_column[h.block_start[t] + i]] += h.block_entries[entry + i * width + i]
+        entry += width * width
     return total
 
 
@@ -113,9 +148,11 @@ def solve(h: Curvature, factor: Factor, gradient: Array, free: Array, renew: boo
     step = np.zeros(size)
     reduced = np.zeros(len(factor.scale))
     for p in range(size):
-        d = max(h.diagonal[p] + h.bend[p], 0.2 * h.diagonal[p], _RIDGE * abs(stiffness[p]))
+        d = max(h.diagonal[p] + h.bend[p], _LEAST_DIAGONAL * h.diagonal[p])
+        d = max(d, _RIDGE * abs(stiffness[p]))
         d = d if d > 0.0 else 1.0
-        inverse[p], stiffness[p] = (1.0 / d, stiffness[p] + d) if free[p] else (0.0, 0.0)
+        inverse[p] = 1.0 / d if free[p] else 0.0
+        stiffness[p] = stiffness[p] + d if free[p] else 0.0
         if place[p] >= 0:
             reduced[place[p]] = -gradient[p] if free[p] else 0.0
             renew |= not 0.5 * stiffness[p] <= factor.stiffness[p] <= 2.0 * stiffness[p]
@@ -162,17 +199,20 @@ def _factorise(h: Curvature, factor: Factor, weight: Array, inverse: Array) -> N
         for i in range(len(root)):
             root[i, first[i] : i].fill(0.0)
             root[i, i] = 1.0
-        for p in range(len(h.dense)):
-            for q in range(p + 1):
-                if inverse[p] > 0.0 and inverse[q] > 0.0:
-                    root[place[p], place[q]] += h.dense[p, q] * scale[place[p]] * scale[place[q]]
         if len(a):
-            _add_by_bins(h, factor, weight)
+            _add_by_rows(h, factor, weight)
         else:
-            _add_by_parameters(h, factor, weight)
-        if _cholesky(root, first, damping) or damping >= 1e12:
+            _add_bins(h, factor, weight)
+            _add_blocks(h, factor)
+        if _cholesky(root, first, damping) or damping >= _LAST_DAMPING:
             break
-        damping = max(10.0 * damping, 1e-6)
+        damping = max(10.0 * damping, _FIRST_DAMPING)
+
+
+@inner
+def _scale_of(factor: Factor, p: int) -> float:
+    """1/√D of a shared parameter, or 0 if it is held."""
+    return factor.scale[factor.place[p]] if factor.place[p] >= 0 else 0.0
 
 
 @inner
@@ -185,35 +225,81 @@ def _write_row(h: Curvature, factor: Factor, b: int, weight: float, row: Array) 
             row[i] = root * h.jacobian[e] * factor.scale[i] if factor.scale[i] > 0.0 else 0.0
 
 
-@inner
-def _add_by_bins(h: Curvature, factor: Factor, weight: Array) -> None:
-    """Add AAᵀ to ``factor.root``."""
-    for b in range(len(weight)):
-        _write_row(h, factor, b, weight[b], factor.a[b])
-        for other in range(b + 1):
-            factor.root[b, other] += dot(factor.a[b], factor.a[other])
+@allocating
+def _write_block_rows(factor: Factor, columns: Array, block: Array, rows: Array) -> None:
+    """Write one block's ``rows`` of A: its Cholesky factor, damped if it is not positive."""
+    width = len(columns)
+    root = np.zeros((width, width))
+    first = np.zeros(width, np.int64)
+    damping = _FIRST_BLOCK_DAMPING
+    while True:
+        for i in range(width):
+            for j in range(i + 1):
+                units = _scale_of(factor, columns[i]) * _scale_of(factor, columns[j])
+                root[i, j] = units * block[i * width + j] if units > 0.0 else 0.0
+            root[i, i] = abs(root[i, i]) + damping * (1.0 + abs(root[i, i]))
+        if _cholesky(root, first, 0.0) or damping >= _LAST_DAMPING:
+            break
+        damping *= 10.0
+    for i in range(width):
+        place = factor.place[columns[i]]
+        if place >= 0:
+            for j in range(i + 1):
+                rows[j, place] = root[i, j] if factor.scale[place] > 0.0 else 0.0
 
 
 @allocating
-def _add_by_parameters(h: Curvature, factor: Factor, weight: Array) -> None:
-    """Add AᵀA, a block of bins at a time so that the sums vectorise and skip absent parameters."""
+def _add_by_rows(h: Curvature, factor: Factor, weight: Array) -> None:
+    """Fill A, and add AAᵀ to ``factor.root``."""
+    a = factor.a
+    bins = len(weight)
+    for b in range(bins):
+        _write_row(h, factor, b, weight[b], a[b])
+    entry = 0
+    for t in range(len(h.block_start) - 1):
+        columns = h.block_column[h.block_start[t] : h.block_start[t + 1]]
+        _write_block_rows(factor, columns, h.block_entries[entry:], a[bins + h.block_start[t] :])
+        entry += len(columns) ** 2
+    for row in range(len(a)):
+        for other in range(row + 1):
+            factor.root[row, other] += dot(a[row], a[other])
+
+
+@allocating
+def _add_bins(h: Curvature, factor: Factor, weight: Array) -> None:
+    """Add the bins' part of AᵀA, several at a time, skipping the parameters that are absent."""
     shared = len(factor.scale) if len(weight) else 0
-    block = np.zeros((shared, _BLOCK))
+    chunk = np.zeros((shared, _BINS_AT_ONCE))
     present = np.zeros(shared, np.int64)
-    for begin in range(0, len(weight), _BLOCK):
-        length = min(_BLOCK, len(weight) - begin)
+    for begin in range(0, len(weight), _BINS_AT_ONCE):
+        length = min(_BINS_AT_ONCE, len(weight) - begin)
         count = 0
         for b in range(length):
-            _write_row(h, factor, begin + b, weight[begin + b], block[:, b])
+            _write_row(h, factor, begin + b, weight[begin + b], chunk[:, b])
         for i in range(shared):
-            if dot(block[i], block[i]) != 0.0:
+            if dot(chunk[i], chunk[i]) != 0.0:
                 present[count] = i
                 count += 1
                 for j in present[:count]:
                     if j >= factor.first[i]:
-                        factor.root[i, j] += dot(block[i, :length], block[j])
+                        factor.root[i, j] += dot(chunk[i, :length], chunk[j])
         for i in present[:count]:
-            block[i].fill(0.0)
+            chunk[i].fill(0.0)
+
+
+@inner
+def _add_blocks(h: Curvature, factor: Factor) -> None:
+    """Add the blocks to the lower triangle of ``factor.root``, whether or not they are positive."""
+    entry = 0
+    for t in range(len(h.block_start) - 1):
+        for e in span(h.block_start, t):
+            p = h.block_column[e]
+            for other in span(h.block_start, t):
+                q = h.block_column[other]
+                units = _scale_of(factor, p) * _scale_of(factor, q)
+                if units > 0.0 and factor.place[q] <= factor.place[p]:
+                    factor.root[factor.place[p], factor.place[q]] += units * h.block_entries[entry]
+                entry += 1
 
 
 @inner

@@ -1,11 +1,9 @@
-"""iminuit: it confirms reported fits, with their covariance, and rescues failures."""
+"""Confirms a reported fit with MIGRAD, and gives it its covariance."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from iminuit import Minuit
@@ -13,100 +11,23 @@ from scipy.linalg import lapack
 
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting import edge_curvature
+from hepinfer.fitting.migrad import Cost, quiet_migrad
 from hepinfer.fitting.profile import Profile
-from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer.numerics.arrays import Array
 from hepinfer.plugin.registry import recommended
 
-if TYPE_CHECKING:
-    from hepinfer.fitting.minimise import Objective
-
-Density = Callable[[Array], tuple[Array, Array]]
-
-# Minuit needs finite values; this one is worse than any possible point.
-_IMPOSSIBLE = 1e30
 # Minuit's own matrix algebra takes minutes on thousands of parameters. Past this many, it is
 # shown only the directions in which the fit could still be wrong.
 _MAX_DIRECTIONS = 150
 # The curvature, as a share of its parameters' own, below which a direction counts as flat.
 _FLAT = 1e-11
+# Parameters. One matrix of this size takes 290 MB, and several are held at once.
 MAX_HESSIAN = 6000
-_RESCUES = 4
 # Differences over this share of each parameter's width pass over cusps that are much narrower.
 _WIDE_STEP = 0.5
 # A relative step that is well above rounding and changes no result.
 _BESIDE = 1e-10
-
-
-def _migrad(minuit: Minuit, **options: Any) -> Minuit:
-    """MIGRAD without Minuit's own messages, which would land among the results."""
-    level = minuit.print_level
-    minuit.print_level = -1
-    try:
-        return minuit.migrad(**options)
-    finally:
-        minuit.print_level = max(level, 0)
-
-
-class _Cost:
-    """−ln L and its gradient for Minuit, which asks for the two in turn at each point."""
-
-    errordef = Minuit.LIKELIHOOD
-
-    def __init__(self, density: Density) -> None:
-        self.density = density
-        self.point = b""
-
-    def _at(self, x: Array) -> None:
-        if x.tobytes() != self.point:
-            value, gradient = self.density(x)
-            possible = np.isfinite(value[0]) and np.isfinite(gradient[0]).all()
-            self.point = x.tobytes()
-            self.value = -float(value[0]) if possible else _IMPOSSIBLE
-            self.slope = -gradient[0] if possible else np.zeros(len(x))
-
-    def __call__(self, x: Array) -> float:
-        self._at(x)
-        return self.value
-
-    def gradient(self, x: Array) -> Array:
-        self._at(x)
-        return self.slope
-
-
-def _bounded_minuit(model: Model, x: Array, free: Array, density: Density, errors: Array) -> Minuit:
-    """A `Minuit` at ``x`` in the model's own parameters, with their bounds."""
-    cost = _Cost(density)
-    minuit = Minuit(cost, x, grad=cost.gradient, name=model.names)
-    minuit.limits = list(zip(model.low, model.high, strict=True))
-    minuit.errors = np.where((errors > 0) & np.isfinite(errors), errors, 1.0)
-    minuit.fixed = ~free
-    return minuit
-
-
-def rescue(
-    model: Model, data: Data, x: Array, free: Array, objective: Objective | None
-) -> tuple[Array, float, bool]:
-    """MIGRAD from where Newton's method stopped: the point, −ln L, and whether it is a minimum."""
-
-    def density(at: Array) -> tuple[Array, Array]:
-        return objective(at[None], data)[:2] if objective else model.gradient(at, data)
-
-    nll = -float(density(x)[0][0])
-    for _ in range(_RESCUES):
-        minuit = _bounded_minuit(model, x, free, density, model.widths(x, data))
-        minuit.strategy = 0
-        minuit.tol = 0.01
-        _migrad(minuit, ncall=500 + 10 * int(free.sum()), iterate=2, use_simplex=False)
-        gain = nll - minuit.fval
-        if gain > 0:
-            x = np.array(minuit.values)
-            nll = minuit.fval
-        # On a kink no gradient vanishes. Two attempts that end at one value settle it.
-        if minuit.valid or gain < (1e-9 if minuit.fmin.has_reached_call_limit else 1e-4):
-            return x, nll, True
-    return x, nll, False
 
 
 @dataclass(frozen=True)
@@ -254,7 +175,7 @@ def _polish(
         with np.errstate(invalid="ignore"):
             return value + nll, gradient[:, inside] @ axes
 
-    cost = _Cost(density)
+    cost = Cost(density)
     minuit = Minuit(
         cost,
         np.zeros(size),
@@ -263,7 +184,7 @@ def _polish(
     )
     minuit.errors = 1.0
     minuit.strategy = 0
-    _migrad(minuit, ncall=200, iterate=1, use_simplex=False)
+    quiet_migrad(minuit, ncall=200, iterate=1, use_simplex=False)
     if minuit.fval < -1e-6:
         valid = minuit.valid or minuit.fval > -1e-3
         return place(np.array(minuit.values)), nll + minuit.fval, valid, minuit.fmin.edm

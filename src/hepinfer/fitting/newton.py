@@ -1,8 +1,8 @@
-"""Damped Newton steps within bounds, for many fits at once.
+"""One damped Newton step within bounds.
 
-`advance` takes an evaluation at a fit's trial point and proposes the next. Template models
-drive it from compiled code; any other model drives all its fits in lockstep from Python.
-Fits that meet a wall or kink stop, and go on in `hepinfer.fitting.constrained`.
+`advance` takes an evaluation at a fit's trial point and proposes the next, so that the same step
+serves fits that run one after the other and fits in lockstep; see `hepinfer.fitting.driver`.
+Fits that meet a wall or kink stop, and go on with the step of `hepinfer.fitting.constrained`.
 """
 
 from __future__ import annotations
@@ -12,54 +12,56 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.fitting.linear import (
-    WORTH_KEEPING,
-    Curvature,
-    Factor,
-    data_diagonal,
-    dot,
-    prepare,
-    solve,
-)
-from hepinfer.model.densities import (
-    Constraints,
-    constraints_constant,
-    constraints_deviance,
-    counts_constant,
-    counts_deviance,
-    counts_weight,
-)
-from hepinfer.model.template_kernel import Layout, Rates, allocate, evaluate, pull_back
+from hepinfer.fitting.linear import WORTH_KEEPING, Curvature, Factor, data_diagonal, dot, solve
 from hepinfer.numerics.arrays import Array
-from hepinfer.numerics.compiled import allocating, copy, inner, kernel
+from hepinfer.numerics.compiled import allocating, copy, inner
 
-RUNNING = 0
-CONVERGED = 1
-STALLED = 2
-# A search that rounding stops this close to the minimum has found it.
-_CLOSE_ENOUGH = 1e-6
-# Beyond this distance from the minimum, residuals are large and say little about its curvature.
-FAR = 3.0
+RUNNING = 0  # the status of a search that wants its trial point evaluated
+CONVERGED = 1  # of one that has found its minimum
+STALLED = 2  # of one that these steps take no further
+# Steps that L-BFGS remembers. Few suffice, as they only correct a curvature that is nearly right.
 MEMORY = 5
-# The L-BFGS updates begin within this distance, and a kink there would spoil them.
-_NEAR = 1.0
-# A step that ends this close to a known minimum, in σ of each constraint, leads back to it. The
-# two sides of a systematic have their minima at least three times as far apart.
-_RETURNED = 0.1
+# In −ln L: the L-BFGS updates begin within this distance, and a kink there would spoil them.
+NEAR = 1.0
+# In −ln L: a search that rounding stops this close to the minimum has found it.
+_CLOSE_ENOUGH = 1e-6
+# A step must gain this share of what its slope promises. A parabola gives a half.
+_ARMIJO_SHARE = 0.1
+# A step that had to be cut to this share of its length is a sign of a wall or kink.
+_SHORT_STEP = 0.05
+# Each solve holds the parameters that have reached a bound. After so many, the step is cut short.
+_MAX_SOLVES = 12
+# In σ: how far to step off a maximum.
+_OFF_SADDLE = 0.3
 
 
 class Search(NamedTuple):
-    """The state of K minimisations. ``distance`` estimates how far the value can still fall.
+    """The state of K minimisations.
 
-    ``moves`` and ``changes`` hold the last steps and what they did to the gradient. They have one
-    row for each search that is under way at a time; ``walls`` counts signs of a wall or kink,
-    and ``floored`` is a checksum of the cells that were at their floors in the last evaluation.
+    Attributes
+    ----------
+    x, value
+        The last accepted point and −ln L there, which is infinite before the first.
+    trial, step, length
+        The point to evaluate next, which is x + length × step.
+    constant
+        The part of −ln L that only the data decide, which need not be worked out again.
+    distance
+        An estimate of how far the value can still fall.
+    walls, max_walls
+        How many signs of a wall or kink a search has seen, and how many make it give up.
+    floored
+        A checksum of the template cells that were at their floors in the last evaluation.
+    remembered, moves, changes
+        For L-BFGS, the last steps and what they did to the gradient. The last two have one row
+        for each search that is under way at a time.
     """
 
     x: Array
     trial: Array
     step: Array
     value: Array
+    constant: Array
     length: Array
     distance: Array
     status: Array
@@ -75,20 +77,24 @@ class Search(NamedTuple):
     max_walls: int
 
 
-class Known(NamedTuple):
-    """A minimum that need not be found again, for each search or for none. ``value`` may be ∞."""
-
-    x: Array
-    value: Array
-
-
-NOTHING_KNOWN = Known(np.zeros((0, 0)), np.zeros(0))
-
-
 def begin(
     start: Array, low: Array, high: Array, free: Array, tolerance: float, max_walls: int, slots: int
 ) -> Search:
-    """Searches that will first evaluate the rows of ``start``, ``slots`` of them at a time."""
+    """Searches that have not evaluated anything yet.
+
+    Parameters
+    ----------
+    start
+        The K first trial points. The array is taken over.
+    low, high, free
+        Each parameter's bounds, and whether it is fitted.
+    tolerance
+        The estimated distance to the minimum in −ln L at which a search stops.
+    max_walls
+        The signs of a wall or kink after which it gives up.
+    slots
+        How many searches are under way at a time: 1, or all K in lockstep.
+    """
     count, size = start.shape
     unknown = np.full(count, np.inf)
     return Search(
@@ -96,6 +102,7 @@ def begin(
         trial=start,
         step=np.zeros((count, size)),
         value=unknown,
+        constant=np.zeros(count),
         length=unknown.copy(),
         distance=unknown.copy(),
         status=np.zeros(count, np.int64),
@@ -123,7 +130,7 @@ def advance(
     before = search.value[k]
     length = search.length[k]
     promised = 2.0 * length * search.distance[k]
-    search.walls[k] += not value < math.inf or length < 0.05
+    search.walls[k] += not value < math.inf or length < _SHORT_STEP
     if acceptable(value, before, promised):
         remember(search, k, gradient)
         copy(trial, x)
@@ -145,15 +152,20 @@ def advance(
 def acceptable(value: float, before: float, promised: float) -> bool:
     """Whether a step gained enough of what its slope ``promised`` (Armijo's condition)."""
     rounding = 1e-14 * (1.0 + abs(before))
-    return value < math.inf and (before == math.inf or value < before - 0.1 * promised + rounding)
+    needed = before - _ARMIJO_SHARE * promised + rounding
+    return value < math.inf and (before == math.inf or value < needed)
 
 
 @inner
 def must_renew(
     h: Curvature, factor: Factor, value: float, before: float, promised: float, length: float
 ) -> bool:
-    """Whether to factorise again. A large factor stays if its step gained about as expected."""
-    if len(h.dense) > 0 or len(factor.root) < WORTH_KEEPING:
+    """Whether to factorise again.
+
+    A large factor of templates stays if its step gained about the half of ``promised`` that a
+    parabola gives. Other terms take longer to evaluate than to factorise.
+    """
+    if len(h.weight) == 0 or len(factor.root) < WORTH_KEEPING:
         return True
     return before < math.inf and not (length == 1.0 and 0.2 < (before - value) / promised < 0.8)
 
@@ -221,7 +233,7 @@ def remember(search: Search, k: int, gradient: Array) -> None:
         changes[row, p] = gradient[p] - changes[MEMORY, p] if moves[row, p] != 0.0 else 0.0
         changes[MEMORY, p] = gradient[p]
         bend += moves[row, p] * changes[row, p]
-    useful = 1e-13 < search.distance[k] < _NEAR and bend > 0.0
+    useful = 1e-13 < search.distance[k] < NEAR and bend > 0.0
     search.remembered[k] = search.remembered[k] + 1 if useful else 0
 
 
@@ -278,26 +290,26 @@ def _bounded_step(
     hold_on_bounds(search, k, gradient, free)
     remaining = 1.0
     room = np.zeros(len(x))
-    for _ in range(12):
+    for _ in range(_MAX_SOLVES):
         heading = direction(search, k, gradient, h, factor, free, renew)
-        reach = remaining
+        share = remaining
         for p in range(len(x)):
             room[p] = math.inf
             if free[p] and heading[p] != 0.0:
                 bound = high[p] if heading[p] > 0.0 else low[p]
                 room[p] = max(0.0, (bound - x[p] - step[p]) / heading[p])
-                reach = min(reach, room[p])
-        if reach < remaining and search.remembered[k]:  # the updates know nothing of bounds
+                share = min(share, room[p])
+        if share < remaining and search.remembered[k]:  # the updates know nothing of bounds
             search.remembered[k] = 0
             continue
         for p in range(len(x)):
             if free[p]:
-                step[p] += reach * heading[p]
-                free[p] = room[p] > reach
-        if reach == remaining:
+                step[p] += share * heading[p]
+                free[p] = room[p] > share
+        if share == remaining:
             return True
         # Along a Newton step, the gradient of the free parameters shrinks in proportion.
-        remaining -= reach
+        remaining -= share
     return False
 
 
@@ -313,159 +325,8 @@ def _leave_saddle(search: Search, x: Array, gradient: Array, h: Curvature, step:
             and search.low[p] < x[p] < search.high[p]
             and second < -1e-3 * h.diagonal[p]
         ):
-            width = 0.3 / math.sqrt(max(-second, h.diagonal[p]))
+            width = _OFF_SADDLE / math.sqrt(max(-second, h.diagonal[p]))
             step[p] = math.copysign(width, -gradient[p])
             found = True
             break
     return found
-
-
-@inner
-def steady(
-    constraints: Constraints, x: Array, measured: Array, gradient: Array, diagonal: Array
-) -> None:
-    """Add the curvature with which a falling Poisson factor lands on its minimum, not beyond 0."""
-    for c in range(len(measured)):
-        p = constraints.parameter[c]
-        if constraints.tau[c] > 0.0 and x[p] > 0.0 and measured[c] < 10.0:
-            diagonal[p] += max(gradient[p], 0.0) / x[p]
-
-
-@allocating
-def dense_curvature(matrix: Array) -> Curvature:
-    """A curvature that is all in one ``matrix``."""
-    size = len(matrix)
-    none = np.zeros(0)
-    row_start = np.zeros(1, np.int64)
-    column = np.zeros(0, np.uint32)
-    return Curvature(np.zeros(size), np.zeros(size), matrix, row_start, column, none, none)
-
-
-@kernel
-def advance_dense(
-    search: Search,
-    rows: Array,
-    values: Array,
-    gradients: Array,
-    matrices: Array,
-    constraints: Constraints,
-    auxiliary: Array,
-) -> None:
-    """`advance` the searches in ``rows``, given dense curvature matrices."""
-    h = dense_curvature(matrices[0].copy())
-    factor = prepare(h, search.free)
-    for i, k in enumerate(rows):
-        load_dense(matrices[i], h)
-        measured = auxiliary[k % len(auxiliary)]
-        steady(constraints, search.trial[k], measured, gradients[i], h.diagonal)
-        advance(search, k, values[i], gradients[i], h, factor)
-
-
-@inner
-def load_dense(matrix: Array, h: Curvature) -> None:
-    """Make ``matrix`` the whole of a `dense_curvature`."""
-    h.diagonal.fill(0.0)
-    for p in range(len(matrix)):
-        copy(matrix[p], h.dense[p])
-
-
-@allocating
-def template_curvature(layout: Layout, out: Rates, size: int) -> Curvature:
-    """Room for the curvature of templates, whose Jacobian is that in ``out``."""
-    weight = np.zeros(len(out.rate))
-    dense = np.zeros((0, 0))
-    return Curvature(
-        np.zeros(size), np.zeros(size), dense, layout.row_start, layout.column, out.jacobian, weight
-    )
-
-
-@inner
-def expand_templates(
-    layout: Layout,
-    constraints: Constraints,
-    x: Array,
-    seen: Array,
-    measured: Array,
-    far: bool,
-    out: Rates,
-    gradient: Array,
-    h: Curvature,
-) -> float:
-    """The deviance of a template model at ``x``. The last three arguments are filled."""
-    gradient.fill(0.0)
-    h.diagonal.fill(0.0)
-    h.bend.fill(0.0)
-    evaluate(layout, x, 2 - int(far), out)
-    value = counts_deviance(seen, out.rate, out.residual)
-    counts_weight(seen, out.rate, far, h.weight)
-    pull_back(layout, out.jacobian, out.residual, gradient)
-    if not far:
-        pull_back(layout, out.second, out.residual, h.bend)
-    value += constraints_deviance(constraints, x, measured, gradient, h.diagonal)
-    steady(constraints, x, measured, gradient, h.diagonal)
-    return value
-
-
-@inner
-def _passed_kink(search: Search, k: int, out: Rates) -> bool:
-    """Whether a cell has met or left its floor since the last evaluation, near the minimum."""
-    floored = 0
-    for c in range(len(out.clearance)):
-        floored += (c + 1) * (c + 1) * (out.clearance[c] < 0.0)
-    changed = floored != search.floored[k]
-    search.floored[k] = floored
-    return changed and search.distance[k] < _NEAR
-
-
-@inner
-def _stop_if_returning(search: Search, k: int, known: Known, h: Curvature) -> None:
-    """End a search on its ``known`` minimum if its next whole step goes downhill to there."""
-    if search.status[k] != RUNNING or search.length[k] != 1.0:
-        return
-    if not acceptable(known.value[k], search.value[k], 2.0 * search.distance[k]):
-        return
-    for p in range(len(h.diagonal)):
-        if not h.diagonal[p] * (search.trial[k, p] - known.x[k, p]) ** 2 < _RETURNED**2:
-            return
-    copy(known.x[k], search.x[k])
-    search.value[k] = known.value[k]
-    search.status[k] = CONVERGED
-
-
-@kernel
-def minimise_templates(
-    search: Search,
-    known: Known,
-    layout: Layout,
-    constraints: Constraints,
-    counts: Array,
-    auxiliary: Array,
-    patience: int,
-) -> None:
-    """Run each search on a template model for at most ``patience`` more evaluations."""
-    out = allocate(layout)
-    gradient = np.zeros(search.x.shape[1])
-    h = template_curvature(layout, out, len(gradient))
-    factor = prepare(h, search.free)
-    for k in range(len(search.x)):
-        seen = counts[k % len(counts)]
-        measured = auxiliary[k % len(counts)]
-        x = search.trial[k]
-        if search.status[k] != RUNNING:
-            continue
-        constant = counts_constant(seen) + constraints_constant(constraints, measured)
-        for _ in range(patience):
-            far = search.distance[k] > FAR
-            value = constant + expand_templates(
-                layout, constraints, x, seen, measured, far, out, gradient, h
-            )
-            if _passed_kink(search, k, out):
-                search.status[k] = STALLED
-                break
-            advance(search, k, value, gradient, h, factor)
-            if far and search.status[k] == CONVERGED:  # only second derivatives show a saddle
-                search.status[k] = RUNNING
-            if len(known.value):
-                _stop_if_returning(search, k, known, h)
-            if search.status[k] != RUNNING:
-                break

@@ -7,14 +7,11 @@ product. Only where the bound dips again, to below the fit, is another fit worth
 
 from __future__ import annotations
 
-from typing import cast
-
 import numpy as np
 
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer.model.template_kernel import Layout
-from hepinfer.model.templates import Templates
 from hepinfer.numerics.arrays import Array
 
 _STEPS = np.array([0.2, 0.45, 0.7, 1.0, 1.4, 2.0, 2.7, 3.5])
@@ -40,10 +37,21 @@ STARVED = 2.0
 
 
 class OneSided:
-    """The response of each sample of a model's templates to its asymmetric systematics."""
+    """The response of each sample of a model's templates to its asymmetric systematics.
 
-    def __init__(self, model: Model) -> None:
-        self.term = term = cast(Templates, model.terms[0])
+    Parameters
+    ----------
+    model
+        The likelihood.
+    position
+        That of the templates among its terms.
+    """
+
+    def __init__(self, model: Model, position: int) -> None:
+        term = model.terms[position].as_templates()
+        assert term is not None
+        self.term = term
+        self.position = position
         sizes = _asymmetries(term.layout, model)
         sizes[~model.free] = 0
         most = max(1, MAX_RESPONSES // (len(VALUES) * len(term.layout.nominal)))
@@ -118,14 +126,15 @@ class OneSided:
         if not self.term.has_kinks:
             return np.zeros(0, dtype=int)
         is_floored = (cells > -FLOORED * self.nominal) & (cells < FLOORED * self.nominal)
-        is_short = (data.parts[0] > STARVED * rates)[:, self.cell_bin]
+        is_short = (data.parts[self.position] > STARVED * rates)[:, self.cell_bin]
         return np.flatnonzero((is_floored & is_short & self.is_morphed).any(axis=1))
 
     @np.errstate(all="ignore")
     def _bound(self, rates: Array, cells: Array, data: Data) -> Array:
         """The tangent plus the constraint, up to a constant; shape (K, systematics, values)."""
         layout = self.term.layout
-        residual = 1 - np.where(data.parts[0] > 0, data.parts[0] / rates, 0.0)
+        counts = data.parts[self.position]
+        residual = 1 - np.where(counts > 0, counts / rates, 0.0)
         first = layout.cell_start[:-1]
         lengths = np.diff(layout.cell_start)
         overlap = np.add.reduceat(cells * self.nominal, first, axis=1)

@@ -142,8 +142,7 @@ class Profile:
         if gain <= 1e-6:
             return
         refit = minimise(self.model, self.data, start=fit.x, tolerance=TOLERANCE)
-        was_negative, is_negative = self.model.has_negative_estimate(self.best.joined(refit).x)
-        if self.model.collapsed(refit.x)[0] or (is_negative and not was_negative):
+        if self.model.is_spurious(refit.x, incumbent=self.best.x[0])[0]:
             return
         self.best = refit.checked("the fit")
         if gain > better_fits.MIN_GAIN and self.data is None:

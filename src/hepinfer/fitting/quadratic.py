@@ -144,7 +144,8 @@ def satisfy(programme: Programme, rows: Rows, new: int, response: Array, step: A
                 leaving = row
                 leaves_at = limit
         if not change < math.inf:
-            programme.least[new] = programme.most[new] = multiplier[new]
+            programme.least[new] = multiplier[new]
+            programme.most[new] = multiplier[new]
             return
         shares[count] = -1.0
         for row in range(count + 1):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hepinfer.fitting.descent import templates_position
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.fitting.one_sided import OneSided
 from hepinfer.model.data import Data
@@ -79,8 +80,7 @@ class Refitter:
         trials = self._fit(starts, rows, TRIAL_EVALUATIONS)
         slow = np.flatnonzero(~trials.converged & (_merit(self.model, trials) < ceiling))
         trials = self._finished(trials, rows, slow[np.argsort(trials.nll[slow])[:MAX_FINISHED]])
-        is_sound = ~self.model.collapsed(trials.x) & ~self.model.has_negative_estimate(trials.x)
-        return trials.take(is_sound)
+        return trials.take(~self.model.is_spurious(trials.x, incumbent=self.model.start))
 
     def improved(
         self, fits: Minima, starts: Array, rows: Array, known: Minima | None = None
@@ -108,10 +108,11 @@ class Refitter:
 
     def across_systematics(self, fits: Minima) -> Minima:
         """``fits``, improved wherever an asymmetric template systematic has a better side."""
-        if not self.model.spec.template_channels:
+        position = templates_position(self.model)
+        if position is None:
             return fits
         if self.model not in _one_sided:
-            _one_sided[self.model] = OneSided(self.model)
+            _one_sided[self.model] = OneSided(self.model, position)
         one_sided = _one_sided[self.model]
         rows = np.flatnonzero(np.isfinite(fits.nll))
         for _ in range(MAX_SIDE_CHANGES if len(one_sided.parameters) else 0):
@@ -138,8 +139,8 @@ def nearer_zero(model: Model, first: Array, second: Array) -> Array:
 
 
 def _merit(model: Model, fits: Minima) -> Array:
-    """`Minima.merit`, or infinity for a fit that has collapsed."""
-    return np.where(model.collapsed(fits.x), np.inf, fits.merit)
+    """`Minima.merit`, or infinity for a fit that is spurious."""
+    return np.where(model.is_spurious(fits.x), np.inf, fits.merit)
 
 
 def _replaced(fits: Minima, rows: Array, others: Minima) -> Minima:

@@ -5,59 +5,60 @@ An interference term goes as √μ. Near 0 no parabola in μ follows that, while
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
-from hepinfer.fitting import newton
+from hepinfer.fitting.descent import Descent, Effort, Fits
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
-from hepinfer.numerics.arrays import Array, doubles
+from hepinfer.numerics.arrays import Array
 
 # Stands for 0, where the slope is infinite. Formulas cap their slopes at half its reciprocal.
 LEAST_ROOT = 5e-9
-EVALUATIONS = 40
-SHORT_STEPS = 6
+# A fit that its roots were stopping needs few steps. Any other is left to the constrained ones.
+_EFFORT = Effort(evaluations=40, walls=6)
 
 
 def rooted(model: Model, free: Array) -> Array:
-    """Which of the ``free`` parameters are non-linear, unconstrained and bounded at 0."""
+    """Which parameters are free, non-linear, unconstrained and bounded at 0.
+
+    Parameters
+    ----------
+    model
+        The likelihood.
+    free
+        Which parameters the fit may move.
+    """
     found = np.isin(model.names, model.nonlinear) & free & (model.low == 0)
     found[model.auxiliary.arrays.parameter] = False
     return found
 
 
-def descend(
-    model: Model,
-    objective: Callable[[Array, Data], tuple[Array, Array, Array]],
-    x: Array,
-    data: Data,
-    free: Array,
-    tolerance: float,
-) -> tuple[Array, Array]:
-    """Newton's method from K points, in the roots of the `rooted` parameters.
+def descend(plain: Descent, x: Array, data: Data) -> Fits:
+    """Newton's method in the roots of the `rooted` parameters.
 
-    Returns the points reached, and whether each converged.
+    Parameters
+    ----------
+    plain
+        The fit in the model's own parameters.
+    x, data
+        K points to start from, and one or K data sets.
     """
-    columns = rooted(model, free)
+    model = plain.model
+    columns = rooted(model, plain.free)
+    objective = plain.objective or model.curvature
 
-    def roots(values: Array, least: float) -> Array:
-        return np.where(columns, np.fmax(np.sqrt(np.abs(values)), least), values)
+    def roots(values: Array) -> Array:
+        return np.where(columns, np.fmax(np.sqrt(np.abs(values)), LEAST_ROOT), values)
 
-    bounds = (roots(model.low, LEAST_ROOT), roots(model.high, LEAST_ROOT), free)
-    search = newton.begin(roots(x, LEAST_ROOT), *bounds, tolerance, SHORT_STEPS, slots=len(x))
-    constraints = (model.auxiliary.arrays, doubles(data.auxiliary))
-    rows = np.arange(len(x))
-    for _ in range(EVALUATIONS):
-        trial = search.trial[rows]
-        value, gradient, matrix = objective(np.where(columns, trial**2, trial), data.take(rows))
-        slopes = np.where(columns, 2 * trial, 1.0)
+    def in_roots(at: Array, own: Data) -> tuple[Array, Array, Array]:
+        value, gradient, matrix = objective(np.where(columns, at**2, at), own)
+        slopes = np.where(columns, 2 * at, 1.0)
         with np.errstate(invalid="ignore"):
-            gradient = doubles(-gradient * slopes)
-            matrix = doubles(matrix * slopes[:, :, None] * slopes[:, None])
-        newton.advance_dense(search, rows, -value, gradient, matrix, *constraints)
-        rows = rows[search.status[rows] == newton.RUNNING]
-        if not len(rows):
-            break
-    squares = np.where(search.x <= LEAST_ROOT, 0.0, np.minimum(search.x**2, model.high))
-    return np.where(columns, squares, search.x), search.status == newton.CONVERGED
+            return value, gradient * slopes, matrix * slopes[:, :, None] * slopes[:, None]
+
+    bounds = (roots(model.low), roots(model.high))
+    descent = Descent(model, plain.free, plain.tolerance, in_roots, bounds)
+    fits = descent.run(roots(x), data, _EFFORT)
+    squares = np.where(fits.x <= LEAST_ROOT, 0.0, np.minimum(fits.x**2, model.high))
+    found = np.where(columns, squares, fits.x)
+    return Fits(found, plain.nll(found, data), fits.converged)

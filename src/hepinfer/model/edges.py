@@ -47,8 +47,23 @@ class Edges(NamedTuple):
     group: Array
     share: Array
 
+    def first_point(self) -> Edges:
+        """A copy of the edges at the first of the K points."""
+        by_point = ("gap", "slope", "cost", "events", "lever", "share")
+        return self._replace(**{name: getattr(self, name)[:1].copy() for name in by_point})
+
     def rows(self, point: int, chosen: Array, size: int) -> Array:
-        """The derivatives of the ``chosen`` gaps at one point, by all ``size`` parameters."""
+        """The derivatives of some gaps, as a dense matrix.
+
+        Parameters
+        ----------
+        point
+            Which of the K points.
+        chosen
+            The positions of the edges, one for each row.
+        size
+            The number of parameters, and so of columns.
+        """
         rows = np.zeros((len(chosen), size))
         for row, edge in zip(rows, chosen, strict=True):
             entries = slice(*self.row_start[edge : edge + 2])

@@ -107,11 +107,6 @@ class Model:
     def _entangled(self) -> Entangled:
         return entangled(self.spec)
 
-    def has_negative_estimate(self, x: Array) -> Array:
-        """At which of K points a background that control regions estimate has changed its sign."""
-        columns = [self.index(name) for name in self._entangled.estimates]
-        return np.asarray((x[:, columns] * self.start[columns] < 0).any(axis=1))
-
     # Kernels load late, so that closed-form answers start quickly.
     @cached_property
     def terms(self) -> tuple[Term, ...]:
@@ -251,7 +246,7 @@ class Model:
             total += value
             with np.errstate(invalid="ignore"):
                 gradient[:, columns] += slope
-                matrix[:, columns[:, None], columns] += block
+                _add_block(matrix, columns, block)
         return np.fmax(total, -np.inf), gradient, matrix
 
     def hessian(self, x: Array, data: Data | None = None, *, step: float = 1e-4) -> Array:
@@ -260,13 +255,12 @@ class Model:
         Terms that take differences do so over ``step`` times each parameter's `widths`.
         """
         x, data = self._batch(x, data)
-        matrix = _diagonal_matrices(self.auxiliary.derivatives(x, data.auxiliary)[2])
+        matrix = self._constraint_curvature(x, data.auxiliary)
         for k, point in enumerate(x):
             one = data.take(slice(k, k + 1))
             steps = np.where(self.free, step * self.widths(point, one), 0.0)
             for term, columns, part in self._pieces(one):
-                block = term.hessian(point[columns], part, steps[columns])
-                matrix[k][np.ix_(columns, columns)] += block
+                _add_block(matrix[k], columns, term.hessian(point[columns], part, steps[columns]))
         return matrix
 
     def linearised_edges(self, x: Array, data: Data | None = None) -> Edges:
@@ -280,9 +274,9 @@ class Model:
 
     def corner_curvature(self, x: Array) -> Array:
         """What stands in for `hessian` at a best fit on a wall or kink, shape (P, P)."""
-        matrix = np.diag(self.auxiliary.derivatives(x[None], self.observed.auxiliary)[2][0])
+        matrix = self._constraint_curvature(x[None], self.observed.auxiliary)[0]
         for term, columns, part in self._pieces(self.observed):
-            matrix[np.ix_(columns, columns)] += term.corner_curvature(x[columns], part)
+            _add_block(matrix, columns, term.corner_curvature(x[columns], part))
         return matrix
 
     def widths(self, x: Array, data: Data | None = None) -> Array:
@@ -300,26 +294,45 @@ class Model:
         Parameters that are ``held``, fixed, constrained or in several terms cannot run away.
         """
         x, data = self._batch(x, data)
-        loose = self.free & (np.bincount(np.concatenate(self.columns), minlength=x.shape[1]) == 1)
-        loose[[*self.auxiliary.arrays.parameter, *map(self.index, held)]] = False
-        low = np.where(loose, self.low, x[0])
-        high = np.where(loose, self.high, x[0])
+        in_terms = np.bincount(np.concatenate(self.columns), minlength=x.shape[1])
+        may_run_away = self.free & (in_terms == 1)
+        may_run_away[[*self.auxiliary.arrays.parameter, *map(self.index, held)]] = False
+        low = np.where(may_run_away, self.low, x[0])
+        high = np.where(may_run_away, self.high, x[0])
         for term, columns, part in self._pieces(data):
             term.check_maximum(x[0, columns], part, low[columns], high[columns])
 
-    def collapsed(self, x: Array) -> Array:
-        """Which of K points some term rules out as estimates; see `Term.collapsed`."""
-        pairs = zip(self.terms, self.columns, strict=True)
+    def is_spurious(self, x: Array, incumbent: Array | None = None) -> Array:
+        """Which of K points are no estimates, however high their likelihood.
+
+        A point is spurious if a term has `Term.collapsed` there. As a rival to an ``incumbent``,
+        it also is if it changes the sign of a background that control regions estimate, unless
+        the incumbent has done so too.
+
+        Parameters
+        ----------
+        x
+            The points, shape (K, P).
+        incumbent
+            The one point that they would replace, shape (P,).
+        """
         low = np.where(self.free, self.low, self.start)
-        found = [term.collapsed(x[:, own], self.start[own], low[own]) for term, own in pairs]
-        return np.any(found, axis=0)
+        spurious = np.zeros(len(x), dtype=bool)
+        for term, own in zip(self.terms, self.columns, strict=True):
+            spurious |= term.collapsed(x[:, own], self.start[own], low[own])
+        if incumbent is not None:
+            estimates = [self.index(name) for name in self._entangled.estimates]
+            signs = self.start[estimates]
+            if not (incumbent[estimates] * signs < 0).any():
+                spurious |= (x[:, estimates] * signs < 0).any(axis=1)
+        return spurious
 
     def fisher(self, x: Array) -> Array:
         """The expected information of the main and auxiliary data, shape (K, P, P)."""
         x = np.atleast_2d(doubles(x))
-        matrix = _diagonal_matrices(self.auxiliary.derivatives(x, self.auxiliary.expected(x))[2])
+        matrix = self._constraint_curvature(x, self.auxiliary.expected(x))
         for term, columns in zip(self.terms, self.columns, strict=True):
-            matrix[:, columns[:, None], columns] += term.fisher(x.take(columns, axis=1))
+            _add_block(matrix, columns, term.fisher(x.take(columns, axis=1)))
         return matrix
 
     def expected(self, x: Array) -> Data:
@@ -349,6 +362,10 @@ class Model:
             )
         return x, data
 
+    def _constraint_curvature(self, x: Array, measured: Array) -> Array:
+        """The constraints' −∂²ln L at K points, to which the terms add their blocks."""
+        return _diagonal_matrices(self.auxiliary.derivatives(x, measured)[2])
+
     def _pieces(self, data: Data) -> Iterator[tuple[Term, Array, Array]]:
         return zip(self.terms, self.columns, data.parts, strict=True)
 
@@ -360,6 +377,14 @@ def combine(*models: Model) -> Model:
     guards against counting the same data twice.
     """
     return Model(product([model.spec for model in models]))
+
+
+def _add_block(matrix: Array, columns: Array, block: Array) -> None:
+    """Add a term's ``block`` over its ``columns`` to one matrix, or to each of K."""
+    if np.array_equal(columns, np.arange(matrix.shape[-1])):  # indexing would copy it twice
+        matrix += block
+    else:
+        matrix[..., columns[:, None], columns] += block
 
 
 def _diagonal_matrices(diagonal: Array) -> Array:

@@ -16,6 +16,7 @@ from hepinfer.model.densities import counts_constant, counts_deviance
 from hepinfer.numerics.arrays import Array
 from hepinfer.numerics.compiled import allocating, copy, inner, kernel, span
 
+# A factor below this counts as 0, since derivatives relative to it could overflow.
 _TINY = 1e-290
 
 
@@ -151,8 +152,10 @@ def _interpolate(layout: Layout, x: Array, out: Rates) -> None:
     for v in range(variation.shape[1]):
         variation[0, v] = x[layout.variation_parameter[v]]
     for v in range(variation.shape[1]):
-        smoothed = smooth_abs(variation[0, v], layout.variation_steepness[v])
-        variation[1, v], variation[2, v], variation[3, v] = smoothed
+        size, size_slope, size_bend = smooth_abs(variation[0, v], layout.variation_steepness[v])
+        variation[1, v] = size
+        variation[2, v] = size_slope
+        variation[3, v] = size_bend
     for f in range(factor.shape[1]):
         factor[0, f] = x[layout.factor_parameter[f]]
     for f in range(factor.shape[1]):

@@ -38,6 +38,7 @@ _FLAGS = {"log_morph", "kinked", "local_adds"}
 # Unsigned indices spare the kernel its checks for negative ones.
 _UNSIGNED = {"column", "local_slot", "factor_parameter", "factor_slot", "variation_slot"}
 _UNSIGNED |= {"variation_parameter", "chain_source", "chain_target", "chain_slope"}
+# Its exponential underflows to exactly 0, and unlike −∞ it can be added and subtracted.
 _LOG_OF_ZERO = -999.0
 
 

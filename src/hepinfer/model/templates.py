@@ -22,6 +22,7 @@ from hepinfer.numerics.arrays import Array, doubles
 if TYPE_CHECKING:
     from hepinfer.model.formula import Formula
 
+# Below this many parameters, a Hessian by channels would not repay building a term for each.
 _WHOLE_HESSIAN = 400
 
 
@@ -59,6 +60,9 @@ class Templates(BinnedTerm):
     def nonlinear(self) -> tuple[str, ...]:
         # Asymmetric systematics are too many to scan; see `hepinfer.fitting.one_sided`.
         return tuple(curved_in_factors(self._channels, self._formulas))
+
+    def as_templates(self) -> Templates:
+        return self
 
     def rates(self, x: Array) -> Array:
         return rates_batch(self.layout, self.derived.extend(x), 0)[0]

@@ -16,6 +16,7 @@ from hepinfer.numerics.arrays import Array
 
 if TYPE_CHECKING:
     from hepinfer.model.regression.base import Regression
+    from hepinfer.model.templates import Templates
     from hepinfer.model.term.binned import BinnedTerm
     from hepinfer.model.term.declarations import LinearGaussian, SingleEvents
 
@@ -136,10 +137,23 @@ class Term(abc.ABC):
         return differentiate(lambda at: self.log_likelihood(at, data), x, steps)
 
     def curvature(self, x: Array, data: Array) -> tuple[Array, Array, Array]:
-        """ln L, its gradient, and a (K, p, p) matrix near −∂²ln L that steers Newton's method."""
+        """ln L, its gradient, and a (K, p, p) matrix near −∂²ln L that steers Newton's method.
+
+        This is all that a fit asks of a term. It keeps the matrix as a block over the term's own
+        p parameters, so the size of the rest of the model costs the term nothing.
+
+        Parameters
+        ----------
+        x, data
+            K points, and one or K data sets.
+        """
         steps = 1e-4 * np.maximum(np.abs(x), self.scales)
         _, second = differentiate(lambda at: self._slope(at, data), x, steps)
         return *self.gradient(x, data), -(second + second.swapaxes(1, 2)) / 2
+
+    def as_templates(self) -> Templates | None:
+        """The term as templates, which fits evaluate in compiled code in place of `curvature`."""
+        return None
 
     def gradient_table(self, x: Array, data: Array) -> tuple[Array, Array]:
         """ln L and its gradient for each of G points and K data sets: (G, K) and (G, K, p).
