@@ -87,15 +87,22 @@ class Problem:
 
         bounds = [(LOWEST_MU, HIGHEST_MU) if mu is None else (mu, mu)]
         bounds += [(-REACH, REACH)] * (len(start) - 1)
-        found = optimize.minimize(
-            lambda x: self.nll(x, cells(x)),
-            start,
-            method="SLSQP",
-            bounds=bounds,
-            constraints={"type": "ineq", "fun": gaps},
-            options={"ftol": 1e-12, "maxiter": 200},
-        )
-        return found.fun if gaps(found.x).min() > -1e-8 else np.inf
+        # SLSQP can stop just outside a curved wall, and is then sent further inside.
+        for margin in (0.0, 1e-7):
+            found = optimize.minimize(
+                lambda x: self.nll(x, cells(x)),
+                start,
+                method="SLSQP",
+                bounds=bounds,
+                constraints={"type": "ineq", "fun": lambda x, margin=margin: gaps(x) - margin},
+                options={"ftol": 1e-12, "maxiter": 200},
+            )
+            if gaps(found.x).min() > -1e-8:
+                return found.fun
+            if gaps(found.x).min() < -1e-3:
+                break
+            start = found.x
+        return np.inf
 
     def minimum_near(self, x, mu=None):
         """The least −ln L over the smooth pieces that meet at ``x``."""

@@ -22,29 +22,41 @@ from workspaces import (
 )
 
 
-def sparse_curvature(rng, bins, shared):
-    """Each bin meets a few neighbouring shared parameters and one of its own."""
+def sparse_curvature(rng, bins, shared, blocks):
+    """Each bin meets a few neighbouring shared parameters and one of its own.
+
+    Each block is singular, and over any five parameters.
+    """
     near = (np.arange(bins)[:, None] * shared // bins + rng.permutation(9)) % shared
     column = np.column_stack([rng.permutation(shared)[near], shared + np.arange(bins)])
     size, entries = shared + bins, rng.normal(size=column.shape)
+    members = np.array([rng.permutation(size)[:5] for _ in range(blocks)], dtype=np.uint32)
+    halves = rng.normal(size=(blocks, 5, 3))
+    squares = halves @ halves.swapaxes(1, 2)
     h = linear.Curvature(
         diagonal=rng.uniform(0.5, 2, size),
         bend=np.zeros(size),
-        dense=np.zeros((0, 0)),
         row_start=np.arange(bins + 1) * column.shape[1],
         column=column.ravel().astype(np.uint32),
         jacobian=entries.ravel(),
         weight=rng.uniform(0.1, 9, bins),
+        block_start=5 * np.arange(blocks + 1),
+        block_column=members.ravel(),
+        block_entries=squares.ravel(),
     )
     jacobian = np.zeros((bins, size))
     np.put_along_axis(jacobian, column, entries, axis=1)
-    return h, np.diag(h.diagonal) + jacobian.T * h.weight @ jacobian
+    matrix = np.diag(h.diagonal) + jacobian.T * h.weight @ jacobian
+    for own, square in zip(members, squares, strict=True):
+        matrix[np.ix_(own, own)] += square
+    return h, matrix
 
 
+@pytest.mark.parametrize("blocks", [0, 3])
 @pytest.mark.parametrize(("bins", "shared"), [(5, 12), (40, 12), (100, 150), (300, 100)])
-def test_a_step_solves_the_dense_system_as_parameters_are_held_and_freed(bins, shared):
+def test_a_step_solves_the_dense_system_as_parameters_are_held_and_freed(bins, shared, blocks):
     rng = np.random.default_rng(bins)
-    h, matrix = sparse_curvature(rng, bins, shared)
+    h, matrix = sparse_curvature(rng, bins, shared, blocks)
     fitted = rng.random(len(matrix)) < 0.9
     factor = linear.prepare(h, fitted)
     for free in (fitted, fitted, fitted & (rng.random(len(matrix)) < 0.7), fitted):

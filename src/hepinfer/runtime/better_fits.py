@@ -72,7 +72,7 @@ def offer(model: Model, points: Array) -> None:
             if not len(allowed):
                 continue
             gains = (other.log_likelihood(allowed) + minima.nll[0]).clip(min=0)
-            gains[other.collapsed(allowed)] = 0
+            gains[other.is_spurious(allowed)] = 0
             if gains.max() > MIN_GAIN:
                 report(other, allowed[gains.argmax()])
                 return
