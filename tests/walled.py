@@ -101,7 +101,6 @@ class Problem:
                 return found.fun
             if gaps(found.x).min() < -1e-3:
                 break
-            start = found.x
         return np.inf
 
     def minimum_near(self, x, mu=None):

@@ -15,6 +15,15 @@ def with_asimov(model: Model, kind: Literal["prefit", "postfit"], signal: float)
 
     Pre-fit, the nuisance parameters have their start values. Post-fit, they are fitted to the
     data of the channels that are not blinded, and the auxiliary data moves with them.
+
+    Parameters
+    ----------
+    model
+        The likelihood.
+    kind
+        Where the nuisance parameters come from.
+    signal
+        The value of the parameter of interest.
     """
     x = model.point({model.poi: signal})
     if kind == "postfit":

@@ -99,7 +99,21 @@ def advance_among_edges(
     factor: Factor,
     edges: Edges,
 ) -> None:
-    """Accept, project or shorten the step of search ``k``, given the edges at its trial point."""
+    """Accept, project or shorten the step of search ``k``, given the edges at its trial point.
+
+    Parameters
+    ----------
+    search, holding
+        All searches, and what they know of the edges.
+    k
+        The one in question.
+    value, gradient, h
+        −ln L at its trial point, with the gradient and curvature.
+    factor
+        The factor of the curvature, which may be renewed.
+    edges
+        The edges at that one point.
+    """
     slot = k % len(holding.hold)
     rows = (edges.row_start, edges.column, edges.slope[0])
     point = Point(

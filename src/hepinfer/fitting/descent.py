@@ -75,7 +75,13 @@ class Fits(NamedTuple):
         self.converged[rows] = others.converged
 
     def take(self, rows: Array) -> Fits:
-        """The fits in ``rows``."""
+        """The fits in ``rows``.
+
+        Parameters
+        ----------
+        rows
+            Their positions, or a mask.
+        """
         return Fits(self.x[rows], self.nll[rows], self.converged[rows])
 
 

@@ -43,6 +43,15 @@ def add_walls_to_kinks(point: Point, edges: Edges, nearly_done: bool) -> bool:
     The multipliers are the last step's. A cost that is too low would spoil the next step, so none
     is lowered until the search is ``nearly_done``. Returns whether the last step reached a kink
     at which such a wall has a corner.
+
+    Parameters
+    ----------
+    point
+        The edges at the trial point, whose costs are changed.
+    edges
+        The same edges, with their levers and groups.
+    nearly_done
+        Whether the multipliers of the last step foretell the next.
     """
     shared = np.zeros(len(point.gap))
     for i in range(len(point.gap)):
@@ -60,7 +69,15 @@ def add_walls_to_kinks(point: Point, edges: Edges, nearly_done: bool) -> bool:
 
 @inner
 def subtract_holds(point: Point, gradient: Array) -> None:
-    """Turn the gradient into the Lagrangian's, which is smooth where the point passes a kink."""
+    """Turn the gradient into the Lagrangian's, which is smooth where the point passes a kink.
+
+    Parameters
+    ----------
+    point
+        The edges at the trial point.
+    gradient
+        The gradient of −ln L, which is changed.
+    """
     for i in range(len(point.gap)):
         force = point.hold[i]
         if point.cost[i] < math.inf:
@@ -71,7 +88,15 @@ def subtract_holds(point: Point, gradient: Array) -> None:
 
 @inner
 def metric_of_edges(point: Point, constraints: Array) -> None:
-    """At an impossible point, weigh the parameters as if each wall were a measured rate."""
+    """At an impossible point, weigh the parameters as if each wall were a measured rate.
+
+    Parameters
+    ----------
+    point
+        The edges, whose metric is filled.
+    constraints
+        The curvature that the auxiliary measurements give each parameter.
+    """
     row_start, column, slope = point.rows
     for p in range(len(constraints)):
         point.metric[p] = constraints[p] if 0.0 < constraints[p] < math.inf else 0.0
@@ -87,7 +112,21 @@ def metric_of_edges(point: Point, constraints: Array) -> None:
 
 @inner
 def set_bounds(programme: Programme, search: Search, x: Array, metric: Array, free: Array) -> None:
-    """The bounds of the ``free`` parameters as constraints of a move from ``x``."""
+    """The bounds of the ``free`` parameters as constraints of a move from ``x``.
+
+    Parameters
+    ----------
+    programme
+        The constraints of the step.
+    search
+        The searches, which know the bounds.
+    x
+        Where the move starts.
+    metric
+        The diagonal of the curvature.
+    free
+        Which parameters may move.
+    """
     first = len(programme.slack) - 2 * len(x)
     for i in range(first, len(programme.slack)):
         p = (i - first) >> 1
@@ -100,7 +139,19 @@ def set_bounds(programme: Programme, search: Search, x: Array, metric: Array, fr
 
 @inner
 def set_edges(programme: Programme, point: Point, x: Array, free: Array) -> None:
-    """The edges as constraints of a Newton step. A concave kink is none: it only helps."""
+    """The edges as constraints of a Newton step. A concave kink is none: it only helps.
+
+    Parameters
+    ----------
+    programme
+        The constraints of the step.
+    point
+        The edges at the trial point.
+    x
+        The trial point.
+    free
+        Which parameters may move.
+    """
     row_start, column, slope = point.rows
     for i in range(len(point.gap)):
         gap = point.gap[i]
@@ -131,7 +182,21 @@ def set_edges(programme: Programme, point: Point, x: Array, free: Array) -> None
 def aim_projection(
     programme: Programme, point: Point, restoring: bool, attempt: int, drifted: bool
 ) -> None:
-    """Change the constraints of a step into those of the shortest way back to the edges."""
+    """Change the constraints of a step into those of the shortest way back to the edges.
+
+    Parameters
+    ----------
+    programme
+        The constraints of the step.
+    point
+        The edges at the trial point.
+    restoring
+        Whether the search has not yet found any possible point.
+    attempt
+        How often this trial point has been projected already.
+    drifted
+        Whether to return to the edges that held the last step, too.
+    """
     for i in range(len(point.gap)):
         if programme.least[i] == programme.most[i]:
             continue

@@ -19,6 +19,7 @@ from hepinfer.numerics.arrays import Array
 ON_EDGE = 1e-4
 # The Hessian is taken this far from the edges, so that its own steps of 1e-4 cross none.
 STAND_OFF = 1e-3
+# The step over which an edge's slope is differenced, the same as the Hessian's.
 SLOPE_STEP = 1e-4
 # The slope of −ln L that the edges may leave unexplained.
 MAX_UNEXPLAINED = 0.01
@@ -50,6 +51,10 @@ def contact(model: Model, x: Array, inside: Array, widths: Array) -> Contact | N
 
     Parameters
     ----------
+    model
+        The likelihood.
+    x
+        The best fit.
     inside
         The positions of the free parameters that are on no bound.
     widths
@@ -93,7 +98,17 @@ def _touched(edges: Edges, inside: Array, widths: Array, size: int) -> Array:
 
 
 def curvature(model: Model, x: Array, on: Contact) -> Array:
-    """The inverse of the covariance of the parameters that are ``on.inside``."""
+    """The inverse of the covariance of the parameters that are ``on.inside``.
+
+    Parameters
+    ----------
+    model
+        The likelihood.
+    x
+        The best fit.
+    on
+        The edges that hold it.
+    """
     units = np.outer(on.widths, on.widths)
     inverse = np.linalg.pinv(on.normals, rcond=1e-6)
     beside = x.copy()
@@ -137,5 +152,11 @@ def _stiffened(hessian: Array, on: Contact) -> Array:
 
 
 def distance_to_half(slope: Array, bend: Array) -> Array:
-    """The distance over which a parabola with this ``slope`` and second derivative rises by ½."""
+    """The distance over which a parabola with this ``slope`` and second derivative rises by ½.
+
+    Parameters
+    ----------
+    slope, bend
+        The first and second derivative at the start.
+    """
     return 1 / (slope + np.sqrt(slope**2 + bend))

@@ -19,14 +19,16 @@ DIPS_FITTED = 4
 # A dip is fitted unless its estimate is this far above the best fit so far, in −ln L.
 MARGIN = 1.5
 # A toy's best fit lies within this many σ of the point that it was drawn from, or fitted at first.
-TOY_REACH = 7.0
+TOY_DISTANCE = 7.0
 # A scan must be near a parabola out to this rise in −ln L, or 4σ, at least, to be left out.
 MIN_PARABOLIC_RISE = 8.0
 # The other minima of the observed data that are tried as well.
 KNOWN_MINIMA = 4
 # A screen stores a covariance matrix at each point; past this many numbers, toys use slices.
 MAX_SCREEN_SIZE = 10_000_000
+# Each value of a held parameter has its own screens. Past this many, all are dropped for memory.
 MAX_SCREENS_KEPT = 16
+# The numbers in the scans of one batch of data sets (16 MB).
 _BATCH_DOUBLES = 2_000_000
 
 
@@ -46,6 +48,8 @@ def minimise_globally(
 
     Parameters
     ----------
+    model
+        The likelihood.
     data
         One or K data sets; by default the observed one.
     fix
@@ -69,7 +73,23 @@ def searched(
     starts: Array,
     tolerance: float,
 ) -> Minima:
-    """The search of `minimise_globally`, for ``fits`` that were made from ``starts``."""
+    """The search of `minimise_globally`, for ``fits`` that were made from ``starts``.
+
+    Parameters
+    ----------
+    model
+        The likelihood.
+    data
+        One or K data sets, or None for the observed one.
+    fits
+        K local fits.
+    held
+        The parameters that those held.
+    starts
+        The K points that they started from.
+    tolerance
+        The estimated distance to the minimum in −ln L at which a fit stops.
+    """
     free = model.free.copy()
     free[[model.index(name) for name in held]] = False
     refitter = Refitter(model, model.observed if data is None else data, free, tolerance)
@@ -93,21 +113,21 @@ class _Search:
         """The lowest fits from the dips of all scans."""
         # A fit that has not moved may be on a maximum, where the slope vanishes too.
         moved = fits.converged[:, None] & (fits.x != starts)
-        reach = self._reach(fits)
+        ceiling = self._ceiling(fits)
         candidates = []
         for guide in self.guides:
-            doubtful = ~fits.converged | (not self._is_parabolic(guide, reach))
+            doubtful = ~fits.converged | (not self._is_parabolic(guide, ceiling))
             if self.can_screen and doubtful.any() and not guide.profiled:
                 guide = self.landscape.profiled(self.model, guide)
-                doubtful = ~fits.converged | (not self._is_parabolic(guide, reach))
+                doubtful = ~fits.converged | (not self._is_parabolic(guide, ceiling))
             for rows in self._batches(np.flatnonzero(doubtful), guide):
-                scan = self._scan(guide, fits.x[rows], self.refitter.data.take(rows), reach)
+                scan = self._scan(guide, fits.x[rows], self.refitter.data.take(rows), ceiling)
                 found = scans.dips(scan, self.landscape.grid_of(guide), DIPS_FITTED)
                 found = found.take(~self._already_fitted(scan, found, fits.x[rows], moved[rows]))
                 points = self._starts(scan, found, fits.x[rows])
                 candidates.append((points, rows[found.rows], found.rank, found.floor))
         if len(self.landscape.guides) > 1:
-            fits = self.refitter.improved(fits, *self._known_minima(fits, reach))
+            fits = self.refitter.improved(fits, *self._known_minima(fits, ceiling))
         if not candidates:
             return fits
         points, rows, rank, floor = map(np.concatenate, zip(*candidates, strict=True))
@@ -117,32 +137,32 @@ class _Search:
             fits = self.refitter.improved(fits, points[chosen], rows[chosen])
         return fits
 
-    def _is_parabolic(self, guide: scans.Scan, reach: float) -> bool:
+    def _is_parabolic(self, guide: scans.Scan, ceiling: float) -> bool:
         """Whether the data determine a parameter so plainly that it needs no further scan."""
         minima = self.landscape.minima
         best = float(minima.nll[0])
-        reach = max(reach, best + MIN_PARABOLIC_RISE)
+        ceiling = max(ceiling, best + MIN_PARABOLIC_RISE)
         grid = self.landscape.grid_of(guide)
-        return scans.is_parabolic(guide, grid, minima.x[0, guide.column], best, reach)
+        return scans.is_parabolic(guide, grid, minima.x[0, guide.column], best, ceiling)
 
     def _batches(self, rows: Array, guide: scans.Scan) -> Iterator[Array]:
         size = max(2, _BATCH_DOUBLES // guide.x.size)
         for first in range(0, len(rows), size):
             yield rows[first : first + size]
 
-    def _reach(self, fits: Minima) -> float:
+    def _ceiling(self, fits: Minima) -> float:
         """The −ln L of the observed data above which no point can beat ``fits``."""
         if self.refitter.data is self.model.observed:  # a scan is below any fit that holds more
             return float(fits.nll.max()) + MARGIN
         best = self.landscape.minima.nll[0]
         sample = fits.x[:: 1 + len(fits.x) // 16]
         rise = max(-self.model.log_likelihood(sample).min() - best, 0.0)
-        return best + (np.sqrt(2 * rise) + TOY_REACH) ** 2 / 2
+        return best + (np.sqrt(2 * rise) + TOY_DISTANCE) ** 2 / 2
 
-    def _scan(self, guide: scans.Scan, x: Array, data: Data, reach: float) -> scans.Scan:
+    def _scan(self, guide: scans.Scan, x: Array, data: Data, ceiling: float) -> scans.Scan:
         model = self.model
         values = guide.x[0, :, guide.column]
-        kept = self._within(guide, reach)
+        kept = self._within(guide, ceiling)
         screened = guide.x.size * len(model.names) <= MAX_SCREEN_SIZE
         if self.can_screen and screened:
             return self._screen(guide, x).scan(model, data, kept)
@@ -151,12 +171,12 @@ class _Search:
             return scans.refitted(model, data, x, self.free, guide.column, values[kept])
         return scans.sliced(model, data, x, guide.column, values[kept])
 
-    def _within(self, guide: scans.Scan, reach: float) -> Array:
-        """The points of a scan that are within reach, or beside one that is or beside a dip."""
+    def _within(self, guide: scans.Scan, ceiling: float) -> Array:
+        """The points of a scan below the ceiling, beside one that is, or beside a dip."""
         # Where the observed data cannot occur, a toy still may.
-        near = ~(scans.least_profile(guide) > reach) | np.isinf(guide.nll[0])
+        near = ~(scans.least_profile(guide) > ceiling) | np.isinf(guide.nll[0])
         found = scans.dips(guide, self.landscape.grid_of(guide), guide.nll.shape[1])
-        near[found.places[(found.floor < reach) & guide.profiled]] = True
+        near[found.places[(found.floor < ceiling) & guide.profiled]] = True
         near[np.nan_to_num(guide.nll[0], nan=np.inf).argmin()] = True
         return np.convolve(near, np.ones(3), "full")[1:-1] > 0
 
@@ -198,10 +218,10 @@ class _Search:
         points = np.where((stuck | inside)[:, None], scans.nudged(scan, found), points)
         return np.where(self.free, points, x[found.rows])
 
-    def _known_minima(self, fits: Minima, reach: float) -> tuple[Array, Array]:
+    def _known_minima(self, fits: Minima, ceiling: float) -> tuple[Array, Array]:
         """Starts at the observed data's minima, which scans along the axes can pass by."""
         minima = self.landscape.minima
-        known = minima.x[minima.nll < reach][:KNOWN_MINIMA]
+        known = minima.x[minima.nll < ceiling][:KNOWN_MINIMA]
         if len(known) < 2:
             known = known[:0]
         rows = np.arange(len(fits.nll)).repeat(len(known))

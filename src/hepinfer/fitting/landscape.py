@@ -18,27 +18,31 @@ from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer.numerics.arrays import Array
 
+# In −ln L. Test statistics are differences of fits, and √q of this is still only 10⁻⁵.
 TOLERANCE = 1e-10
 # Past this many parameters, starts that scatter all systematics would take minutes.
 MAX_FOR_SCATTERED_STARTS = 1000
+# They come in opposite pairs, so that every systematic starts on both of its sides.
 SCATTERED_STARTS = 8
 SCATTER = 0.7  # in σ of the constraint
 # The dips of a scan that are fitted. An interval on a weak signal's mass has a piece at each.
 DIPS_FITTED = 40
-DIPS_FITTED_IF_DEAR = 6
+# Fewer are fitted where fits are too slow to have made the scan.
+DIPS_FITTED_IF_SLOW = 6
 # The minima from which asymmetric systematics are tried on their other side.
-LEADERS = 4
+LOWEST_MINIMA = 4
 # Minima this far above the best, in −ln L, are over 10σ away and matter to no answer.
 MAX_RISE = 50.0
 # A trial that is slow to converge is carried on only within this of the best, or 3.5σ.
 WORTH_FINISHING = 6.0
-# Joint starts for each non-linear parameter, at most, and the trial points behind each.
+# Joint starts move all non-linear parameters at once. More of them miss fewer minima, and take
+# longer in proportion. There are so many for each parameter.
 JOINT_STARTS_EACH = 16
-MAX_JOINT_STARTS = 96
-TRIALS_FOR_EACH_START = 8
-JOINT_STARTS_FITTED = 16
-JOINT_STARTS_IF_DEAR = 8
-MAX_JOINT_ROUNDS = 4
+MAX_JOINT_STARTS = 96  # bounds the time of a model with many such parameters
+TRIALS_FOR_EACH_START = 8  # random points to choose from, which cost a value and not a fit
+JOINT_STARTS_FITTED = 16  # of their rough fits, so many of the lowest are finished
+JOINT_STARTS_IF_SLOW = 8  # are fitted directly where rough fits of all would take too long
+MAX_JOINT_ROUNDS = 4  # ends the search of a landscape that keeps showing new minima
 SAME_CELLS = 2  # starts within so many steps of each other lead to one minimum
 # Scans begin again from a new best fit, as they only cross near the point that they go through.
 MAX_ROUNDS = 4
@@ -65,7 +69,15 @@ class Landscape:
     _profiled: dict[int, tuple[scans.Scan, Grid]] = field(default_factory=dict)
 
     def profiled(self, model: Model, guide: scans.Scan) -> scans.Scan:
-        """One of the observed data's slices, with the other parameters refitted."""
+        """One of the observed data's slices, with the other parameters refitted.
+
+        Parameters
+        ----------
+        model
+            The likelihood.
+        guide
+            One of the `guides`.
+        """
         column = guide.column
         if column not in self._profiled:
             grid = self.grids[column]
@@ -76,7 +88,13 @@ class Landscape:
         return self._profiled[column][0]
 
     def grid_of(self, guide: scans.Scan) -> Grid:
-        """The grid whose lengths belong to a guide."""
+        """The grid whose lengths belong to a guide.
+
+        Parameters
+        ----------
+        guide
+            One of the `guides`, or what `profiled` made of it.
+        """
         if guide.profiled and guide.column in self._profiled:
             return self._profiled[guide.column][1]
         return self.grids[guide.column]
@@ -86,7 +104,13 @@ _observed: weakref.WeakKeyDictionary[Model, Landscape] = weakref.WeakKeyDictiona
 
 
 def observed_landscape(model: Model) -> Landscape:
-    """The landscape of the observed data, which is kept to guide the fits of toys."""
+    """The landscape of the observed data, which is kept to guide the fits of toys.
+
+    Parameters
+    ----------
+    model
+        The likelihood.
+    """
     return _observed.get(model) or survey(model)
 
 
@@ -95,6 +119,8 @@ def survey(model: Model, data: Data | None = None, hints: Sequence[Array] = ()) 
 
     Parameters
     ----------
+    model
+        The likelihood.
     data
         The data set; by default the observed one.
     hints
@@ -112,7 +138,8 @@ def survey(model: Model, data: Data | None = None, hints: Sequence[Array] = ()) 
         fits = fits.take(~spikes)
     found: list[scans.Scan] = []
     grids: dict[int, Grid] = {}
-    for turn in range(MAX_ROUNDS if model.nonlinear else 0):
+    rounds = MAX_ROUNDS if model.nonlinear else 0
+    for turn in range(rounds):
         best = fits.lowest()
         reference = scans.with_signal(model, best.x, model.free)
         grids = _grids(refitter, best.x[0], reference[0])
@@ -132,9 +159,9 @@ def survey(model: Model, data: Data | None = None, hints: Sequence[Array] = ()) 
             "Every fit narrows a peak to a spike on a few events, where the likelihood has no "
             "maximum. Fix its width, or give it a range (--fix, --range)."
         )
-    leaders = _distinct(model, data, fits)
-    leaders = leaders.take(np.arange(min(len(leaders.nll), LEADERS)))
-    fits = fits.joined(refitter.across_systematics(leaders))
+    lowest_minima = _distinct(model, data, fits)
+    lowest_minima = lowest_minima.take(np.arange(min(len(lowest_minima.nll), LOWEST_MINIMA)))
+    fits = fits.joined(refitter.across_systematics(lowest_minima))
     landscape = Landscape(_distinct(model, data, fits), tuple(found), grids)
     if data is None and not hints:
         _observed[model] = landscape
@@ -181,7 +208,7 @@ def _scan(refitter: Refitter, x: Array, index: int, grid: Grid) -> scans.Scan:
 
 
 def _dip_starts(scan: scans.Scan, grid: Grid, best: float) -> Array:
-    found = scans.dips(scan, grid, DIPS_FITTED if scan.profiled else DIPS_FITTED_IF_DEAR)
+    found = scans.dips(scan, grid, DIPS_FITTED if scan.profiled else DIPS_FITTED_IF_SLOW)
     found = found.take(~(found.floor > best + MAX_RISE))
     at_end = found.take(np.isin(found.places, [0, scan.nll.shape[1] - 1]))
     return np.vstack([scans.nudged(scan, found), scan.x[0, at_end.places]])
@@ -222,7 +249,7 @@ def _joint_starts(
     nll = -model.log_likelihood(trials, refitter.data)
     order = np.argsort(nll, kind="stable")[: np.isfinite(nll).sum()]
     if not refitter.refits_are_cheap or not len(order):
-        return _spread_out(trials[order], grids, JOINT_STARTS_IF_DEAR)
+        return _spread_out(trials[order], grids, JOINT_STARTS_IF_SLOW)
     # The best trials may share a valley, so half of the starts are taken as they come.
     chosen = np.union1d(order[: count // 2], np.sort(order)[: count // 2])
     rough = minimise(

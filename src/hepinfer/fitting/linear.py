@@ -70,7 +70,15 @@ class Factor(NamedTuple):
 
 @allocating
 def prepare(h: Curvature, free: Array) -> Factor:
-    """Space for the factors of curvatures with the structure of ``h``."""
+    """Space for the factors of curvatures with the structure of ``h``.
+
+    Parameters
+    ----------
+    h
+        Any such curvature; its values are not read.
+    free
+        Which parameters will ever move.
+    """
     bins = len(h.weight)
     size = len(free)
     appearances = np.zeros(size, np.int64)
@@ -118,7 +126,13 @@ def _widen_envelope(start: Array, column: Array, place: Array, first: Array) -> 
 
 @allocating
 def data_diagonal(h: Curvature) -> Array:
-    """The diagonal of H − D."""
+    """The diagonal of H − D.
+
+    Parameters
+    ----------
+    h
+        The curvature.
+    """
     total = np.zeros(len(h.diagonal))
     for b in range(len(h.weight)):
         for e in span(h.row_start, b):
@@ -137,6 +151,19 @@ def solve(h: Curvature, factor: Factor, gradient: Array, free: Array, renew: boo
     """−H⁻¹ gradient in the space of the ``free`` parameters.
 
     Unless told to ``renew`` it, the factor is kept while the diagonal of H changes little.
+
+    Parameters
+    ----------
+    h
+        The curvature.
+    factor
+        The factor of the curvature, which may be renewed.
+    gradient
+        The right-hand side.
+    free
+        Which parameters move in this step.
+    renew
+        Whether the curvature must be factorised again.
     """
     size = len(gradient)
     bins = len(h.weight)
@@ -304,7 +331,13 @@ def _add_blocks(h: Curvature, factor: Factor) -> None:
 
 @inner
 def dot(first: Array, second: Array) -> float:
-    """The scalar product over the length of ``first``."""
+    """The scalar product over the length of ``first``.
+
+    Parameters
+    ----------
+    first, second
+        Two vectors; the second may be longer.
+    """
     total = 0.0
     for k in range(len(first)):
         total += first[k] * second[k]
@@ -349,6 +382,14 @@ def _apply_inverse(factor: Factor, right: Array) -> None:
 
 @inner
 def subtract(times: float, row: Array, total: Array) -> None:
-    """Take ``times`` the ``row`` from the beginning of ``total``."""
+    """Take ``times`` the ``row`` from the beginning of ``total``.
+
+    Parameters
+    ----------
+    times, row
+        A number and a vector.
+    total
+        The vector that is changed, which may be longer.
+    """
     for k in range(len(row)):
         total[k] -= times * row[k]

@@ -61,7 +61,13 @@ class Cost:
         return self.value
 
     def gradient(self, x: Array) -> Array:
-        """The gradient of −ln L at ``x``, or 0 where that point is impossible."""
+        """The gradient of −ln L at ``x``, or 0 where that point is impossible.
+
+        Parameters
+        ----------
+        x
+            One point.
+        """
         self._at(x)
         return self.slope
 

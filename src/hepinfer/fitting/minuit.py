@@ -49,6 +49,13 @@ def confirm(model: Model, x: Array) -> Confirmation:
 
     Minuit is given that Hessian, so it needs no numerical second derivatives. Parameters on a
     bound stay there; their error is the distance over which −ln L rises by ½.
+
+    Parameters
+    ----------
+    model
+        The likelihood.
+    x
+        The best fit to the observed data.
     """
     if len(x) > MAX_HESSIAN:
         raise InputError(
@@ -66,13 +73,14 @@ def confirm(model: Model, x: Array) -> Confirmation:
     smooth = np.all(level[inside])
     block = np.ix_(inside, inside)
     axes, flat = _axes_if_smooth(model, x, inside) if smooth else _axes_at_edge(model, x, inside)
-    loose = inside[flat]
+    in_flat_direction = inside[flat]
     if (on_bound & level).any():  # a flat direction may just have drifted into a bound
         curvature = model.curvature(x)[2][0]
         # A signal such as μ² has no slope at 0. Its profile says whether it is bounded.
         is_profiled = on_bound & np.isin(model.names, model.spec.pois) & (np.diag(curvature) == 0)
         both = np.flatnonzero(model.free & (level | ~on_bound) & ~is_profiled)
-        loose = np.union1d(loose, both[_whiten(curvature[np.ix_(both, both)])[1]])
+        _, is_flat = _whiten(curvature[np.ix_(both, both)])
+        in_flat_direction = np.union1d(in_flat_direction, both[is_flat])
     covariance = np.zeros((len(x), len(x)))
     covariance[block] = axes @ axes.T
     for p in np.flatnonzero(on_bound).tolist():
@@ -86,7 +94,7 @@ def confirm(model: Model, x: Array) -> Confirmation:
     unbounded = np.flatnonzero(np.isinf(np.diag(covariance)))
     covariance[unbounded, unbounded] = 0
     at_bound = tuple(names[on_bound].tolist())
-    undetermined = tuple(names[np.union1d(loose, unbounded)].tolist())
+    undetermined = tuple(names[np.union1d(in_flat_direction, unbounded)].tolist())
     return Confirmation(x, nll, covariance, valid, distance, at_bound, undetermined, bool(smooth))
 
 
@@ -130,10 +138,9 @@ def _error_at_bound(model: Model, x: Array, p: int, slope: float, width: float) 
     if model.names[p] not in model.spec.pois:  # on a parabola, with the others held
         return 1 / (slope + math.hypot(slope, 1 / width))
     profile = Profile(model, name=model.names[p])
+    inwards = 1 if x[p] - model.low[p] < model.high[p] - x[p] else -1
     try:
-        return abs(
-            profile.crossing(1.0, 1 if x[p] - model.low[p] < model.high[p] - x[p] else -1) - x[p]
-        )
+        return abs(profile.crossing(1.0, inwards) - x[p])
     except NoAnswerError:
         return math.inf
 
@@ -146,9 +153,8 @@ def _whiten(hessian: Array) -> tuple[Array, Array]:
     if len(scaled) > _MAX_DIRECTIONS:  # many times quicker than eigenvectors, if all is well
         root, failed = lapack.dpotrf(scaled)
         if not failed and np.diag(root).min() ** 2 > 1e3 * _FLAT:
-            return scale[:, None] * lapack.dtrtri(root, overwrite_c=True)[0], np.zeros(
-                len(scale), bool
-            )
+            inverse_root = lapack.dtrtri(root, overwrite_c=True)[0]
+            return scale[:, None] * inverse_root, np.zeros(len(scale), dtype=bool)
     values, vectors = np.linalg.eigh(scaled)
     curved = values > _FLAT
     flat = (vectors[:, ~curved] ** 2).sum(axis=1) > 1e-4

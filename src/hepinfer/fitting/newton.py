@@ -123,7 +123,19 @@ def begin(
 def advance(
     search: Search, k: int, value: float, gradient: Array, h: Curvature, factor: Factor
 ) -> None:
-    """Accept or shorten the step of search ``k``, given the objective at its trial point."""
+    """Accept or shorten the step of search ``k``, given the objective at its trial point.
+
+    Parameters
+    ----------
+    search
+        All searches.
+    k
+        The one in question.
+    value, gradient, h
+        −ln L at its trial point, with the gradient and curvature.
+    factor
+        The factor of the curvature, which may be renewed.
+    """
     x = search.x[k]
     trial = search.trial[k]
     step = search.step[k]
@@ -150,7 +162,17 @@ def advance(
 
 @inner
 def acceptable(value: float, before: float, promised: float) -> bool:
-    """Whether a step gained enough of what its slope ``promised`` (Armijo's condition)."""
+    """Whether a step gained enough of what its slope ``promised`` (Armijo's condition).
+
+    Parameters
+    ----------
+    value
+        −ln L at the trial point.
+    before
+        −ln L at the last accepted point.
+    promised
+        The gain that the slope promised for the step.
+    """
     rounding = 1e-14 * (1.0 + abs(before))
     needed = before - _ARMIJO_SHARE * promised + rounding
     return value < math.inf and (before == math.inf or value < needed)
@@ -164,6 +186,21 @@ def must_renew(
 
     A large factor of templates stays if its step gained about the half of ``promised`` that a
     parabola gives. Other terms take longer to evaluate than to factorise.
+
+    Parameters
+    ----------
+    h
+        The curvature.
+    factor
+        Its factor so far.
+    value
+        −ln L at the trial point.
+    before
+        −ln L at the last accepted point.
+    promised
+        The gain that the slope promised for the step.
+    length
+        The share of the whole step that was taken.
     """
     if len(h.weight) == 0 or len(factor.root) < WORTH_KEEPING:
         return True
@@ -180,7 +217,25 @@ def judge(
     gradient: Array,
     h: Curvature,
 ) -> None:
-    """Stop search ``k`` if its new step is ``complete`` and has only a small ``distance`` to go."""
+    """Stop search ``k`` if its new step is ``complete`` and has only a small ``distance`` to go.
+
+    Parameters
+    ----------
+    search
+        All searches.
+    k
+        The one in question.
+    distance
+        What the new step is expected to gain.
+    complete
+        Whether that is the whole Newton step.
+    no_gain
+        Whether the last step gained nothing, as when rounding dominates.
+    gradient
+        The gradient of −ln L.
+    h
+        The curvature.
+    """
     if distance < 1e-3 * search.distance[k]:  # the curvature needs no correction
         search.remembered[k] = 0
     search.distance[k] = distance
@@ -195,7 +250,19 @@ def judge(
 
 @inner
 def shorten(search: Search, k: int, value: float, promised: float) -> None:
-    """Shorten a step that gained too little, or give up."""
+    """Shorten a step that gained too little, or give up.
+
+    Parameters
+    ----------
+    search
+        All searches.
+    k
+        The one in question.
+    value
+        −ln L at the trial point.
+    promised
+        The gain that the slope promised for the step.
+    """
     before = search.value[k]
     length = search.length[k]
     distance = search.distance[k]
@@ -210,7 +277,17 @@ def shorten(search: Search, k: int, value: float, promised: float) -> None:
 
 @inner
 def move(search: Search, x: Array, step: Array, length: float, trial: Array) -> None:
-    """Set ``trial`` to x + length × step, landing on a bound exactly in spite of rounding."""
+    """Set ``trial`` to x + length × step, landing on a bound exactly in spite of rounding.
+
+    Parameters
+    ----------
+    search
+        The searches, which know the bounds.
+    x, step, length
+        Where the step starts, the whole step, and the share of it to take.
+    trial
+        Receives the point. It may be ``x`` itself.
+    """
     for p in range(len(x)):
         trial[p] = x[p] + length * step[p]
         if step[p] != 0.0:
@@ -223,7 +300,17 @@ def move(search: Search, x: Array, step: Array, length: float, trial: Array) -> 
 
 @inner
 def remember(search: Search, k: int, gradient: Array) -> None:
-    """Keep the step just accepted. The last row of ``changes`` is the gradient before it."""
+    """Keep the step just accepted. The last row of ``changes`` is the gradient before it.
+
+    Parameters
+    ----------
+    search
+        All searches.
+    k
+        The one in question.
+    gradient
+        The gradient of −ln L at the end of the step.
+    """
     moves = search.moves[k % len(search.moves)]
     changes = search.changes[k % len(search.moves)]
     row = search.remembered[k] % MEMORY
@@ -241,7 +328,25 @@ def remember(search: Search, k: int, gradient: Array) -> None:
 def direction(
     search: Search, k: int, gradient: Array, h: Curvature, factor: Factor, free: Array, renew: bool
 ) -> Array:
-    """The Newton step, with L-BFGS updates for the cross terms that the curvature leaves out."""
+    """The Newton step, with L-BFGS updates for the cross terms that the curvature leaves out.
+
+    Parameters
+    ----------
+    search
+        All searches.
+    k
+        The one in question.
+    gradient
+        The gradient of −ln L.
+    h
+        The curvature.
+    factor
+        The factor of the curvature, which may be renewed.
+    free
+        Which parameters may move.
+    renew
+        Whether the curvature must be factorised again.
+    """
     moves = search.moves[k % len(search.moves)]
     changes = search.changes[k % len(search.moves)]
     last = search.remembered[k]
@@ -264,7 +369,19 @@ def direction(
 
 @inner
 def hold_on_bounds(search: Search, k: int, gradient: Array, free: Array) -> None:
-    """Take from ``free`` the parameters that the gradient presses against their bounds."""
+    """Take from ``free`` the parameters that the gradient presses against their bounds.
+
+    Parameters
+    ----------
+    search
+        All searches.
+    k
+        The one in question.
+    gradient
+        The gradient of −ln L.
+    free
+        Which parameters may move; it is changed.
+    """
     x = search.x[k]
     low = search.low
     high = search.high

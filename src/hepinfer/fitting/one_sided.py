@@ -28,12 +28,14 @@ MAX_RESPONSES = 12_000_000
 RELATIVE_MARGIN = 0.2
 # A dip that is nearer than this to the fit, in σ, is the fit's own.
 MIN_DISTANCE = 0.35
+# Each start costs a fit, so a round tries only the most promising of each data set.
 MAX_STARTS = 3
-FLOOR_REACH = 4.0  # in σ
-# A yield below this share of its nominal is on its floor. Its bin is starved if it has this many
-# times the events that the fit expects.
+# In σ: a floor that a systematic meets within this distance makes it one-sided.
+FLOOR_DISTANCE = 4.0
+# A yield below this share of its nominal is on its floor.
 FLOORED = 1e-6
-STARVED = 2.0
+# A bin with this many times the events that the fit expects would want that yield back.
+LARGE_EXCESS = 2.0
 
 
 class OneSided:
@@ -113,12 +115,12 @@ class OneSided:
         chosen = order[rank < MAX_STARTS]
         starts = x[rows[chosen]]
         starts[np.arange(len(chosen)), columns[chosen]] = VALUES[value[chosen]]
-        starved = self._starved(rates, cells, data)
-        centred = x[starved]
+        stuck = self._stuck_on_floor(rates, cells, data)
+        centred = x[stuck]
         centred[:, self.parameters[free[self.parameters]]] = 0.0
-        return np.vstack([starts, centred]), np.concatenate([rows[chosen], starved])
+        return np.vstack([starts, centred]), np.concatenate([rows[chosen], stuck])
 
-    def _starved(self, rates: Array, cells: Array, data: Data) -> Array:
+    def _stuck_on_floor(self, rates: Array, cells: Array, data: Data) -> Array:
         """The fits with a sample on its floor in a bin that wants far more events.
 
         A floor has no slope, so nothing pulls such a fit back.
@@ -126,8 +128,8 @@ class OneSided:
         if not self.term.has_kinks:
             return np.zeros(0, dtype=int)
         is_floored = (cells > -FLOORED * self.nominal) & (cells < FLOORED * self.nominal)
-        is_short = (data.parts[self.position] > STARVED * rates)[:, self.cell_bin]
-        return np.flatnonzero((is_floored & is_short & self.is_morphed).any(axis=1))
+        has_excess = (data.parts[self.position] > LARGE_EXCESS * rates)[:, self.cell_bin]
+        return np.flatnonzero((is_floored & has_excess & self.is_morphed).any(axis=1))
 
     @np.errstate(all="ignore")
     def _bound(self, rates: Array, cells: Array, data: Data) -> Array:
@@ -193,10 +195,10 @@ def _asymmetries(layout: Layout, model: Model) -> Array:
     entry_variation = np.arange(len(entry_cell)) + offsets[entry_cell]
     logarithmic = np.repeat(layout.log_morph, bins)[entry_cell]
     even = np.abs(layout.even_shift) * np.where(logarithmic, nominal[entry_cell], 1.0)
-    # A floor that cuts one side off within reach makes that shift one-sided.
+    # A floor that cuts one side off nearby makes that shift one-sided.
     odd = np.abs(layout.odd_shift)
     floor = np.repeat(layout.floor, bins)[entry_cell]
-    even += odd / 2 * (~logarithmic & (nominal[entry_cell] - FLOOR_REACH * odd < floor))
+    even += odd / 2 * (~logarithmic & (nominal[entry_cell] - FLOOR_DISTANCE * odd < floor))
     squares = np.bincount(entry_variation, even**2 / variance[entry_cell], variations.sum())
     sizes = np.sqrt(squares) * np.repeat(growth, variations)
     return found[:length] + np.bincount(layout.variation_parameter, sizes, length)[:length]

@@ -26,8 +26,9 @@ from hepinfer.runtime import better_fits
 
 # Each conditional fit also starts from so many of the lowest other minima, and of the nearest.
 OTHER_MINIMA = 2
-# A ridge is located among this many points, and then again around the highest, so many times.
+# A ridge is located among this many points, each of which costs a fit.
 RIDGE_POINTS = 5
+# Each round does so again around the highest, in a third of the stretch.
 RIDGE_ROUNDS = 3
 # In −2 ln λ. A lower ridge, or a smaller gap between two branches, is the fits' tolerance.
 MIN_RIDGE = 2e-3
@@ -38,7 +39,17 @@ Piece = tuple[float, float]
 
 
 def best_fit(model: Model, data: Data | None = None, *, tolerance: float = TOLERANCE) -> Minima:
-    """The global fit of one data set: the lowest of `local_minima`."""
+    """The global fit of one data set: the lowest of `local_minima`.
+
+    Parameters
+    ----------
+    model
+        The likelihood.
+    data
+        The data set; by default the observed one.
+    tolerance
+        The estimated distance to the minimum in −ln L at which the fit stops.
+    """
     best = local_minima(model, data).take([0]).checked("the fit")
     if tolerance < TOLERANCE:
         best = minimise(model, data, start=best.x, tolerance=tolerance).joined(best).lowest()
@@ -50,6 +61,8 @@ def local_minima(model: Model, data: Data | None = None) -> Minima:
 
     Parameters
     ----------
+    model
+        The likelihood.
     data
         The data set; by default the observed one.
     """
@@ -112,7 +125,13 @@ class Profile:
         return float(self.model.low[self.index]), float(self.model.high[self.index])
 
     def fit(self, value: float) -> Minima:
-        """The conditional fit; its ``nll`` is infinite if ``value`` cannot give the data."""
+        """The conditional fit; its ``nll`` is infinite if ``value`` cannot give the data.
+
+        Parameters
+        ----------
+        value
+            The value at which the parameter is held.
+        """
         if value not in self._fits:
             fit = self._conditional(value)
             if np.isfinite(fit.nll[0]):
@@ -137,7 +156,13 @@ class Profile:
         )
 
     def consider(self, fit: Minima) -> None:
-        """Start again from one allowed ``fit`` if it is better than the best."""
+        """Start again from one allowed ``fit`` if it is better than the best.
+
+        Parameters
+        ----------
+        fit
+            A fit of the same data, such as a conditional one.
+        """
         gain = self.best.nll[0] - fit.nll[0]
         if gain <= 1e-6:
             return
@@ -149,7 +174,13 @@ class Profile:
             better_fits.report(self.model, self.best.x[0])
 
     def t(self, value: float) -> float:
-        """−2 ln λ: twice the rise of the profile above its minimum."""
+        """−2 ln λ: twice the rise of the profile above its minimum.
+
+        Parameters
+        ----------
+        value
+            The value at which the parameter is held.
+        """
         nll = self.fit(value).nll[0]
         return max(0.0, 2 * float(nll - self.best.nll[0]))
 
@@ -177,7 +208,13 @@ class Profile:
         return marks
 
     def valleys(self, level: float = math.inf) -> list[Valley]:
-        """The `landmarks`, as one `Valley` for each minimum."""
+        """The `landmarks`, as one `Valley` for each minimum.
+
+        Parameters
+        ----------
+        level
+            Minima with a higher `t` are left out.
+        """
         stops = [self.bounds[0], *self.landmarks(level), self.bounds[1]]
         return [Valley(*stops[i : i + 3]) for i in range(0, len(stops) - 1, 2)]
 
@@ -223,7 +260,13 @@ class Profile:
         return ridge if self.t(ridge) > least else None
 
     def pieces(self, level: float) -> list[Piece]:
-        """The stretches in which `t` is below ``level``, in order."""
+        """The stretches in which `t` is below ``level``, in order.
+
+        Parameters
+        ----------
+        level
+            The threshold in −2 ln λ.
+        """
         return regions(
             self.landmarks(level),
             self.bounds,
@@ -232,7 +275,13 @@ class Profile:
         )
 
     def own_piece(self, level: float) -> Piece:
-        """The one of the `pieces` that holds the estimate."""
+        """The one of the `pieces` that holds the estimate.
+
+        Parameters
+        ----------
+        level
+            The threshold in −2 ln λ.
+        """
         return next(p for p in self.pieces(level) if p[0] <= self.estimate <= p[1])
 
     def crossing(self, level: float, direction: int) -> float:

@@ -49,7 +49,13 @@ class Programme(NamedTuple):
 
 @allocating
 def new_programme(edges: int, size: int) -> Programme:
-    """Room for so many ``edges`` and ``size`` parameters."""
+    """Room for so many ``edges`` and ``size`` parameters.
+
+    Parameters
+    ----------
+    edges, size
+        The numbers of edges and of parameters.
+    """
     count = edges + 2 * size
     room = min(size, _MOST_ACTIVE) + 1
     return Programme(
@@ -69,7 +75,17 @@ def new_programme(edges: int, size: int) -> Programme:
 
 @inner
 def along(rows: Rows, i: int, vector: Array) -> float:
-    """a·vector for constraint ``i``."""
+    """a·vector for constraint ``i``.
+
+    Parameters
+    ----------
+    rows
+        The derivatives of the edges.
+    i
+        An edge, or past those a bound, as in `Programme`.
+    vector
+        One entry for each parameter.
+    """
     row_start, column, entries = rows
     bound = i - (len(row_start) - 1)
     if bound >= 0:
@@ -82,7 +98,19 @@ def along(rows: Rows, i: int, vector: Array) -> float:
 
 @inner
 def add_row(rows: Rows, i: int, times: float, vector: Array) -> None:
-    """Add ``times`` a of constraint ``i`` to ``vector``."""
+    """Add ``times`` a of constraint ``i`` to ``vector``.
+
+    Parameters
+    ----------
+    rows
+        The derivatives of the edges.
+    i
+        An edge, or past those a bound, as in `Programme`.
+    times
+        The factor.
+    vector
+        One entry for each parameter; it is changed.
+    """
     row_start, column, entries = rows
     bound = i - (len(row_start) - 1)
     if bound >= 0:
@@ -94,7 +122,17 @@ def add_row(rows: Rows, i: int, times: float, vector: Array) -> None:
 
 @inner
 def most_violated(programme: Programme, rows: Rows, step: Array) -> int:
-    """The constraint whose multiplier is most in need of a change, or −1 if ``step`` is optimal."""
+    """The constraint whose multiplier is most in need of a change, or −1 if ``step`` is optimal.
+
+    Parameters
+    ----------
+    programme
+        The constraints of the step.
+    rows
+        The derivatives of the edges.
+    step
+        The step so far.
+    """
     worst = 0.0
     found = -1
     for i in range(len(programme.slack)):
@@ -115,6 +153,17 @@ def satisfy(programme: Programme, rows: Rows, new: int, response: Array, step: A
 
     The active constraints stay met, unless their own multipliers reach the ends of their ranges.
     A constraint that cannot be met is ignored from then on.
+
+    Parameters
+    ----------
+    programme
+        The constraints of the step.
+    rows
+        The derivatives of the edges.
+    new, response
+        The constraint, and its H⁻¹a.
+    step
+        The step so far, which is changed.
     """
     multiplier = programme.multiplier
     active = programme.active
@@ -154,7 +203,8 @@ def satisfy(programme: Programme, rows: Rows, new: int, response: Array, step: A
         if leaving < 0:
             if change == to_meet:
                 programme.is_active[new] = True
-                programme.sizes[0] = programme.sizes[1] = count + 1
+                programme.sizes[0] = count + 1
+                programme.sizes[1] = count + 1
             else:
                 multiplier[new] = end
             return
@@ -189,7 +239,17 @@ def _back_substitute(root: Array, right: Array) -> None:
 
 @allocating
 def refine(programme: Programme, rows: Rows, step: Array) -> None:
-    """Put the step back on the active constraints, which a nearly singular H lets it miss."""
+    """Put the step back on the active constraints, which a nearly singular H lets it miss.
+
+    Parameters
+    ----------
+    programme
+        The constraints of the step.
+    rows
+        The derivatives of the edges.
+    step
+        The step so far, which is changed.
+    """
     count = programme.sizes[1]
     root = programme.root
     missed = np.zeros(count)

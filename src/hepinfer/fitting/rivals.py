@@ -18,6 +18,7 @@ from hepinfer.numerics.arrays import Array
 TRIAL_EVALUATIONS = 40
 # In −ln L: how far above the fit to beat such a rival may be, and still be finished.
 PROMISING = 0.5
+# Only the lowest so many of one data set are, since each may need the slow rescues.
 MAX_FINISHED = 4
 # Numbers in a data set. Past this, fits at all points of all scans take over about half a second.
 MAX_CHEAP_SIZE = 1200
@@ -73,10 +74,19 @@ class Refitter:
         return _replaced(trials, chosen, self._fit(trials.x[chosen], rows[chosen]))
 
     def tried(self, starts: Array, ceiling: float) -> Minima:
-        """Fits of a single data set. Those that are slow to converge must be below ``ceiling``."""
+        """Fits of a single data set. Those that are slow to converge must be below ``ceiling``.
+
+        Parameters
+        ----------
+        starts
+            One point for each fit.
+        ceiling
+            The −ln L above which an unfinished fit is given up.
+        """
         rows = np.zeros(len(starts), dtype=int)
         if not len(starts):
-            return Minima(starts, np.zeros(0), rows > 0, rows > 0)
+            no_flags = np.zeros(0, dtype=bool)
+            return Minima(starts, np.zeros(0), no_flags, no_flags)
         trials = self._fit(starts, rows, TRIAL_EVALUATIONS)
         slow = np.flatnonzero(~trials.converged & (_merit(self.model, trials) < ceiling))
         trials = self._finished(trials, rows, slow[np.argsort(trials.nll[slow])[:MAX_FINISHED]])
@@ -88,6 +98,17 @@ class Refitter:
         """``fits``, replaced where one of ``starts`` leads lower for its data set in ``rows``.
 
         Each trial may have a ``known`` minimum, as in `minimise`.
+
+        Parameters
+        ----------
+        fits
+            The best fit so far of each data set.
+        starts
+            One point for each trial.
+        rows
+            The data set of each trial.
+        known
+            For each trial, a minimum on which it may end early.
         """
         if not len(rows):
             return fits
@@ -107,15 +128,23 @@ class Refitter:
         return _replaced(fits, rows[best], trials.take(best))
 
     def across_systematics(self, fits: Minima) -> Minima:
-        """``fits``, improved wherever an asymmetric template systematic has a better side."""
+        """``fits``, improved wherever an asymmetric template systematic has a better side.
+
+        Parameters
+        ----------
+        fits
+            The best fit so far of each data set.
+        """
         position = templates_position(self.model)
         if position is None:
             return fits
         if self.model not in _one_sided:
             _one_sided[self.model] = OneSided(self.model, position)
         one_sided = _one_sided[self.model]
+        if not len(one_sided.parameters):
+            return fits
         rows = np.flatnonzero(np.isfinite(fits.nll))
-        for _ in range(MAX_SIDE_CHANGES if len(one_sided.parameters) else 0):
+        for _ in range(MAX_SIDE_CHANGES):
             if not len(rows):
                 break
             starts, own = one_sided.starts(fits.x[rows], self.data.take(rows), self.free)
@@ -131,6 +160,13 @@ def nearer_zero(model: Model, first: Array, second: Array) -> Array:
 
     Of two equally good fits, that with the smaller parameter of interest is the best. One-sided
     test statistics then depend on the data alone, and not on where a fit started.
+
+    Parameters
+    ----------
+    model
+        The likelihood.
+    first, second
+        K points each, which fit equally well.
     """
     if not model.spec.pois or model.poi not in model.nonlinear:
         return np.zeros(len(first), dtype=bool)

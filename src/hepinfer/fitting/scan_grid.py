@@ -20,31 +20,39 @@ from hepinfer.model.term import Term
 from hepinfer.numerics.arrays import Array
 
 # A constraint of 8σ costs more than moving a peak can gain beside a nearer solution.
-CONSTRAINT_REACH = 8.0  # in σ
+CONSTRAINT_RANGE = 8.0  # in σ
 # Without a range, the scan reaches this many times the parameter's size or error.
-UNBOUNDED_REACH = 1000.0
+UNBOUNDED_RANGE = 1000.0
+# A ladder of values leads away from the fit in steps that grow by this factor. The first grid may
+# be coarse, since it is halved wherever the curve turns.
 LADDER_RATIO = 3.0
 MAX_LADDER_SPAN = 13.0  # in e-foldings; a longer ladder takes larger steps
-EVEN_POINTS = 9
+EVEN_POINTS = 9  # across a finite range, whose far parts the ladder passes over
+# A straight curve is never halved, so its ladder is finer from the start.
 FINE_RATIO = 1.5
-EVEN_POINTS_STRAIGHT = 25
+EVEN_POINTS_STRAIGHT = 25  # and so are its equal steps
 # Where the curve cannot be seen, as for a user's likelihood, equal steps have to do.
 EVEN_POINTS_UNSEEN = 65
-EVEN_POINTS_SEARCHED = 401
+EVEN_POINTS_SEARCHED = 401  # more for the position of a signal, which may be narrow
 POINTS_PER_RIPPLE = 10  # random values have one ripple in three
-NEARBY_REACH = 4.0  # without a range, they cover this many times the size or error
-# In radians. The larger one is 0.57σ for a Gaussian peak, which then loses at most 2% of its Z.
+NEARBY_RANGE = 4.0  # without a range, they cover this many times the size or error
+# In radians: the least turn between two points, below which more points would only cost time.
 MIN_TURN = 0.2
+# The largest. It is 0.57σ for a Gaussian peak, which then loses at most 2% of its Z.
 MAX_TURN = 0.7
+# Between those two, the whole turn is shared among so many points.
 POINTS_BY_TURN = 40
-# Together these resolve a peak of 1/2000 of its range.
+# With `MAX_POINTS`, this resolves a peak of 1/2000 of its range.
 MAX_HALVINGS = 10
-MAX_POINTS = 6000
-# Longer expected data are summed in this many groups; far longer ones take too long to look at.
+MAX_POINTS = 6000  # bounds the time of a scan, which may fit at each point
+# Longer expected data are summed in this many groups.
 MAX_COORDINATES = 2000
+# Expected data of this length take too long to look at, so the likelihood guides the grid.
 MAX_DATA_SIZE = 250_000
+# The far part of a side begins at this share of its length, beyond any peak's own turns.
 FAR_SHARE = 0.03
 FAR_APART = 1e6  # in σ; stands for a chord of which an end is undefined
+# The numbers of expected data that are made at once (16 MB).
 _BATCH_DOUBLES = 2_000_000
 
 
@@ -64,7 +72,15 @@ class Grid(NamedTuple):
         return float(self.turned[-1])
 
     def keeps_turning(self, centre: float, direction: int) -> bool:
-        """Whether the curve makes a whole turn in the far part of one side, as for a phase."""
+        """Whether the curve makes a whole turn in the far part of one side, as for a phase.
+
+        Parameters
+        ----------
+        centre
+            The value from which distances are measured.
+        direction
+            +1 for the side above it, −1 for that below.
+        """
         distances = direction * (self.values - centre)
         is_far = distances > distances.max() * FAR_SHARE
         return bool(is_far.any() and np.ptp(self.turned[is_far]) > 2 * math.pi)
@@ -75,6 +91,8 @@ def scan_grid(model: Model, data: Data, index: int, x: Array, width: float) -> G
 
     Parameters
     ----------
+    model
+        The likelihood.
     data
         The one data set. It guides the grid only if the model defines no expected data.
     index
@@ -102,7 +120,19 @@ def scan_grid(model: Model, data: Data, index: int, x: Array, width: float) -> G
 
 
 def along_fits(model: Model, index: int, grid: Grid, fits: Array) -> Grid:
-    """``grid`` with its lengths measured through the ``fits`` at its values."""
+    """``grid`` with its lengths measured through the ``fits`` at its values.
+
+    Parameters
+    ----------
+    model
+        The likelihood.
+    index
+        The position of the scanned parameter.
+    grid
+        Its grid.
+    fits
+        One point for each value of the grid.
+    """
     curve = _Curve(model, index, fits[0])
     if not curve.terms:
         return grid
@@ -114,9 +144,9 @@ def _by_likelihood(model: Model, data: Data, index: int, x: Array, width: float)
     """Equal steps, halved for as long as they are too coarse for the likelihood's ripples."""
     low, high = _scanned_range(model, index, x[index])
     if math.isinf(high - low):
-        reach = NEARBY_REACH * max(abs(x[index]), abs(model.start[index]), width)
-        low = max(low, x[index] - reach)
-        high = min(high, x[index] + reach)
+        extent = NEARBY_RANGE * max(abs(x[index]), abs(model.start[index]), width)
+        low = max(low, x[index] - extent)
+        high = min(high, x[index] + extent)
     count = EVEN_POINTS_SEARCHED if model.names[index] in model.floating else EVEN_POINTS_UNSEEN
     while True:
         points = np.tile(x, (count, 1))
@@ -138,10 +168,10 @@ def _first_values(
     """Equal steps across a finite range, and growing ones away from ``value``; and its mirror."""
     low, high = _scanned_range(model, index, value)
     size = max(abs(value), abs(model.start[index]), width)
-    reach = high - low if math.isfinite(high - low) else UNBOUNDED_REACH * size
-    nearest = min(width, reach / even)
-    steps = math.ceil(min(math.log(reach / nearest), MAX_LADDER_SPAN) / math.log(ratio))
-    ladder = np.geomspace(nearest, reach, 1 + steps)
+    extent = high - low if math.isfinite(high - low) else UNBOUNDED_RANGE * size
+    nearest = min(width, extent / even)
+    steps = math.ceil(min(math.log(extent / nearest), MAX_LADDER_SPAN) / math.log(ratio))
+    ladder = np.geomspace(nearest, extent, 1 + steps)
     values = [np.array([low, high, value, -value, 0.0]), value - ladder, value + ladder]
     if math.isfinite(high - low):
         values.append(np.linspace(low, high, even))
@@ -160,8 +190,8 @@ def _scanned_range(model: Model, index: int, value: float) -> tuple[float, float
     arrays = model.auxiliary.arrays
     for c in np.flatnonzero((arrays.parameter == index) & ~model.auxiliary.poisson):
         measured = model.observed.auxiliary[0, c]
-        low = max(low, min(value, measured - CONSTRAINT_REACH * arrays.sigma[c]))
-        high = min(high, max(value, measured + CONSTRAINT_REACH * arrays.sigma_above[c]))
+        low = max(low, min(value, measured - CONSTRAINT_RANGE * arrays.sigma[c]))
+        high = min(high, max(value, measured + CONSTRAINT_RANGE * arrays.sigma_above[c]))
     return low, high
 
 

@@ -19,7 +19,7 @@ from hepinfer.numerics.arrays import Array
 
 # Enough to rank the points of a scan. Its dips are then fitted in full.
 ROUGH_EVALUATIONS = 14
-ROUGH_TOLERANCE = 1e-3
+ROUGH_TOLERANCE = 1e-3  # in −ln L, far below the margins by which dips are chosen
 # A signal is switched on to about the size that a toy's best peak has.
 TRIAL_SIGNAL = 2.0  # in σ
 # A fit starts this share of the way to the next point, since the slope may vanish at a dip.
@@ -27,7 +27,7 @@ NUDGE = 0.1
 # A scan is near a parabola if its σ per unit of the parameter vary by less than this, from so many
 # σ outwards. For a fourth power they vary by 4 up to 7σ.
 MAX_SLOPE_RATIO = 2.5
-RESOLVED_SIGMAS = 0.4
+RESOLVED_SIGMAS = 0.4  # nearer to the minimum, a rough fit's error would distort the slope
 MAX_PARABOLIC_TURN = 2.5  # in radians: a peak moves by twice its σ
 # Slices are taken to rise at most this much faster than the profile.
 SLICE_STEEPNESS = 10.0
@@ -66,12 +66,26 @@ class Dips(NamedTuple):
     floor: Array
 
     def take(self, chosen: Array) -> Dips:
-        """Some of the dips."""
+        """Some of the dips.
+
+        Parameters
+        ----------
+        chosen
+            Their positions, or a mask.
+        """
         return Dips(*(column[chosen] for column in self))
 
 
 def dips(scan: Scan, grid: Grid, most: int) -> Dips:
-    """The ``most`` deepest local minima of each data set, in a scan over part of ``grid``."""
+    """The ``most`` deepest local minima of each data set, in a scan over part of ``grid``.
+
+    Parameters
+    ----------
+    scan, grid
+        The scan, and the grid from which its values come.
+    most
+        How many to keep for each data set.
+    """
     nll = np.where(np.isnan(scan.nll), np.inf, scan.nll)
     padded = np.pad(nll, ((0, 0), (1, 1)), constant_values=np.inf)
     lowest = (nll < padded[:, :-2]) & (nll <= padded[:, 2:])
@@ -102,7 +116,13 @@ def _depths(rises: Array, steps: Array, chords: Array) -> Array:
 
 
 def least_profile(scan: Scan) -> Array:
-    """How low the profile likelihood may be at each point of a scan of one data set."""
+    """How low the profile likelihood may be at each point of a scan of one data set.
+
+    Parameters
+    ----------
+    scan
+        A profile, or a slice.
+    """
     if scan.profiled:
         return np.asarray(scan.nll[0])
     lowest = np.fmin.reduce(scan.nll[0])
@@ -110,27 +130,31 @@ def least_profile(scan: Scan) -> Array:
         return np.asarray(lowest + (scan.nll[0] - lowest) / SLICE_STEEPNESS)
 
 
-def is_parabolic(scan: Scan, grid: Grid, centre: float, best: float, reach: float) -> bool:
-    """Whether a scan of one data set is near a single parabola wherever it is below ``reach``.
+def is_parabolic(scan: Scan, grid: Grid, centre: float, best: float, ceiling: float) -> bool:
+    """Whether a scan of one data set is near a single parabola wherever it is below ``ceiling``.
 
     Parameters
     ----------
+    scan, grid
+        The scan, and the grid from which its values come.
     centre, best
         The parameter's value and −ln L at the best fit.
+    ceiling
+        The −ln L above which the scan does not matter.
     """
     found = dips(scan, grid, 2)
     floors = found.floor if scan.profiled else least_profile(scan)[found.places]
-    if np.sum(~(floors > reach)) > 1:
+    if np.sum(~(floors > ceiling)) > 1:
         return False
     offsets = scan.x[0, :, scan.column] - centre
     sigmas = np.sqrt(2 * np.maximum(scan.nll[0] - best, 0))
     # A constraint makes a parabola too, on which a signal's peak can still move from dip to dip.
-    within = np.interp(scan.x[0, scan.nll[0] <= reach, scan.column], grid.values, grid.turned)
+    within = np.interp(scan.x[0, scan.nll[0] <= ceiling, scan.column], grid.values, grid.turned)
     if len(within) and np.ptp(within) > MAX_PARABOLIC_TURN:
         return False
     slopes = []
     for side in (np.flatnonzero(offsets > 0), np.flatnonzero(offsets < 0)[::-1]):
-        beyond = np.flatnonzero(scan.nll[0, side] > reach)
+        beyond = np.flatnonzero(scan.nll[0, side] > ceiling)
         if not len(beyond):
             return False
         seen = side[: beyond[0] + 1]
@@ -140,12 +164,19 @@ def is_parabolic(scan: Scan, grid: Grid, centre: float, best: float, reach: floa
         slopes += (sigmas[resolved] / np.abs(offsets[resolved])).tolist()
         # A flat bottom shows in the last point before the rise.
         flat = np.abs(offsets[seen[sigmas[seen] <= RESOLVED_SIGMAS]]).max(initial=0)
-        slopes += [min(RESOLVED_SIGMAS / flat, slopes[-1])] if flat else []
+        if flat:
+            slopes.append(min(RESOLVED_SIGMAS / flat, slopes[-1]))
     return max(slopes) < MAX_SLOPE_RATIO * min(slopes)
 
 
 def nudged(scan: Scan, found: Dips) -> Array:
-    """The point of each dip, moved a little towards its lower neighbour."""
+    """The point of each dip, moved a little towards its lower neighbour.
+
+    Parameters
+    ----------
+    scan, found
+        A scan and its dips.
+    """
     last = scan.nll.shape[1] - 1
     below = np.abs(found.places - 1).clip(max=last)
     above = (last - np.abs(last - found.places - 1)).clip(min=0)
@@ -156,7 +187,17 @@ def nudged(scan: Scan, found: Dips) -> Array:
 
 
 def with_signal(model: Model, x: Array, free: Array) -> Array:
-    """K points with each ``free`` yield that is at 0 raised, so that its shape has an effect."""
+    """K points with each ``free`` yield that is at 0 raised, so that its shape has an effect.
+
+    Parameters
+    ----------
+    model
+        The likelihood.
+    x
+        The points, which are not changed.
+    free
+        Which parameters may move.
+    """
     absent = (x == 0) & (model.low == 0) & free
     if not absent.any():
         return x
@@ -175,7 +216,23 @@ def _along(x: Array, index: int, values: Array) -> Array:
 
 
 def refitted(model: Model, data: Data, x: Array, free: Array, index: int, values: Array) -> Scan:
-    """Rough fits of the ``free`` parameters of one data set, from each of the K points ``x``."""
+    """Rough fits of the ``free`` parameters of one data set, from each of the K points ``x``.
+
+    Parameters
+    ----------
+    model
+        The likelihood.
+    data
+        The data set.
+    x
+        Where the other parameters start.
+    free
+        Which parameters may move.
+    index
+        The position of the scanned parameter.
+    values
+        Its rising values.
+    """
     points = _along(x, index, values)
     starts = points.reshape(-1, x.shape[1])
     held = [index, *np.flatnonzero(model.free & ~free)]
@@ -191,7 +248,21 @@ def refitted(model: Model, data: Data, x: Array, free: Array, index: int, values
 
 
 def sliced(model: Model, data: Data, x: Array, index: int, values: Array) -> Scan:
-    """−ln L of one or K data sets, with the other parameters as in the K points ``x``."""
+    """−ln L of one or K data sets, with the other parameters as in the K points ``x``.
+
+    Parameters
+    ----------
+    model
+        The likelihood.
+    data
+        The data sets.
+    x
+        The values of the other parameters.
+    index
+        The position of the scanned parameter.
+    values
+        Its rising values.
+    """
     points = _along(x, index, values)
     if len(x) == 1:
         return Scan(index, points, -model.log_likelihood(points[0], data)[None], profiled=False)
@@ -215,7 +286,17 @@ class Screen:
 
     @np.errstate(all="ignore")
     def scan(self, model: Model, data: Data, kept: Array) -> Scan:
-        """The estimates for K data sets at the ``kept`` anchors."""
+        """The estimates for K data sets at the ``kept`` anchors.
+
+        Parameters
+        ----------
+        model
+            The likelihood.
+        data
+            The data sets.
+        kept
+            A mask of the anchors.
+        """
         anchors = self.anchors[kept]
         covariance = self.covariance[kept]
         value, gradient = _table(model, anchors, data)

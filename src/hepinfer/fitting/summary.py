@@ -11,6 +11,7 @@ from hepinfer.fitting.minuit import Confirmation
 from hepinfer.model.model import Model
 from hepinfer.results.fit import Contour, Estimate, Fit
 
+# A stored result grows with the square of the parameters whose correlations it keeps.
 MAX_CORRELATED = 400
 
 
@@ -20,7 +21,19 @@ def fit_result(
     minos: Mapping[str, tuple[float, float]] | None = None,
     contour: Contour | None = None,
 ) -> Fit:
-    """The result for a minimum. Of a large model, the strongest correlations are kept."""
+    """The result for a minimum. Of a large model, the strongest correlations are kept.
+
+    Parameters
+    ----------
+    model
+        The likelihood.
+    found
+        The minimum and its covariance.
+    minos
+        The MINOS errors of some parameters, by name.
+    contour
+        A contour of two parameters.
+    """
     errors = np.sqrt(np.diag(found.covariance))
     parameters = {
         name: Estimate(
@@ -46,7 +59,8 @@ def fit_result(
     elif not found.minimum_valid:
         notes.append("MIGRAD does not confirm the minimum. Try other start values or ranges.")
     elif not found.smooth:
-        notes += [term.wall for term in model.terms if term.wall][:1]
+        explanations = [term.wall for term in model.terms if term.wall]
+        notes += explanations[:1]
     return Fit(
         poi=model.poi if model.spec.pois else None,
         parameters=parameters,

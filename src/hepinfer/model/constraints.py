@@ -28,16 +28,36 @@ class Auxiliary:
         self.poisson = self.arrays.tau > 0
 
     def derivatives(self, x: Array, observed: Array) -> tuple[Array, Array, Array]:
-        """ln L, its gradient, and the diagonal of −∂²ln L."""
+        """ln L, its gradient, and the diagonal of −∂²ln L.
+
+        Parameters
+        ----------
+        x, observed
+            K points of the model, and one or K sets of measurements.
+        """
         value, gradient, diagonal = constraints_batch(self.arrays, doubles(x), doubles(observed))
         return -value, -gradient, diagonal
 
     def expected(self, x: Array) -> Array:
-        """The Asimov value of each measurement."""
+        """The Asimov value of each measurement.
+
+        Parameters
+        ----------
+        x
+            K points of the model.
+        """
         return x.take(self.arrays.parameter, axis=1) * np.where(self.poisson, self.arrays.tau, 1)
 
     def simulate(self, x: Array, rng: np.random.Generator) -> Array:
-        """Random measurements for each point."""
+        """Random measurements for each point.
+
+        Parameters
+        ----------
+        x
+            K points of the model.
+        rng
+            The source of random numbers.
+        """
         drawn = self.expected(x)
         drawn[:, self.poisson] = rng.poisson(drawn[:, self.poisson])
         sigma = self.arrays.sigma[~self.poisson]

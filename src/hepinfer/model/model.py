@@ -218,7 +218,13 @@ class Model:
         return x
 
     def log_likelihood(self, x: Array, data: Data | None = None) -> Array:
-        """ln L with all constants, shape (K,); −inf where ``x`` is impossible."""
+        """ln L with all constants, shape (K,); −inf where ``x`` is impossible.
+
+        Parameters
+        ----------
+        x, data
+            K points, and one or K data sets; by default the observed one.
+        """
         x, data = self._batch(x, data)
         total = self.auxiliary.derivatives(x, data.auxiliary)[0]
         for term, columns, part in self._pieces(data):
@@ -226,7 +232,13 @@ class Model:
         return np.fmax(total, -np.inf)
 
     def gradient(self, x: Array, data: Data | None = None) -> tuple[Array, Array]:
-        """ln L and its gradient, shapes (K,) and (K, P)."""
+        """ln L and its gradient, shapes (K,) and (K, P).
+
+        Parameters
+        ----------
+        x, data
+            K points, and one or K data sets; by default the observed one.
+        """
         x, data = self._batch(x, data)
         total, gradient, _ = self.auxiliary.derivatives(x, data.auxiliary)
         for term, columns, part in self._pieces(data):
@@ -237,7 +249,13 @@ class Model:
         return np.fmax(total, -np.inf), gradient
 
     def curvature(self, x: Array, data: Data | None = None) -> tuple[Array, Array, Array]:
-        """ln L, its gradient, and a quick approximation to −∂²ln L, shape (K, P, P)."""
+        """ln L, its gradient, and a quick approximation to −∂²ln L, shape (K, P, P).
+
+        Parameters
+        ----------
+        x, data
+            K points, and one or K data sets; by default the observed one.
+        """
         x, data = self._batch(x, data)
         total, gradient, diagonal = self.auxiliary.derivatives(x, data.auxiliary)
         matrix = _diagonal_matrices(diagonal)
@@ -253,6 +271,13 @@ class Model:
         """−∂²ln L in full, shape (K, P, P). Only the block of free parameters is meaningful.
 
         Terms that take differences do so over ``step`` times each parameter's `widths`.
+
+        Parameters
+        ----------
+        x, data
+            K points, and one or K data sets; by default the observed one.
+        step
+            The length of finite differences, in widths.
         """
         x, data = self._batch(x, data)
         matrix = self._constraint_curvature(x, data.auxiliary)
@@ -264,7 +289,13 @@ class Model:
         return matrix
 
     def linearised_edges(self, x: Array, data: Data | None = None) -> Edges:
-        """The walls and kinks that the terms declare, linearised at each point."""
+        """The walls and kinks that the terms declare, linearised at each point.
+
+        Parameters
+        ----------
+        x, data
+            K points, and one or K data sets; by default the observed one.
+        """
         x, data = self._batch(x, data)
         pieces = self._pieces(data)
         parts = [
@@ -273,14 +304,26 @@ class Model:
         return joined(parts, self.columns)
 
     def corner_curvature(self, x: Array) -> Array:
-        """What stands in for `hessian` at a best fit on a wall or kink, shape (P, P)."""
+        """What stands in for `hessian` at a best fit on a wall or kink, shape (P, P).
+
+        Parameters
+        ----------
+        x
+            The best fit to the observed data.
+        """
         matrix = self._constraint_curvature(x[None], self.observed.auxiliary)[0]
         for term, columns, part in self._pieces(self.observed):
             _add_block(matrix, columns, term.corner_curvature(x[columns], part))
         return matrix
 
     def widths(self, x: Array, data: Data | None = None) -> Array:
-        """Roughly each parameter's error at one point if the others were fixed, shape (P,)."""
+        """Roughly each parameter's error at one point if the others were fixed, shape (P,).
+
+        Parameters
+        ----------
+        x, data
+            One point, and one data set; by default the observed one.
+        """
         x, data = self._batch(x, data)
         diagonal = self.auxiliary.derivatives(x, data.auxiliary)[2][0]
         for term, columns, part in self._pieces(data):
@@ -328,7 +371,13 @@ class Model:
         return spurious
 
     def fisher(self, x: Array) -> Array:
-        """The expected information of the main and auxiliary data, shape (K, P, P)."""
+        """The expected information of the main and auxiliary data, shape (K, P, P).
+
+        Parameters
+        ----------
+        x
+            K points.
+        """
         x = np.atleast_2d(doubles(x))
         matrix = self._constraint_curvature(x, self.auxiliary.expected(x))
         for term, columns in zip(self.terms, self.columns, strict=True):

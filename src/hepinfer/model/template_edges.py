@@ -14,7 +14,13 @@ from hepinfer.numerics.compiled import copy, inner, kernel, span
 
 
 def edge_structure(layout: Layout) -> Edges:
-    """The edges at no point: only what depends on what."""
+    """The edges at no point: only what depends on what.
+
+    Parameters
+    ----------
+    layout
+        The templates.
+    """
     lengths = [np.diff(layout.row_start)]
     columns = [layout.column]
     bins = [np.arange(len(layout.row_start) - 1)]
@@ -46,7 +52,21 @@ def edge_structure(layout: Layout) -> Edges:
 
 @inner
 def fill_edges(layout: Layout, out: Rates, counts: Array, edges: Edges, point: int) -> None:
-    """Write the edges of the evaluation in ``out``, with its residuals, as those of ``point``."""
+    """Write the edges of the evaluation in ``out``, with its residuals, as those of ``point``.
+
+    Parameters
+    ----------
+    layout
+        The templates.
+    out
+        An evaluation with first derivatives.
+    counts
+        Its data set.
+    edges
+        Receives the edges, ahead of any that belong to other terms.
+    point
+        The row of ``edges`` to write.
+    """
     gap = edges.gap[point]
     slope = edges.slope[point]
     cost = edges.cost[point]
@@ -94,7 +114,17 @@ def fill_edges(layout: Layout, out: Rates, counts: Array, edges: Edges, point: i
 
 @kernel
 def edges_batch(layout: Layout, x: Array, counts: Array, edges: Edges) -> None:
-    """Fill ``edges`` for K points and 1 or K rows of counts."""
+    """Fill ``edges`` for K points and 1 or K rows of counts.
+
+    Parameters
+    ----------
+    layout
+        The templates.
+    x, counts
+        The points and data sets.
+    edges
+        Room for the edges at K points.
+    """
     out = allocate(layout)
     for k in range(len(x)):
         row = counts[k % len(counts)]

@@ -85,7 +85,13 @@ class Rates(NamedTuple):
 
 @allocating
 def allocate(layout: Layout) -> Rates:
-    """Space for one evaluation."""
+    """Space for one evaluation.
+
+    Parameters
+    ----------
+    layout
+        The templates.
+    """
     bins = len(layout.total_slot)
     cells = len(layout.nominal)
     entries = len(layout.column)
@@ -112,7 +118,15 @@ def allocate(layout: Layout) -> Rates:
 
 @inner
 def smooth_abs(x: float, steepness: float) -> tuple[float, float, float]:
-    """|x| rounded off within 1/steepness of 0, with two derivatives."""
+    """|x| rounded off within 1/steepness of 0, with two derivatives.
+
+    Parameters
+    ----------
+    x
+        The value of a systematic.
+    steepness
+        The reciprocal of the distance over which the two sides are joined.
+    """
     y = x * steepness
     if abs(y) >= 1.0:
         return abs(x), math.copysign(1.0, x), 0.0
@@ -195,7 +209,8 @@ def _normalisation(layout: Layout, sample: int, factor: Array) -> tuple[float, f
         return product, product
     for f in span(layout.factor_start, sample):  # a factor of 0 stops the others, but not itself
         if zeros > 1 or not abs(factor[0, f]) < _TINY:
-            factor[1, f] = factor[2, f] = 0.0
+            factor[1, f] = 0.0
+            factor[2, f] = 0.0
     return 0.0, product
 
 
@@ -221,7 +236,8 @@ def _morph(layout: Layout, sample: int, order: int, out: Rates) -> float:
         out.gain[c] = 1.0
     if layout.log_morph[sample]:
         for c in cells:
-            out.cell[c] = out.gain[c] = math.exp(out.cell[c])
+            out.cell[c] = math.exp(out.cell[c])
+            out.gain[c] = out.cell[c]
     if layout.floor[sample] > -math.inf:
         for c in cells:
             if layout.kinked[sample]:
@@ -338,7 +354,19 @@ def _bin_modifiers(
 
 @inner
 def evaluate(layout: Layout, x: Array, order: int, out: Rates) -> None:
-    """Fill ``out`` with the rates at ``x`` and their derivatives up to ``order``."""
+    """Fill ``out`` with the rates at ``x`` and their derivatives up to ``order``.
+
+    Parameters
+    ----------
+    layout
+        The templates.
+    x
+        One point, with the values and slopes of any formulas.
+    order
+        0 for the rates, 1 with their Jacobian, 2 with the diagonal second derivatives too.
+    out
+        Space from `allocate`.
+    """
     out.rate[:] = 0.0
     if order > 0:
         out.jacobian[:] = 0.0
@@ -362,19 +390,33 @@ def evaluate(layout: Layout, x: Array, order: int, out: Rates) -> None:
         for i, source in enumerate(layout.chain_source):
             out.jacobian[layout.chain_target[i]] += out.jacobian[source] * x[layout.chain_slope[i]]
         for source in layout.chain_source:
-            out.jacobian[source] = out.second[source] = 0.0
+            out.jacobian[source] = 0.0
+            out.second[source] = 0.0
     for i, b in enumerate(layout.floored_bins):
         out.clearance[len(out.cell) + i] = out.rate[b]
         if out.rate[b] < 0.0:
             out.rate[b] = 0.0
             for e in span(layout.row_start, b):
                 out.raised_jacobian[e] = out.jacobian[e]
-                out.jacobian[e] = out.second[e] = 0.0
+                out.jacobian[e] = 0.0
+                out.second[e] = 0.0
 
 
 @inner
 def pull_back(layout: Layout, entries: Array, residual: Array, total: Array) -> None:
-    """Add Σ_bins residual × entries to each parameter's ``total``."""
+    """Add Σ_bins residual × entries to each parameter's ``total``.
+
+    Parameters
+    ----------
+    layout
+        The templates.
+    entries
+        Derivatives of the rates, laid out like the Jacobian.
+    residual
+        The derivative of −ln L by each rate.
+    total
+        One sum for each parameter.
+    """
     for b in range(len(residual)):
         for e in span(layout.row_start, b):
             total[layout.column[e]] += residual[b] * entries[e]
@@ -382,7 +424,17 @@ def pull_back(layout: Layout, entries: Array, residual: Array, total: Array) -> 
 
 @kernel
 def rates_batch(layout: Layout, x: Array, order: int) -> tuple[Array, Array, Array]:
-    """Rates, cell yields and, for ``order`` 1, the sparse Jacobian's entries at K points."""
+    """Rates, cell yields and, for ``order`` 1, the sparse Jacobian's entries at K points.
+
+    Parameters
+    ----------
+    layout
+        The templates.
+    x
+        The points, with the values and slopes of any formulas.
+    order
+        0 or 1.
+    """
     out = allocate(layout)
     rates = np.zeros((len(x), len(out.rate)))
     cells = np.zeros((len(x), len(out.cell)))
@@ -397,7 +449,17 @@ def rates_batch(layout: Layout, x: Array, order: int) -> tuple[Array, Array, Arr
 
 @kernel
 def likelihood_batch(layout: Layout, x: Array, counts: Array, order: int) -> tuple[Array, Array]:
-    """−ln L and, for ``order`` 1, its gradient, for K points and 1 or K rows of counts."""
+    """−ln L and, for ``order`` 1, its gradient, for K points and 1 or K rows of counts.
+
+    Parameters
+    ----------
+    layout
+        The templates.
+    x, counts
+        The points, with the values and slopes of any formulas, and the data sets.
+    order
+        0 or 1.
+    """
     out = allocate(layout)
     value = np.zeros(len(x))
     gradient = np.zeros((len(x), x.shape[1] * order))

@@ -43,7 +43,15 @@ _LOG_OF_ZERO = -999.0
 
 
 def flatten(channels: Sequence[Channel], derived: Derived) -> Layout:
-    """The layout of ``channels`` for the extended points of ``derived``."""
+    """The layout of ``channels`` for the extended points of ``derived``.
+
+    Parameters
+    ----------
+    channels
+        The template channels.
+    derived
+        Their parameters and formulas.
+    """
     builder = _Builder(derived)
     for channel in channels:
         builder.add_channel(channel)

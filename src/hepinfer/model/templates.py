@@ -68,11 +68,23 @@ class Templates(BinnedTerm):
         return rates_batch(self.layout, self.derived.extend(x), 0)[0]
 
     def cells(self, x: Array) -> Array:
-        """Each sample's yield in each of its bins, in the order of the `layout`."""
+        """Each sample's yield in each of its bins, in the order of the `layout`.
+
+        Parameters
+        ----------
+        x
+            K points.
+        """
         return self.rates_and_cells(x)[1]
 
     def rates_and_cells(self, x: Array) -> tuple[Array, Array]:
-        """`rates` and `cells` from one evaluation."""
+        """`rates` and `cells` from one evaluation.
+
+        Parameters
+        ----------
+        x
+            K points.
+        """
         return rates_batch(self.layout, self.derived.extend(x), 0)[:2]
 
     def jacobian(self, x: Array) -> tuple[Array, Array]:
@@ -100,7 +112,13 @@ class Templates(BinnedTerm):
         return edge_structure(self.layout)
 
     def empty_edges(self, points: int) -> Edges:
-        """Room for the edges at so many ``points``."""
+        """Room for the edges at so many ``points``.
+
+        Parameters
+        ----------
+        points
+            Their number.
+        """
         structure = self._edge_structure
         shape = (points, len(structure.wall))
         return structure._replace(
