@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import sys
 import threading
 
 import numpy as np
@@ -122,7 +123,9 @@ def test_compressed_files_and_pipes_are_read(tmp_path):
     assert observed("pipe") == [7]
 
 
-def test_a_plugin_reads_json_and_mappings_with_its_own_option(write):
+def test_a_plugin_reads_json_and_mappings_with_its_own_option(write, monkeypatch):
+    for module in ("run", "tools"):  # their commands list the options known at their import
+        monkeypatch.delitem(sys.modules, f"hepinfer.cli.{module}", raising=False)
     write("t.json", {"tally": 10, "measurements": []})
     fit = command("fit", "t.json", "--signal-scale", 4, "--json").json
     assert fit["parameters"]["mu"]["value"] == pytest.approx(2, abs=1e-4)

@@ -45,7 +45,7 @@ def test_the_manuals_estimator_gives_the_closed_form(manual):
 def test_an_improper_prior_and_a_missed_precision_are_refused(manual):
     with pytest.raises(InputError, match="arbitrary"):
         manual.run(counting().with_parameters(range={"mu": (0, math.inf)}), EvidenceOptions())
-    with pytest.raises(NoAnswerError, match="Raise --precision"):
+    with pytest.raises(NoAnswerError, match="Raise precision="):
         manual.run(counting(), EvidenceOptions(prior=PRIOR, seed=1, precision=1e-5))
 
 

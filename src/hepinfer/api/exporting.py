@@ -80,9 +80,3 @@ def _is_export(path: Path) -> bool:
             and text.splitlines() == _text(workspace).splitlines()
         )
     return False
-
-
-def _refusal(what: str) -> InputError:
-    return InputError(
-        f"pyhf cannot express {what}, so an export would change the model. Keep the original."
-    )

@@ -43,6 +43,12 @@ def as_workspace(model: Model) -> dict[str, Any]:
     return workspace
 
 
+def _refusal(what: str) -> InputError:
+    return InputError(
+        f"pyhf cannot express {what}, so an export would change the model. Keep the original."
+    )
+
+
 class _Writer:
     def __init__(self, model: Model) -> None:
         self.model = model
