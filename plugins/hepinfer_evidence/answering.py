@@ -17,7 +17,7 @@ from hepinfer.errors import NoAnswerError
 from hepinfer.model.model import Model
 from hepinfer.numerics import FRESH_RUNS
 from hepinfer.posterior import Hypotheses, LogEstimate, Posterior
-from hepinfer.results.evidence import Estimator, Evidence, PriorWidths
+from hepinfer.results import Estimator, Evidence, PriorWidths
 from hepinfer_evidence import chains, curves, importance, iterated, nested, ratio
 from hepinfer_evidence.estimate import Attempt, EvidenceEstimate, UnreliableError, signal_names
 from hepinfer_evidence.mixture import plateaus

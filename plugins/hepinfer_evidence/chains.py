@@ -12,7 +12,7 @@ from hepinfer.errors import NoAnswerError
 from hepinfer.numerics import Array
 from hepinfer.plugin import delegate
 from hepinfer.posterior import Posterior
-from hepinfer.results.sample import Sample
+from hepinfer.results import Sample
 from hepinfer_evidence import weights
 from hepinfer_evidence.estimate import Attempt, EvidenceEstimate, UnreliableError, WeightedDraws
 from hepinfer_evidence.importance import draw_weighted

@@ -9,7 +9,7 @@ import numpy as np
 
 from hepinfer.errors import NoAnswerError
 from hepinfer.posterior import Hypotheses, LogEstimate, Posterior, StretchedPrior
-from hepinfer.results.curve import Density
+from hepinfer.results import Density
 from hepinfer_evidence.estimate import EvidenceEstimate, WeightedDraws
 from hepinfer_evidence.weights import effective_size, log_mean, mean_error, shares
 

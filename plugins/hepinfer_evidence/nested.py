@@ -9,8 +9,8 @@ import numpy as np
 
 from hepinfer.errors import NoAnswerError
 from hepinfer.numerics import Array
+from hepinfer.parallel import ignoring_warnings
 from hepinfer.posterior import Posterior
-from hepinfer.runtime.process_state import ignoring_warnings
 from hepinfer_evidence.estimate import Attempt, EvidenceEstimate, WeightedDraws
 
 # Beyond so many, new live points are slow to find and no longer independent.

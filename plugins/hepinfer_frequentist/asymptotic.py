@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from hepinfer.errors import InputError, NoAnswerError
-from hepinfer.fitting.global_fit import minimise_globally
+from hepinfer.fitting import minimise_globally
 from hepinfer.fitting.minimise import minimise
 from hepinfer.fitting.profile import Piece, Profile, find_crossing, regions
 from hepinfer.model.counting import as_counting
@@ -17,9 +17,7 @@ from hepinfer.model.model import Model
 from hepinfer.normal import BAND_SIGMAS, log_tail, z_of_log_tail
 from hepinfer.numerics import Array
 from hepinfer.plugin import Options
-from hepinfer.results.curve import ClsCurve
-from hepinfer.results.limit import Limit
-from hepinfer.results.significance import Significance
+from hepinfer.results import ClsCurve, Limit, Significance
 from hepinfer.toys import affordable
 from hepinfer_frequentist.floating import floating_notes
 from hepinfer_frequentist.hypothesis import (

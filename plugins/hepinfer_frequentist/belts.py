@@ -17,7 +17,7 @@ from scipy import special
 from hepinfer.model.counting import Counting
 from hepinfer.normal import sigmas
 from hepinfer.numerics import Array, bisect, falls_to, log_at_least, log_at_most, log_poisson
-from hepinfer.results.interval import Belt
+from hepinfer.results import Belt
 
 MAX_COUNT = 1e6
 """Work grows as the square root of the count, and beyond this nothing is gained by it."""

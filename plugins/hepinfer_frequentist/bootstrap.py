@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hepinfer.fitting.global_fit import minimise_globally
+from hepinfer.fitting import minimise_globally
 from hepinfer.fitting.profile import Piece, Profile
 from hepinfer.model.model import Model
 from hepinfer.normal import log_tail, sigmas
 from hepinfer.numerics import Array
-from hepinfer.results.interval import Interval
+from hepinfer.results import Interval
 from hepinfer.toys import Batch, Toys, fit_failures
 from hepinfer_frequentist.hypothesis import bound_notes, interval_of
 from hepinfer_frequentist.options import BootstrapOptions

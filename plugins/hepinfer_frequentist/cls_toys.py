@@ -15,10 +15,8 @@ import numpy as np
 from hepinfer.errors import NoAnswerError
 from hepinfer.fitting.minimise import minimise
 from hepinfer.fitting.profile import Profile
-from hepinfer.model.data import Data
-from hepinfer.model.densities import counts_batch
-from hepinfer.model.model import Model
-from hepinfer.numerics import Array, doubles, falls_to
+from hepinfer.model.model import Data, Model
+from hepinfer.numerics import Array, falls_to, log_poisson
 from hepinfer.toys import Batch, Proposal, Toys, at_least
 from hepinfer_frequentist.held import allows_no_signal
 from hepinfer_frequentist.hypothesis import no_asimov, tested_range
@@ -66,9 +64,9 @@ class DeficitProposal(Proposal):
         return origins, data
 
     def _log_components(self, model: Model, data: Data, of_sources: Array) -> Array:
-        counts_nll = counts_batch(doubles(data.parts[0]), np.tile(self.rates, (len(data), 1)))[0]
+        of_counts = log_poisson(data.parts[0], self.rates).sum(axis=1)
         first = np.tile(self.sources[0], (len(data), 1))
-        of_deficit = model.auxiliary.derivatives(first, data.auxiliary)[0] - counts_nll
+        of_deficit = model.auxiliary.derivatives(first, data.auxiliary)[0] + of_counts
         return np.vstack([of_sources, of_deficit])
 
 

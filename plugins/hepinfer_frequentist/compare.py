@@ -8,7 +8,7 @@ from typing import Any
 from hepinfer.errors import HepinferError, InputError, NoAnswerError, nearest
 from hepinfer.model.model import Model
 from hepinfer.plugin import backends, delegate, unsuitable
-from hepinfer.results.comparison import Comparison, Entry
+from hepinfer.results import Comparison, Entry
 from hepinfer_frequentist.hypothesis import untestable
 from hepinfer_frequentist.options import CompareOptions
 

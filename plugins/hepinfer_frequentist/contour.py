@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.fitting.global_fit import minimise_globally
+from hepinfer.fitting import minimise_globally
 from hepinfer.fitting.profile import Profile, find_crossing
 from hepinfer.model.model import Model
 from hepinfer.numerics import Array
-from hepinfer.results.fit import Contour
+from hepinfer.results import Contour
 
 # Enough for a smooth curve; each point costs several global fits.
 POINTS = 40

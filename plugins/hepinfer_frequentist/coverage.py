@@ -12,13 +12,11 @@ from scipy import special
 from hepinfer.errors import HepinferError, InputError, NoAnswerError, nearest
 from hepinfer.fitting.profile import Profile
 from hepinfer.model.counting import Counting
-from hepinfer.model.data import Data
-from hepinfer.model.model import Model
+from hepinfer.model.model import Data, Model
 from hepinfer.numerics import Array, log_poisson, poisson_quantile
 from hepinfer.parallel import Runner
 from hepinfer.plugin import answer, backends
-from hepinfer.results.coverage import Coverage
-from hepinfer.results.pieces import Pieces
+from hepinfer.results import Coverage, Pieces
 from hepinfer.toys import Batch, Proposal, Toys
 from hepinfer_frequentist.exact import known_background
 from hepinfer_frequentist.options import CoverageOptions

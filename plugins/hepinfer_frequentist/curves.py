@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from hepinfer.numerics import Array
-from hepinfer.results.curve import ClsCurve
+from hepinfer.results import ClsCurve
 
 # The signals of a plotted curve.
 CURVE_POINTS = 41

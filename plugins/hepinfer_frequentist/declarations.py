@@ -158,6 +158,6 @@ def _predictions() -> list[Backend]:
             "predict:plug_in",
             "The mean at the best fit, with its covariance propagated.",
             options=PredictOptions,
-            unsuitable="hepinfer.model.regression.prediction:unsuitable",
+            unsuitable="hepinfer.model.regression:unsuitable",
         ),
     ]

@@ -14,9 +14,7 @@ from hepinfer.errors import NoAnswerError
 from hepinfer.model.counting import as_counting
 from hepinfer.model.model import Model
 from hepinfer.plugin import IntervalOptions, Options, delegate, unsuitable
-from hepinfer.results.interval import Interval
-from hepinfer.results.limit import Limit
-from hepinfer.results.significance import Significance
+from hepinfer.results import Interval, Limit, Significance
 from hepinfer_frequentist import held, summed, weaker
 from hepinfer_frequentist.exact import known_background
 from hepinfer_frequentist.intervals import is_summed

@@ -12,8 +12,7 @@ import math
 import numpy as np
 from scipy.special import softmax
 
-from hepinfer.fitting import scans
-from hepinfer.fitting.landscape import observed_landscape
+from hepinfer.fitting import ROUGH_EVALUATIONS, ROUGH_TOLERANCE, observed_landscape
 from hepinfer.fitting.minimise import minimise
 from hepinfer.fitting.profile import Profile
 from hepinfer.model.model import Model
@@ -152,8 +151,8 @@ def _at_distance(profile: Profile, null: Array, held: dict[str, Array]) -> Array
             asimov,
             fix={**held, profile.name: np.clip(signal, *profile.bounds)},
             start=null,
-            tolerance=scans.ROUGH_TOLERANCE,
-            evaluations=scans.ROUGH_EVALUATIONS,
+            tolerance=ROUGH_TOLERANCE,
+            evaluations=ROUGH_EVALUATIONS,
         )
         return fits.x, fits.nll
 

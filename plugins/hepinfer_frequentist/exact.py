@@ -24,9 +24,7 @@ from hepinfer.numerics import (
     poisson_quantile,
 )
 from hepinfer.plugin import Options
-from hepinfer.results.curve import ClsCurve
-from hepinfer.results.limit import Limit
-from hepinfer.results.significance import Significance
+from hepinfer.results import ClsCurve, Limit, Significance
 from hepinfer_frequentist.hypothesis import beyond_range, significance_of, untestable
 from hepinfer_frequentist.options import BandOptions, SignificanceOptions
 

@@ -7,13 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from hepinfer.errors import InputError, NoAnswerError
-from hepinfer.fitting.minuit import Confirmation, confirm
+from hepinfer.fitting import Confirmation, confirm, fit_result
 from hepinfer.fitting.profile import Profile, best_fit
-from hepinfer.fitting.summary import fit_result
 from hepinfer.model.model import Model
 from hepinfer.normal import sigmas
 from hepinfer.numerics import Array
-from hepinfer.results.fit import Fit
+from hepinfer.results import Fit
 from hepinfer_frequentist.contour import contour
 from hepinfer_frequentist.hypothesis import no_asimov
 from hepinfer_frequentist.options import FitOptions
@@ -57,7 +56,7 @@ def _outside_vetoes(model: Model) -> Model:
     searched = model.floating and model.spec.pois and model.poi not in model.floating
     if not searched or not any(term.has_vetoes for term in model.terms):
         return model
-    from hepinfer.model.shapes.visibility import visible_ranges
+    from hepinfer.model.shapes import visible_ranges
 
     name = model.floating[0]
     best = best_fit(model).x

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from hepinfer.errors import NoAnswerError
-from hepinfer.fitting.landscape import observed_landscape
+from hepinfer.fitting import observed_landscape
 from hepinfer.fitting.profile import Profile
 from hepinfer.model.model import Model
 from hepinfer.normal import log_tail

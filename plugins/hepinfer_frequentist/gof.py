@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from hepinfer.fitting.global_fit import minimise_globally
+from hepinfer.fitting import minimise_globally
 from hepinfer.fitting.profile import local_minima
-from hepinfer.model.data import Data
-from hepinfer.model.model import Model
+from hepinfer.model.model import Data, Model
 from hepinfer.numerics import Array
 from hepinfer.plugin import Options, delegate
-from hepinfer.results.gof import GoodnessOfFit
+from hepinfer.results import GoodnessOfFit
 from hepinfer.toys import FIT_TOLERANCE, Batch, Toys, affordable, at_least, fit_failures
 from hepinfer_frequentist.asymptotic import ERROR_OF_Q
 from hepinfer_frequentist.fit import ignoring_bounds, in_coarse_bins

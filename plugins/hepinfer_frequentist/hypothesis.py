@@ -12,8 +12,7 @@ from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.model.model import Model
 from hepinfer.normal import z_of_log_tail
 from hepinfer.plugin import Options
-from hepinfer.results.interval import Interval
-from hepinfer.results.significance import Significance
+from hepinfer.results import Interval, Significance
 
 if TYPE_CHECKING:
     from hepinfer.fitting.profile import Piece, Profile

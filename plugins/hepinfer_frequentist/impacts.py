@@ -11,11 +11,11 @@ import numpy as np
 
 from hepinfer.errors import InputError, nearest
 from hepinfer.fitting.minimise import Minima, minimise
+from hepinfer.fitting.profile import offer_fits
 from hepinfer.model.model import Model
 from hepinfer.numerics import Array
 from hepinfer.parallel import Runner
-from hepinfer.results.impacts import Impact, Impacts
-from hepinfer.runtime import better_fits
+from hepinfer.results import Impact, Impacts
 from hepinfer.toys import affordable
 from hepinfer_frequentist.fit import ignoring_bounds, measurements, valid_fit
 from hepinfer_frequentist.options import ImpactOptions
@@ -57,7 +57,7 @@ def impacts(model: Model, options: ImpactOptions) -> Impacts:
     with Runner(options, model, "Impacts") as runner:
         tasks = [(found.x, held[i : i + each]) for i in range(0, len(held), each)]
         outputs = list(runner.map(_refit, tasks))
-    better_fits.offer(model, np.vstack([found.x, *(output["lowest"] for output in outputs)]))
+    offer_fits(model, np.vstack([found.x, *(output["lowest"] for output in outputs)]))
     moves = [row for output in outputs for row in output["moves"].tolist()]
     failed = [flag for output in outputs for flag in output["failed"].tolist()]
     parameters = {}

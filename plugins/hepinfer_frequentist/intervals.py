@@ -6,7 +6,7 @@ import math
 
 from hepinfer.model.model import Model
 from hepinfer.plugin import IntervalOptions, Options
-from hepinfer.results.interval import Interval
+from hepinfer.results import Interval
 from hepinfer_frequentist import belts, summed
 from hepinfer_frequentist.exact import ROUNDING, known_background
 from hepinfer_frequentist.hypothesis import empty_interval

@@ -8,11 +8,10 @@ import numpy as np
 
 from hepinfer.errors import InputError
 from hepinfer.model.model import Model
-from hepinfer.model.regression.prediction import Forecast, regressions
+from hepinfer.model.regression import Forecast, regressions
 from hepinfer.plugin import backends, delegate, unsuitable
 from hepinfer.plugin.prediction import AutoOptions, PredictOptions
-from hepinfer.results.base import Result
-from hepinfer.results.prediction import Prediction
+from hepinfer.results import Prediction, Result
 from hepinfer_frequentist.fit import error_axes, valid_fit
 
 

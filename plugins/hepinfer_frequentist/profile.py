@@ -8,7 +8,7 @@ from hepinfer.fitting.profile import Piece, Profile, find_crossing, regions
 from hepinfer.model.model import Model
 from hepinfer.normal import log_tail, sigmas
 from hepinfer.plugin import IntervalOptions, Options
-from hepinfer.results.interval import Interval
+from hepinfer.results import Interval
 from hepinfer_frequentist.asymptotic import asimov_profile, crossing_error
 from hepinfer_frequentist.hypothesis import interval_of, no_asimov
 

@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 
 from hepinfer.errors import InputError, NoAnswerError
-from hepinfer.fitting.global_fit import searched
-from hepinfer.fitting.landscape import TOLERANCE
+from hepinfer.fitting import TOLERANCE, searched
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.fitting.profile import Profile, local_minima
 from hepinfer.model.model import Model
 from hepinfer.numerics import Array
 from hepinfer.parallel import Runner
-from hepinfer.results.scan import Scan
+from hepinfer.results import Scan
 from hepinfer.toys import affordable
 from hepinfer_frequentist.asymptotic import ERROR_OF_Q
 from hepinfer_frequentist.options import ScanOptions

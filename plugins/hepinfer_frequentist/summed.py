@@ -17,10 +17,7 @@ from hepinfer.model.model import Model
 from hepinfer.normal import BAND_QUANTILES, sigmas
 from hepinfer.numerics import Array, Bracket, bisect, grow_bracket
 from hepinfer.plugin import IntervalOptions, Options
-from hepinfer.results.curve import ClsCurve
-from hepinfer.results.interval import Belt, Interval
-from hepinfer.results.limit import Limit
-from hepinfer.results.significance import Significance
+from hepinfer.results import Belt, ClsCurve, Interval, Limit, Significance
 from hepinfer_frequentist.hypothesis import (
     beyond_range,
     bound_notes,

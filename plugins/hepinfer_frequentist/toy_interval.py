@@ -12,7 +12,7 @@ from hepinfer.model.model import Model
 from hepinfer.normal import sigmas
 from hepinfer.numerics import Array
 from hepinfer.plugin import IntervalOptions
-from hepinfer.results.interval import Belt, Interval
+from hepinfer.results import Belt, Interval
 from hepinfer.toys import Batch, Proposal, Toys, at_least
 from hepinfer_frequentist.directions import with_other_directions
 from hepinfer_frequentist.hypothesis import empty_interval, interval_of

@@ -10,8 +10,7 @@ import numpy as np
 from hepinfer.fitting.profile import Piece, regions
 from hepinfer.model.model import Model
 from hepinfer.numerics import Array
-from hepinfer.results.curve import ClsCurve
-from hepinfer.results.limit import Limit
+from hepinfer.results import ClsCurve, Limit
 from hepinfer.toys import Batch, Toys
 from hepinfer_frequentist.asymptotic import check_possible, unless_simple
 from hepinfer_frequentist.cls_toys import ClsToys, log_cls

@@ -11,7 +11,7 @@ import numpy as np
 from hepinfer.fitting.profile import Profile
 from hepinfer.model.model import Model
 from hepinfer.numerics import Array
-from hepinfer.results.significance import Significance
+from hepinfer.results import Significance
 from hepinfer.toys import Proposal, TailSum, Toys, affordable, at_least
 from hepinfer_frequentist.asymptotic import discovery_root, expected_significance
 from hepinfer_frequentist.directions import adapted, with_other_directions

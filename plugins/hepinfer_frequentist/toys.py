@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from hepinfer.fitting.profile import Profile
-from hepinfer.model.data import Data
-from hepinfer.model.model import Model
+from hepinfer.model.model import Data, Model
 from hepinfer.numerics import Array
 from hepinfer.toys import Proposal, affordable, fit_failures, likelihood_ratios
 

@@ -15,10 +15,7 @@ import numpy as np
 from scipy import special
 
 from hepinfer.model.counting import Counting
-from hepinfer.results.interval import Belt, Interval
-from hepinfer.results.limit import Limit
-from hepinfer.results.pieces import Pieces, merged
-from hepinfer.results.significance import Significance
+from hepinfer.results import Belt, Interval, Limit, Pieces, Significance, merged
 from hepinfer_frequentist.curves import envelope
 
 Answer = TypeVar("Answer", Limit, Significance, Interval)

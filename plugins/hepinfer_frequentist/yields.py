@@ -9,7 +9,7 @@ from hepinfer.model.model import Model
 from hepinfer.model.term import Region, distinct_regions
 from hepinfer.numerics import Array
 from hepinfer.plugin import Options
-from hepinfer.results.yields import ChannelYields, Counts, Stack, Yields
+from hepinfer.results import ChannelYields, Counts, Stack, Yields
 from hepinfer_frequentist.fit import error_axes, in_coarse_bins, measurements, valid_fit
 
 # Errors are propagated over this share of a σ, short enough for the yields to be linear.

@@ -12,8 +12,7 @@ from hepinfer.model.model import Model
 from hepinfer.plugin import delegate
 from hepinfer.plugin.bayesian import CredibleIntervalOptions, CredibleLimitOptions
 from hepinfer.posterior import ImproperError, interval_from_sampler
-from hepinfer.results.interval import Interval
-from hepinfer.results.limit import Limit
+from hepinfer.results import Interval, Limit
 from hepinfer_integration import marginal
 
 Answer = TypeVar("Answer", Limit, Interval)

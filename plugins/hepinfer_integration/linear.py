@@ -7,21 +7,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from hepinfer.fitting.minuit import Confirmation
-from hepinfer.fitting.summary import fit_result
+from hepinfer.fitting import Confirmation, fit_result
 from hepinfer.model.model import Model
-from hepinfer.model.regression.existence import check_noise
-from hepinfer.model.regression.prediction import Forecast
+from hepinfer.model.regression import Forecast, check_noise
 from hepinfer.normal import sigmas
 from hepinfer.plugin import Options
 from hepinfer.plugin.bayesian import PriorOptions
 from hepinfer.plugin.evidence import EvidenceOptions
 from hepinfer.plugin.prediction import ConjugateOptions
 from hepinfer.posterior import Hypotheses, Posterior, prior_label, require_free_poi, with_priors
-from hepinfer.results.evidence import Evidence
-from hepinfer.results.fit import Fit
-from hepinfer.results.interval import Interval
-from hepinfer.results.prediction import Prediction
+from hepinfer.results import Evidence, Fit, Interval, Prediction
 from hepinfer_integration import linear_model
 from hepinfer_integration.linear_model import Solution, objection
 from hepinfer_integration.options import CredibleOptions

@@ -11,7 +11,7 @@ import numpy as np
 from hepinfer.model import priors
 from hepinfer.model.model import Model
 from hepinfer.model.parameters import GaussianConstraint
-from hepinfer.model.regression.existence import LEAST_SHARE, refuse_collinear
+from hepinfer.model.regression import LEAST_SHARE, refuse_collinear
 from hepinfer.model.term import LinearGaussian
 from hepinfer.numerics import Array
 

@@ -25,9 +25,7 @@ from hepinfer.posterior import (
     spans_gaps,
     with_priors,
 )
-from hepinfer.results.interval import Interval
-from hepinfer.results.limit import Limit
-from hepinfer.results.pieces import from_ends
+from hepinfer.results import Interval, Limit, from_ends
 from hepinfer_integration import lattice
 from hepinfer_integration.counting import CountingPosterior
 

@@ -7,13 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from hepinfer.errors import NoAnswerError
-from hepinfer.fitting.minuit import confirm
-from hepinfer.fitting.summary import fit_result
+from hepinfer.fitting import confirm, fit_result
 from hepinfer.model.model import Model
 from hepinfer.model.priors import Flat
 from hepinfer.plugin.bayesian import PriorOptions
 from hepinfer.posterior import Posterior, prior_of
-from hepinfer.results.fit import Fit
+from hepinfer.results import Fit
 
 
 def fit(model: Model, options: PriorOptions) -> Fit:

@@ -17,8 +17,7 @@ from hepinfer.model.term import distinct_regions
 from hepinfer.numerics import FRESH_RUNS, Array, log_poisson, poisson_quantile
 from hepinfer.plugin import delegate
 from hepinfer.posterior import effective_size, prior_label, with_priors
-from hepinfer.results.predictive import PredictedBins, PredictedCounts
-from hepinfer.results.sample import Sample
+from hepinfer.results import PredictedBins, PredictedCounts, Sample
 from hepinfer_integration.counting import CountingPosterior
 from hepinfer_integration.options import PredictiveOptions
 

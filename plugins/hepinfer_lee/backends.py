@@ -9,8 +9,8 @@ import numpy as np
 
 from hepinfer.errors import InputError
 from hepinfer.model.model import Model
-from hepinfer.model.shapes.visibility import MIN_SEEN_SHARE
-from hepinfer.results.search import Peak, Search
+from hepinfer.model.shapes import MIN_SEEN_SHARE
+from hepinfer.results import Peak, Search
 from hepinfer_lee import gaussian
 from hepinfer_lee.background import check_background
 from hepinfer_lee.curves import limit_curve, local_curve

@@ -10,14 +10,12 @@ from dataclasses import replace
 import numpy as np
 
 from hepinfer.errors import HepinferError, InputError
-from hepinfer.model.data import Data
-from hepinfer.model.model import Model
+from hepinfer.model.model import Data, Model
 from hepinfer.model.parameters import Parameter
-from hepinfer.model.shapes import shape_of
-from hepinfer.model.shapes.catalogue import MAX_DEGREE
+from hepinfer.model.shapes import MAX_DEGREE, shape_of
 from hepinfer.model.specification import Density, ShapeChannel, ShapeSample, names_in
 from hepinfer.plugin import answer
-from hepinfer.results.search import BackgroundCheck
+from hepinfer.results import BackgroundCheck
 from hepinfer_lee.curves import ridge
 from hepinfer_lee.hunt import Hunt, fit_fixed, fit_null
 from hepinfer_lee.options import SearchOptions

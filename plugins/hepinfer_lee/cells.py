@@ -7,8 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hepinfer.errors import InputError, NoAnswerError
-from hepinfer.model.data import Data
-from hepinfer.model.model import Model
+from hepinfer.model.model import Data, Model
 from hepinfer.model.term import BinnedTerm
 from hepinfer.numerics import Array
 

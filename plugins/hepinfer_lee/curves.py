@@ -10,7 +10,7 @@ from hepinfer.model.model import Model
 from hepinfer.numerics import Array
 from hepinfer.parallel import Runner
 from hepinfer.plugin import answer
-from hepinfer.results.search import LimitCurve, LocalCurve
+from hepinfer.results import LimitCurve, LocalCurve
 from hepinfer_lee.hunt import Hunt
 from hepinfer_lee.options import SearchOptions
 

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hepinfer.fitting.minimise import Minima, minimise
-from hepinfer.model.data import Data
-from hepinfer.model.model import Model
+from hepinfer.model.model import Data, Model
 from hepinfer.numerics import Array
 from hepinfer_lee.cells import Cells
 from hepinfer_lee.grid import FreeFits, SignalGrid

@@ -18,7 +18,7 @@ import numpy as np
 from hepinfer.errors import NoAnswerError
 from hepinfer.normal import log_tail
 from hepinfer.numerics import Array
-from hepinfer.results.search import Tail
+from hepinfer.results import Tail
 from hepinfer.toys import Toys
 from hepinfer_lee.cells import angle
 from hepinfer_lee.experiments import Experiments

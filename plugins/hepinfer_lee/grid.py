@@ -12,9 +12,8 @@ import numpy as np
 
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting.minimise import Minima, minimise
-from hepinfer.model.data import Data
-from hepinfer.model.model import Model
-from hepinfer.model.shapes.visibility import MIN_SEEN_SHARE, visible_ranges
+from hepinfer.model.model import Data, Model
+from hepinfer.model.shapes import MIN_SEEN_SHARE, visible_ranges
 from hepinfer.numerics import Array
 from hepinfer_lee.cells import Cells, angle, normalised
 

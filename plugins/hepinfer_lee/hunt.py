@@ -10,12 +10,11 @@ import numpy as np
 from hepinfer.errors import InputError
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.fitting.profile import local_minima
-from hepinfer.model.data import Data
-from hepinfer.model.model import Model
-from hepinfer.model.shapes.windows import Windows
+from hepinfer.model.model import Data, Model
+from hepinfer.model.shapes import Windows
 from hepinfer.normal import log_tail, z_of_log_tail
 from hepinfer.numerics import Array
-from hepinfer.results.search import Tail
+from hepinfer.results import Tail
 from hepinfer_lee.cells import Cells
 from hepinfer_lee.grid import FreeFits, adapted_grid, even_grid
 

@@ -15,7 +15,7 @@ import numpy as np
 from hepinfer.errors import NoAnswerError
 from hepinfer.model.model import Model
 from hepinfer.numerics import Array
-from hepinfer.results.search import Tail
+from hepinfer.results import Tail
 from hepinfer.toys import Batch, TailSum, Toys
 from hepinfer_lee.experiments import Experiments, Statistics, brute_force
 from hepinfer_lee.grid import SignalGrid

@@ -41,7 +41,7 @@ def methods() -> list[Backend]:
             api_version=1,
             summary="The posterior predictive distribution of a regression, from Markov chains.",
             run=f"{__package__}.regression:predict",
-            unsuitable="hepinfer.model.regression.prediction:unsuitable",
+            unsuitable="hepinfer.model.regression:unsuitable",
             options=SampledOptions,
         ),
     ]

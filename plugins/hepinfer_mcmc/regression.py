@@ -9,12 +9,12 @@ import numpy as np
 
 from hepinfer.errors import NoAnswerError
 from hepinfer.model.model import Model
-from hepinfer.model.regression.prediction import Forecast
+from hepinfer.model.regression import Forecast
 from hepinfer.numerics import FRESH_RUNS, Array
 from hepinfer.plugin import delegate
 from hepinfer.plugin.prediction import SampledOptions
 from hepinfer.posterior import effective_size
-from hepinfer.results.prediction import Prediction
+from hepinfer.results import Prediction
 
 # In standard deviations of the curve: an error too small to see on its plot.
 _PRECISION = 0.02

@@ -8,6 +8,8 @@ from collections.abc import Iterable
 
 from hepinfer.wording import for_reader
 
+__all__ = ["HepinferError", "InputError", "NoAnswerError", "nearest"]
+
 _MAX_LISTED = 12  # choices in one message; more would bury the cause
 _URL = re.compile(r"(\b[A-Za-z][\w+.-]{0,15}://)(?:[^\s?]*@)?([^\s?#]*)(?:[?#]\S*[^\s:,)'\"])?")
 

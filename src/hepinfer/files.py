@@ -14,6 +14,8 @@ from pathlib import Path
 
 from hepinfer.errors import InputError
 
+__all__ = ["atomic", "read_text", "write_text"]
+
 MAX_TEXT_BYTES = 256 * 2**20  # so that a small compressed file cannot fill the memory
 
 

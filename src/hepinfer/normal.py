@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from statistics import NormalDist
 
+__all__ = ["BAND_QUANTILES", "BAND_SIGMAS", "log_tail", "sigmas", "z_of_log_tail"]
+
 BAND_SIGMAS = (-2, -1, 0, 1, 2)
 """The quantiles of an expected band, in standard deviations."""
 # Within these, p is far from underflow, and a short run is spared the import of scipy.special.
@@ -58,3 +60,4 @@ def sigmas(cl: float) -> float:
 
 
 BAND_QUANTILES = tuple(math.erfc(-sigma / math.sqrt(2)) / 2 for sigma in BAND_SIGMAS)
+"""The probability below each of `BAND_SIGMAS`."""

@@ -116,7 +116,7 @@ def test_the_guides_plugin(tmp_path):
     (tmp_path / "one.counts").write_text('{"counts": {"sr": [[400, 2, 300]]}}')
     script = (
         "import hepinfer_mine, hepinfer.cli; hepinfer_mine.test_conformance(); "
-        "hepinfer_mine.test_own_case(); "
+        "hepinfer_mine.test_own_case(); hepinfer_mine.test_mass_fit(); "
         "hepinfer.cli.main('interval one.counts --method wald --clearance 3 --json'.split())"
     )
     done = subprocess.run(

@@ -1,1 +1,8 @@
-"""Minimisation: batched Newton, iminuit and the profile likelihood."""
+"""Fits that search for the global minimum, and their confirmation by Minuit.
+
+The names are listed in ``__init__.pyi`` and load on first use.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -15,6 +15,8 @@ from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer.numerics.arrays import Array, doubles
 
+__all__ = ["Minima", "minimise"]
+
 # In −ln L: an attempt that has not converged must be this much lower to win.
 _UNCONVERGED_HANDICAP = 1e-4
 

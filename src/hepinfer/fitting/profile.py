@@ -24,6 +24,17 @@ from hepinfer.model.model import Model
 from hepinfer.numerics.roots import false_position
 from hepinfer.runtime import better_fits
 
+__all__ = [
+    "Piece",
+    "Profile",
+    "Valley",
+    "best_fit",
+    "find_crossing",
+    "local_minima",
+    "offer_fits",
+    "regions",
+]
+
 # Each conditional fit also starts from so many of the lowest other minima, and of the nearest.
 OTHER_MINIMA = 2
 # A ridge is located among this many points, each of which costs a fit.
@@ -36,6 +47,7 @@ MIN_RIDGE = 2e-3
 SAME_PLACE = 1e-3
 
 Piece = tuple[float, float]
+"""The two ends of one stretch of an interval."""
 
 
 def best_fit(model: Model, data: Data | None = None, *, tolerance: float = TOLERANCE) -> Minima:
@@ -54,6 +66,17 @@ def best_fit(model: Model, data: Data | None = None, *, tolerance: float = TOLER
     if tolerance < TOLERANCE:
         best = minimise(model, data, start=best.x, tolerance=tolerance).joined(best).lowest()
     return best
+
+
+def offer_fits(model: Model, points: Array) -> None:
+    """Hand over fits of the observed data. If one beats the best fit, the question is redone.
+
+    Parameters
+    ----------
+    model, points
+        The model, and K rows of values of its parameters.
+    """
+    better_fits.offer(model, points)
 
 
 def local_minima(model: Model, data: Data | None = None) -> Minima:
@@ -88,6 +111,13 @@ class Profile:
 
     Each conditional fit is global, and starts from the nearest one already done. If it beats the
     best fit, that is redone from there, and so is the question that is being answered.
+
+    Parameters
+    ----------
+    model, data
+        The model and one data set, by default the observed one.
+    name
+        The parameter, by default that of interest.
     """
 
     def __init__(self, model: Model, data: Data | None = None, name: str | None = None) -> None:
@@ -287,7 +317,7 @@ class Profile:
     def crossing(self, level: float, direction: int) -> float:
         """The outermost place above (+1) or below (−1) the estimate where `t` reaches ``level``.
 
-        It is the bound if `t` stays lower.
+        ``direction`` is that sign. The place is the bound if `t` stays lower.
         """
         end = -1 if direction > 0 else 0
         return self.crossing_between(self.landmarks(level)[end], self.bounds[end], level)
@@ -344,6 +374,7 @@ def find_crossing(
     Steps grow until they bracket the root, so the first need only have the right sign. The
     root is refined to ``tolerance`` of its distance from ``origin`` by the Anderson-Björck
     method, which tolerates infinite values and spares the start-up cost of `scipy.optimize`.
+    Messages call the variable ``name``.
     """
     inner = origin
     below = excess(origin)

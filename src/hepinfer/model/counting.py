@@ -20,6 +20,8 @@ from hepinfer.model.specification import (
     Specification,
 )
 
+__all__ = ["Counting", "as_counting"]
+
 _UNBOUNDED = (0.0, math.inf)
 
 

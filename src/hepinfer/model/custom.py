@@ -105,8 +105,14 @@ def from_cost(
 ) -> Model:
     """A model whose ln L is −cost / (2 errordef), for any function that `iminuit.Minuit` takes.
 
-    The cost's own limits and gradient are used. ``errordef`` is 1 for χ² or −2 ln L and 0.5 for
-    −ln L; by default it is the cost's attribute. The rest is as for `from_likelihood`.
+    Parameters
+    ----------
+    cost
+        The function. Its own limits and gradient are used.
+    errordef
+        1 for χ² or −2 ln L and 0.5 for −ln L; by default the cost's attribute.
+    parameters, poi, range, priors
+        As for `from_likelihood`.
     """
     from iminuit.util import describe
 

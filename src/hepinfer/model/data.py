@@ -22,7 +22,7 @@ class Data:
         return len(self.auxiliary)
 
     def take(self, rows: Any) -> Data:
-        """The sets picked by an index array, mask or slice. A lone set stands for every row."""
+        """The sets picked by ``rows``: indices, a mask or a slice. A lone set stands for all."""
         if len(self) == 1:
             return self
         return Data(tuple(part[rows] for part in self.parts), self.auxiliary[rows])

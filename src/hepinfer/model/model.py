@@ -27,6 +27,8 @@ from hepinfer.numerics.arrays import Array, doubles
 if TYPE_CHECKING:
     from hepinfer.model.constraints import Auxiliary
 
+__all__ = ["Data", "Model"]
+
 
 class Model:
     """A likelihood with its observed data, always evaluated in batches.
@@ -86,7 +88,7 @@ class Model:
         return self.spec.pois[0]
 
     def index(self, name: str) -> int:
-        """The position of a parameter."""
+        """The position of the parameter of this ``name``."""
         if name not in self._index:
             raise InputError(f"The model has no parameter {name!r}. {nearest(name, self.names)}")
         return self._index[name]
@@ -161,7 +163,7 @@ class Model:
         return model
 
     def with_spec(self, **changes: Any) -> Model:
-        """The same likelihood with other ``pois``, ``priors``, ``search_over`` or ``notes``."""
+        """The same likelihood with ``changes`` to `pois`, `priors`, `search_over` or `notes`."""
         model = copy.copy(self)
         model._adopt(replace(self.spec, **changes))
         return model
@@ -176,7 +178,7 @@ class Model:
         fix: Mapping[str, float] | None = None,
         range: Mapping[str, tuple[float, float]] | None = None,
     ) -> Model:
-        """The same model with some parameters fixed or given other ranges."""
+        """The same model with values to ``fix`` parameters at, or another ``range`` for some."""
         changed: list[Parameter] = list(self.spec.parameters)
         for name, (low, high) in (range or {}).items():
             if not low < high:
@@ -335,6 +337,7 @@ class Model:
         """Raise `NoAnswerError` if a term knows that the fit at ``x`` has no maximum to reach.
 
         Parameters that are ``held``, fixed, constrained or in several terms cannot run away.
+        ``data`` is what was fitted, by default the observed data.
         """
         x, data = self._batch(x, data)
         in_terms = np.bincount(np.concatenate(self.columns), minlength=x.shape[1])
@@ -385,14 +388,17 @@ class Model:
         return matrix
 
     def expected(self, x: Array) -> Data:
-        """The Asimov data of each point, auxiliary data included."""
+        """The Asimov data of each point in ``x``, auxiliary data included."""
         x = np.atleast_2d(doubles(x))
         pairs = zip(self.terms, self.columns, strict=True)
         parts = tuple(term.expected(x.take(columns, axis=1)) for term, columns in pairs)
         return Data(parts, self.auxiliary.expected(x))
 
     def simulate(self, x: Array, rng: np.random.Generator, size: int | None = None) -> Data:
-        """One toy for each point, or ``size`` toys at one point. Auxiliary data fluctuates too."""
+        """One toy for each point in ``x``, or ``size`` toys at one point.
+
+        Auxiliary data fluctuates too. All random numbers come from ``rng``.
+        """
         x = np.atleast_2d(doubles(x))
         x = np.broadcast_to(x, (len(x) if size is None else size, x.shape[1]))
         pairs = zip(self.terms, self.columns, strict=True)

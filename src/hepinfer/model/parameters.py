@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from hepinfer.errors import InputError
 
+__all__ = ["GaussianConstraint", "Parameter", "PoissonConstraint"]
+
 MC_STATISTICS = "MC statistics"
 """The group of the parameters that describe the finite size of simulated samples."""
 

@@ -16,6 +16,8 @@ from hepinfer.numerics.arrays import Array
 if TYPE_CHECKING:
     from hepinfer.model.formula import Formula
 
+__all__ = ["CorrelatedGaussian", "Flat", "GaussianPrior", "Jeffreys", "Prior", "Reference"]
+
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 # About the cube root of rounding, which is best for a central difference.
 _RELATIVE_STEP = 1e-5

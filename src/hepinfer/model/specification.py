@@ -24,6 +24,23 @@ if TYPE_CHECKING:
     from hepinfer.model.regression.description import RegressionDescription
     from hepinfer.model.term import Term
 
+__all__ = [
+    "BinFactors",
+    "BinShifts",
+    "Channel",
+    "Density",
+    "Factor",
+    "JointConstraint",
+    "Normalisation",
+    "Observable",
+    "Sample",
+    "ShapeChannel",
+    "ShapeSample",
+    "Specification",
+    "Variation",
+    "names_in",
+]
+
 # Both are over five times the size of the largest published likelihoods.
 MAX_BINS = 1_000_000
 MAX_PARAMETERS = 20_000

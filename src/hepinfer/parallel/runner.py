@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from hepinfer.plugin.options import Options
 
 Work = Callable[[Any, Any, np.random.Generator], Output]
+"""A module-level function ``work(shared, task, rng)`` that does one task."""
 _Job = tuple[Any, tuple[int, ...]]
 
 # Tasks shorter than this spend their time in Python, where threads only get in each other's way.

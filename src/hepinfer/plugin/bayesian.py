@@ -11,6 +11,15 @@ from pydantic import Field, create_model
 from hepinfer.plugin.descriptors import API_VERSION, Backend, Need, resolve
 from hepinfer.plugin.options import Assignments, IntervalOptions, LimitOptions, Many, Options
 
+__all__ = [
+    "ChainOptions",
+    "CredibleIntervalOptions",
+    "CredibleLimitOptions",
+    "PriorOptions",
+    "SampleOptions",
+    "sampler_backends",
+]
+
 
 class PriorOptions(Options):
     """The options of every Bayesian method."""

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 API_VERSION = 1  # rises only with a change that would break existing plugins
 
 hookimpl = pluggy.HookimplMarker("hepinfer")
+"""The decorator of `hepinfer_plugin` and `hepinfer_questions`."""
 _hookspec = pluggy.HookspecMarker("hepinfer")
 
 Need = Literal["bayesian", "speed", "several modes", "gaps", "no covariance", "counts"]

@@ -10,6 +10,8 @@ from pydantic import Field
 from hepinfer.plugin.bayesian import PriorOptions
 from hepinfer.plugin.descriptors import API_VERSION, Backend, resolve
 
+__all__ = ["EvidenceOptions", "evidence_backend"]
+
 
 class EvidenceOptions(PriorOptions):
     """The options of every `evidence` backend."""

@@ -46,6 +46,7 @@ Span = Annotated[tuple[float, float], BeforeValidator(_ends)]
 Assignments = Annotated[dict[str, T], BeforeValidator(_assigned)]
 """A mapping, or one or more ``NAME=VALUE``."""
 Level = Annotated[float, Field(gt=0, lt=1)]
+"""A confidence or credibility level, between 0 and 1."""
 
 
 class Options(Strict):

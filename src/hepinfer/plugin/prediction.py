@@ -10,6 +10,8 @@ from pydantic import BeforeValidator, Field
 from hepinfer.plugin.bayesian import ChainOptions, PriorOptions
 from hepinfer.plugin.options import Assignments, IntervalOptions
 
+__all__ = ["AutoOptions", "ConjugateOptions", "PredictOptions", "SampledOptions"]
+
 Size = Annotated[float, Field(gt=0, le=1e15)]
 
 

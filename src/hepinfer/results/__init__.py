@@ -1,1 +1,8 @@
-"""Typed results, one module for each question."""
+"""The result of each question, and the parts that it is made of.
+
+The names are listed in ``__init__.pyi`` and load on first use.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

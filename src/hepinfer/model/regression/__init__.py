@@ -1,1 +1,8 @@
-"""Likelihoods of a response whose mean is a function of columns."""
+"""Regressions, and their predictions at new inputs.
+
+The names are listed in ``__init__.pyi`` and load on first use.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,5 +1,9 @@
 from .base import Shape as Shape
 from .base import Slot as Slot
+from .catalogue import MAX_DEGREE as MAX_DEGREE
 from .compiled import CompiledShape as CompiledShape
 from .compiled import Kernels as Kernels
 from .graph import shape_of as shape_of
+from .visibility import MIN_SEEN_SHARE as MIN_SEEN_SHARE
+from .visibility import visible_ranges as visible_ranges
+from .windows import Windows as Windows

@@ -45,9 +45,9 @@ class Breaks(NamedTuple):
 class Shape:
     """A density in one variable.
 
-    Methods take positions ``x`` of shape (1, N) or (K, N), one (K, 1) array for each of the
-    ``slots``, and the indices of the slots whose derivatives are ``wanted``. Impossible arguments
-    give NaN.
+    Methods take positions ``x`` of shape (1, N) or (K, N), as ``arguments`` one (K, 1) array for
+    each of the ``slots``, and the indices of the slots whose derivatives are ``wanted``. Impossible
+    arguments give NaN.
 
     Attributes
     ----------
@@ -117,7 +117,7 @@ class Shape:
         return self.density(x, arguments, wanted), np.zeros((1, 1))
 
     def breaks(self, edges: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Breaks:
-        """Where a ``broken`` shape has kinks and jumps, as far as these edges separate them."""
+        """Where a ``broken`` shape has kinks and jumps, as far as the ``edges`` separate them."""
         raise NotImplementedError
 
     def units(self) -> dict[str, Unit]:
@@ -129,16 +129,16 @@ class Shape:
         self.normalised = False
 
     def areas(self, edges: Array, arguments: Sequence[Array]) -> Array:
-        """The integrals over bins of an ``analytic`` shape."""
+        """The integrals between the ``edges`` of an ``analytic`` shape."""
         raise NotImplementedError
 
     def integrals(self, edges: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
-        """`areas` and their derivatives."""
+        """`areas` between the ``edges``, and their derivatives."""
         together = bool(wanted) and len(arguments[0]) * len(edges) < _SMALL_BATCH
         return self.differences(lambda at: self.areas(edges, at), arguments, wanted, together)
 
     def step(self, slot: int, arguments: Sequence[Array]) -> Array:
-        """The step of a finite difference."""
+        """The step of a finite difference in one ``slot``."""
         if self.peak and slot == 0:
             return 2e-5 * arguments[1]
         return 1e-6 * np.maximum(np.abs(arguments[slot]), 1e-3)
@@ -150,7 +150,7 @@ class Shape:
         wanted: Sequence[int],
         together: bool = False,
     ) -> Sloped:
-        """A function of the arguments with its central differences, one-sided at a bound.
+        """A ``function`` of the arguments with its central differences, one-sided at a bound.
 
         If ``together``, the function is called once, with the rows of all steps.
         """

@@ -23,6 +23,7 @@ from hepinfer.model.shapes.morphing import Morphing
 from hepinfer.model.shapes.written import CallableShape, FormulaShape
 
 MAX_DEGREE = 20
+"""The highest degree of a polynomial shape."""
 
 
 def _crystal_ball(tail: str = "low") -> Shape:

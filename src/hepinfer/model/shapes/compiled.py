@@ -24,7 +24,7 @@ WIDTH = Slot("width", 1.0, 0.0)
 
 @dataclass(frozen=True)
 class Kernels:
-    """A density as functions of numbers, each decorated with `hepinfer.numerics.compiled.inner`.
+    """A density as functions of numbers, each decorated with `hepinfer.numerics.inner`.
 
     The loops around them are compiled on first use and kept on disk.
 

@@ -38,29 +38,29 @@ class Windows:
         return float(np.sum(self.high - self.low))
 
     def vetoes(self, span: Interval) -> list[Interval]:
-        """The parts of a range that lie in no window."""
+        """The parts of the range ``span`` that lie in no window."""
         gaps = zip([span[0], *self.high.tolist()], [*self.low.tolist(), span[1]], strict=True)
         return [(low, high) for low, high in gaps if low < high]
 
     def contain(self, x: Array) -> Array:
-        """Which values lie in a window or on an end of one."""
+        """Which values of ``x`` lie in a window or on an end of one."""
         return np.searchsorted(self.low, x, "right") > np.searchsorted(self.high, x, "left")
 
     def contain_bins(self, edges: Array) -> Array:
-        """Which bins lie in a window, given edges that are already `split`."""
+        """Which bins lie in a window, given ``edges`` that are already `split`."""
         return self.contain((edges[1:] + edges[:-1]) / 2)
 
     def nearest(self, x: Array) -> Array:
-        """The closest values inside a window. Like a bin, a window lacks its upper end."""
+        """The values in a window closest to ``x``. Like a bin, a window lacks its upper end."""
         window = np.searchsorted((self.high[:-1] + self.low[1:]) / 2, x)
         return np.clip(x, self.low[window], np.nextafter(self.high, -np.inf)[window])
 
     def split(self, edges: Array) -> Array:
-        """The edges with the windows' ends added, so that no bin is allowed only in part."""
+        """The ``edges`` with the windows' ends added, so that no bin is allowed only in part."""
         return np.union1d(edges, [self.low, self.high])
 
     def widths(self, edges: Array) -> Array:
-        """The allowed length of each bin."""
+        """The allowed length of each bin between the ``edges``."""
         parts = self.split(edges)
         lengths = np.diff(parts) * self.contain_bins(parts)
         return np.add.reduceat(lengths, np.searchsorted(parts, edges[:-1]))
@@ -70,7 +70,7 @@ class Windows:
         return [math.ceil(count * width / self.length) for width in self.high - self.low]
 
     def even_edges(self, count: int, span: Interval) -> Array:
-        """About ``count`` bins that are equal within each window, and one bin for each veto."""
+        """About ``count`` bins in ``span``, equal within each window, and one for each veto."""
         pairs = zip(self.intervals, self.shares(count), strict=True)
         edges = (np.linspace(low, high, share + 1) for (low, high), share in pairs)
         return np.union1d(span, list(itertools.chain(*edges)))

@@ -169,7 +169,7 @@ class Term(abc.ABC):
         return np.diagonal(self.curvature(x, data)[2], axis1=1, axis2=2)
 
     def hessian(self, x: Array, data: Array, steps: Array) -> Array:
-        """−∂²ln L at the one point ``x``, shape (p, p); zero for parameters with a zero step."""
+        """−∂²ln L at the one point ``x``, shape (p, p); zero for parameters whose ``steps`` are 0."""
         moving = np.flatnonzero(steps)
         directions = np.zeros((len(moving), len(x)))
         directions[np.arange(len(moving)), moving] = steps[moving]
@@ -225,7 +225,7 @@ class Term(abc.ABC):
 
     def check_maximum(self, x: Array, data: Array, low: Array, high: Array) -> None:  # noqa: B027
         """Raise `NoAnswerError` if the fit that ended at the one point ``x`` was running after a
-        maximum that does not exist within these bounds."""
+        maximum that does not exist between the bounds ``low`` and ``high``."""
 
     def collapsed(self, x: Array, start: Array, low: Array) -> Array:
         """Which of K points lie on the way to an infinite likelihood, and so are no estimates.
@@ -245,7 +245,7 @@ class Term(abc.ABC):
         return term
 
     def with_barrier(self, data: Array, strength: float) -> Array:
-        """Data whose fit keeps off the edge of the possible; ``data`` as strength → 0."""
+        """Data whose fit keeps off the edge of the possible; ``data`` as ``strength`` → 0."""
         return data
 
     def linearised_edges(self, x: Array, data: Array) -> Edges:
@@ -263,9 +263,9 @@ class Term(abc.ABC):
 def differentiate(
     function: Callable[[Array], Array], x: Array, steps: Array
 ) -> tuple[Array, Array]:
-    """A batched function's value and its derivatives, which are stacked on a new last axis.
+    """A batched ``function`` at ``x``, and its derivatives stacked on a new last axis.
 
-    Central differences, or one-sided ones where a step leaves the function's domain.
+    Central differences over ``steps``, or one-sided ones where a step leaves its domain.
     """
     value = function(x)
     slopes = np.empty((*value.shape, x.shape[1]))

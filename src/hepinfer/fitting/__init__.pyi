@@ -1,0 +1,11 @@
+from . import minimise as minimise
+from . import profile as profile
+from .global_fit import minimise_globally as minimise_globally
+from .global_fit import searched as searched
+from .landscape import TOLERANCE as TOLERANCE
+from .landscape import observed_landscape as observed_landscape
+from .minuit import Confirmation as Confirmation
+from .minuit import confirm as confirm
+from .scans import ROUGH_EVALUATIONS as ROUGH_EVALUATIONS
+from .scans import ROUGH_TOLERANCE as ROUGH_TOLERANCE
+from .summary import fit_result as fit_result
