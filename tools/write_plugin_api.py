@@ -177,7 +177,7 @@ def _signature(thing: Any) -> str:
 def _item(name: str, thing: Any, indent: str = "") -> Iterator[str]:
     doc = inspect.getdoc(thing) or ""
     # Without a list of arguments, it is the prose that explains them.
-    # That of a class holds what all its methods share.
+    # The prose of a class holds what all its methods share.
     is_brief = not isinstance(thing, type) and (entries(doc) or not arguments(thing))
     text = summary(doc) if is_brief else _inline(prose(doc))
     bases = [base.__name__ for base in getattr(thing, "__bases__", ()) if base in _public_classes()]

@@ -16,7 +16,7 @@ from hepinfer.results import Sample
 from hepinfer_evidence import weights
 from hepinfer_evidence.estimate import Attempt, EvidenceEstimate, UnreliableError, WeightedDraws
 from hepinfer_evidence.importance import draw_weighted
-from hepinfer_evidence.mixture import Proposal
+from hepinfer_evidence.mixture import StudentMixture
 
 # Of a first run. Its error then tells how many the precision needs.
 _DRAWS = 4_800
@@ -120,7 +120,7 @@ class _Compared:
         )
         if space.curved:  # the chains may have found a mode that this posterior's search did not
             space.finds_new_mode(training[:: max(1, len(training) // 500)])
-        mixture = Proposal.around(space, _TAIL_SHARE)
+        mixture = StudentMixture.around(space, _TAIL_SHARE)
         if len(mixture.weights) == 1:
             mixture = mixture.matched(training, space.gradient(training)[1])
         else:

@@ -20,7 +20,7 @@ from hepinfer_evidence.estimate import (
     checked_tail,
     signal_names,
 )
-from hepinfer_evidence.mixture import Proposal
+from hepinfer_evidence.mixture import StudentMixture
 from hepinfer_evidence.weights import controlled_log_mean, effective_size
 
 # Of a first run. Its error then tells how many the precision needs.
@@ -129,7 +129,7 @@ class Unwarped:
 
 
 def draw_weighted(
-    space: Space | Unwarped, mixtures: tuple[Proposal, ...], count: int, attempt: Attempt
+    space: Space | Unwarped, mixtures: tuple[StudentMixture, ...], count: int, attempt: Attempt
 ) -> tuple[WeightedDraws, Array]:
     """Draws of the first mixture, weighted to the posterior; and ln weights to each other one.
 
@@ -163,12 +163,14 @@ def _weighted(shared: Any, count: int, rng: np.random.Generator) -> dict[str, An
     }
 
 
-def _best_proposal(posterior: Posterior, attempt: Attempt) -> tuple[Space | Unwarped, Proposal]:
+def _best_proposal(
+    posterior: Posterior, attempt: Attempt
+) -> tuple[Space | Unwarped, StudentMixture]:
     space: Space | Unwarped = posterior.space
     rng = attempt.rng()
     count = round(_PILOT * min(max(attempt.effort, 0.2) * max(len(posterior.names) / 20, 1), 8))
     for _ in range(_ADAPTATIONS):
-        start = Proposal.around(posterior.space, TAIL_SHARE)
+        start = StudentMixture.around(posterior.space, TAIL_SHARE)
         proposal, efficiency = _adapted(space, start, count, rng)
         if not posterior.space.curved:
             break
@@ -191,8 +193,8 @@ def _best_proposal(posterior: Posterior, attempt: Attempt) -> tuple[Space | Unwa
 
 
 def _adapted(
-    space: Space | Unwarped, proposal: Proposal, count: int, rng: np.random.Generator
-) -> tuple[Proposal, float]:
+    space: Space | Unwarped, proposal: StudentMixture, count: int, rng: np.random.Generator
+) -> tuple[StudentMixture, float]:
     """The proposal refitted to pilot draws, and the share of the last ones that were effective."""
     before = 0.0
     for _ in range(_ADAPTATIONS):

@@ -16,6 +16,32 @@ from hepinfer_evidence.weights import log_sum, shares
 _FREEDOM = 3
 # Components and their share. The coarser ones cover the seams of the finer.
 _ALONG_MASS = ((23, 0.7), (9, 0.3))
+# Cells are grouped by this power of their weight, so that light ones still get components.
+_GROUPING_POWER = 0.25
+# In ln: a smaller ratio is lost in rounding when it is added to 1.
+_NEGLIGIBLE_LOG = -40
+# A component with less of the weight has no draws to learn from.
+_LEAST_RESPONSIBILITY = 1e-12
+# A component's old place and width count as so many draws, so that a few cannot collapse it.
+_INERTIA = 20
+# A rare component keeps the weight of so many draws, since a round may miss it by chance.
+_RARE_DRAWS = 20
+# Added to variances of pulls, so that correlations exist even if one draw has all the weight.
+_LEAST_VARIANCE = 1e-6
+# Gradients up to this quantile of their lengths are usual ones.
+_USUAL_QUANTILE = 0.9
+# In units of that: longer ones come from the foot of a wall, and would swamp a covariance.
+_LONGEST_GRADIENT = 3
+# Of a prior: where a plateau starts, a point that tells whether there is one, and the median.
+_PLATEAU_QUANTILES = (1e-4, 0.05, 0.5)
+# A prior with that point so near its bound, as a share of the width, spans decades unseen.
+_PLATEAU_DEPTH = 1e-3
+# Draws beyond a plateau that starts nearer to 0 could underflow.
+_SMALLEST_GAP = 1e-250
+# A plateau is so many σ of its component long, which leaves both ends well covered.
+_PLATEAU_SIGMAS = 3
+# Its weight is unknown at first, so it starts with enough to be measured.
+_PLATEAU_WEIGHT = 0.5
 
 
 def unit_draws(rng: np.random.Generator, count: int, size: int, tail_share: float) -> Array:
@@ -51,11 +77,13 @@ def log_unit_density(pulls: Array, tail_share: float) -> Array:
     height = math.lgamma(power) - math.lgamma(_FREEDOM / 2) - size / 2 * math.log(_FREEDOM / 2)
     tail = math.log(tail_share) + height - power * np.log1p(squares / _FREEDOM)
     # The tail bounds the core, so their ratio cannot overflow.
-    return tail + np.log1p((1 - tail_share) * np.exp(np.maximum(-squares / 2 - tail, -40)))
+    return tail + np.log1p(
+        (1 - tail_share) * np.exp(np.maximum(-squares / 2 - tail, _NEGLIGIBLE_LOG))
+    )
 
 
 @dataclass(frozen=True)
-class Proposal:
+class StudentMixture:
     """Gaussians with covariances ``root @ root.T``, each with a ``tail_share`` of Student's t."""
 
     weights: Array
@@ -64,7 +92,7 @@ class Proposal:
     tail_share: float
 
     @classmethod
-    def around(cls, space: Space, tail_share: float) -> Proposal:
+    def around(cls, space: Space, tail_share: float) -> StudentMixture:
         """One component at each mode and on each plateau, and a few along a floating mass.
 
         Parameters
@@ -80,7 +108,7 @@ class Proposal:
         components = list(zip(*(part[:modes] for part in parts), strict=True))
         weights, centres, roots = (part[modes:] for part in parts)
         # Neighbouring cells of the scan are merged, the light ones in larger groups.
-        cumulative = np.cumsum(weights**0.25)
+        cumulative = np.cumsum(weights**_GROUPING_POWER)
         for count, share in _ALONG_MASS:
             groups = cumulative * count // (1.001 * cumulative[-1:])
             for own in (groups == group for group in np.unique(groups)):
@@ -115,7 +143,7 @@ class Proposal:
         """
         return log_sum(self._parts(u), axis=0)
 
-    def refitted(self, u: Array, log_weights: Array) -> Proposal:
+    def refitted(self, u: Array, log_weights: Array) -> StudentMixture:
         """One step of expectation maximisation on weighted draws of the posterior.
 
         Each component moves only as far as the draws can tell, by Ledoit and Wolf's shrinkage.
@@ -131,25 +159,26 @@ class Proposal:
         roots = self.roots.copy()
         size = u.shape[1]
         for j, responsibility in enumerate(responsibilities):
-            if responsibility.sum() < 1e-12:
+            if responsibility.sum() < _LEAST_RESPONSIBILITY:
                 continue
             own = responsibility / responsibility.sum()
             pulls = self._pulls(j, u)
             count = 1 / (own @ own)
             mean = own @ pulls
             covariance = ((pulls - mean).T * own) @ (pulls - mean)
-            scale = np.sqrt((count * np.diag(covariance) + 20) / (count + 20))
-            seen = np.sqrt(np.diag(covariance) + 1e-6)
+            scale = np.sqrt((count * np.diag(covariance) + _INERTIA) / (count + _INERTIA))
+            seen = np.sqrt(np.diag(covariance) + _LEAST_VARIANCE)
             correlations = covariance / np.outer(seen, seen) * (1 - np.eye(size))
             retained = max(0.0, 1 - size**2 / count / max((correlations**2).sum(), 1e-200))
             shape = np.linalg.cholesky(np.eye(size) + retained * correlations)
-            centres[j] += roots[j] @ mean * count / (count + 20)
+            centres[j] += roots[j] @ mean * count / (count + _INERTIA)
             roots[j] = roots[j] @ (scale[:, None] * shape)
-        # A rare component that the draws happened to miss must stay.
-        weights = np.maximum(responsibilities.sum(axis=1), np.minimum(self.weights, 20 / len(u)))
+        weights = np.maximum(
+            responsibilities.sum(axis=1), np.minimum(self.weights, _RARE_DRAWS / len(u))
+        )
         return replace(self, weights=weights / weights.sum(), centres=centres, roots=roots)
 
-    def matched(self, u: Array, gradient: Array) -> Proposal:
+    def matched(self, u: Array, gradient: Array) -> StudentMixture:
         """The one component, fitted to posterior draws and the log density's gradient at them.
 
         The draws' covariance and the inverse of the gradients' both estimate the posterior's. In
@@ -165,7 +194,9 @@ class Proposal:
         pulls = self._pulls(0, u)
         scores = np.nan_to_num(gradient @ root, posinf=0, neginf=0)
         lengths = np.linalg.norm(scores, axis=1, keepdims=True)  # huge at the foot of a wall
-        scores /= np.maximum(1, lengths / (3 * np.quantile(lengths, 0.9) + 1))
+        scores /= np.maximum(
+            1, lengths / (_LONGEST_GRADIENT * np.quantile(lengths, _USUAL_QUANTILE) + 1)
+        )
         shrinkage = size / (count + size) / 2
         spread, information = (
             (1 - shrinkage) * np.cov(one.T) + shrinkage * np.eye(size) for one in (pulls, scores)
@@ -205,9 +236,9 @@ def plateaus(space: Space) -> dict[int, float]:
     for i, (name, prior) in enumerate(space.posterior.marginal_priors.items()):
         if name not in given or prior is None or space.low[i] == -math.inf:
             continue
-        least, early, median = prior.quantile([1e-4, 0.05, 0.5]) - space.low[i]
-        if early < 1e-3 * max(space.widths[i], median):
-            if space.low[i] == 0 and least < 1e-250:
+        least, early, median = prior.quantile(list(_PLATEAU_QUANTILES)) - space.low[i]
+        if early < _PLATEAU_DEPTH * max(space.widths[i], median):
+            if space.low[i] == 0 and least < _SMALLEST_GAP:
                 raise NoAnswerError(
                     f"Part of the prior of {name!r} lies too close to 0 to be held in "
                     "floating-point numbers. Give a prior that spans fewer decades."
@@ -228,8 +259,8 @@ def _on_plateau(space: Space, i: int, gap: float) -> tuple[float, Array, Array]:
     u, _, precision = space.modes(fix)
     precision[:, held] = 0
     precision[:, :, held] = 0
-    precision[:, held, held] = (3 / (high - low)) ** 2
-    return 0.5, u[0], root_of_inverse(precision)[0]
+    precision[:, held, held] = (_PLATEAU_SIGMAS / (high - low)) ** 2
+    return _PLATEAU_WEIGHT, u[0], root_of_inverse(precision)[0]
 
 
 def _merged(weights: Array, centres: Array, roots: Array) -> tuple[float, Array, Array]:

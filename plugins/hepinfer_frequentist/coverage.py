@@ -37,13 +37,14 @@ _DEFAULTS = {
 }
 # Toys inside toys need little precision: their noise averages out of the coverage.
 _INNER_PRECISION = 0.03
-# Each toy is a whole answer of the method, so a first round and a batch hold few.
+# Each toy is a whole answer of the method, so a first round holds few.
 _FIRST_TOYS = 200
+# Small batches spread even that round over many workers.
 _BATCH_SIZE = 10
 
 
 @dataclass(frozen=True)
-class Subject:
+class StudiedMethod:
     """The method that is tested, with its options."""
 
     question: str
@@ -51,7 +52,7 @@ class Subject:
     given: dict[str, Any]
 
     @classmethod
-    def of(cls, options: CoverageOptions) -> Subject:
+    def of(cls, options: CoverageOptions) -> StudiedMethod:
         """The method that the options name. Its name alone can settle the question.
 
         Parameters
@@ -117,7 +118,7 @@ def coverage(model: Model, options: CoverageOptions) -> Coverage:
     options
         The question's options.
     """
-    subject = Subject.of(options)
+    subject = StudiedMethod.of(options)
     profile = Profile(model)
     try:  # so that bad options are refused, and not counted as misses
         cl = subject.ask(model, seed=options.seed).cl
@@ -186,7 +187,7 @@ def _likely_counts(experiment: Counting, span: tuple[float, float]) -> range:
 
 
 def _summed(
-    runner: Runner, subject: Subject, experiment: Counting, counts: range, grid: Array
+    runner: Runner, subject: StudiedMethod, experiment: Counting, counts: range, grid: Array
 ) -> _Curve:
     outputs = runner.map(_pieces_of_count, [(subject, n) for n in counts])
     allowed = [np.reshape(output["pieces"], (-1, 2)) for output in outputs]
@@ -212,7 +213,9 @@ def _pieces_of_count(model: Model, task: Any, rng: np.random.Generator) -> dict[
     return {"pieces": np.array(subject.allowed(model, data, seed=int(rng.integers(2**31))))}
 
 
-def _sampled(subject: Subject, profile: Profile, values: Array, options: CoverageOptions) -> _Curve:
+def _sampled(
+    subject: StudiedMethod, profile: Profile, values: Array, options: CoverageOptions
+) -> _Curve:
     """Each toy is answered once, and weighted to every true value."""
     points = np.array([point_at(profile, value) for value in values.tolist()])
     # The two ends have neighbours on one side only, so they need more toys of their own.

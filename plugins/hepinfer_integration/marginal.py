@@ -41,6 +41,18 @@ _EXPECTED_UP_TO = 4
 _VALLEY_DEPTH = 0.1
 # The most by which ln of the whole integral may change between two lattices that are compared.
 _MASS_SETTLED = 0.02
+# The mass that the tails may hide counts so many times, since it is only an estimate.
+_TAIL_MARGIN = 30
+# At this relative error, not even a cheap finer lattice is worth trying.
+_AMPLE_PRECISION = 2e-5
+# Until the changes between lattices are seen to shrink, the error is so many times theirs.
+_CHANGE_MARGIN = 3
+# If a change is smaller than the one before by more than this, two lattices agreed by chance.
+_FASTEST_CONVERGENCE = 30
+# The relative error that expected limits aim at. They are many, and only draw a band.
+_EXPECTED_GOAL = 0.01
+# The one that they must reach, which is still far below the width of that band.
+_EXPECTED_ENOUGH = 0.03
 
 Reading = Callable[[Distribution], tuple[float, ...]]
 
@@ -105,11 +117,13 @@ def _solve(model: Model, reading: Reading, cl: float, goal: float, enough: float
         history.append(found.values)
         if len(history) == 1:
             continue
-        along = found.error * (1 + 30 * posterior.tail_share / marginal.accuracy)
+        along = found.error * (1 + _TAIL_MARGIN * posterior.tail_share / marginal.accuracy)
         found = replace(found, error=_lattice_error(history) + along)
         length = np.diff(found.values)[::2].sum()
         share = found.error / (length or max(abs(found.values[0]), _width(marginal)))
-        if share < goal and (points * size >= _CHEAP or (share < 2e-5 and len(history) > 2)):
+        if share < goal and (
+            points * size >= _CHEAP or (share < _AMPLE_PRECISION and len(history) > 2)
+        ):
             break
     if not share <= enough:
         raise NoAnswerError(
@@ -123,10 +137,10 @@ def _lattice_error(history: list[tuple[float, ...]]) -> float:
     """The error of the last values, from how they changed as the lattices became finer."""
     *earlier, last = np.abs(np.diff(history, axis=0)).max(axis=1).tolist()
     if not earlier:
-        return 3 * last
+        return _CHANGE_MARGIN * last
     if last > earlier[-1] / 2:  # they drift, as along a curved ridge, and may have far to go
-        return 3 * (last + earlier[-1])
-    return max(last, earlier[-1] / 30)  # two lattices may agree by chance
+        return _CHANGE_MARGIN * (last + earlier[-1])
+    return max(last, earlier[-1] / _FASTEST_CONVERGENCE)
 
 
 def _targets(precision: float | None) -> tuple[float, float]:
@@ -170,7 +184,7 @@ def _with_expected(found: Limit, model: Model, wanted: bool | None) -> Limit:
         return found if wanted is False else _with_exact_bands(found, counted)
     from hepinfer.posterior import with_expected_limits  # it loads the fitting kernels
 
-    rough = functools.partial(_limit, cl=found.cl, goal=0.01, enough=0.03)
+    rough = functools.partial(_limit, cl=found.cl, goal=_EXPECTED_GOAL, enough=_EXPECTED_ENOUGH)
     cheap = model.free.sum() <= _EXPECTED_UP_TO
     return with_expected_limits(found, model, rough, wanted, cheap=cheap)
 

@@ -15,7 +15,7 @@ from hepinfer_lee import gaussian
 from hepinfer_lee.background import check_background
 from hepinfer_lee.curves import limit_curve, local_curve
 from hepinfer_lee.hunt import Hunt, is_spectrum
-from hepinfer_lee.options import AutoOptions, SearchOptions, ToyOptions, UpcrossingOptions
+from hepinfer_lee.options import AutoSearchOptions, SearchOptions, ToyOptions, UpcrossingOptions
 from hepinfer_lee.toys import GlobalPValue, local_estimate, toy_estimate
 
 # Plain toys need fewer fits than injected ones if the Gaussian bound on p is above this.
@@ -70,7 +70,7 @@ def not_a_spectrum(model: Model, options: SearchOptions) -> str | None:
     return unsearchable(model, options)
 
 
-def auto(model: Model, options: AutoOptions) -> Search:
+def auto(model: Model, options: AutoSearchOptions) -> Search:
     """Toys of the cheaper kind, with Rice's formula and background checks beside.
 
     Parameters

@@ -1,11 +1,11 @@
 """The methods that this plugin declares."""
 
 from hepinfer.plugin import Backend
-from hepinfer_lee.options import AutoOptions, SearchOptions, ToyOptions, UpcrossingOptions
+from hepinfer_lee.options import AutoSearchOptions, SearchOptions, ToyOptions, UpcrossingOptions
 
 _GROSS_VITELLS = "E. Gross and O. Vitells, arXiv:1005.1891 and arXiv:1105.4355"
 _METHODS = (
-    ("auto", AutoOptions, "Toys, importance-sampled where that pays, with checks."),
+    ("auto", AutoSearchOptions, "Toys, importance-sampled where that pays, with checks."),
     ("toys", ToyOptions, "Plain toys without signal."),
     ("importance", ToyOptions, "Toys with a signal injected anywhere, reweighted."),
     (

@@ -32,6 +32,6 @@ class UpcrossingOptions(ToyOptions):
     """Take the number of upcrossings from Rice's formula, without toys."""
 
 
-class AutoOptions(ToyOptions):
+class AutoSearchOptions(ToyOptions):
     checks: bool = True
     """Add the goodness of fit and the spurious signal."""

@@ -28,6 +28,26 @@ _DIVERGENT = 1000.0
 _RETRY_UP_TO = 30
 # What ending beyond a wall counts for in tuning. As a plain rejection it would collapse the step.
 _ACCEPTANCE_AT_WALL = 0.55
+# Gradients up to this quantile of their lengths are usual ones.
+_USUAL_QUANTILE = 0.9
+# In units of that: longer ones come from the foot of a wall, and would swamp a covariance.
+_LONGEST_GRADIENT = 3
+# The share of the unit matrix that keeps any covariance invertible.
+_LEAST_SHRINKAGE = 0.01
+# A few trajectories take much shorter steps, which free a chain from a narrow place.
+_TINY_STEP_SHARE = 0.04
+# Their factor is log-uniform down to this, since the width of that place is unknown.
+_TINIEST_STEP = 0.01
+# Random factors on the step, so that it cannot resonate with the posterior.
+_STEP_JITTER = (0.8, 1.2)
+# The same on the number of steps, so that no direction always returns to its start.
+_LENGTH_JITTER = (0.6, 1.4)
+# A second try divides the step by this, which is cheap.
+_FINER = 4
+# Or by this, which reaches deeper into a funnel.
+_FINEST = 12
+# Most second tries are of the cheap kind.
+_FINER_SHARE = 0.85
 
 
 class Positions(NamedTuple):
@@ -96,14 +116,14 @@ class Metric:
 def _clipped(pulls: Array) -> Array:
     """Gradients with the rare huge ones, from the foot of a wall, cut down."""
     sizes = np.linalg.norm(pulls, axis=2, keepdims=True)
-    ceiling = 3 * np.quantile(sizes, 0.9, axis=1, keepdims=True)
+    ceiling = _LONGEST_GRADIENT * np.quantile(sizes, _USUAL_QUANTILE, axis=1, keepdims=True)
     return pulls * np.minimum(1, ceiling / np.maximum(sizes, 1e-300))
 
 
 def _covariance(rows: Array) -> Array:
     count, size = rows.shape[1:]
     centred = rows - rows.mean(axis=1, keepdims=True)
-    weight = 0.01 + size / (count + size)
+    weight = _LEAST_SHRINKAGE + size / (count + size)
     return (1 - weight) * centred.swapaxes(1, 2) @ centred / count + weight * np.eye(size)
 
 
@@ -147,9 +167,11 @@ class Dynamics(NamedTuple):
             Whether a trajectory that fails is tried again in finer steps.
         """
         shape = (*start.value.shape, 1)
-        tiny = np.where(rng.random(shape) < 0.04, 0.01 ** rng.random(shape), 1.0)
-        size = step[:, None, None] * rng.uniform(0.8, 1.2, shape) * tiny
-        count = max(1, round(steps * rng.uniform(0.6, 1.4)))
+        tiny = np.where(
+            rng.random(shape) < _TINY_STEP_SHARE, _TINIEST_STEP ** rng.random(shape), 1.0
+        )
+        size = step[:, None, None] * rng.uniform(*_STEP_JITTER, shape) * tiny
+        count = max(1, round(steps * rng.uniform(*_LENGTH_JITTER)))
         momentum = rng.standard_normal(start.u.shape) @ self.metric.inverse
         path = self._leapfrog(start, momentum, size, count)
         take = accepted(path.gain, rng)
@@ -183,7 +205,7 @@ class Dynamics(NamedTuple):
 
         For detailed balance, the coarse way back must fail as the coarse way there did.
         """
-        finer = 4 if rng.random() < 0.85 else 12
+        finer = _FINER if rng.random() < _FINER_SHARE else _FINEST
         path = self._leapfrog(start, momentum, size / finer, count * finer)
         back = self._leapfrog(path.end, -path.momentum, size, count)
         gain = path.gain + np.log1p(-np.exp(back.gain)) - np.log1p(-np.exp(first_gain))

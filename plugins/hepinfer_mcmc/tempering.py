@@ -23,6 +23,22 @@ from hepinfer_mcmc.dynamics import Dynamics, Metric, Positions, tuned_step, wall
 _REJECTED_SWAPS = 0.35
 # The cost grows with the rungs, and a longer ladder is too slow to be of use.
 _MAX_RUNGS = 64
+# A short ladder costs little, and leaves rungs to move when it is respaced.
+_MIN_RUNGS = 4
+# On each rung. They are few, since every rung multiplies the cost.
+_CHAINS = 16
+# Draws from the base are made for so many iterations at once, which spreads the cost of a call.
+_ITERATIONS_IN_STOCK = 50
+# In σ: nearly a quarter of an oscillation, which takes a Gaussian to an independent point.
+_TRAJECTORY = 1.3
+# Draws from the base that set the first ladder, which need only be rough.
+_PILOT_DRAWS = 400
+# At the hottest rung, the base draws above this quantile are within 1 of the best in β ln L.
+_HOT_QUANTILE = 0.3
+# Bounds on its 1/β: well apart from the posterior, and finite.
+_HOTTEST = (4, 1e30)
+# In σ, for one parameter: half a width is stable, and tuning goes on from there.
+_FIRST_STEP = 0.5
 
 
 def chains(posterior: Posterior, options: Any) -> Generator[Block, None, None]:
@@ -34,7 +50,7 @@ def chains(posterior: Posterior, options: Any) -> Generator[Block, None, None]:
         As a sampler gets them.
     """
     _ = posterior.base  # made here, so that all workers get the same one
-    return driver.drive(posterior, options, _warm_up, _advance, chains=16)
+    return driver.drive(posterior, options, _warm_up, _advance, chains=_CHAINS)
 
 
 class _Ladder:
@@ -70,7 +86,7 @@ class _Ladder:
     def _from_base(self, rng: np.random.Generator) -> Array:
         count, size = self.u.shape[1:]
         if len(self._fresh) < count:
-            self._fresh = _base_draws(self.space, rng, 50 * count)
+            self._fresh = _base_draws(self.space, rng, _ITERATIONS_IN_STOCK * count)
         drawn = self._fresh[:count]
         self._fresh = self._fresh[count:]
         return drawn.reshape(1, count, size)
@@ -98,7 +114,7 @@ class _Ladder:
             lower[:] = swapped
         rows = (order[1:], columns[1:])
         start = self._blend(u[rows], values[:, *rows], slopes[:, *rows])
-        steps = min(1.3 / np.median(self.step), 3 + 2 * u.shape[2] ** 0.5)
+        steps = min(_TRAJECTORY / np.median(self.step), 3 + 2 * u.shape[2] ** 0.5)
         normal = functools.partial(wall_normal, self.space)
         dynamics = Dynamics(lambda at: self._blend(at, *self._ends(at)), normal, self.metric)
         point, chance, diverged = dynamics.transition(start, self.step, steps, rng, retry=False)
@@ -125,12 +141,12 @@ def _first_state(job: Job, rng: np.random.Generator) -> tuple[State, float]:
     """A geometric ladder, from the β below which the likelihood hardly matters."""
     space = job.space
     size = len(job.space.names)
-    drawn = np.vstack([space.centre, _base_draws(space, rng, 400)])
+    drawn = np.vstack([space.centre, _base_draws(space, rng, _PILOT_DRAWS)])
     x = space.to_model(drawn)
     with np.errstate(invalid="ignore"):
         ratios = space.posterior.log_density(x) - space.posterior.base.log_density(x)
     ratios = ratios[np.isfinite(ratios)]
-    least = 1 / np.clip(ratios.max() - np.quantile(ratios, 0.3), 4, 1e30)
+    least = 1 / np.clip(ratios.max() - np.quantile(ratios, _HOT_QUANTILE), *_HOTTEST)
     count = min(_MAX_RUNGS, 3 + math.ceil(-math.log(least)))
     betas = np.array(job.options.betas or [0, *np.geomspace(least, 1, count)])
     beta = betas[1:, None, None]
@@ -141,14 +157,14 @@ def _first_state(job: Job, rng: np.random.Generator) -> tuple[State, float]:
         "u": space.starts(rng, len(beta) * job.chains).reshape(len(beta), job.chains, size),
         "betas": betas,
         "root": root_of_inverse(beta * (inverse.T @ inverse) + (1 - beta) * base_precision),
-        "step": np.full(len(beta), 0.5 * size**-0.25),
+        "step": np.full(len(beta), _FIRST_STEP * size**-0.25),
     }, least
 
 
 def _respaced(state: State, swaps: Array, least: float) -> State:
     """As many rungs as are needed, placed so that all pairs swap equally often."""
     barrier = np.append(0, np.cumsum(1.001 - swaps))
-    count = int(np.clip(math.ceil(barrier[-1] / _REJECTED_SWAPS), 4, _MAX_RUNGS))
+    count = int(np.clip(math.ceil(barrier[-1] / _REJECTED_SWAPS), _MIN_RUNGS, _MAX_RUNGS))
     old = np.arcsinh(state["betas"] / least)
     new = np.interp(np.linspace(0, barrier[-1], count + 1), barrier, old)
     nearest = np.abs(new[1:, None] - old[1:]).argmin(axis=1)

@@ -55,9 +55,9 @@ def trespasses(code):
     found = {f"{module}.{name}" for module, name in names_used(tree) if not is_public(module, name)}
     for node in ast.walk(tree):
         is_private = isinstance(node, ast.Attribute) and re.match(r"_(?!_)", node.attr)
-        if is_private and node.attr not in NAMED_TUPLE_METHODS:
-            if ast.unparse(node.value) not in ("self", "cls"):
-                found.add(ast.unparse(node))
+        is_own = is_private and ast.unparse(node.value) in ("self", "cls")
+        if is_private and not is_own and node.attr not in NAMED_TUPLE_METHODS:
+            found.add(ast.unparse(node))
     return sorted(found)
 
 

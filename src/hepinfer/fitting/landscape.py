@@ -20,6 +20,7 @@ from hepinfer.numerics.arrays import Array
 
 # In −ln L. Test statistics are differences of fits, and √q of this is still only 10⁻⁵.
 TOLERANCE = 1e-10
+"""The tolerance in −ln L of a fit of the observed data."""
 # Past this many parameters, starts that scatter all systematics would take minutes.
 MAX_FOR_SCATTERED_STARTS = 1000
 # They come in opposite pairs, so that every systematic starts on both of its sides.

@@ -21,6 +21,7 @@ from hepinfer.fitting.landscape import (
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
+from hepinfer.numerics.arrays import Array
 from hepinfer.numerics.roots import false_position
 from hepinfer.runtime import better_fits
 

@@ -19,7 +19,9 @@ from hepinfer.numerics.arrays import Array
 
 # Enough to rank the points of a scan. Its dips are then fitted in full.
 ROUGH_EVALUATIONS = 14
-ROUGH_TOLERANCE = 1e-3  # in −ln L, far below the margins by which dips are chosen
+"""The evaluations of a rough fit, which only ranks points."""
+ROUGH_TOLERANCE = 1e-3
+"""The tolerance of a rough fit in −ln L, far below the margins by which dips are chosen."""
 # A signal is switched on to about the size that a toy's best peak has.
 TRIAL_SIGNAL = 2.0  # in σ
 # A fit starts this share of the way to the next point, since the slope may vanish at a dip.

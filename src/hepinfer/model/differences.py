@@ -12,6 +12,7 @@ from hepinfer.numerics.arrays import Array
 
 Batched = Callable[[Array], Array]
 
+# Each try can rescale a step by decades, so these reach far from any first guess.
 _TRIES = 10
 
 

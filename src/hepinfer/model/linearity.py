@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 MAX_ENTANGLED = 24
 # Slopes come from differences over this step, whose error is far below the tolerance of a rank.
 SLOPE_STEP = 1e-7
+# A smaller singular value may be the error of those slopes, and does not count in a rank.
 RANK_TOLERANCE = 1e-4
 
 

@@ -41,8 +41,9 @@ __all__ = [
     "names_in",
 ]
 
-# Both are over five times the size of the largest published likelihoods.
+# Over five times the bins of the largest published likelihoods.
 MAX_BINS = 1_000_000
+# Over five times their parameters.
 MAX_PARAMETERS = 20_000
 # The chance that so many expected events are all absent from a gap is 10⁻¹¹.
 MAX_EVENTS_IN_GAP = 25.0

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from hepinfer.plugin.source import ModelSource
     from hepinfer.results.base import Result
 
-API_VERSION = 1  # rises only with a change that would break existing plugins
+API_VERSION = 1
+"""The version of this API. It rises only with a change that would break existing plugins."""
 
 hookimpl = pluggy.HookimplMarker("hepinfer")
 """The decorator of `hepinfer_plugin` and `hepinfer_questions`."""

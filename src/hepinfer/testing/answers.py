@@ -20,7 +20,7 @@ from hepinfer.errors import HepinferError
 from hepinfer.plugin import answer, backends
 from hepinfer.testing import examples, oracles
 from hepinfer.testing.claims import Claim
-from hepinfer.testing.oracles import Count, Distribution, Reading
+from hepinfer.testing.oracles import Count, KnownDistribution, Reading
 
 Experiment = Reading | Count
 Mistaken = Mapping[str, Experiment]
@@ -182,7 +182,7 @@ def impacts(offset: Reading, reading: float, result: Any) -> Iterator[Claim]:
 
 
 def sample(
-    truth: Distribution, mistaken: Mapping[str, Distribution], result: Any
+    truth: KnownDistribution, mistaken: Mapping[str, KnownDistribution], result: Any
 ) -> Iterator[Claim]:
     """The posterior's mean, width and quantiles, in the summary and in the draws."""
     found = result.parameters[result.poi]
@@ -251,7 +251,7 @@ def predicted_line(result: Any) -> Iterator[Claim]:
 
 
 def predicted_count(
-    rate: Distribution, mistaken: Mapping[str, Distribution], result: Any
+    rate: KnownDistribution, mistaken: Mapping[str, KnownDistribution], result: Any
 ) -> Iterator[Claim]:
     """A Poisson count whose ``rate`` has this posterior."""
     means = {why: other.mean for why, other in mistaken.items()}

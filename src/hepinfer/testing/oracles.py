@@ -104,7 +104,7 @@ class Count:
 
 
 @dataclass(frozen=True)
-class Distribution:
+class KnownDistribution:
     """A posterior's mean, standard deviation, and quantiles at −1σ, the median and +1σ."""
 
     mean: float
@@ -112,16 +112,16 @@ class Distribution:
     quantiles: tuple[float, ...]
 
 
-def normal(reading: Reading) -> Distribution:
+def normal(reading: Reading) -> KnownDistribution:
     """The posterior of a ``reading`` far from any bound."""
     quantiles = tuple(reading.estimate + z * reading.sigma for z in (-1, 0, 1))
-    return Distribution(reading.estimate, reading.sigma, quantiles)
+    return KnownDistribution(reading.estimate, reading.sigma, quantiles)
 
 
-def gamma(shape: float, scale: float = 1.0) -> Distribution:
+def gamma(shape: float, scale: float = 1.0) -> KnownDistribution:
     """The gamma distribution of this ``shape`` and ``scale``: a count without a background."""
     quantiles = tuple(scale * float(gammaincinv(shape, ndtr(z))) for z in (-1, 0, 1))
-    return Distribution(shape * scale, math.sqrt(shape) * scale, quantiles)
+    return KnownDistribution(shape * scale, math.sqrt(shape) * scale, quantiles)
 
 
 def grid_quantile(edges: Array, log_density: Array, level: float) -> float:

@@ -28,8 +28,9 @@ from hepinfer.numerics.arrays import Array
 
 Components = tuple[Component, ...]
 
-# N events are put in 4√N bins, within these limits: enough to show a peak, and quick to fit.
+# N events are put in 4√N bins, but in enough to show a peak.
 FEWEST_BINS = 40
+# More bins would slow a fit that only gives start values.
 MOST_BINS = 1000
 # A rough fit that takes longer is in a valley where it gains little, or against a wall.
 MAX_EVALUATIONS = 100

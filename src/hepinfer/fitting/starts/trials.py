@@ -15,15 +15,18 @@ from hepinfer.model.shapes.binned import BinnedShapes
 from hepinfer.model.shapes.spectrum import Component
 from hepinfer.numerics.arrays import Array
 
+# A trial costs one evaluation and no fit, so there can be many.
 TRIALS_FOR_EACH_PARAMETER = 200
 # The best trials are often alike and featureless. So as many starts again are each the best of
 # only a few.
 STARTS_FOR_EACH_PARAMETER = 5
+# The best of so few is a fair start, and still unlike the others.
 GROUP_SIZE = 6
 # Each round after the first also redraws only some parameters of the best fit so far.
 MAX_ROUNDS = 5
 # Yields are fitted first, since a shape with the wrong yield is pulled far away.
 YIELD_EVALUATIONS = 15
+# These fits only rank the starts, so they need not converge.
 EVALUATIONS = 30
 # In −ln L: a smaller gain is no reason for another round.
 MIN_GAIN = 0.1

@@ -23,7 +23,7 @@ _LARGEST_RATE = 1e300
 _COUNT_MARGIN = 100
 
 
-class Counts(Regression):
+class CountRegression(Regression):
     """A response whose expectation is its size times the mean."""
 
     def __post_init__(self) -> None:
@@ -89,7 +89,7 @@ class Proportions(Regression):
         return successes / trials, low, high
 
 
-class Binomial(Proportions, Counts):
+class Binomial(Proportions, CountRegression):
     """y ~ Binomial(trials, p), and so Bernoulli for one trial."""
 
     def average_mean(self) -> float:
@@ -181,7 +181,7 @@ def _logistic_labels(eta: Array, y: Array, order: int) -> list[Array]:
     return found
 
 
-class Poisson(Counts):
+class Poisson(CountRegression):
     """y ~ Poisson(exposure × rate)."""
 
     size_name = "exposure"

@@ -12,7 +12,7 @@ from hepinfer.errors import InputError
 from hepinfer.model.regression.base import Regression
 from hepinfer.model.regression.categorical import Categorical, coefficient_names
 from hepinfer.model.regression.counts import Binomial, Poisson
-from hepinfer.model.regression.gaussian import NOISE, Correlated, FittedNoise, Gaussian
+from hepinfer.model.regression.gaussian import NOISE, Correlated, FittedNoise, GaussianRegression
 from hepinfer.model.regression.predictors import Predictor
 from hepinfer.numerics.arrays import Array
 
@@ -120,7 +120,7 @@ class RegressionDescription:
             return Correlated(root=self.covariance_root, **common)
         if self.fits_noise:
             return FittedNoise(**common)
-        return Gaussian(**common)
+        return GaussianRegression(**common)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy holds the description alone, whether or not the term has been made."""

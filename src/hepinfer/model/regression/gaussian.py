@@ -27,7 +27,7 @@ _ASYMMETRY = 1e-6
 _LEAST_PIVOT = 1e-6
 
 
-class Gaussian(Regression):
+class GaussianRegression(Regression):
     """y ~ N(mean, error²), independently for each row."""
 
     size_name = "error"
@@ -146,7 +146,7 @@ class Gaussian(Regression):
 
 
 @dataclass(eq=False, kw_only=True)
-class Correlated(Gaussian):
+class Correlated(GaussianRegression):
     """y ~ N(mean, C), with C = ``root`` rootᵀ. ``sizes`` are the square roots of its diagonal."""
 
     independent_rows = False
@@ -223,7 +223,7 @@ def covariance_root(covariance: Array) -> Array:
     )
 
 
-class FittedNoise(Gaussian):
+class FittedNoise(GaussianRegression):
     """y ~ N(mean, noise²), with the noise as the last parameter.
 
     A data set ends with an extra sum of squares. It is 0 for real data, and n noise² in Asimov

@@ -13,6 +13,7 @@ from hepinfer.numerics.roots import bisect
 # With less of a peak left than this, 1.6σ inside a veto for a Gaussian, a fit would only match
 # its far tail to the last few events before the veto, with a yield that grows without end.
 MIN_SEEN_SHARE = 0.05
+"""The least share of a peak that must be outside the vetoes for it to be searched for."""
 # A channel that has no veto at a mass still shows the signal if it gets this share of all of it.
 MIN_CHANNEL_SHARE = 1e-3
 _EVEN_POINTS = 257

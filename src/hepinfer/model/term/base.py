@@ -169,7 +169,7 @@ class Term(abc.ABC):
         return np.diagonal(self.curvature(x, data)[2], axis1=1, axis2=2)
 
     def hessian(self, x: Array, data: Array, steps: Array) -> Array:
-        """−∂²ln L at the one point ``x``, shape (p, p); zero for parameters whose ``steps`` are 0."""
+        """−∂²ln L at the one point ``x``, shape (p, p); zero where the ``steps`` are zero."""
         moving = np.flatnonzero(steps)
         directions = np.zeros((len(moving), len(x)))
         directions[np.arange(len(moving)), moving] = steps[moving]
