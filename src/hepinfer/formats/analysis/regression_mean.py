@@ -102,8 +102,10 @@ class FeatureSection(Section):
         if self.spline:
             return bases.Spline(of, self._knots(x), self.degree, after_constant)
         if self.column:
-            return bases.Polynomial(of)
-        return bases.Polynomial(of, self.degree, self.centre, self.scale) if self.degree else None
+            return bases.PolynomialBasis(of)
+        return (
+            bases.PolynomialBasis(of, self.degree, self.centre, self.scale) if self.degree else None
+        )
 
     def _knots(self, x: Array) -> list[float]:
         knots = self.knots

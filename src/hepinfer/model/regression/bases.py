@@ -73,7 +73,7 @@ class Intercept(Basis):
 
 
 @dataclass(frozen=True)
-class Polynomial(Basis):
+class PolynomialBasis(Basis):
     """u, u², ... with u = (x − centre) / scale. A plain feature has degree 1."""
 
     of: Quantity
