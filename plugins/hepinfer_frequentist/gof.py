@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from hepinfer.errors import NoAnswerError
 from hepinfer.fitting import minimise_globally
 from hepinfer.fitting.profile import local_minima
 from hepinfer.model.model import Data, Model
@@ -39,6 +40,8 @@ _NO_EFFECT = 1e-6
 _RIVAL_DEVIANCE = 9.0
 # The histogram of the toys' deviances is smooth with this many, so no more are held.
 _PLOTTED_TOYS = 100_000
+# A deviance of 0 may round to this share of ln L below it.
+DEVIANCE_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,13 @@ class Deviance:
             notes.append("Unbinned data were put in equal bins, about 2n^0.4 of them.")
         minima = local_minima(model)
         fit = minima.take([0]).checked("the fit")
-        statistic = max(0.0, 2 * float(saturated(model, model.observed)[0] + fit.nll[0]))
+        statistic = 2 * float(saturated(model, model.observed)[0] + fit.nll[0])
+        if statistic < -DEVIANCE_ROUNDING * (1 + abs(fit.nll[0])):
+            raise NoAnswerError(
+                "The fit is better than the saturated model, which cannot be. If you wrote a term, "
+                "give its `saturated` the constants of its `log_likelihood`."
+            )
+        statistic = max(0.0, statistic)
         determined = _determined(model, fit.x[0])
         if determined < model.free.sum():
             notes.append(

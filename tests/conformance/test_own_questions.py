@@ -39,6 +39,10 @@ def stale(model, options):
     return total(FIRST_SEEN.setdefault(model.names, model), options)
 
 
+def stale_if_asimov(model, options):
+    return total(two_bins() if "Asimov" in model.data_label else model, options)
+
+
 def unseeded(model, options):
     return total(model, options.model_copy(update={"seed": None}))
 
@@ -84,6 +88,7 @@ def test_a_right_backend_passes(check):
     [
         (overconfident, {}, "from one seed and .* from another"),
         (stale, {}, "ignored replaced data"),
+        (stale_if_asimov, {"cases": [CASE]}, "labelled 'pre-fit Asimov'"),
         (unseeded, {}, "same seed"),
         (doubled, {"cases": [CASE]}, "total is .* should be 42"),
         (refusing, {"cases": [CASE]}, "It refused: Too hard"),

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
+import hepinfer
 from hepinfer.errors import InputError
 from hepinfer.model.model import Model
 from hepinfer.model.parameters import Parameter
@@ -61,6 +62,28 @@ class Unnormalised(examples._Measurement):
         return super().log_likelihood(x, data) + x[:, 0] / 2
 
 
+class WrongAsimov(examples._Measurement):
+    def log_likelihood(self, x, data):
+        return -((data[:, 0] - x.sum(axis=1)) ** 2) / 2
+
+    def expected(self, x):
+        return 1.05 * super().expected(x)
+
+    def simulate(self, x, rng):
+        return rng.normal(super().expected(x))
+
+
+class WrongSaturated(examples._Measurement):
+    def saturated(self, data):
+        return np.full(len(data), -50.0)
+
+
+class SteepSlope(examples._Measurement):
+    def gradient(self, x, data):
+        value, slope = super().gradient(x, data)
+        return value, 1.005 * slope
+
+
 class Unpicklable(examples._Measurement):
     def __init__(self, reading):
         super().__init__(reading)
@@ -73,6 +96,9 @@ class Unpicklable(examples._Measurement):
         (WideToys, "their spread is"),
         (NoiselessToys, "their spread is"),
         (Unnormalised, "normalisation"),
+        (WrongAsimov, "`expected` is wrong"),
+        (WrongSaturated, "`saturated` of .* is wrong"),
+        (SteepSlope, "derivative by .* is wrong"),
         (Unpicklable, "must pickle"),
     ],
 )
@@ -80,6 +106,12 @@ def test_a_wrong_term_is_rejected(term, complaint):
     model = Model(replace(examples.gaussian(4.0).spec, terms=(term(4.0),)))
     with pytest.raises(AssertionError, match=complaint):
         check_model(model)
+
+
+def test_a_fit_that_beats_the_saturated_model_has_no_goodness():
+    spec = replace(examples.gaussian(4.0).spec, terms=(WrongSaturated(4.0),))
+    with pytest.raises(hepinfer.NoAnswerError, match="better than the saturated model"):
+        hepinfer.gof(spec, fix={"mu": 3})
 
 
 def bell(x, centre=5.0, width=1.0):

@@ -161,7 +161,7 @@ class Profile:
         Parameters
         ----------
         value
-            The value at which the parameter is held.
+            The value at which the parameter is held. It may lie outside the `bounds`.
         """
         if value not in self._fits:
             fit = self._conditional(value)

@@ -76,7 +76,8 @@ def read_json(path: Path) -> Any:
         return json.loads(read_text(path))
     except json.JSONDecodeError as error:
         raise InputError(
-            f"{path}, line {error.lineno}: not valid JSON ({error.msg}). Correct the file."
+            f"{path}, line {error.lineno}: not valid JSON ({error.msg.removesuffix(' at')} at "
+            f"column {error.colno}). Correct the file."
         ) from None
     except (RecursionError, ValueError):
         raise InputError(f"{path}: nested too deeply to be a model. Check the file.") from None

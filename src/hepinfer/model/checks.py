@@ -68,6 +68,9 @@ def _check_shape_channel(channel: ShapeChannel, known: set[str]) -> None:
     sample_names = [each.name for each in channel.shapes] + [each.name for each in channel.samples]
     _unique(f"samples of channel {channel.name!r}", sample_names)
     _unique(f"observables of channel {channel.name!r}", (each.name for each in observables))
+    for observable in observables:
+        if not observable.low < observable.high:
+            raise InputError(f"{place}: the range of {observable.name!r} is empty. Correct it.")
     if channel.unbinned:
         _check_events(place, channel)
     if channel.unbinned and not channel.samples:

@@ -43,7 +43,7 @@ def check_backend(
     only: str | None = None,
     cases: Iterable[Case] = (),
     models: Mapping[str, Any] | None = None,
-    seeds: int = 3,
+    seeds: int = 10,
     reads_data: bool = True,
     **options: Any,
 ) -> list[str]:
@@ -73,7 +73,7 @@ def check_backend(
     seeds
         The least number of seeds to compare. More of them find smaller faults in the errors.
     reads_data
-        ``False`` if the answer is not meant to depend on the observed data.
+        ``False`` if the answer is not meant to depend on the observed data, in any of the cases.
     **options
         For the backend, such as a coarse ``precision`` to save time.
 
@@ -149,12 +149,17 @@ def _check_replaced_data(subject: Subject, found: _Answer) -> None:
         toys = model.simulate(best_fit(model).x[0], rng, _REPLACEMENTS)
     except HepinferError:  # a model need not have a best fit, or simulate
         return
-    for k in range(_REPLACEMENTS):
-        with contextlib.suppress(HepinferError):
-            result = subject.ask(model.with_data(toys.take([k])), options)
-            if numbers(result) != numbers(found.result):
-                return
-    raise AssertionError(
-        f"It refused or ignored replaced data: none of {_REPLACEMENTS} toys gave another answer. "
-        "Read the data from `model.observed`. If the answer needs none, say reads_data=False"
-    )
+
+    def changes_answer(k: int, label: str) -> bool:
+        try:
+            result = subject.ask(model.with_data(toys.take([k]), label), options)
+        except HepinferError:
+            return label != "replaced"  # a question may have no meaning for expected data
+        return numbers(result) != numbers(found.result)
+
+    for label in ("replaced", "pre-fit Asimov"):
+        assert any(changes_answer(k, label) for k in range(_REPLACEMENTS)), (
+            f"It refused or ignored replaced data: none of {_REPLACEMENTS} toys, labelled "
+            f"{label!r}, gave another answer. Read the data from `model.observed`. If the answer "
+            "needs none, say reads_data=False"
+        )

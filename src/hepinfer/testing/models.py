@@ -23,13 +23,18 @@ _TOY_SIGMAS = 5
 _ROUNDING = 1e-10
 # In widths of a parameter: the step of a finite difference, and the error allowed in its slope.
 _STEP = 1e-3
+# Slopes are small near the best fit, so they are also compared this many widths away.
+_FAR = 2.0
+# In widths, and in ln L: how far the fit of expected data may be from the point that gave them.
+_ASIMOV_TOLERANCE = 0.02
 
 
 def check_model(model: Model) -> None:
     """Check a model that uses a new term, shape or format, at points near its best fit.
 
     Batches must equal single points, derivatives must match finite differences, the model must
-    pickle (for Dask), and toys must follow the likelihood in mean and in spread.
+    pickle (for Dask), and toys must follow the likelihood in mean and in spread. Expected data
+    must have their maximum where they were made, and there equal any saturated likelihood.
 
     Parameters
     ----------
@@ -39,9 +44,10 @@ def check_model(model: Model) -> None:
     rng = np.random.default_rng(1)
     x, widths = points_near_best_fit(model, rng)
     _check_values(model, x)
-    _check_gradient(model, x, widths)
+    _check_gradient(model, np.vstack([x, _further_out(model, x[0], widths, rng)]), widths)
     _check_samples(model, x)
     _check_toys(model, x[0], widths, rng)
+    _check_expected(model, x[:1], widths)
 
 
 def points_near_best_fit(model: Model, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -65,14 +71,46 @@ def _check_values(model: Model, x: Array) -> None:
         assert_allclose(values, singly, _ROUNDING, _ROUNDING, err_msg=message)
 
 
+def _further_out(model: Model, x: Array, widths: Array, rng: np.random.Generator) -> Array:
+    """Points a few widths from ``x``, as far as they lie well inside what is possible."""
+    shifts = _FAR * widths * rng.uniform(-1, 1, (_POINTS, len(x)))
+    beyond = x + 2 * shifts
+    is_inside = ((model.low <= beyond) & (beyond <= model.high)).all(axis=1)
+    return (x + shifts)[is_inside & np.isfinite(model.log_likelihood(beyond))]
+
+
 def _check_gradient(model: Model, x: Array, widths: Array) -> None:
     gradient = model.gradient(x)[1]
     for i in np.flatnonzero(model.free):
         step = np.zeros_like(widths)
         step[i] = _STEP * widths[i]
-        change = (model.log_likelihood(x + step) - model.log_likelihood(x - step)) / (2 * _STEP)
-        message = f"The derivative by {model.names[i]!r} is wrong"
-        assert_allclose(gradient[:, i] * widths[i], change, _STEP, _STEP, err_msg=message)
+        change = (model.log_likelihood(x + step) - model.log_likelihood(x - step)) / (2 * step[i])
+        misses = np.abs(gradient[:, i] - change) / (1 / widths[i] + np.abs(change))
+        worst = np.argmax(np.nan_to_num(misses, nan=np.inf))
+        assert misses[worst] <= _STEP, (
+            f"The derivative by {model.names[i]!r} is wrong: it is {gradient[worst, i]:.6g}, "
+            f"where finite differences give {change[worst]:.6g}"
+        )
+
+
+def _check_expected(model: Model, x: Array, widths: Array) -> None:
+    try:
+        asimov = model.expected(x)
+    except InputError:  # a model need not have expected data
+        return
+    pulls = np.abs(model.gradient(x, asimov)[1][0] * widths)[model.free]
+    assert (pulls <= _ASIMOV_TOLERANCE).all(), (
+        "`expected` is wrong: ln L of the expected data has no maximum at the point that gave "
+        f"them, but {pulls.max():.2g} standard deviations away"
+    )
+    for term, columns, part in zip(model.terms, model.columns, asimov.parts, strict=True):
+        saturated = term.saturated(part)
+        if saturated is not None:
+            excess = saturated[0] - term.log_likelihood(x[:, columns], part)[0]
+            assert abs(excess) <= _ASIMOV_TOLERANCE, (
+                f"`saturated` of {term.describe()} is wrong: on data that the term predicts "
+                f"exactly, it differs from ln L by {excess:.3g}"
+            )
 
 
 def _check_samples(model: Model, x: Array) -> None:
