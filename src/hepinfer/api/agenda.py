@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hepinfer.api.asking import sort_options
+from hepinfer.api.asking import SIDEBAND_QUESTIONS, sort_options
 from hepinfer.api.loading import load
 from hepinfer.errors import HepinferError, InputError
 from hepinfer.formats.options import DataOptions
@@ -22,6 +22,7 @@ from hepinfer.runtime.validation import validate
 MAX_QUESTIONS = 200  # far more than a report can present; it stops a runaway generated list
 # These usual questions may not apply. The refusal of any other is a fault in the input.
 _OPTIONAL = ("evidence", "gof", "predict", "yields_masked")
+_OF_ASIMOV = ("asimov", "inject")
 
 Asked = tuple[str, Mapping[str, Any]]
 
@@ -59,8 +60,12 @@ def agenda(
     from_file = listed is model.spec.questions and bool(model.spec.inputs)
     base = Path(model.spec.inputs[0]).parent if from_file else Path()
     items: dict[str, Item] = {}
-    for number, (verb, given) in enumerate(listed or usual(model, "asimov" in shared), start=1):
+    only_sidebands = shared.get("sidebands")
+    asked = listed or (_of_sidebands() if only_sidebands else usual(model, "asimov" in shared))
+    for number, (verb, given) in enumerate(asked, start=1):
         options = {key: value for key, value in given.items() if value is not None} | dict(shared)
+        if options.get("sidebands"):  # the run's expected data is for the other questions
+            options = {k: v for k, v in options.items() if k in given or k not in _OF_ASIMOV}
         if listed:
             try:
                 options = _checked(model, verb, options, base)
@@ -72,6 +77,8 @@ def agenda(
         if prior is not None and backend and "prior" in backend.options.model_fields:
             options.setdefault("prior", prior)
         variant = method or options.get("asimov") or ("masked" if "mask" in options else None)
+        if options.get("sidebands"):
+            variant = "sidebands"
         key = next(key for key in _keys(verb, variant) if key not in items)
         optional = not listed and key in _OPTIONAL and backend is not None
         items[key] = Item(key, verb, options, optional)
@@ -92,11 +99,18 @@ def usual(model: Model, asimov: bool = False) -> list[Asked]:
     if not (asimov or model.blinded or model.data_label != "observed"):
         return asked
     asked = [(verb, options) for verb, options in asked if verb != "gof"]  # expected data fits
+    if not asimov and model.spec.has_sidebands:
+        # Expected data need a signal strength to inject.
+        return [*(asked if model.spec.pois else []), *_of_sidebands()]
     channels = {channel.name for channel in model.spec.template_channels}
     if not asimov and model.spec.pois and set() < set(model.blinded) < channels:
         # The real data of the control regions, against the background alone.
         asked.append(("yields", {"mask": model.blinded, "fix": {model.poi: 0}}))
     return asked
+
+
+def _of_sidebands() -> list[Asked]:
+    return [(verb, {"sidebands": True}) for verb in SIDEBAND_QUESTIONS]
 
 
 def _by_kind(model: Model) -> list[Asked]:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from hepinfer.model.model import Model
     from hepinfer.plugin import Backend
 
+SIDEBAND_QUESTIONS = ("fit", "yields", "gof")
+
 
 def ask(
     question: str, model: Source = None, /, *, method: str | None = None, **options: Any
@@ -94,6 +96,8 @@ def sort_options(
 
 
 def _with_data(question: str, model: Model, which: DataOptions) -> Model:
+    if which.sidebands:
+        return _sidebands(question, model, which)
     if which.asimov is None and not model.blinded:
         if which.inject is not None:
             raise InputError("--inject sets the signal in expected data. Add --asimov, or drop it.")
@@ -102,6 +106,17 @@ def _with_data(question: str, model: Model, which: DataOptions) -> Model:
 
     signal = _default_signal(question, model) if which.inject is None else which.inject
     return with_asimov(model, which.asimov or "postfit", signal)
+
+
+def _sidebands(question: str, model: Model, which: DataOptions) -> Model:
+    if question not in SIDEBAND_QUESTIONS:
+        raise InputError(
+            f"The signal is held in the sidebands, so they answer only fit, yields and gof. For "
+            f"the expected {question}, leave out --sidebands."
+        )
+    if which.asimov is not None or which.inject is not None:
+        raise InputError("--sidebands uses real data. Leave out --asimov and --inject.")
+    return model.sidebands()
 
 
 def _default_signal(question: str, model: Model) -> float:

@@ -11,7 +11,7 @@ from hepinfer.errors import InputError
 from hepinfer.fitting.starts import with_starts
 from hepinfer.formats.options import COUNTING, ModelOptions, split_reading_options
 from hepinfer.formats.recognition import choose_format
-from hepinfer.formats.selection import ChannelChoice, Patterns
+from hepinfer.formats.selection import ChannelChoice
 from hepinfer.model.counting import Counting, counting_model
 from hepinfer.model.model import Model, combine
 from hepinfer.model.specification import Specification
@@ -40,7 +40,7 @@ def load(source: Source = None, /, *, workers: int | None = None, **options: Any
         ``background_error``, ``constraint``) or with ``control`` and ``tau``.
     """
     given, format_options = split_reading_options(options)
-    selection = ChannelChoice(Patterns(given.mask), Patterns(given.blind))
+    selection = ChannelChoice.of(given.mask, given.blind)
     listed: list[Any] = source if isinstance(source, list) else [source]
     _check_counting_options(given, listed)
     sources = [_opened(each, given, selection, workers) for each in listed]
@@ -59,6 +59,7 @@ def load(source: Source = None, /, *, workers: int | None = None, **options: Any
             parts.append(_model(each, given, selection, None))
     selection.masked.check()
     selection.blind.check()
+    selection.windows.check()
     model = _combination([part for part in parts if part is not None])
     mass_used = any("mass" in each.options.model_fields for each in chosen.values())
     return _override(model, given, mass_used=mass_used)

@@ -14,7 +14,8 @@ def with_asimov(model: Model, kind: Literal["prefit", "postfit"], signal: float)
     """``model`` with its expected data, at this ``signal``, in place of the observed.
 
     Pre-fit, the nuisance parameters have their start values. Post-fit, they are fitted to the
-    data of the channels that are not blinded, and the auxiliary data moves with them.
+    data of the channels that are not blinded, and the auxiliary data moves with them. If
+    windows are blind, that fit is the one to their sidebands, in which the signal is held.
 
     Parameters
     ----------
@@ -33,6 +34,8 @@ def with_asimov(model: Model, kind: Literal["prefit", "postfit"], signal: float)
 
 
 def _fit_to_visible(model: Model, x: Array) -> Array:
+    if model.spec.has_sidebands:
+        return _fit_to_sidebands(model, x)
     visible = model
     if model.blinded:
         channels = tuple(channel for channel in model.spec.channels if not channel.blinded)
@@ -43,3 +46,13 @@ def _fit_to_visible(model: Model, x: Array) -> Array:
         visible = Model(spec)
     held = {name: x[model.index(name)] for name in (model.poi, *model.floating)}
     return minimise_globally(visible, fix=held).checked("the fit for the Asimov data").x[0]
+
+
+def _fit_to_sidebands(model: Model, x: Array) -> Array:
+    visible = model.sidebands()
+    fitted = minimise_globally(visible).checked("the fit to the sidebands").x[0]
+    x = x.copy()
+    for name, value, is_free in zip(visible.names, fitted, visible.free, strict=True):
+        if is_free:
+            x[model.index(name)] = value
+    return x

@@ -99,7 +99,8 @@ def _read_analysis(source: ModelSource, options: FormatOptions) -> Specification
     from hepinfer.formats.analysis import read
 
     content = source.path or source.mapping
-    return read(content, blind=source.selection.blind, workers=source.workers)
+    hidden = source.selection
+    return read(content, blind=hidden.blind, windows=hidden.windows, workers=source.workers)
 
 
 def _is_workspace(source: ModelSource) -> Recognition:

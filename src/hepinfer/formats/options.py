@@ -63,7 +63,8 @@ class ModelOptions(Strict):
     mask: Many[str] = ()
     """A channel to leave out; * and ? match several."""
     blind: Many[str] = ()
-    """A channel whose data is never read; * and ? match several. Results are then expected ones."""
+    """A channel whose data is never read (* and ? match several), or CHANNEL:LOW:HIGH for a window
+    of its variable. Results are then expected ones."""
     poi: str | None = None
     """The parameter of interest."""
     fix: Assignments[Finite] = Field(default_factory=dict)
@@ -95,6 +96,8 @@ class DataOptions(Strict):
     """Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data."""
     inject: Finite | None = None
     """The signal strength in that expected data; by default its fixed value, else 1 (limit: 0)."""
+    sidebands: bool = False
+    """Use the real data outside the blind windows, with the signal held: fit, yields and gof."""
 
 
 def reading_fields() -> dict[str, FieldInfo]:

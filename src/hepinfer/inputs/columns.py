@@ -36,7 +36,11 @@ class Columns:
 
 
 def read_columns(
-    ntuple: Ntuple, expressions: Sequence[str], cut: str | None = None, weight: str | None = None
+    ntuple: Ntuple,
+    expressions: Sequence[str],
+    cut: str | None = None,
+    weight: str | None = None,
+    blind: tuple[tuple[float, float], ...] = (),
 ) -> Columns:
     """Evaluate expressions on the selected entries, refusing any value that is missing.
 
@@ -48,8 +52,10 @@ def read_columns(
         The columns to compute, in the language of ``TTree::Draw``.
     cut, weight
         Expressions whose product weights each entry. An entry of weight 0 is left out.
+    blind
+        Intervals of the first expression whose entries are left out, also of notes and errors.
     """
-    selection = Selection(tuple(expressions), cut, weight)
+    selection = Selection(tuple(expressions), cut, weight, blind=blind)
     pieces: list[list[Array]] = []
     invalid: Counter[str] = Counter()
     remarks: dict[str, None] = {}

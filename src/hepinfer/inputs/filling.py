@@ -34,6 +34,7 @@ class Request:
     """A histogram of ``variable``, weighted by ``(cut)*(weight)`` as in ``TTree::Draw``.
 
     A variation gives the ``nominal_weights`` and all ``nominal_expressions``; see `Selection`.
+    Entries in the ``blind`` intervals of the variable reach neither the sums nor the cache.
     """
 
     ntuple: Ntuple
@@ -43,6 +44,7 @@ class Request:
     weight: str | None = None
     nominal_weights: tuple[str, ...] | None = None
     nominal_expressions: tuple[str, ...] = ()
+    blind: tuple[tuple[float, float], ...] = ()
 
     @classmethod
     def total(cls, ntuple: Ntuple, weight: str | None, cut: str | None = None) -> Request:
@@ -70,7 +72,7 @@ class Request:
         kept = {self.variable, self.cut or self.variable} <= {*self.nominal_expressions}
         expressions = () if kept else self.nominal_expressions
         selection = Selection((self.variable,), self.cut, self.weight, nominal_weights, expressions)
-        return FillJob(selection, tuple(checked.edges.tolist()))
+        return FillJob(selection._replace(blind=self.blind), tuple(checked.edges.tolist()))
 
     @property
     def name(self) -> str:

@@ -119,6 +119,8 @@ def _observed_by(channel: ShapeChannel, term: Term, spec: Specification) -> Shap
     data: dict[str, Any] = {"observed": term.observed}
     if channel.unbinned:
         data = {"observed": term.observed[:, :-1], "multiplicities": term.observed[:, -1]}
+    if channel.blinded:  # its new data covers the whole range
+        data["blind_windows"] = ()
     changed = replace(channel, blinded=False, **data)
     if changed.probes is not None:
         _built[changed] = _Built(term, spec.formulas)

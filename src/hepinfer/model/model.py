@@ -212,6 +212,12 @@ class Model:
             return self
         return Model(in_bins(self.spec, count))
 
+    def sidebands(self) -> Model:
+        """The likelihood of the real data outside the blind windows, with the signal held."""
+        from hepinfer.model.sidebands import sidebands
+
+        return Model(sidebands(self.spec))
+
     def point(self, values: Mapping[str, float]) -> Array:
         """The start point with some ``values`` replaced."""
         x = self.start.copy()

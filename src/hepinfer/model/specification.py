@@ -273,7 +273,7 @@ class ShapeChannel:
     ----------
     observed
         The counts in the observables' bins or, if `unbinned`, one row for each event with a
-        column for each observable. If ``blinded``, zeros or no rows.
+        column for each observable. If ``blinded``, zeros or no rows, but for any sidebands.
     shapes, samples
         The processes with a density, and those that are templates in the observables' bins.
     multiplicities
@@ -285,6 +285,9 @@ class ShapeChannel:
         not expect events there.
     place
         Where the channel was written, for messages.
+    blind_windows
+        Intervals of the first observable whose data was dropped. While ``blinded``, the channel
+        describes the whole range and lacks its data; if not, it describes the sidebands.
     """
 
     name: str
@@ -297,6 +300,7 @@ class ShapeChannel:
     probes: Probes | None = None
     gaps: tuple[Interval, ...] = ()
     place: str = ""
+    blind_windows: tuple[Interval, ...] = ()
 
     @property
     def unbinned(self) -> bool:
@@ -416,6 +420,11 @@ class Specification:
         """The channels that have no data, since theirs was never read."""
         channels = [channel.name for channel in self.channels if channel.blinded]
         return (*channels, *(name for term in self.terms for name in term.blinded))
+
+    @property
+    def has_sidebands(self) -> bool:
+        """Whether a channel is blinded only in windows of its variable."""
+        return any(channel.blinded and channel.blind_windows for channel in self.shape_channels)
 
     @property
     def template_channels(self) -> tuple[Channel, ...]:

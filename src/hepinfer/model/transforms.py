@@ -28,15 +28,16 @@ def blinded(spec: Specification, is_blind: Callable[[str], bool]) -> Specificati
 
 
 def _without_data(channel: AnyChannel) -> AnyChannel:
-    if channel.blinded:
-        return channel
     if isinstance(channel, Channel):
         return replace(channel, observed=np.zeros_like(channel.observed), blinded=True)
+    if channel.blinded and not channel.blind_windows:
+        return channel
     if channel.probes is not None:
         raise InputError(
             f"The shapes of channel {channel.name!r} were already tuned to its data. "
             "Give `blind` when the analysis is loaded."
         )
+    channel = replace(channel, blind_windows=())
     nothing = channel.observed[:0].copy() if channel.unbinned else np.zeros_like(channel.observed)
     return replace(channel, observed=nothing, multiplicities=None, gaps=(), blinded=True)
 

@@ -122,4 +122,6 @@ def _title(key: str, result: Result) -> str:
     title = (QUESTIONS[verb].title if names else "") or verb.capitalize()
     if verb in ("limit", "interval") and getattr(result, "prior", None):
         title = f"Bayesian {title.lower()}"
-    return title if result.data == "observed" else f"{title} (expected)"
+    if result.is_expected:
+        return f"{title} (expected)"
+    return title if result.data == "observed" else f"{title} ({result.data})"

@@ -41,7 +41,7 @@ class Result:
     reason
         Why that backend was chosen, if the choice was automatic.
     data
-        ``"observed"``, or the Asimov data that took its place.
+        ``"observed"``, its ``"sidebands"``, or the Asimov data that took its place.
     seconds
         Wall time, without reading the input or loading code.
     """
@@ -72,6 +72,11 @@ class Result:
         if notes != tuple(self.notes):
             # A note may have come twice, once in each wording.
             object.__setattr__(self, "notes", tuple(dict.fromkeys(notes)))
+
+    @property
+    def is_expected(self) -> bool:
+        """Whether other data took the place of the real."""
+        return self.data not in ("observed", "sidebands")
 
     def summary(self) -> str:
         """The answer in one sentence, with its numerical error."""

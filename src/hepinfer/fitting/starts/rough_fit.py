@@ -13,6 +13,7 @@ from hepinfer.model.model import Model
 from hepinfer.model.parameters import Parameter
 from hepinfer.model.shapes.binned import BinnedShapes
 from hepinfer.model.shapes.building import components_of, probes_at, spectrum_of
+from hepinfer.model.shapes.sidebands import BinnedSidebands
 from hepinfer.model.shapes.spectrum import Component, Spectrum, evaluate
 from hepinfer.model.specification import (
     Factor,
@@ -117,7 +118,7 @@ class RoughFit:
         count = int(np.clip(4 * math.sqrt(channel.count), FEWEST_BINS, MOST_BINS))
         spectrum = self.spectrum(())
         # NumPy is much quicker with equal bins that it is given by their number.
-        bins = spectrum.even_edges(count) if spectrum.windows else count
+        bins = spectrum.even_edges(count) if spectrum.windows or spectrum.blind else count
         events = channel.observed[:, 0]
         counts, edges = np.histogram(events, bins, self.span, weights=channel.multiplicities)
         return edges, counts
@@ -143,7 +144,8 @@ class RoughFit:
     def term(self, components: Components, *, rough: bool = False) -> BinnedShapes:
         """The binned likelihood of the templates and ``components``; see `Spectrum.rough`."""
         spectrum = replace(self.spectrum(components), rough=rough)
-        return BinnedShapes(spectrum, self.edges, self.counts)
+        kind = BinnedSidebands if spectrum.blind else BinnedShapes
+        return kind(spectrum, self.edges, self.counts)
 
     def point(self, term: Term, values: Mapping[str, float] | None = None) -> Array:
         """The present or other ``values`` as one point of a ``term``."""

@@ -17,6 +17,7 @@ from hepinfer.model.checks import check
 from hepinfer.model.parameters import Parameter
 from hepinfer.model.shapes.building import components_of
 from hepinfer.model.shapes.existence import undue_inflation
+from hepinfer.model.sidebands import held_signal, holding
 from hepinfer.model.specification import MAX_EVENTS_IN_GAP, ShapeChannel, Specification, names_in
 
 # In −ln L: the user's starts are replaced only if a fit without them is better by this much.
@@ -62,9 +63,11 @@ def with_shape_starts(spec: Specification) -> Specification:
 
 
 def _tune(channel: ShapeChannel, spec: Specification) -> _Tuned:
+    if channel.blinded and channel.blind_windows:
+        return _tune_to_sidebands(channel, spec)
     if channel.blinded:
         fit = RoughFit(channel, spec)
-        _require_starts(fit)
+        _require_starts(fit, fit.guessed, "The channel")
         return _outcome(fit, fit.values)
     slow_tails = _slow_tails(channel, spec)
     channel, spec = _counted_in_range(channel, spec, slow_tails)
@@ -79,13 +82,30 @@ def _tune(channel: ShapeChannel, spec: Specification) -> _Tuned:
     return tuned._replace(notes=notes + tuned.notes)
 
 
-def _require_starts(fit: RoughFit) -> None:
-    """Without data, the file must say what the background looks like."""
+def _tune_to_sidebands(channel: ShapeChannel, spec: Specification) -> _Tuned:
+    """Fit the backgrounds to the sidebands. The signal keeps the starts that the file gives it."""
+    held = held_signal(spec)
+    unfitted = RoughFit(channel, spec)
+    _require_starts(unfitted, [name for name in unfitted.guessed if name in held], "The signal")
+    tuned = _tune(replace(channel, blinded=False), holding(spec, held))
+    assert tuned.channel.probes is not None
+    fitted = tuned.channel.probes.values
+    unfitted.values |= {name: float(fitted[name][0]) for name in fitted if name not in held}
+    of_signal = _outcome(unfitted, unfitted.values).parameters
+    parameters = {name: p for name, p in tuned.parameters.items() if name not in held}
+    parameters |= {name: p for name, p in of_signal.items() if name in held}
+    return _Tuned(
+        replace(tuned.channel, blinded=True, probes=unfitted.probes()), parameters, tuned.notes
+    )
+
+
+def _require_starts(fit: RoughFit, guessed: Collection[str], blind: str) -> None:
+    """Without data, the file must say what the samples look like."""
     of_signal = {*fit.spec.pois, *fit.spec.search_over}
-    missing = [name for name in fit.guessed if name not in of_signal]
+    missing = [name for name in guessed if name not in of_signal]
     if missing:
         raise InputError(
-            f"The channel is blind, so no data can set {', '.join(missing)}. "
+            f"{blind} is blind, so no data can set {', '.join(missing)}. "
             "Give each a 'start' under 'parameters'."
         )
 

@@ -20,6 +20,7 @@ from hepinfer.formats.analysis.sources import Loader, PendingSum, in_channel
 from hepinfer.formats.analysis.systematics import morphs, normalisation, varied_sources
 from hepinfer.inputs.histogram import Histogram, are_counts
 from hepinfer.inputs.matching import common_bins, in_bins_of, label_notes, labelled_like
+from hepinfer.model.blind_windows import with_blind_windows
 from hepinfer.model.parameters import Parameter
 from hepinfer.model.specification import (
     BinFactors,
@@ -72,6 +73,7 @@ class ChannelBuilder:
         edges = (section.bins.edges if section.bins else None) or []
         if section.variable and len(edges) == 3 and edges[0] in range(3, 101):
             self.note(f"Channel {name!r}: 'bins' is read as three edges, not as N, LO, HI.")
+        self.unopened = section.blind is True
         self._ask_for_data()
         for key, sample in self.templates.items():
             self._ask_for_template(key, sample)
@@ -87,13 +89,19 @@ class ChannelBuilder:
         self._pending[key] = self.loader.histogram(sources, self.section, place, **more), place
 
     def _ask_for_data(self) -> None:
-        if self.section.blind:
+        if self.unopened:
             return
+        blind = self.section.blind_windows
+        if blind and not self.shapes:
+            raise InputError(
+                "Only shapes reach from sidebands into a blind window. Give this channel "
+                "'blind: true', and its sidebands a channel of their own."
+            )
         if not self.section.data:
             raise InputError("Give this channel 'data', or 'blind: true' for expected results.")
         if not self.section.unbinned:
             sources = self._complete(self.section.data)
-            self._ask((), sources, (*self.place, "data"), check=self._as_data)
+            self._ask((), sources, (*self.place, "data"), check=self._as_data, blind=blind)
 
     def _ask_for_template(self, key: str, sample: TemplateSample) -> None:
         nominal = self._complete(sample.source)
@@ -136,7 +144,7 @@ class ChannelBuilder:
         assert binning is not None
         observed = self._counts(binning)
         label = self._label()
-        return Channel(self.name, observed, samples, binning.edges, label, (), self.section.blind)
+        return Channel(self.name, observed, samples, binning.edges, label, (), self.unopened)
 
     def _collect(self) -> Histogram | None:
         """Gather the histograms, and return one that has the bins they all share."""
@@ -182,7 +190,7 @@ class ChannelBuilder:
         return self.section.label or self.section.variable or next(filter(None, titles), "")
 
     def _counts(self, binning: Histogram) -> Array:
-        if self.section.blind:
+        if self.unopened:
             return np.zeros_like(binning.values)
         data = self._histograms[()]
         if (data.values < 0).any():
@@ -310,10 +318,11 @@ class ChannelBuilder:
             observed=observed[:, None] if unbinned else observed,
             shapes=reader.samples(self.shapes, modifiers, histograms, templates),
             samples=templates,
-            blinded=self.section.blind,
+            blinded=self.unopened,
             place=self.loader.document.where(self.place),
         )
-        if not self.section.data or self.section.blind or self.section.sculpted:
+        channel = with_blind_windows(channel, self.section.blind_windows)
+        if not self.section.data or self.unopened or self.section.sculpted:
             return channel
         sources = self._complete(self.section.data)
         return replace(channel, gaps=find_gaps(channel, sources, self.loader))
@@ -333,10 +342,11 @@ class ChannelBuilder:
         self._vetoed_bins = set(np.flatnonzero(~vetoes.allowed_bins).tolist())
 
     def _events(self, low: float, high: float) -> Array:
-        if self.section.blind or not self.section.data:
+        if self.unopened or not self.section.data:
             return np.zeros(0)
         place = (*self.place, "data")
-        values, weighted = self.loader.events(self._complete(self.section.data), place)
+        sources = self._complete(self.section.data)
+        values, weighted = self.loader.events(sources, place, self.section.blind_windows)
         if weighted:
             raise self.loader.document.error(
                 place,

@@ -12,6 +12,7 @@ import numpy as np
 
 from hepinfer.formats.analysis.sections import Source
 from hepinfer.formats.analysis.sources import Loader, expressions, kind_of
+from hepinfer.model.blind_windows import outside
 from hepinfer.model.shapes.windows import Windows
 from hepinfer.model.specification import MAX_EVENTS_IN_GAP, Interval, ShapeChannel
 from hepinfer.numerics.arrays import Array
@@ -35,7 +36,8 @@ def find_gaps(
     if not all(kind_of(source) == "ntuple" and (source.cut or source.weight) for source in sources):
         return ()
     observable = channel.observables[0]
-    windows = Windows(*np.transpose(observable.windows or [(observable.low, observable.high)]))
+    intervals = observable.windows or [(observable.low, observable.high)]
+    windows = Windows(*np.transpose(outside(intervals, channel.blind_windows)))
     edges = observable.edges
     counts = channel.observed
     if edges is None:
@@ -44,7 +46,7 @@ def find_gaps(
     allowed = windows.widths(edges) > 0
     if counts[allowed].all() or not counts.any():
         return ()
-    before = _before_cuts(sources, loader, edges) * allowed
+    before = _before_cuts(sources, loader, edges, channel.blind_windows) * allowed
     expected = before * counts.sum() / max(before.sum(), 1.0)
     ends = np.flatnonzero(np.diff(counts == 0, prepend=False, append=False))
     return tuple(
@@ -54,8 +56,12 @@ def find_gaps(
     )
 
 
-def _before_cuts(sources: Sequence[Source], loader: Loader, edges: Array) -> Array:
+def _before_cuts(
+    sources: Sequence[Source], loader: Loader, edges: Array, blind: tuple[Interval, ...]
+) -> Array:
     from hepinfer.inputs.filling import Request, fill
 
-    requests = [Request(loader.ntuple(s, s.tree), expressions(s)[0], edges) for s in sources]
+    requests = [
+        Request(loader.ntuple(s, s.tree), expressions(s)[0], edges, blind=blind) for s in sources
+    ]
     return np.sum([histogram.values for histogram in fill(requests)], axis=0)

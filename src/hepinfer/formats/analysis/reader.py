@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,7 +18,8 @@ from hepinfer.formats.analysis.sections import SystematicSection
 from hepinfer.formats.analysis.signs import roles
 from hepinfer.formats.analysis.sources import Loader
 from hepinfer.inputs.rootfile import RootFiles
-from hepinfer.model.specification import Channel, ShapeChannel, Specification
+from hepinfer.model.blind_windows import merged
+from hepinfer.model.specification import Channel, Interval, ShapeChannel, Specification
 from hepinfer.runtime.validation import validate
 
 if TYPE_CHECKING:
@@ -29,12 +30,13 @@ def read(
     source: str | os.PathLike[str] | Mapping[str, Any],
     *,
     blind: Callable[[str], bool] = lambda channel: False,
+    windows: Callable[[str], Sequence[Interval]] = lambda channel: (),
     workers: int | None = None,
 ) -> Specification:
     """Read a YAML file, or a mapping whose sources may also be histograms, arrays and tables.
 
-    ``blind`` says of a channel's name whether its data must stay unopened, and ``workers`` is the
-    number of threads that fill histograms.
+    ``blind`` says of a channel's name whether its data must stay unopened, and ``windows`` in which
+    intervals it must be dropped. ``workers`` is the number of threads that fill histograms.
     """
     if isinstance(source, Mapping):
         document = Document(source)
@@ -43,7 +45,7 @@ def read(
         path = Path(source)
         document = read_document(path)
         context = Context(path.parent, inputs={str(path): None})
-    analysis = _blinded(validate(Analysis, document.data, document.where), blind)
+    analysis = _blinded(validate(Analysis, document.data, document.where), blind, windows)
     context.pois = tuple(analysis.poi) or (("mu",) if analysis.channels else ())
     context.parameters = analysis.parameters
     context.search_over = tuple(analysis.search_over)
@@ -82,11 +84,14 @@ def read(
     )
 
 
-def _blinded(analysis: Analysis, blind: Callable[[str], bool]) -> Analysis:
-    channels = {
-        name: channel.model_copy(update={"blind": True}) if blind(name) else channel
-        for name, channel in analysis.channels.items()
-    }
+def _blinded(
+    analysis: Analysis, blind: Callable[[str], bool], windows: Callable[[str], Sequence[Interval]]
+) -> Analysis:
+    channels = {}
+    for name, channel in analysis.channels.items():
+        is_whole = blind(name) or channel.blind is True
+        hidden = is_whole or merged([*channel.blind_windows, *windows(name)]) or False
+        channels[name] = channel.model_copy(update={"blind": hidden})
     return analysis.model_copy(update={"channels": channels})
 
 

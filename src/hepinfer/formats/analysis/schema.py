@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from hepinfer.formats.analysis.sections import (
     Number,
@@ -20,7 +29,7 @@ from hepinfer.formats.analysis.sections import (
     Text,
     Texts,
 )
-from hepinfer.model.specification import MAX_BINS
+from hepinfer.model.specification import MAX_BINS, Interval
 from hepinfer.numerics.arrays import Array
 from hepinfer.plugin.questions import QUESTIONS, suggestion
 
@@ -100,6 +109,17 @@ def _apart(intervals: list[tuple[float, float]]) -> list[tuple[float, float]]:
 Intervals = Annotated[list[Range], BeforeValidator(_as_intervals), AfterValidator(_apart)]
 
 
+def _blind(given: Any) -> bool | tuple[Interval, ...]:
+    if isinstance(given, list | tuple | np.ndarray):
+        with contextlib.suppress(ValidationError):
+            if windows := TypeAdapter(Intervals).validate_python(given):
+                return tuple(windows)
+    else:
+        with contextlib.suppress(ValidationError):
+            return TypeAdapter(bool).validate_python(given)
+    raise ValueError("should be true, false, [low, high], or several such that do not overlap")
+
+
 class ChannelSection(Section):
     """One selection of data, and the samples that predict it."""
 
@@ -116,7 +136,7 @@ class ChannelSection(Section):
     flow: Literal["drop", "fold", "underflow", "overflow"] = "drop"
     unbinned: bool = False
     sculpted: bool = False
-    blind: bool = False
+    blind: Annotated[bool | tuple[Interval, ...], PlainValidator(_blind)] = False
     weighted_data: Literal["refuse", "counts"] = "refuse"
     mc_statistics: bool = True
 
@@ -124,6 +144,11 @@ class ChannelSection(Section):
     def range(self) -> tuple[float, float] | None:
         """The outer ends of the ``range``, which may be several intervals."""
         return (self.intervals[0][0], self.intervals[-1][1]) if self.intervals else None
+
+    @property
+    def blind_windows(self) -> tuple[Interval, ...]:
+        """The intervals of the variable whose data is dropped, if the rest is read."""
+        return () if isinstance(self.blind, bool) else self.blind
 
     @model_validator(mode="after")
     def _unbinned_in_a_range(self) -> Self:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from hepinfer.errors import InputError, without_credentials
+from hepinfer.formats.analysis.blinding import without_windows
 from hepinfer.formats.analysis.context import Context
 from hepinfer.formats.analysis.document import Document, Place
 from hepinfer.formats.analysis.schema import ChannelSection
@@ -19,6 +20,8 @@ from hepinfer.formats.analysis.sections import Source
 from hepinfer.inputs.histogram import Histogram
 from hepinfer.inputs.matching import labelled_like, total
 from hepinfer.inputs.rootfile import RootFiles
+from hepinfer.model.blind_windows import inside
+from hepinfer.model.specification import Interval
 from hepinfer.numerics.arrays import Array
 
 if TYPE_CHECKING:
@@ -143,16 +146,18 @@ class Loader:
         place: Place,
         check: Callable[[Histogram], Histogram] = lambda part: part,
         nominal: Sequence[Source] | None = None,
+        blind: tuple[Interval, ...] = (),
     ) -> PendingSum:
         """The sum of ``sources`` in the channel's bins, after ``check`` has seen each.
 
-        ``nominal`` are the sources of which these are a variation.
+        ``nominal`` are the sources of which these are a variation. The bins that touch the
+        ``blind`` intervals are emptied first.
         """
         asked = []
         for index, source in enumerate(sources):
             with self.document.at(*place, index):
                 _check(source)
-                contents = self._contents(source, channel, (*place, index), nominal)
+                contents = self._contents(source, channel, (*place, index), nominal, blind)
                 asked.append((source.scale, contents, self._divisor(source, (*place, index))))
 
         def parts() -> list[Histogram]:
@@ -166,7 +171,7 @@ class Loader:
             histograms = []
             for index, part in enumerate(matched):
                 with self.document.at(*place, index):
-                    histograms.append(check(_in_bins(part, channel)))
+                    histograms.append(check(without_windows(_in_bins(part, channel), blind)))
                     histograms[0].check_bins(histograms[-1])
             with self.document.at(*place):
                 histogram = functools.reduce(operator.add, histograms)
@@ -198,19 +203,21 @@ class Loader:
         scores = [mentions(request) for request in self._requests]
         return self._places[int(np.argmax(scores))] if max(scores) else ()
 
-    def events(self, sources: Sequence[Source], place: Place) -> tuple[Array, bool]:
-        """The values of the selected events, and whether any is weighted."""
+    def events(
+        self, sources: Sequence[Source], place: Place, blind: tuple[Interval, ...] = ()
+    ) -> tuple[Array, bool]:
+        """The values of the selected events that are not ``blind``, and whether any is weighted."""
         values = []
         weighted = False
         for index, source in enumerate(sources):
             with self.document.at(*place, index):
                 _check(source)
-                part, weights = self._events(source)
+                part, weights = self._events(source, blind)
             values.append(part)
             weighted |= weights is not None or source.scale != 1 or bool(source.sum_of_weights)
         return np.concatenate(values), weighted
 
-    def _events(self, source: Source) -> tuple[Array, Array | None]:
+    def _events(self, source: Source, blind: tuple[Interval, ...]) -> tuple[Array, Array | None]:
         if kind_of(source) != "ntuple":
             binned = source.file or source.counts is not None or hasattr(source.histogram, "axes")
             if binned or isinstance(source.histogram, tuple):
@@ -218,11 +225,12 @@ class Loader:
             values = np.asarray(source.histogram)
             if values.dtype.kind not in "iuf" or values.ndim != 1 or not np.isfinite(values).all():
                 raise InputError("The events' values should be a flat list of finite numbers.")
-            return values.astype(float), None
+            values = values.astype(float)
+            return values[~inside(values, blind)], None
         from hepinfer.inputs.columns import read_columns
 
         variable, cut, weight = expressions(source)
-        columns = read_columns(self.ntuple(source, source.tree), [variable], cut, weight)
+        columns = read_columns(self.ntuple(source, source.tree), [variable], cut, weight, blind)
         for note in columns.notes:
             self.context.note(note)
         if columns.values[variable].dtype.kind not in "biuf":
@@ -235,6 +243,7 @@ class Loader:
         channel: ChannelSection,
         place: Place,
         nominal: Sequence[Source] | None,
+        blind: tuple[Interval, ...],
     ) -> Pending:
         if kind_of(source) == "ntuple":
             from hepinfer.inputs.filling import Request
@@ -247,7 +256,9 @@ class Loader:
             weights = None if nominal is None else tuple(_weight(each) or "" for each in nominal)
             filled = (expressions(each) for each in nominal or () if kind_of(each) == "ntuple")
             usual = tuple(text for texts in filled for text in texts if text)
-            request = Request(ntuple, variable, channel.bins.array, cut, weight, weights, usual)
+            request = Request(
+                ntuple, variable, channel.bins.array, cut, weight, weights, usual, blind
+            )
             return self._ask(request, place)
         name = "/".join(str(step) for step in place[1:-1] if step not in ("samples", "source"))
         if source.file:

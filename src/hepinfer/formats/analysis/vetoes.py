@@ -88,7 +88,7 @@ class Vetoes:
         """What the cuts of the data allow. Its sources may also share out the range."""
         sources = [in_channel(source, self.section) for source in self.section.data or ()]
         lenient = self.section.sculpted
-        opened = not self.section.blind
+        opened = self.section.blind is not True
         passed = [self._passed(source, lenient=lenient, opened=opened) for source in sources]
         passed = passed or [self._passed(None, lenient=lenient)]
         windows = self._windows(passed)

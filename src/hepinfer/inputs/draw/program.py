@@ -60,6 +60,8 @@ class Selection(NamedTuple):
     variables or the cut loop over. Any other would add up its elements for every entry. Likewise
     the variables and the cut may loop only if one of the ``nominal_expressions``, if given, does,
     and the cut only over the arrays of those or of the variables.
+
+    An instance whose first variable lies in a ``blind`` interval is dropped, and counted nowhere.
     """
 
     variables: tuple[str, ...]
@@ -67,6 +69,7 @@ class Selection(NamedTuple):
     weight: str | None = None
     nominal_weights: tuple[str, ...] | None = None
     nominal_expressions: tuple[str, ...] = ()
+    blind: tuple[tuple[float, float], ...] = ()
 
     @property
     def needs_chain(self) -> bool:

@@ -14,6 +14,7 @@ from hepinfer.inputs.draw.arithmetic import ABSENT, MISSING, Flags, Value, merge
 from hepinfer.inputs.draw.block import EntryBlock, Loop
 from hepinfer.inputs.draw.program import Draw, LengthCheck, Program
 from hepinfer.inputs.tables.base import Chunk
+from hepinfer.model.blind_windows import inside
 from hepinfer.numerics.arrays import Array
 
 # Numbers in one array of a block, to stay in the processor's cache.
@@ -79,6 +80,10 @@ class Selector(EntryBlock):
             array, more = self._formula(formula, loop, self.program.looping(formula).multiple)
             variables.append(array)
             flags = merged(flags, more)
+        if draw.selection.blind and variables[0].dtype.kind == "f":
+            hidden = inside(variables[0], draw.selection.blind)
+            rows = rows[~hidden[rows]]
+            flags = merged(flags, {ABSENT: hidden})
         if ABSENT in flags:
             weights = np.where(flags[ABSENT], 0.0, weights)
         return Selected(loop, rows, variables, weights, _touched(loop, rows, cut_flags, flags))

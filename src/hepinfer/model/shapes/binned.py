@@ -52,6 +52,9 @@ class BinnedShapes(ShapeTerm, BinnedTerm):
     def predicted_bins(self) -> Array | bool:
         return self._widths > 0 if self.spectrum.windows else True
 
+    def in_other_bins(self, edges: Array) -> BinnedTerm:
+        return BinnedShapes(self.spectrum, edges, np.zeros(len(edges) - 1))
+
     def without_vetoes(self) -> tuple[BinnedTerm, Array | bool]:
         windows = self.spectrum.windows
         if windows is None:

@@ -15,6 +15,7 @@ from hepinfer.model.parameters import Parameter
 from hepinfer.model.shapes.binned import BinnedShapes
 from hepinfer.model.shapes.graph import arguments_of, shape_of, summands, written_out
 from hepinfer.model.shapes.likelihood import ShapeTerm
+from hepinfer.model.shapes.sidebands import BinnedSidebands, UnbinnedSidebands
 from hepinfer.model.shapes.spectrum import Component, Spectrum
 from hepinfer.model.shapes.unbinned import UnbinnedShapes
 from hepinfer.model.shapes.windows import Windows
@@ -38,6 +39,10 @@ def channel_term(channel: ShapeChannel, spec: Specification) -> ShapeTerm:
     probes = channel.probes or probes_at_starts(spec.parameters, spec.search_over)
     spectrum = spectrum_of(channel, components_of(channel, spec.formulas), spec.formulas, probes)
     edges = channel.observables[0].edges
+    if spectrum.blind and edges is None:
+        return UnbinnedSidebands(spectrum, channel.observed[:, 0], channel.multiplicities)
+    if spectrum.blind and edges is not None:
+        return BinnedSidebands(spectrum, edges, channel.observed)
     if edges is None:
         events = channel.observed[:, 0]
         return UnbinnedShapes(spectrum, events, channel.multiplicities, channel.blinded)
@@ -102,6 +107,7 @@ def spectrum_of(
         probes=probes.values,
         moving=probes.moving,
         windows=Windows(*np.transpose(observable.windows)) if observable.windows else None,
+        blind=() if channel.blinded else channel.blind_windows,
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from hepinfer.model.blind_windows import edges_around
 from hepinfer.model.formula import Formula
 from hepinfer.model.linearity import Form, Forms
 from hepinfer.model.shapes.base import Shape
@@ -77,6 +78,8 @@ class Spectrum:
     windows
         The parts of the range in which events can be, or ``None`` if nothing is vetoed. Templates
         are empty outside them already.
+    blind
+        The intervals whose events count in the yields, but are not in the data.
     """
 
     name: str
@@ -89,6 +92,7 @@ class Spectrum:
     moving: tuple[str, ...] = ()
     rough: bool = False
     windows: Windows | None = None
+    blind: tuple[tuple[float, float], ...] = ()
 
     @property
     def span(self) -> tuple[float, float]:
@@ -114,6 +118,9 @@ class Spectrum:
 
     def even_edges(self, count: int) -> Array:
         """About so many equal bins where events can be, and one bin for each veto."""
+        if self.blind:
+            allowed = self.windows.intervals if self.windows else [self.span]
+            return np.union1d(self.span, edges_around(self.blind, allowed, count))
         if self.windows:
             return self.windows.even_edges(count, self.span)
         return np.linspace(*self.span, count + 1)

@@ -36,6 +36,8 @@ class Region:
         The bin edges and the title of its axis, if its bins lie along one.
     vetoes
         The intervals of that axis in which no events are counted.
+    blind
+        The intervals of that axis whose counts are hidden, and left out of the likelihood.
     """
 
     name: str
@@ -44,6 +46,7 @@ class Region:
     edges: Array | None = None
     label: str = ""
     vetoes: tuple[tuple[float, float], ...] = ()
+    blind: tuple[tuple[float, float], ...] = ()
 
 
 class BinnedTerm(Term):
@@ -151,6 +154,16 @@ class BinnedTerm(Term):
     def without_vetoes(self) -> tuple[BinnedTerm, Array | bool]:
         """A term that also predicts what the regions' vetoes remove, and which of its bins stay."""
         return self, True
+
+    def in_other_bins(self, edges: Array) -> BinnedTerm | None:
+        """A term that predicts the one region in other bins, if the prediction is a function.
+
+        Parameters
+        ----------
+        edges
+            The new bins, which span the same range.
+        """
+        return None
 
     def saturated(self, data: Array) -> Array:
         return -_poisson_nll(data, data)[0]

@@ -214,7 +214,7 @@ def data_name(result: Result, real: str) -> str:
     real
         The name for observed data.
     """
-    return real if result.data == "observed" else "Asimov data"
+    return "Asimov data" if result.is_expected else real
 
 
 def margin(names: Iterable[str], points: float) -> float:
