@@ -212,6 +212,12 @@ class Model:
             return self
         return Model(in_bins(self.spec, count))
 
+    def projections(self, count: int) -> list[Model]:
+        """For each channel of shapes, a model of it alone, in ``count`` bins if it has none."""
+        alone = replace(self.spec, terms=(), regressions=(), constraints=())
+        channels = self.spec.shape_channels
+        return [Model(replace(alone, channels=(each,))).in_bins(count) for each in channels]
+
     def sidebands(self) -> Model:
         """The likelihood of the real data outside the blind windows, with the signal held."""
         from hepinfer.model.sidebands import sidebands
