@@ -16,6 +16,7 @@ from hepinfer_frequentist.options import (
     SignificanceOptions,
     ToyCount,
     ToySignificanceOptions,
+    YieldOptions,
 )
 
 _CCGV = "G. Cowan, K. Cranmer, E. Gross and O. Vitells, Eur. Phys. J. C 71 (2011) 1554"
@@ -126,7 +127,7 @@ def _checks() -> list[Backend]:
     compare = "Runs every installed method that suits the model."
     return [
         _backend("impacts", "profile", "impacts:impacts", impacts, options=ImpactOptions),
-        _backend("yields", "fit", "yields:yields", yields),
+        _backend("yields", "fit", "yields:yields", yields, options=YieldOptions),
         gof("auto", "gof:choose", "χ² where counts are large, and else toys.", chooses=True),
         gof("asymptotic", "gof:asymptotic", "The χ² tail of the deviance from a saturated model."),
         gof(

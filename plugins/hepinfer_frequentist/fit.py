@@ -168,5 +168,10 @@ def in_coarse_bins(model: Model) -> Model:
     model
         Any model. One without unbinned data is returned as it is.
     """
+    return model.in_bins(coarse_bin_count(model))
+
+
+def coarse_bin_count(model: Model) -> int:
+    """The number of bins that `in_coarse_bins` gives the unbinned channels of a ``model``."""
     events = max((c.count for c in model.spec.shape_channels if c.unbinned), default=0.0)
-    return model.in_bins(int(np.clip(2 * events**0.4, _FEWEST_BINS, _MOST_BINS)))
+    return int(np.clip(2 * events**0.4, _FEWEST_BINS, _MOST_BINS))

@@ -62,6 +62,11 @@ class ImpactOptions(Options):
     """NAME=PATTERN,PATTERN: a group of parameters whose joint error is wanted; * matches any."""
 
 
+class YieldOptions(Options):
+    bins: int | None = Field(None, ge=2, le=10_000)
+    """About how many bins a channel of shapes is shown in; binned data can only be merged."""
+
+
 class CoverageOptions(ToyCount):
     of: Literal["limit", "interval"] = "limit"
     """The question whose answers are tested."""

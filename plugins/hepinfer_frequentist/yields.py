@@ -8,17 +8,14 @@ from hepinfer.errors import InputError
 from hepinfer.model.model import Model
 from hepinfer.model.term import Region, distinct_regions
 from hepinfer.numerics import Array
-from hepinfer.plugin import Options
-from hepinfer.results import ChannelYields, Counts, Stack, Yields
-from hepinfer_frequentist.fit import error_axes, in_coarse_bins, measurements, valid_fit
-
-# Errors are propagated over this share of a σ, short enough for the yields to be linear.
-_SMALL_STEP = 1e-3
-# Shifted points are evaluated in batches whose tables have about this size, 16 MB.
-_DOUBLES_AT_ONCE = 2_000_000
+from hepinfer.results import ChannelYields, Stack, Yields
+from hepinfer_frequentist.fit import valid_fit
+from hepinfer_frequentist.options import YieldOptions
+from hepinfer_frequentist.projections import projections
+from hepinfer_frequentist.propagation import Estimate, Stage, rows_of, signal_rows, with_sums
 
 
-def yields(model: Model, options: Options) -> Yields:
+def yields(model: Model, options: YieldOptions) -> Yields:
     """Every sample's counts at the start values and at the best fit.
 
     Before the fit, each constrained parameter moves by its width and the effects add in
@@ -31,30 +28,18 @@ def yields(model: Model, options: Options) -> Yields:
     options
         The question's options.
     """
-    binned = in_coarse_bins(model)
-    regions = distinct_regions(binned.terms)
-    if not regions:
+    if not (model.spec.shape_channels or distinct_regions(model.terms)):
         raise InputError(
             "The model has no channel of counts, so no yields. Use `predict` for a regression. "
             "If you wrote a term of Poisson counts, derive it from `BinnedTerm` and give `rates`."
         )
+    if options.bins and not model.spec.shape_channels:
+        raise InputError("--bins applies to channels of shapes, and there is none. Leave it out.")
     found = valid_fit(model)
-    widths = np.where(model.free, np.nan_to_num(measurements(model)[1]), 0)
-    before = _stacks(binned, model.start, np.diag(widths)[widths > 0], bounded=True)
-    after = _stacks(binned, found.x, _SMALL_STEP * error_axes(found.covariance), bounded=False)
-    channels = {}
-    for region, data, prefit, postfit, signal in zip(
-        regions, _observed(binned), before, after, _signals(binned), strict=True
-    ):
-        channels[region.name] = ChannelYields(
-            prefit=_stack(region, *prefit),
-            postfit=_stack(region, postfit[0], postfit[1] / _SMALL_STEP),
-            observed=None if region.name in model.spec.withheld else tuple(data.tolist()),
-            edges=None if region.edges is None else tuple(region.edges.tolist()),
-            label=region.label,
-            signals=tuple(np.array(region.samples)[signal].tolist()),
-            vetoes=region.vetoes,
-        )
+    prefit = Stage.before_fit(model)
+    postfit = Stage.after_fit(found.x, found.covariance)
+    channels = _of_counts(model, prefit, postfit)
+    channels |= projections(model, prefit, postfit, options.bins)
     notes = [
         f"{name} is at its bound, where its linear uncertainty is only rough."
         for name in found.at_bound
@@ -63,60 +48,44 @@ def yields(model: Model, options: Options) -> Yields:
     return Yields(channels=channels, notes=tuple(notes))
 
 
-def _observed(model: Model) -> list[Array]:
-    """Each region's observed counts."""
-    counts = []
-    for term, data in zip(model.terms, model.observed.parts, strict=True):
-        if term.poisson_bins:
-            counts += [data[0, region.bins] for region in term.poisson_bins.regions]
-    return counts
-
-
-def _tables(model: Model, x: Array) -> list[Array]:
-    """Each region's (points, samples + total, bins + sum)."""
-    tables = []
-    for term, columns in zip(model.terms, model.columns, strict=True):
-        if term.poisson_bins:
-            for table in term.poisson_bins.yields(x.take(columns, axis=1)):
-                for axis in (1, 2):
-                    table = np.append(table, table.sum(axis=axis, keepdims=True), axis=axis)
-                tables.append(table)
-    return tables
-
-
-def _stacks(model: Model, x: Array, axes: Array, *, bounded: bool) -> list[tuple[Array, Array]]:
-    """Each region's table at ``x``, and the quadrature sum of its changes along ``axes``."""
-    centres = [table[0] for table in _tables(model, x[None])]
-    variances = [np.zeros_like(centre) for centre in centres]
-    each = max(1, _DOUBLES_AT_ONCE // sum(centre.size for centre in centres))
-    for first in range(0, len(axes), each):
-        ends = [x + side * axes[first : first + each] for side in (1, -1)]
-        if bounded:
-            ends = [np.clip(end, model.low, model.high) for end in ends]
-        for centre, variance, *moved in zip(
-            centres, variances, *(_tables(model, end) for end in ends), strict=True
-        ):
-            # The mean size of the two changes, so that a one-sided systematic counts.
-            sizes = np.abs(np.array(moved) - centre)
-            sizes = np.where(np.isfinite(sizes), sizes, sizes[::-1])
-            variance += (sizes.mean(axis=0) ** 2).sum(axis=0)
-    return [
-        (centre, np.sqrt(variance)) for centre, variance in zip(centres, variances, strict=True)
+def _of_counts(model: Model, prefit: Stage, postfit: Stage) -> dict[str, ChannelYields]:
+    """The yields of the regions that are no channels of shapes."""
+    # The terms of shapes follow the one of all templates.
+    first = 1 if model.spec.template_channels else 0
+    of_shapes = range(first, first + len(model.spec.shape_channels))
+    pieces = enumerate(zip(model.terms, model.columns, model.observed.parts, strict=True))
+    binned = [
+        (term.poisson_bins, columns, data[0])
+        for i, (term, columns, data) in pieces
+        if term.poisson_bins and i not in of_shapes
     ]
 
+    def tabulate(x: Array) -> list[Array]:
+        """Each region's (points, samples + total, bins + sum)."""
+        tables = (t for term, columns, _ in binned for t in term.yields(x.take(columns, axis=1)))
+        return [with_sums(with_sums(table, 1), 2) for table in tables]
 
-def _signals(model: Model) -> list[Array]:
-    """For each region, which samples vanish with the parameter of interest."""
-    points = np.array([model.start, model.start])
-    if model.spec.pois:
-        points[:, model.index(model.poi)] = 0.0, 1.0
-    sums = [table[:, :-1, -1] for table in _tables(model, points)]
-    return [(off == 0) & (on != 0) for off, on in sums]
+    channels = {}
+    for region, data, before, after, is_signal in zip(
+        distinct_regions(term for term, _, _ in binned),
+        (data[region.bins] for term, _, data in binned for region in term.regions),
+        prefit.estimates(tabulate),
+        postfit.estimates(tabulate),
+        signal_rows(model, tabulate),
+        strict=True,
+    ):
+        channels[region.name] = ChannelYields(
+            prefit=_stack(region, before),
+            postfit=_stack(region, after),
+            observed=None if region.name in model.spec.withheld else tuple(data.tolist()),
+            edges=None if region.edges is None else tuple(region.edges.tolist()),
+            label=region.label,
+            signals=tuple(np.array(region.samples)[is_signal[:-1]].tolist()),
+            vetoes=region.vetoes,
+        )
+    return channels
 
 
-def _stack(region: Region, values: Array, errors: Array) -> Stack:
-    rows = [
-        Counts(values=tuple(row[:-1]), errors=tuple(spread[:-1]), sum=row[-1], sum_error=spread[-1])
-        for row, spread in zip(values.tolist(), errors.tolist(), strict=True)
-    ]
-    return Stack(samples=dict(zip(region.samples, rows, strict=False)), total=rows[-1])
+def _stack(region: Region, estimate: Estimate) -> Stack:
+    *rows, total = rows_of(estimate)
+    return Stack(samples=dict(zip(region.samples, rows, strict=True)), total=total)

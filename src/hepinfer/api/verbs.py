@@ -68,7 +68,8 @@ def load(
     mask
         A channel to leave out; * and ? match several.
     blind
-        A channel whose data is never read; * and ? match several. Results are then expected ones.
+        A channel whose data is never read (* and ? match several), or CHANNEL:LOW:HIGH for a window
+        of its variable. Results are then expected ones.
     poi
         The parameter of interest.
     fix
@@ -130,6 +131,7 @@ def fit(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
+    sidebands: bool | None = None,
     format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
@@ -191,6 +193,9 @@ def fit(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
+    sidebands
+        Use the real data outside the blind windows, with the signal held: fit, yields and gof.
+        Default: False.
     format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
     constraint, control, tau, signal, measurement, patch, patch_name
@@ -234,6 +239,7 @@ def limit(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
+    sidebands: bool | None = None,
     format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
@@ -277,6 +283,7 @@ def limit(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
+    sidebands: bool | None = None,
     format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
@@ -320,6 +327,7 @@ def limit(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
+    sidebands: bool | None = None,
     format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
@@ -362,6 +370,7 @@ def limit(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
+    sidebands: bool | None = None,
     format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
@@ -448,6 +457,9 @@ def limit(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
+    sidebands
+        Use the real data outside the blind windows, with the signal held: fit, yields and gof.
+        Default: False.
     format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
     constraint, control, tau, signal, measurement, patch, patch_name
@@ -485,6 +497,7 @@ def significance(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
+    sidebands: bool | None = None,
     format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
@@ -541,6 +554,9 @@ def significance(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
+    sidebands
+        Use the real data outside the blind windows, with the signal held: fit, yields and gof.
+        Default: False.
     format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
     constraint, control, tau, signal, measurement, patch, patch_name
@@ -580,6 +596,7 @@ def interval(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
+    sidebands: bool | None = None,
     format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
@@ -653,6 +670,9 @@ def interval(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
+    sidebands
+        Use the real data outside the blind windows, with the signal held: fit, yields and gof.
+        Default: False.
     format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
     constraint, control, tau, signal, measurement, patch, patch_name
@@ -694,6 +714,7 @@ def search(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
+    sidebands: bool | None = None,
     format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
@@ -764,6 +785,9 @@ def search(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
+    sidebands
+        Use the real data outside the blind windows, with the signal held: fit, yields and gof.
+        Default: False.
     format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
     constraint, control, tau, signal, measurement, patch, patch_name
@@ -804,6 +828,7 @@ def evidence(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
+    sidebands: bool | None = None,
     format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
@@ -878,6 +903,9 @@ def evidence(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
+    sidebands
+        Use the real data outside the blind windows, with the signal held: fit, yields and gof.
+        Default: False.
     format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
     constraint, control, tau, signal, measurement, patch, patch_name
@@ -921,6 +949,7 @@ def sample(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
+    sidebands: bool | None = None,
     format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
@@ -995,6 +1024,9 @@ def sample(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
+    sidebands
+        Use the real data outside the blind windows, with the signal held: fit, yields and gof.
+        Default: False.
     format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
     constraint, control, tau, signal, measurement, patch, patch_name
@@ -1041,6 +1073,7 @@ def predict(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
+    sidebands: bool | None = None,
     format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
@@ -1087,6 +1120,7 @@ def predict(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
+    sidebands: bool | None = None,
     format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
@@ -1133,6 +1167,7 @@ def predict(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
+    sidebands: bool | None = None,
     format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
@@ -1178,6 +1213,7 @@ def predict(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
+    sidebands: bool | None = None,
     format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
@@ -1262,6 +1298,9 @@ def predict(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
+    sidebands
+        Use the real data outside the blind windows, with the signal held: fit, yields and gof.
+        Default: False.
     format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
     constraint, control, tau, signal, measurement, patch, patch_name
@@ -1299,6 +1338,7 @@ def scan(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
+    sidebands: bool | None = None,
     format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
@@ -1349,6 +1389,9 @@ def scan(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
+    sidebands
+        Use the real data outside the blind windows, with the signal held: fit, yields and gof.
+        Default: False.
     format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
     constraint, control, tau, signal, measurement, patch, patch_name
@@ -1382,6 +1425,7 @@ def impacts(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
+    sidebands: bool | None = None,
     format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
@@ -1429,6 +1473,9 @@ def impacts(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
+    sidebands
+        Use the real data outside the blind windows, with the signal held: fit, yields and gof.
+        Default: False.
     format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
     constraint, control, tau, signal, measurement, patch, patch_name
@@ -1455,12 +1502,14 @@ def yields(
     model: Source = None,
     *,
     method: str | None = None,
+    bins: int | None = None,
     seed: int | None = None,
     precision: float | None = None,
     workers: int | None = None,
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
+    sidebands: bool | None = None,
     format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
@@ -1493,6 +1542,8 @@ def yields(
         By default ``fit``. Plugins may add to these:
 
         - ``fit``: Counts at the start values and the best fit, with uncertainties.
+    bins
+        About how many bins a channel of shapes is shown in; binned data can only be merged.
     seed
         Seed of the random numbers. The same seed gives the same answer on any workers. Default: 0.
     precision
@@ -1505,6 +1556,9 @@ def yields(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
+    sidebands
+        Use the real data outside the blind windows, with the signal held: fit, yields and gof.
+        Default: False.
     format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
     constraint, control, tau, signal, measurement, patch, patch_name
@@ -1538,6 +1592,7 @@ def gof(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
+    sidebands: bool | None = None,
     format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
@@ -1587,6 +1642,9 @@ def gof(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
+    sidebands
+        Use the real data outside the blind windows, with the signal held: fit, yields and gof.
+        Default: False.
     format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
     constraint, control, tau, signal, measurement, patch, patch_name
@@ -1626,6 +1684,7 @@ def coverage(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
+    sidebands: bool | None = None,
     format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
@@ -1684,6 +1743,9 @@ def coverage(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
+    sidebands
+        Use the real data outside the blind windows, with the signal held: fit, yields and gof.
+        Default: False.
     format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
     constraint, control, tau, signal, measurement, patch, patch_name
@@ -1721,6 +1783,7 @@ def compare(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
+    sidebands: bool | None = None,
     format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
@@ -1773,6 +1836,9 @@ def compare(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
+    sidebands
+        Use the real data outside the blind windows, with the signal held: fit, yields and gof.
+        Default: False.
     format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
     constraint, control, tau, signal, measurement, patch, patch_name

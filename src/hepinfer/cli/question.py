@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from hepinfer.cli import declared
+from hepinfer.cli.plotting import check_plot, save_plot
 from hepinfer.errors import NoAnswerError
 from hepinfer.formats.options import DataOptions, reading_fields
 from hepinfer.plugin.questions import QUESTIONS
@@ -23,16 +24,22 @@ def command_for(question: str) -> click.Command:
     """
     methods = backends(question)
 
-    def run(models: tuple[str, ...], as_json: bool, save: str | None, **values: Any) -> None:
+    def run(
+        models: tuple[str, ...], as_json: bool, save: str | None, plot: str | None, **values: Any
+    ) -> None:
         from hepinfer.api.asking import ask
 
         options = declared.given(values)
         if save:
             declared.check_save(save, models, options)
+        if plot:
+            check_plot(plot)
         result = ask(question, declared.source(models), **options)
         try:
             if save:
                 result.save(save)
+            if plot:
+                save_plot(result, plot)
         finally:  # a full disk must not cost the answer
             declared.emit(result, as_json)
         if not getattr(result, "valid", True):
@@ -45,6 +52,9 @@ def command_for(question: str) -> click.Command:
         ),
         "json": declared.JSON,
         "save": click.Option(["--save"], metavar="FILE", help="Also write the JSON to this file."),
+        "plot": click.Option(
+            ["--plot"], metavar="FILE", help="Also draw the plot as PNG or SVG, or all as PDF."
+        ),
     }
     groups = [backend.options.model_fields for backend in methods.values()]
     groups += [DataOptions.model_fields, reading_fields()]

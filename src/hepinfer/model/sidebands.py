@@ -51,6 +51,8 @@ def sidebands(spec: Specification) -> Specification:
         channels=tuple(channels.get(each.name, each) for each in spec.channels),
         terms=tuple(term for term in spec.terms if not term.blinded),
         notes=(*spec.notes, *notes),
+        pois=(),
+        search_over=(),
         data_label="sidebands",
     )
     return masked(visible, visible.blinded.__contains__)

@@ -109,11 +109,14 @@ def _bins(result: Yields) -> Iterator[Sheet]:
             ranges = [{"low": float(a), "high": float(b)} for a, b in itertools.pairwise(edges)]
             bins = {"header": {"name": channel.label or "bin"}, "values": ranges}
         seen = "data" if result.data == "observed" else result.data
+        errors = [math.sqrt(variance) for variance in channel.variances or ()]
         for stage, stack in (("Pre-fit", channel.prefit), ("Post-fit", channel.postfit)):
-            dependent = [_values(seen, channel.observed)] if channel.observed else []
+            dependent = (
+                [_values(seen, channel.observed, errors, "stat")] if channel.observed else []
+            )
             dependent += [
                 _values(sample, counts.values, counts.errors, "model")
-                for sample, counts in [*stack.samples.items(), ("total", stack.total)]
+                for sample, counts in stack.rows()
             ]
             yield f"{stage} {name}", [bins], dependent
 

@@ -34,5 +34,6 @@ from .significance import Significance as Significance
 from .table import Table as Table
 from .yields import ChannelYields as ChannelYields
 from .yields import Counts as Counts
+from .yields import Curve as Curve
 from .yields import Stack as Stack
 from .yields import Yields as Yields

@@ -51,7 +51,7 @@ def render(result: Result, drawing: Drawing) -> Figure:
             # A power of ten stands at the end of an axis of extreme values, where its label is.
             if not 1e-3 <= max(map(abs, axes.get_xlim())) < 1e6:
                 axes.set_xlabel(axes.get_xlabel(), loc="center")
-        if result.data != "observed":
+        if result.is_expected:
             figure.text(0.01, 0.01, literal(result.data, 60), fontsize=9, color=RED)
     return figure
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import mplhep
 import numpy as np
@@ -14,7 +14,6 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from scipy.special import gammaincinv, ndtr
 
 from hepinfer.numerics.arrays import Array
 from hepinfer.report.plots.canvas import (
@@ -32,6 +31,7 @@ from hepinfer.report.plots.canvas import (
     margin,
     panels,
 )
+from hepinfer.report.plots.projections import draw_projection, garwood
 from hepinfer.results.yields import ChannelYields, Stack, Yields
 
 _CHANNELS_IN_REPORT = 8  # keeps the report short; `plot(name)` draws the others
@@ -45,7 +45,7 @@ _BAND: dict[str, Any] = {
     "linewidth": 0,
 }
 _RED_LINE = " Red line: without the signal."
-_STAGES = {"postfit": "Post-fit", "prefit": "Pre-fit"}
+_STAGES: dict[Literal["prefit", "postfit"], str] = {"postfit": "Post-fit", "prefit": "Pre-fit"}
 
 
 @dataclass(frozen=True)
@@ -67,14 +67,15 @@ def _yields(result: Yields) -> Iterator[Drawing]:
     channels = result.channels
     binned = [name for name, channel in channels.items() if len(channel.prefit.total.values) > 1]
     binned.sort(key=lambda name: -_sensitivity(channels[name]))
-    names = list(channels)
+    distinct = result.distinct()
+    names = list(distinct)
     size = math.ceil(len(names) / math.ceil(len(names) / _CHANNELS_ON_AXIS))
     groups = [names[start : start + size] for start in range(0, len(names), size)]
-    summarised = len(binned) < len(channels) or len(channels) > 3
+    summarised = len(binned) < len(channels) or len(distinct) > 3
     for number, group in enumerate(groups):
         for stage, label in _STAGES.items():
             caption = f"{label} totals by channel."
-            if any(channels[member].signals for member in group):
+            if any(distinct[member].signals for member in group):
                 caption += _RED_LINE
             name = f"{stage} totals {number + 1}" if number > 0 else f"{stage} totals"
             draw = partial(_draw, result, partial(_totals, result, group, stage))
@@ -83,9 +84,11 @@ def _yields(result: Yields) -> Iterator[Drawing]:
     for rank, channel in enumerate(binned):
         for stage, label in _STAGES.items():
             caption = f"{label} model and data in {channel}."
-            if channels[channel].signals:
-                caption += _RED_LINE
-            draw = partial(_draw, result, partial(_channel, channel, channels[channel], stage))
+            if channels[channel].postfit.curve:
+                draw = partial(draw_projection, result, channel, stage)
+            else:
+                caption += _RED_LINE if channels[channel].signals else ""
+                draw = partial(_draw, result, partial(_channel, channel, channels[channel], stage))
             yield Drawing(f"{stage} {channel}", caption, draw, extra=rank >= _CHANNELS_IN_REPORT)
 
 
@@ -123,7 +126,8 @@ def _channel(name: str, channel: ChannelYields, stage: str) -> _Bins:
 
 
 def _totals(result: Yields, names: list[str], stage: str) -> _Bins:
-    stacks: list[Stack] = [getattr(result.channels[name], stage) for name in names]
+    channels = result.distinct()
+    stacks: list[Stack] = [getattr(channels[name], stage) for name in names]
     samples: dict[str, Array] = {}
     for column, stack in enumerate(stacks):
         for sample, counts in stack.samples.items():
@@ -133,7 +137,7 @@ def _totals(result: Yields, names: list[str], stage: str) -> _Bins:
         np.arange(len(names) + 1) - 0.5,
         samples,
         np.array([stack.total.sum_error for stack in stacks]),
-        np.array([sum(result.channels[name].observed or [np.nan]) for name in names]),
+        np.array([sum(channels[name].observed or [np.nan]) for name in names]),
         names=[literal(name, 28) for name in names],
     )
 
@@ -191,7 +195,7 @@ def _draw(result: Yields, gather: partial[_Bins]) -> Figure:
     if errors.any():
         handles.append(_band(axes, bins.edges, total * scale, errors * scale))
         labels.append("Uncertainty")
-    _fit_height(axes, total, np.fmax(total + errors, _poisson(bins.observed)[1]), scale)
+    _fit_height(axes, total, np.fmax(total + errors, garwood(bins.observed)[1]), scale)
     if np.isfinite(bins.observed).any():
         handles.insert(0, _points(axes, bins, scale, empty_bars=axes.get_yscale() != "log"))
         labels.insert(0, data_name(result, "Data"))
@@ -212,14 +216,8 @@ def _draw(result: Yields, gather: partial[_Bins]) -> Figure:
     return figure
 
 
-def _poisson(counts: Array) -> tuple[Array, Array]:
-    """Garwood's central 68.27% interval of each count."""
-    low = np.where(counts > 0, gammaincinv(counts, ndtr(-1)), 0 * counts)
-    return low, gammaincinv(counts + 1, ndtr(1))
-
-
 def _points(axes: Axes, bins: _Bins, scale: Array, *, empty_bars: bool) -> Any:
-    low, high = _poisson(bins.observed)
+    low, high = garwood(bins.observed)
     x = (bins.edges[1:] + bins.edges[:-1]) / 2
     y = bins.observed * scale
     bars = np.abs([y - low * scale, high * scale - y])
