@@ -174,3 +174,14 @@ def test_a_signal_is_never_measured_in_the_sidebands_or_blinded_too_late():
     for blind, late in ((False, "c:120:130"), (list(WINDOW), "c:140:150"), (list(WINDOW), "c")):
         with pytest.raises(hepinfer.InputError, match="when the analysis is loaded"):
             hepinfer.load(hepinfer.load(analysis(blind=blind)), blind=late)
+
+
+def test_other_channels_join_the_fit_unless_they_are_blind():
+    both = analysis(binned=True)
+    both["channels"]["control"] = {"data": [30], "samples": {"t": {"source": [10], "factor": "n"}}}
+    both["channels"]["hidden"] = {"blind": True, "samples": {"t": {"source": [5], "factor": "n"}}}
+    assert hepinfer.yields(both, inject=0).channels["hidden"].postfit.total.sum == pytest.approx(15)
+    found = hepinfer.yields(both, sidebands=True)
+    assert list(found.channels) == ["control", "c"]
+    points = found.plot("postfit totals").axes[0].containers[-1][0].get_ydata()
+    assert list(points) == [30, np.sum(np.abs(EVENTS - 125) > 5)]

@@ -128,6 +128,13 @@ def _channel(name: str, channel: ChannelYields, stage: str) -> _Bins:
 def _totals(result: Yields, names: list[str], stage: str) -> _Bins:
     channels = result.distinct()
     stacks: list[Stack] = [getattr(channels[name], stage) for name in names]
+    observed = np.array([sum(channels[name].observed or [np.nan]) for name in names], dtype=float)
+    labels = [literal(name, 28) for name in names]
+    for column, name in enumerate(names):
+        if stage == "postfit" and (visible := channels[name].in_sidebands):
+            stacks[column] = visible
+            observed[column] = np.nansum(channels[name].observed or [])
+            labels[column] += " sidebands"
     samples: dict[str, Array] = {}
     for column, stack in enumerate(stacks):
         for sample, counts in stack.samples.items():
@@ -137,8 +144,8 @@ def _totals(result: Yields, names: list[str], stage: str) -> _Bins:
         np.arange(len(names) + 1) - 0.5,
         samples,
         np.array([stack.total.sum_error for stack in stacks]),
-        np.array([sum(channels[name].observed or [np.nan]) for name in names]),
-        names=[literal(name, 28) for name in names],
+        observed,
+        names=labels,
     )
 
 
