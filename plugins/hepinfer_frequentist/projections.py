@@ -18,10 +18,9 @@ from hepinfer_frequentist.propagation import Estimate, Stage, rows_of, signal_ro
 
 # A curve of so many pieces looks smooth on a page.
 _CURVE_BINS = 500
-# The drawn part of the range is cut finer until a curve's neighbouring points differ by less than
-# this share of its height, but only so often.
+# Pieces are halved where neighbouring points of a curve differ by this share of its height.
 _MAX_RISE = 0.1
-_MAX_HALVINGS = 5
+_MAX_HALVINGS = 5  # a jump would be halved without end
 _CURVE_DIGITS = 6  # more would only lengthen the stored result
 
 
@@ -42,12 +41,16 @@ def projections(
     channels = {channel.name: channel for channel in model.spec.shape_channels}
     if not channels:
         return {}
-    finely = functools.cache(lambda: model.projections(_CURVE_BINS))
+    all_finely = functools.cache(functools.partial(model.projections, _CURVE_BINS))
+
+    def finely(position: int) -> Model:
+        return all_finely()[position]
+
     found = {}
     for i, projected in enumerate(model.projections(bins or coarse_bin_count(model))):
         name = _term(projected).regions[0].name
         channel = channels.get(name) or channels[name.rpartition(":")[0]]
-        projection = _Projection(projected, channel, bins, postfit.x, lambda i=i: finely()[i])
+        projection = _Projection(projected, channel, bins, postfit.x, functools.partial(finely, i))
         found[name] = projection.yields(prefit, postfit)
     return found
 

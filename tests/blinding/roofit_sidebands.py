@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 REFERENCE = Path(__file__).with_suffix(".json")
-SPAN = (100.0, 160.0)
-WINDOW = (120.0, 130.0)
+SPAN = (100.0, 160.0)  # two decay lengths
+WINDOW = (120.0, 130.0)  # it holds the whole peak
 
 
 def sample():

@@ -90,7 +90,7 @@ def test_the_figure_shows_the_data_each_component_and_the_pulls(found):
 def test_weighted_data_has_errors_from_its_variances(found):
     channel = found.channels["c"]
     counts = np.array(channel.observed)
-    weighted = replace(channel, variances=tuple(4 * counts))
+    weighted = replace(channel, observed_errors=tuple(np.sqrt(4 * counts)))
     residuals = counts - channel.postfit.total.values
     assert weighted.pulls() == pytest.approx(residuals / np.sqrt(4 * counts))
     _, _, (bars,) = replace(found, channels={"c": weighted}).plot().axes[0].containers[-1]
@@ -108,7 +108,7 @@ def test_results_open_and_plot_with_or_without_curves(found):
     stored = json.loads(found.to_json())
     assert from_dict(stored) == found
     channel = stored["channels"]["c"]
-    for key in ("blind", "in_windows", "in_sidebands", "variances", "channel"):
+    for key in ("blind", "in_windows", "in_sidebands", "observed_errors", "channel"):
         del channel[key]
     for stage in ("prefit", "postfit"):
         del channel[stage]["curve"], channel[stage]["sums"]

@@ -76,7 +76,7 @@ def held_signal(spec: Specification) -> dict[str, float]:
     A free signal strength is held at 0, and the others at their starts.
     """
     of_signal = {*spec.pois, *spec.search_over}
-    shaping = set()
+    shaping: set[str] = set()
     own = []
     others = replace(spec, channels=spec.template_channels).used_names()
     for channel in spec.shape_channels:

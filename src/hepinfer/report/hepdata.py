@@ -109,7 +109,7 @@ def _bins(result: Yields) -> Iterator[Sheet]:
             ranges = [{"low": float(a), "high": float(b)} for a, b in itertools.pairwise(edges)]
             bins = {"header": {"name": channel.label or "bin"}, "values": ranges}
         seen = "data" if result.data == "observed" else result.data
-        errors = [math.sqrt(variance) for variance in channel.variances or ()]
+        errors = channel.observed_errors or ()
         for stage, stack in (("Pre-fit", channel.prefit), ("Post-fit", channel.postfit)):
             dependent = (
                 [_values(seen, channel.observed, errors, "stat")] if channel.observed else []

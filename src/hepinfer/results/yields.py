@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import Literal
 
 from hepinfer.results.base import Result
 from hepinfer.results.table import Cell, Table, show, with_error
@@ -68,8 +67,8 @@ class ChannelYields:
         The intervals of the variable in which no events are counted, and those that are hidden.
     in_windows, in_sidebands
         The post-fit prediction with a bin for each ``blind`` window, and with one for all the rest.
-    variances
-        Σw² in each bin, if the data is weighted.
+    observed_errors
+        √Σw² in each bin, if the data is weighted.
     channel
         The channel of shapes that this is a projection of, if any.
     """
@@ -84,26 +83,27 @@ class ChannelYields:
     blind: tuple[tuple[float, float], ...] = ()
     in_windows: Stack | None = None
     in_sidebands: Stack | None = None
-    variances: tuple[float, ...] | None = None
+    observed_errors: tuple[float, ...] | None = None
     channel: str = ""
 
-    def pulls(self, stage: Literal["prefit", "postfit"] = "postfit") -> tuple[float, ...]:
+    def pulls(self, *, prefit: bool = False) -> tuple[float, ...]:
         """Each bin's distance from the model in σ of the data; NaN where it is blind or vetoed.
 
         Parameters
         ----------
-        stage
-            Whether the model is taken at its start values or at the best fit.
+        prefit
+            Whether the model is taken at its start values, and not at the best fit.
         """
         import numpy as np
 
         from hepinfer.results.pulls import deviance_pulls, poisson_pulls, weighted_pulls
 
-        expected = np.array((self.prefit if stage == "prefit" else self.postfit).total.values)
+        expected = np.array((self.prefit if prefit else self.postfit).total.values)
         counts = np.array(self.observed or np.full(len(expected), np.nan), dtype=float)
         counts[(expected == 0) & (counts == 0)] = np.nan
-        if self.variances is not None:
-            return tuple(weighted_pulls(counts, np.array(self.variances), expected).tolist())
+        if self.observed_errors is not None:
+            variances = np.square(self.observed_errors)
+            return tuple(weighted_pulls(counts, variances, expected).tolist())
         is_whole = not np.nansum(np.abs(counts - np.rint(counts)))
         return tuple((poisson_pulls if is_whole else deviance_pulls)(counts, expected).tolist())
 
@@ -141,8 +141,8 @@ def _table(name: str, channel: ChannelYields) -> Table:
     seen: Cell = "blinded"
     if channel.observed is not None:
         seen = sum(count for count in channel.observed if not math.isnan(count))
-        if channel.variances is not None:
-            seen = with_error(seen, math.sqrt(sum(v for v in channel.variances if v > 0)))
+        if channel.observed_errors is not None:
+            seen = with_error(seen, math.hypot(*(e for e in channel.observed_errors if e > 0)))
     stacks = {"pre-fit": channel.prefit, "post-fit": channel.postfit}
     data: list[Cell] = [seen, seen]
     if channel.in_windows and channel.in_sidebands:

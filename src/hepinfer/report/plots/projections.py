@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from matplotlib import ticker
@@ -52,7 +52,7 @@ def garwood(counts: Array) -> tuple[Array, Array]:
     return low, gammaincinv(counts + 1, ndtr(1))
 
 
-def draw_projection(result: Yields, name: str, stage: Literal["prefit", "postfit"]) -> Figure:
+def draw_projection(result: Yields, name: str, stage: str) -> Figure:
     """The figure of one projection.
 
     Parameters
@@ -60,7 +60,7 @@ def draw_projection(result: Yields, name: str, stage: Literal["prefit", "postfit
     result, name
         The yields, and the one of their channels to draw, which has a curve.
     stage
-        Whether the model is taken at its start values or at the best fit.
+        ``"prefit"`` or ``"postfit"``.
     """
     channel = result.channels[name]
     stack = channel.prefit if stage == "prefit" else channel.postfit
@@ -71,7 +71,7 @@ def draw_projection(result: Yields, name: str, stage: Literal["prefit", "postfit
     if np.nanmax(widths) < np.nanmin(widths) * (1 + 1e-3):
         unit = float(np.nanmedian(widths))
     scale = unit / widths
-    pulls = np.array(channel.pulls(stage))
+    pulls = np.array(channel.pulls(prefit=stage == "prefit"))
     has_data = channel.observed is not None
     figure, rows = panels((3.2, 1) if has_data else (1,), size=(WIDTH, 5.2 if has_data else 4.4))
     axes = rows[0]
@@ -151,10 +151,10 @@ def _curves(axes: Axes, curve: Curve, channel: ChannelYields, unit: float) -> li
 
 def _data(axes: Axes, channel: ChannelYields, scale: Array, is_log: bool) -> Any:
     counts = np.array(channel.observed, dtype=float)
-    if channel.variances is None:
+    if channel.observed_errors is None:
         bars = np.abs(np.array(garwood(counts)) - counts)
     else:
-        bars = np.sqrt([channel.variances] * 2)
+        bars = np.array([channel.observed_errors] * 2)
     if is_log:
         bars[:, counts == 0] = 0
     edges = np.array(channel.edges)

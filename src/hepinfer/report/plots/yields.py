@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import mplhep
 import numpy as np
@@ -45,7 +45,7 @@ _BAND: dict[str, Any] = {
     "linewidth": 0,
 }
 _RED_LINE = " Red line: without the signal."
-_STAGES: dict[Literal["prefit", "postfit"], str] = {"postfit": "Post-fit", "prefit": "Pre-fit"}
+_STAGES = {"postfit": "Post-fit", "prefit": "Pre-fit"}
 
 
 @dataclass(frozen=True)
