@@ -184,12 +184,6 @@ def test_run_asks_what_the_terms_can_answer(make, checks, tmp_path):
     assert (tmp_path / "report.html").exists()
 
 
-# Files that may still ask for a term's class.
-STILL_PROBING = {
-    "src/hepinfer/fitting/minimise.py",
-}
-
-
 def test_no_code_probes_a_term():
     paths = [path for folder in ("src", "plugins") for path in (ROOT / folder).rglob("*.py")]
     nodes = [(path, node) for path in paths for node in ast.walk(ast.parse(path.read_bytes()))]
@@ -198,8 +192,6 @@ def test_no_code_probes_a_term():
     while more := {name for name, parents in bases if parents & classes} - classes:
         classes |= more
     assert {"BinnedTerm", "UnbinnedShapes", "FittedNoise"} <= classes
-    # A prior is called Gaussian too, so that name counts only where a term is tested for it.
-    classes.remove("Gaussian")
     probes = []
     for path, node in nodes:
         if type(node) is not ast.Call or not node.args:
@@ -213,4 +205,4 @@ def test_no_code_probes_a_term():
         words = set(re.findall(r"\w+", ast.unparse(node)))
         if re.search(r"(\b|_)term$|\bterms\[", subject) or words & classes:
             probes.append((path.relative_to(ROOT).as_posix(), node.lineno))
-    assert [probe for probe in probes if probe[0] not in STILL_PROBING] == []
+    assert probes == []
