@@ -211,3 +211,11 @@ def test_a_faulty_format_harms_no_other():
 def test_bad_input_gets_its_own_message(write, name, content, options, message):
     with pytest.raises(InputError, match=message):
         hepinfer.load(write(name, content), **options)
+
+
+def test_free_text_and_names_do_not_make_a_file_ambiguous(tmp_path):
+    (tmp_path / "card.dat").write_text("regression: second version\n" + CARD)
+    assert observed(tmp_path / "card.dat") == [7]
+    samples = "".join(f"      {name} one: [2]\n" for name in ("bin", "rate", "process"))
+    (tmp_path / "a.yaml").write_text(f"channels:\n  c:\n    data: [7]\n    samples:\n{samples}")
+    assert observed(tmp_path / "a.yaml") == [7]

@@ -1,5 +1,6 @@
 """The specification is plain data, holds the only copy of the data, and is built in one step."""
 
+import copy
 import dataclasses
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ import hepinfer
 from hepinfer.formats.analysis import read
 from hepinfer.model.formula import Formula
 from hepinfer.model.model import Model
-from hepinfer.model.parameters import Parameter
+from hepinfer.model.parameters import GaussianConstraint, Parameter
 from hepinfer.model.specification import (
     Channel,
     Density,
@@ -23,7 +24,9 @@ from hepinfer.model.specification import (
     ShapeSample,
     Signal,
     Specification,
+    Variation,
 )
+from hepinfer.model.term import BinnedTerm
 from hepinfer.model.transforms import with_signal
 
 EVENTS = np.random.default_rng(3).normal(5.0, 0.7, 400)
@@ -163,3 +166,63 @@ def test_a_variation_keeps_the_errors_of_its_source():
     variation = spec.channels[0].samples[0].modifiers[1]
     assert variation.up_errors / variation.up == pytest.approx([0.1, 0.2])
     assert variation.down_errors is None
+
+
+def test_replaced_data_may_fill_a_bin_that_only_a_variation_predicts():
+    filling = Variation("jes", up=np.array([60.0, 0.5]), down=np.array([42.0, 0.2]))
+    samples = (
+        Sample("s", np.array([5.0, 0.0]), (Factor("mu"),)),
+        Sample("b", np.array([50.0, 0.0]), (filling,)),
+    )
+    parameters = (Parameter("mu", 1.0, 0.0), Parameter("jes", constraint=GaussianConstraint()))
+    model = Model(Specification(parameters, (Channel("c", np.array([60.0, 0.0]), samples),)))
+    x = np.array([1.0, 1.0])
+    rebuilt = Model(model.with_data(model.expected(x)).spec)
+    assert rebuilt.observed.parts[0][0] == pytest.approx([65.0, 0.5])
+
+
+class Counted(BinnedTerm):
+    def rates(self, x):
+        return 10 * x + 50
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class FrozenTerm(Counted):
+    names: tuple
+    observed: np.ndarray
+
+
+class ComputedData(Counted):
+    names = ("mu",)
+
+    @property
+    def observed(self):
+        return np.array([55.0])
+
+
+@pytest.mark.parametrize("term", [FrozenTerm(("mu",), np.array([55.0])), ComputedData()])
+def test_an_immutable_term_takes_other_data(term):
+    model = Model(Specification((Parameter("mu", 1.0, 0.0),), terms=(term,), pois=("mu",)))
+    asimov = copy.deepcopy(model.with_data(model.expected(np.array([2.0]))))
+    assert (asimov.terms[0].observed.tolist(), term.observed.tolist()) == ([70], [55])
+    assert hepinfer.fit(Model(asimov.spec)).parameters["mu"].value == pytest.approx(2, abs=1e-4)
+
+
+def line(responses, response, parameters):
+    data = {"x": np.linspace(0, 4, len(responses)), "y": responses}
+    regression = {"data": data, "response": {"column": "y", **response}, "features": ["x"]}
+    return hepinfer.load({"regression": regression, "parameters": parameters})
+
+
+def test_the_noise_of_a_regression_starts_at_its_best_fit_whatever_the_other_starts():
+    y = np.random.default_rng(5).normal(100 - 30 * np.linspace(0, 4, 300), 2)
+    model = line(y, {"distribution": "gaussian"}, {"x": {"start": 1}})
+    assert model.start[1:] == pytest.approx([1, 2], rel=0.1)
+
+
+def test_a_start_from_the_data_is_brought_into_its_range():
+    y = np.random.default_rng(5).poisson(5 + 10 * np.linspace(0, 4, 300))
+    model = line(
+        y, {"distribution": "poisson", "link": "identity"}, {"intercept": {"range": [0, 10]}}
+    )
+    assert model.start[0] == 5

@@ -82,7 +82,9 @@ def _is_analysis(source: ModelSource) -> Recognition:
     if source.json is None:
         keys = set(_ANALYSIS_KEY.findall(source.text))
         if "regression" in keys or (keys and _SAMPLES_KEY.search(source.text)):
-            return True
+            # Any text may head a card.
+            is_card = _is_datacard(source) is True and not source.is_named(".yaml", ".yml")
+            return not is_card
         return "perhaps" if keys else False
     if _is_workspace(source) is True:
         return False

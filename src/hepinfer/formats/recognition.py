@@ -79,8 +79,9 @@ def _recognition(candidate: Format, source: ModelSource, faults: list[str]) -> R
 def _most_specific(source: ModelSource, claims: list[Format]) -> Format:
     refined = {name for each in claims for name in each.refines}
     remaining = [each for each in claims if each.name not in refined]
-    if len(remaining) == 1:
-        return remaining[0]
+    named = [each for each in remaining if source.is_named(*each.suffixes)]
+    if len(named or remaining) == 1:
+        return (named or remaining)[0]
     names = " and ".join(repr(each.name) for each in remaining or claims)
     raise InputError(f"{source}: the formats {names} each recognise it. Choose one with --format.")
 

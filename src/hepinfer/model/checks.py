@@ -54,7 +54,10 @@ def check(spec: Specification) -> None:
     known = {*names, *spec.formulas}
     coefficients = {*spec.formulas, *(n for each in spec.formulas.values() for n in each.names)}
     for channel in spec.template_channels:
-        _check_channel(channel, known, coefficients)
+        _check_channel(channel, known)
+        # Toys and Asimov data come from other parameter values than the nominal ones.
+        if spec.data_label == "observed":
+            _check_nominal_yields(channel, coefficients)
     for shapes in spec.shape_channels:
         _check_shape_channel(shapes, known)
     _check_constraints(spec)
@@ -135,7 +138,7 @@ def _unique(kind: str, names: Iterable[str]) -> None:
             raise InputError(f"Two {kind} are named {name!r}. Rename one.")
 
 
-def _check_channel(channel: Channel, known: set[str], coefficients: set[str]) -> None:
+def _check_channel(channel: Channel, known: set[str]) -> None:
     place = f"Channel {channel.name!r}"
     observed = channel.observed
     if not channel.samples or not len(observed):
@@ -144,6 +147,11 @@ def _check_channel(channel: Channel, known: set[str], coefficients: set[str]) ->
     _check_counts(place, observed)
     for sample in channel.samples:
         _check_sample(f"{place}, sample {sample.name!r}", sample, len(observed), known)
+
+
+def _check_nominal_yields(channel: Channel, coefficients: set[str]) -> None:
+    place = f"Channel {channel.name!r}"
+    observed = channel.observed
     nominal = np.array([sample.nominal for sample in channel.samples])
     # A floor keeps a yield from going negative, but is no prediction.
     floors = np.array([-np.inf if sample.floor is None else 0.0 for sample in channel.samples])

@@ -98,3 +98,12 @@ class Parameter:
                 f"Parameter {self.name!r} has the impossible constraint {self.constraint}. "
                 "Give finite numbers, a positive width or τ, and a count of at least 0."
             )
+
+
+def start_within(wanted: float, low: float, high: float) -> float:
+    """The ``wanted`` start if it is between ``low`` and ``high``, or else a value well inside."""
+    if low <= wanted <= high:
+        return wanted
+    if math.isfinite(high - low):
+        return (low + high) / 2
+    return low + max(1, abs(low) / 10) if wanted < low else high - max(1, abs(high) / 10)

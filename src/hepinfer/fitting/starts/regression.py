@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from hepinfer.errors import InputError
-from hepinfer.model.parameters import Parameter
+from hepinfer.model.parameters import Parameter, start_within
 from hepinfer.model.regression.base import Regression
 from hepinfer.model.regression.links import LINKS
 from hepinfer.model.regression.predictors import EVERY_ROW, Linear
@@ -41,22 +41,21 @@ def with_regression_starts(spec: Specification) -> Specification:
                 raise InputError(f"{description.place or description.name}: {error}") from None
             for name, start in starts.items():
                 old = parameters[name]
-                if old.start_is_guess and old.low <= start <= old.high:
+                if old.start_is_guess:
+                    start = start_within(start, old.low, old.high)
                     parameters[name] = replace(old, start=start, start_is_guess=False)
         regressions.append(description)
     return replace(spec, parameters=tuple(parameters.values()), regressions=tuple(regressions))
 
 
 def _starts(term: Regression, parameters: Mapping[str, Parameter]) -> dict[str, float]:
-    """A start for each parameter. A curve that is not linear keeps those that it has."""
-    own = [parameters[name] for name in term.coefficients]
-    starts = np.array([parameter.start for parameter in own])
+    """The start that the data suggest for each parameter. A curve that is not linear keeps its own."""
     line = term.predictor.linear
     if line is None:
+        starts = np.array([parameters[name].start for name in term.coefficients])
         _check_possible(term, starts)
     else:
-        is_guess = [parameter.start_is_guess for parameter in own]
-        starts = np.where(is_guess, _coefficients(term, line), starts)
+        starts = _coefficients(term, line)
     found = dict(zip(term.coefficients, starts.tolist(), strict=True))
     if term.noise is not None:
         means = term.means(starts[None], term.predictor)[0, 0]

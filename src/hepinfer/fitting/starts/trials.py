@@ -84,7 +84,7 @@ class Trials:
     def _alone(self) -> BinnedShapes:
         alone = replace(self.component, size=1.0, modifiers=())
         spectrum = replace(self.term.spectrum, components=(alone,), templates=())
-        return type(self.term)(spectrum, self.term.edges, self.term.observed)
+        return self.term.with_spectrum(spectrum)
 
     @np.errstate(all="ignore")
     def _shares(self, points: Array) -> Array:

@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from hepinfer.inputs.locations import friend_location
+from hepinfer.model.parameters import start_within
 from hepinfer.runtime.validation import LARGEST, Strict, plain_signs
 
 NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
@@ -284,9 +285,4 @@ class ParameterSection(Section):
         elif self.poisson:
             # With no control events, a start on the bound could leave data unexplained.
             default = (self.poisson.count or (0 if self.fixed else 0.5)) / self.poisson.tau
-        low, high = self.range or (-math.inf, math.inf)
-        if low <= default <= high:
-            return default
-        if math.isfinite(high - low):
-            return (low + high) / 2
-        return low + max(1, abs(low) / 10) if default < low else high - max(1, abs(high) / 10)
+        return start_within(default, *(self.range or (-math.inf, math.inf)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
@@ -48,6 +49,10 @@ class BinnedShapes(ShapeTerm, BinnedTerm):
         peaks = (c for c in spectrum.components if c.shape.peak)
         widest = self._widths.max()
         self._unresolved = [c for c in peaks if spectrum.probed(c)[1].min() < widest / 4]
+
+    def with_spectrum(self, spectrum: Spectrum) -> Self:
+        """A term of this kind with the same bins and data, and another ``spectrum``."""
+        return type(self)(spectrum, self.edges, self.observed)
 
     def predicted_bins(self) -> Array | bool:
         return self._widths > 0 if self.spectrum.windows else True

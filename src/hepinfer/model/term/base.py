@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import abc
 import copy
+import functools
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from hepinfer.model.templates import Templates
     from hepinfer.model.term.binned import BinnedTerm
     from hepinfer.model.term.declarations import LinearGaussian, SingleEvents
+
+_REPLACED = ("observed", "blinded")
 
 
 class Term(abc.ABC):
@@ -240,8 +243,10 @@ class Term(abc.ABC):
         A term that keeps anything computed from `observed` must drop it here.
         """
         term = copy.copy(self)
-        term.observed = data
-        term.blinded = ()
+        if any(isinstance(getattr(type(self), name, None), property) for name in _REPLACED):
+            object.__setattr__(term, "__class__", _with_plain_data(type(self)))
+        object.__setattr__(term, "observed", data)  # the term may be a frozen dataclass
+        object.__setattr__(term, "blinded", ())
         return term
 
     def with_barrier(self, data: Array, strength: float) -> Array:
@@ -258,6 +263,21 @@ class Term(abc.ABC):
     def _slope(self, x: Array, data: Array) -> Array:
         value, gradient = self.gradient(x, data)
         return np.where(np.isfinite(value)[:, None], gradient, np.nan)
+
+
+@functools.cache
+def _with_plain_data(kind: type[Term]) -> type[Term]:
+    """A subclass in which the data are plain attributes, for a class that computes them."""
+
+    def reduce(self: Term, protocol: int) -> tuple[Any, ...]:
+        return _empty_with_plain_data, (kind,), vars(self)
+
+    namespace = {"observed": None, "blinded": (), "__reduce_ex__": reduce}
+    return type(kind.__name__, (kind,), namespace)
+
+
+def _empty_with_plain_data(kind: type[Term]) -> Term:
+    return object.__new__(_with_plain_data(kind))
 
 
 def differentiate(
