@@ -49,7 +49,7 @@ def with_regression_starts(spec: Specification) -> Specification:
 
 
 def _starts(term: Regression, parameters: Mapping[str, Parameter]) -> dict[str, float]:
-    """The start that the data suggest for each parameter. A curve that is not linear keeps its own."""
+    """The starts that the data suggest. A curve that is not linear keeps its own."""
     line = term.predictor.linear
     if line is None:
         starts = np.array([parameters[name].start for name in term.coefficients])
