@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +42,20 @@ class Breaks(NamedTuple):
     slopes: Array
 
 
+def row_count(arguments: Sequence[Array]) -> int:
+    """K, the number of rows of a shape's ``arguments``; 1 if it has none."""
+    return max(map(len, arguments), default=1)
+
+
+def distinct_rows(arguments: Sequence[Array]) -> tuple[Sequence[Array], Array | slice]:
+    """(K, 1) ``arguments`` without rows that repeat the one before, and the index that undoes it."""
+    if row_count(arguments) == 1 or any(each.shape[1] > 1 for each in arguments):
+        return arguments, slice(None)
+    table = np.hstack(np.broadcast_arrays(*arguments))
+    is_new = np.append(True, (table[1:] != table[:-1]).any(axis=1))
+    return list(table[is_new].T[:, :, None]), np.cumsum(is_new) - 1
+
+
 class Shape:
     """A density in one variable.
 
@@ -74,6 +88,12 @@ class Shape:
         The shapes that it is composed of. Their slots come before its `own_slots`.
     weight
         The key under which each of those parts gives one of the own slots, such as a fraction.
+    knots
+        The places of kinks and jumps that no argument moves.
+    support
+        The interval in which it can be continued beyond the channel's range.
+    rugged
+        Whether its likelihood has so many minima that start values need trials.
     """
 
     slots: tuple[Slot, ...]
@@ -88,6 +108,24 @@ class Shape:
     tail_slots: tuple[int, ...] = ()
     parts: tuple[Shape, ...] = ()
     weight = ""
+    knots: Array = np.zeros(0)
+    support = (-math.inf, math.inf)
+    rugged = False
+
+    @property
+    def defaults(self) -> Mapping[str, float]:
+        """The values of those own slots that are constants, and not free, if they are left out."""
+        return {}
+
+    @property
+    def peak_slots(self) -> tuple[tuple[int, int], ...]:
+        """The slots of the position and the width of each peak in it or in its parts."""
+        found = [(0, 1)] if self.peak and not self.parts else []
+        first = 0
+        for part in self.parts:
+            found += [(first + position, first + width) for position, width in part.peak_slots]
+            first += len(part.slots)
+        return tuple(found)
 
     @property
     def own_slots(self) -> tuple[Slot, ...]:
@@ -119,6 +157,19 @@ class Shape:
     def breaks(self, edges: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Breaks:
         """Where a ``broken`` shape has kinks and jumps, as far as the ``edges`` separate them."""
         raise NotImplementedError
+
+    def joints(self, arguments: Sequence[Array]) -> list[Array]:
+        """The (K, 1) places where its form changes, although it has neither a kink nor a jump."""
+        return []
+
+    def surely_positive(self, arguments: Sequence[Array]) -> Array | bool:
+        """At which of K rows of ``arguments`` it is known to be nowhere negative."""
+        return self.positive
+
+    def continue_to(self, low: float, high: float) -> None:
+        """Prepare to be evaluated from ``low`` to ``high``, beyond the channel's range."""
+        for part in self.parts:
+            part.continue_to(low, high)
 
     def units(self) -> dict[str, Unit]:
         """The unit of each slot, by name, as far as that is known."""

@@ -10,12 +10,16 @@ from typing import Any
 from hepinfer.errors import InputError, nearest
 from hepinfer.model.shapes import (
     composed,
+    convolution,
     crystal_balls,
+    decay,
     hypatia,
+    interference,
     peaks,
     polynomials,
     skewed,
     smooth,
+    tabulated,
     thresholds,
 )
 from hepinfer.model.shapes.base import Shape
@@ -68,6 +72,12 @@ BUILT_IN: dict[str, Callable[..., Shape]] = {
     "sum": composed.Sum,
     "product": composed.Product,
     "amplitudes": composed.Amplitudes,
+    "convolution": convolution.convolution,
+    "decay": decay.decay,
+    "interference": interference.Interference,
+    "histogram": tabulated.histogram,
+    "kernel": tabulated.kernel_estimate,
+    "efficiency": tabulated.Efficiency,
     "function": CallableShape,
     "morphing": Morphing,
 }

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hepinfer.errors import InputError
-from hepinfer.model.shapes.base import Breaks, Shape, Sloped, Slot
+from hepinfer.model.shapes.base import Breaks, Shape, Sloped, Slot, Unit
 from hepinfer.model.shapes.integrals import unplanned_areas
 from hepinfer.model.specification import Interval
 from hepinfer.numerics.arrays import Array
@@ -44,12 +44,37 @@ class Composite(Shape):
         self.first_own = self._starts[-1]
         self.written = any(part.written for part in parts)
         self.broken = any(part.broken for part in parts)
+        self.rugged = any(part.rugged for part in parts)
+        self.knots = np.unique(np.concatenate([part.knots for part in parts]))
+        lows, highs = zip(*(part.support for part in parts), strict=True)
+        self.support = (max(lows), min(highs))
 
     def shares(self, arguments: Sequence[Array], wanted: Sequence[int]) -> Iterator[Share]:
         """Each part with its share of the ``arguments`` and of the slots that are ``wanted``."""
         for part, (first, last) in zip(self.parts, itertools.pairwise(self._starts), strict=True):
             outputs = [j for j, slot in enumerate(wanted) if first <= slot < last]
             yield Share(part, arguments[first:last], [wanted[j] - first for j in outputs], outputs)
+
+    def units(self) -> dict[str, Unit]:
+        found = {
+            f"{i}.{name}": unit
+            for i, part in enumerate(self.parts)
+            for name, unit in part.units().items()
+        }
+        for position, width in self.peak_slots:
+            found[self.slots[position].name] = Unit(1, position=True)
+            found[self.slots[width].name] = Unit(1)
+        return found
+
+    def joints(self, arguments: Sequence[Array]) -> list[Array]:
+        shares = self.shares(arguments, ())
+        return [joint for share in shares for joint in share.shape.joints(share.arguments)]
+
+    def surely_positive(self, arguments: Sequence[Array]) -> Array | bool:
+        if self.positive:
+            return True
+        each = (s.shape.surely_positive(s.arguments) for s in self.shares(arguments, ()))
+        return functools.reduce(np.logical_and, each)
 
     def breaks(self, edges: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Breaks:
         found = []
@@ -77,6 +102,7 @@ class Product(Composite):
         super().__init__(parts)
         self.positive = all(part.positive for part in parts)
         self.peak = parts[0].peak
+        self.linear = not self.slots
 
     def density(self, x: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
         return self.scaled(x, arguments, wanted)[0]
@@ -117,6 +143,10 @@ class _Linear(Composite):
             return list(own), slopes
         return [*own, 1 - functools.reduce(np.add, own)], [*slopes, [-1.0] * count]
 
+    def surely_positive(self, arguments: Sequence[Array]) -> Array | bool:
+        least = functools.reduce(np.minimum, self.weights(arguments[self.first_own :])[0])
+        return np.asarray((least >= 0).all(axis=1) & super().surely_positive(arguments))
+
     def added(
         self, terms: Sequence[Sloped], arguments: Sequence[Array], wanted: Sequence[int]
     ) -> Sloped:
@@ -144,21 +174,24 @@ class _Linear(Composite):
 class Sum(_Linear):
     """Σ fᵢ pᵢ(x), where each part has unit area in the range and the fractions add up to 1.
 
-    With ``recursive`` fractions, each is the share of what the parts before it have left.
+    With ``recursive`` fractions, each is the share of what the parts before it have left. If the
+    ``span`` is ``None``, the parts are taken with the areas that they have of their own.
     """
 
     weight = "fraction"
 
-    def __init__(self, parts: Sequence[Shape], span: Interval, recursive: bool = False) -> None:
+    def __init__(
+        self, parts: Sequence[Shape], span: Interval | None, recursive: bool = False
+    ) -> None:
         _require_several(parts, "A sum")
         count = len(parts)
         starts = [1 / (count - i * recursive) for i in range(count - 1)]
-        for part in parts:
+        for part in parts if span else ():
             part.count_in_range()
         super().__init__(parts, [Slot(f"fraction{i}", f, 0.0, 1.0) for i, f in enumerate(starts)])
         self.recursive = recursive
         self.peak = parts[0].peak
-        self._ends = np.array(span)
+        self._ends = np.array(span) if span else None
 
     def weights(self, own: Sequence[Array]) -> tuple[list[Array], list[list[Array | float]]]:
         if not self.recursive:
@@ -179,6 +212,9 @@ class Sum(_Linear):
     def density(self, x: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
         terms = []
         for shape, own, own_wanted, _ in self.shares(arguments, wanted):
+            if self._ends is None:
+                terms.append(shape.density(x, own, own_wanted))
+                continue
             area, scale = unplanned_areas(shape, self._ends, own, own_wanted)
             terms.append(ratio(shape.scaled(x, own, own_wanted, scale)[0], area))
         return self.added(terms, arguments, wanted)
@@ -186,6 +222,9 @@ class Sum(_Linear):
     def integrals(self, edges: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
         terms = []
         for shape, own, own_wanted, _ in self.shares(arguments, wanted):
+            if self._ends is None:
+                terms.append(unplanned_areas(shape, edges, own, own_wanted)[0])
+                continue
             area, scale = unplanned_areas(shape, self._ends, own, own_wanted)
             terms.append(ratio(unplanned_areas(shape, edges, own, own_wanted, scale)[0], area))
         return self.added(terms, arguments, wanted)

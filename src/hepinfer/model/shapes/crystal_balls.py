@@ -6,6 +6,7 @@ All are cases of one density, which has a width, a joint ``alpha`` and an index 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -208,6 +209,14 @@ class _TailedGaussian(CompiledPeak):
             for name in ("sigma", "alpha", "n")
         ]
         self.settings = np.array([1.0, single_side, *sources])
+
+    def joints(self, arguments: Sequence[Array]) -> list[Array]:
+        found = []
+        for side, first in ((-1, _LOW_SLOTS), (1, _HIGH_SLOTS)):
+            sigma, alpha = self.settings[first : first + 2].astype(int)
+            if alpha >= 0 and self.settings[_SINGLE_SIDE] != -side:
+                found.append(arguments[0] + side * arguments[sigma] * arguments[alpha])
+        return found
 
     def count_in_range(self) -> None:
         super().count_in_range()

@@ -9,20 +9,50 @@ from hepinfer.errors import InputError, nearest
 from hepinfer.model.formula import Formula
 from hepinfer.model.shapes.base import Shape
 from hepinfer.model.shapes.catalogue import named_shape
+from hepinfer.model.shapes.composed import Sum
 from hepinfer.model.specification import Density, Interval, Quantity, ShapeSample
 
 # Real models nest about five deep. A shape is evaluated by recursion through its parts.
 MAX_DEPTH = 20
 
 
-def shape_of(density: Density, span: Interval, depth: int = 0) -> Shape:
-    """The shape that a ``density`` describes in the range ``span``, at a ``depth`` of nesting."""
+def shape_of(density: Density, span: Interval, depth: int = 0, resolution: bool = False) -> Shape:
+    """The shape that a density describes.
+
+    Parameters
+    ----------
+    density, span
+        The density, and the range of its variable.
+    depth
+        How many densities it is nested in.
+    resolution
+        Whether it smears another. The fractions of a sum of peaks then refer to the whole line.
+    """
     if depth > MAX_DEPTH:
         raise InputError(f"Shapes are nested more than {MAX_DEPTH} deep. Flatten them.")
     settings = dict(density.settings)
-    if density.parts:
-        settings["parts"] = [shape_of(part, span, depth + 1) for part in density.parts]
+    parts = [
+        shape_of(part, part_span(density, i, span), depth + 1, resolution or smears(density, i))
+        for i, part in enumerate(density.parts)
+    ]
+    if parts:
+        settings["parts"] = parts
+    if resolution and density.kind == "sum" and all(part.normalised for part in parts):
+        whole = Sum(parts, None, bool(settings.get("recursive")))
+        whole.normalised = True
+        return whole
     return named_shape(density.kind, span, **settings)
+
+
+def smears(density: Density, part: int) -> bool:
+    """Whether the ``part`` of this number is the resolution of a ``density``."""
+    return (density.kind, part) in (("convolution", 1), ("decay", 0))
+
+
+def part_span(density: Density, part: int, span: Interval) -> Interval:
+    """The range of a ``part`` of a ``density`` in ``span``. A resolution is one of differences."""
+    length = span[1] - span[0]
+    return (-length, length) if smears(density, part) else span
 
 
 def arguments_of(density: Density, shape: Shape) -> list[Quantity]:

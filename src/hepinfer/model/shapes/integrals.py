@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hepinfer.model.shapes import gauss_rules
-from hepinfer.model.shapes.base import Breaks, Shape, Sloped
+from hepinfer.model.shapes.base import Breaks, Shape, Sloped, distinct_rows
 from hepinfer.model.shapes.gauss_rules import Quadrature
 from hepinfer.numerics.arrays import Array
 
@@ -49,6 +49,11 @@ class Integrals(NamedTuple):
     areas: Sloped
     heights: Array
     scale: Array
+
+
+def with_knots(edges: Array, knots: Array) -> Array:
+    """The ``edges``, and those of a shape's ``knots`` that lie between them."""
+    return np.union1d(edges, knots[(edges[0] < knots) & (knots < edges[-1])])
 
 
 def rough_quadrature(edges: Array) -> Quadrature:
@@ -86,8 +91,9 @@ def planned_quadrature(
         Whether the integral normalises a density at events. A fit gains from any error in that,
         while bins that are normalised by their own sum always hold a proper distribution.
     """
+    cuts = with_knots(edges, shape.knots)
     if shape.broken:
-        panels = gauss_rules.subdivided(edges, _BREAK_SEPARATION * np.ptp(edges))
+        panels = gauss_rules.subdivided(cuts, _BREAK_SEPARATION * np.ptp(edges))
         return Quadrature(gauss_rules.checked_rule(edges, panels), panels, tolerance)
     scale = None
     if not shape.normalised:
@@ -101,13 +107,13 @@ def planned_quadrature(
     can_sharpen = checked and (
         unbinned or may_vanish or (shape.written and _inside(arguments, edges).any())
     )
-    if not can_sharpen:
+    if not can_sharpen and len(cuts) == len(edges):
         rule = gauss_rules.low_order_rule(density, edges, tolerance)
         if rule is not None:
             return Quadrature(rule, edges)
-    panels = gauss_rules.adapted_panels(density, edges, tolerance, checked)
+    panels = gauss_rules.adapted_panels(density, cuts, tolerance, checked)
     if searched:
-        panels = gauss_rules.uniform_panels(density, edges, panels)
+        panels = gauss_rules.uniform_panels(density, cuts, panels)
     if checked:
         return Quadrature(gauss_rules.checked_rule(edges, panels), panels, tolerance)
     return Quadrature(gauss_rules.gauss_rule(edges, panels), panels)
@@ -146,7 +152,11 @@ def unplanned_areas(
         areas = shape.integrals(edges, arguments, wanted)
         own_scale = np.zeros((1, 1))
     else:
-        areas, _, own_scale = integrate(shape, _general_plan(edges.tobytes()), arguments, wanted)
+        plan = _general_plan(edges.tobytes(), shape.knots.tobytes())
+        distinct, rows = distinct_rows(arguments)
+        (values, slopes), _, own_scale = integrate(shape, plan, distinct, wanted)
+        areas = values[rows], [slope[rows] for slope in slopes]
+        own_scale = np.broadcast_to(own_scale, (len(values), 1))[rows]
     if scale is None:
         return areas, own_scale
     factor = np.exp(own_scale - scale)
@@ -154,9 +164,10 @@ def unplanned_areas(
 
 
 @functools.lru_cache(maxsize=64)
-def _general_plan(packed_edges: bytes) -> Quadrature:
+def _general_plan(packed_edges: bytes, packed_knots: bytes) -> Quadrature:
     edges = np.frombuffer(packed_edges)
-    panels = gauss_rules.subdivided(edges, _BREAK_SEPARATION * np.ptp(edges))
+    cuts = with_knots(edges, np.frombuffer(packed_knots))
+    panels = gauss_rules.subdivided(cuts, _BREAK_SEPARATION * np.ptp(edges))
     return Quadrature(gauss_rules.checked_rule(edges, panels), panels, UNBINNED_TOLERANCE)
 
 
@@ -192,7 +203,7 @@ def _failing_rows(
 ) -> Array:
     assert plan.tolerance is not None
     failed = gauss_rules.failing_panels(plan.rule, plan.panels, heights, plan.tolerance).any(axis=1)
-    if shape.written:
+    if shape.written or shape.parts:
         failed |= _hides_spike(shape, plan, arguments, heights, scale)
     return np.asarray(failed)
 
@@ -292,7 +303,8 @@ class _Refinement:
         places[breaks.rows, ranks, 0] = breaks.places
         distances = np.ptp(shared) * np.concatenate([-_BREAK_DISTANCES, [0.0], _BREAK_DISTANCES])
         own = (places + distances).reshape(self.count, -1)
-        if self.shape.written and self.arguments:  # a spike lies where x equals an argument
+        # A spike lies where x equals an argument.
+        if (self.shape.written or self.shape.parts) and self.arguments:
             inside = _inside(self.arguments, shared)
             centres = np.where(inside, np.hstack(self.arguments), -np.inf)[:, inside.any(axis=0)]
             around = np.ptp(shared) * np.concatenate([-_SPIKE_DISTANCES, [0.0], _SPIKE_DISTANCES])

@@ -168,6 +168,7 @@ class RelativisticBreitWigner(CompiledPeak):
 
     slots = (MEAN, WIDTH)
     kernels = Kernels(_prepare_relativistic, _relativistic, landmarks=_at_the_mean)
+    support = (0.0, math.inf)
 
 
 @inner

@@ -106,6 +106,7 @@ class PowerLaw(_LogLinear):
         if span[0] <= 0:
             raise InputError(f"A power law needs a range above 0, not from {span[0]:g}. Narrow it.")
         super().__init__(span, _numbered("c", degree))
+        self.support = (span[0] / 2, math.inf)  # it has no finite area from 0
 
     def basis(self, x: Array) -> list[Array]:
         return _powers(np.log(x / self.middle), len(self.slots))
@@ -122,6 +123,7 @@ class Dijet(_LogLinear):
             )
         super().__init__(span, _numbered("p", degree))
         self.energy = energy
+        self.support = (span[0] / 2, energy)  # it has no finite area from 0
 
     def basis(self, x: Array) -> list[Array]:
         def raw(y: Array) -> list[Array]:

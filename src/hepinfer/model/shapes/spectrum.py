@@ -15,7 +15,7 @@ from hepinfer.model.shapes.base import Shape
 from hepinfer.model.shapes.gauss_rules import Quadrature
 from hepinfer.model.shapes.integrals import outgrows, planned_quadrature, rough_quadrature
 from hepinfer.model.shapes.windows import Windowed, Windows
-from hepinfer.model.specification import Modifier, Quantity, Sample, names_in
+from hepinfer.model.specification import Factor, Modifier, Quantity, Sample, names_in
 from hepinfer.numerics.arrays import Array
 
 
@@ -174,3 +174,18 @@ class Spectrum:
             c.shape.broken or (c.shape.written and c.signal and {*c.shape_names} - {*self.moving})
             for c in self.components
         )
+
+
+def surely_positive(spectrum: Spectrum, values: Mapping[str, Array]) -> bool:
+    """Whether every sample of a ``spectrum`` is known not to be negative at all (K, 1) ``values``."""
+    count = max(map(len, values.values()), default=1)
+    for component in spectrum.components:
+        factors = [m.parameter for m in component.modifiers if isinstance(m, Factor)]
+        for factor in (component.size, *(spectrum.formulas.get(f, f) for f in factors)):
+            if not values.keys() >= {*names_in(factor)}:  # a formula of other formulas
+                return False
+            if not (evaluate(factor, values, count)[0] >= 0).all():
+                return False
+        if not np.all(component.shape.surely_positive(component.arguments_at(values, count))):
+            return False
+    return not spectrum.templates

@@ -1,21 +1,29 @@
-"""Densities that are taken from a histogram or from a sample of events. They have no arguments."""
+"""Densities and efficiencies that are taken from histograms or from a sample of events."""
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
+from scipy.special import expit
 
 from hepinfer.errors import InputError
-from hepinfer.model.shapes.base import Shape, Sloped
+from hepinfer.model.shapes.base import Shape, Sloped, Slot, row_count
 from hepinfer.model.shapes.compiled import Span
 from hepinfer.numerics.arrays import Array, doubles
 from hepinfer.numerics.compiled import kernel
 from hepinfer.numerics.special import ROOT_TWO_PI
 
 Mirror = Literal["none", "low", "high", "both"]
+_MIRRORS: dict[tuple[bool, bool], Mirror] = {
+    (False, False): "none",
+    (True, False): "low",
+    (False, True): "high",
+    (True, True): "both",
+}
 
 # A kernel estimate is tabulated at RooKeysPdf's number of points, or more if kernels are narrow.
 _FEWEST_POINTS = 1000
@@ -107,12 +115,162 @@ class HistogramDensity(PiecewiseLinear):
         if len(edges) != len(contents) + 1 or not (np.diff(edges) > 0).all():
             raise InputError("A histogram needs rising edges, one more than it has bins.")
         heights = doubles(contents) / np.diff(edges)
-        if interpolated:
-            knots = np.concatenate([edges[:1], (edges[1:] + edges[:-1]) / 2, edges[-1:]])
-            heights = np.concatenate([heights[:1], heights, heights[-1:]])
-            super().__init__(knots, heights[:-1], heights[1:])
-        else:
-            super().__init__(edges, heights, heights)
+        knots, first, last = _pieces(edges, interpolated)
+        super().__init__(knots, heights[first], heights[last])
+
+
+def _pieces(edges: Array, interpolated: bool) -> tuple[Array, Array, Array]:
+    """The knots of a histogram, and the bins whose heights each piece starts and ends with."""
+    bins = np.arange(len(edges) - 1)
+    if not interpolated:
+        return edges, bins, bins
+    knots = np.concatenate([edges[:1], (edges[1:] + edges[:-1]) / 2, edges[-1:]])
+    return knots, np.append(0, bins), np.append(bins, bins[-1])
+
+
+class UncertainHistogram(Shape):
+    """A histogram whose ``uncertain`` bins, given by number, each have a factor as a slot.
+
+    The other parameters are those of `HistogramDensity`.
+    """
+
+    analytic = positive = linear = True
+
+    def __init__(
+        self, edges: Array, contents: Array, interpolated: bool, uncertain: Sequence[int]
+    ) -> None:
+        HistogramDensity(edges, contents, interpolated)  # it refuses what is no density
+        self.nominal = doubles(contents) / np.diff(edges)
+        self.knots, self._first, self._last = _pieces(doubles(edges), interpolated)
+        self.uncertain = np.array(uncertain, dtype=int)
+        self.slots = tuple(Slot(f"stat[{i}]", 1.0, 0.0) for i in uncertain)
+
+    def varied(self, table: Array) -> tuple[Array, Array]:
+        """The heights of the uncertain bins at a (K, slots) ``table``, and their derivatives."""
+        nominal = self.nominal[self.uncertain]
+        return table * nominal, np.broadcast_to(nominal, table.shape)
+
+    def _heights(self, arguments: Sequence[Array]) -> tuple[Array, Array]:
+        heights = np.tile(self.nominal, (row_count(arguments), 1))
+        heights[:, self.uncertain], slopes = self.varied(np.hstack([heights[:, :0], *arguments]))
+        return heights, slopes
+
+    def density(self, x: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
+        heights, slopes = self._heights(arguments)
+        piece = self.knots[1:-1].searchsorted(x, "right")
+        inside = (self.knots[0] <= x) & (x <= self.knots[-1])
+        of_last = inside * (x - self.knots[piece]) / np.diff(self.knots)[piece]
+        of_first = inside - of_last
+        first = self._first[piece]
+        last = self._last[piece]
+        rows = np.arange(len(heights))[:, None]
+        values = of_first * heights[rows, first] + of_last * heights[rows, last]
+        bins = self.uncertain[list(wanted), None, None]
+        shares = of_first * (first == bins) + of_last * (last == bins)
+        return values, list(slopes.T[list(wanted), :, None] * shares)
+
+    def areas(self, edges: Array, arguments: Sequence[Array]) -> Array:
+        return self.integrals(edges, arguments, ())[0]
+
+    def integrals(self, edges: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
+        heights, slopes = self._heights(arguments)
+        cuts = np.union1d(np.clip(edges, *self.knots[[0, -1]]), np.clip(self.knots, *edges[[0, -1]]))
+        middles = (cuts[1:] + cuts[:-1]) / 2
+        inside = (max(edges[0], self.knots[0]) < middles) & (middles < min(edges[-1], self.knots[-1]))
+        widths = inside * np.diff(cuts)
+        piece = self.knots[1:-1].searchsorted(middles)
+        owner = edges[1:-1].searchsorted(middles)
+        of_last = widths * (middles - self.knots[piece]) / np.diff(self.knots)[piece]
+        shares = np.zeros((len(self.nominal), len(edges) - 1))
+        np.add.at(shares, (self._first[piece], owner), widths - of_last)
+        np.add.at(shares, (self._last[piece], owner), of_last)
+        return heights @ shares, [slopes[:, [i]] * shares[self.uncertain[i]] for i in wanted]
+
+
+class Efficiency(UncertainHistogram):
+    """An efficiency in bins. Each slot moves the log-odds of one bin by so many of its errors.
+
+    Parameters
+    ----------
+    edges, efficiencies
+        The bins, and the efficiency in each.
+    interpolated
+        Whether straight lines join the centres of the bins.
+    errors
+        The error of ln(ε/(1 − ε)) in each bin. A bin with none has no slot.
+    """
+
+    def __init__(
+        self,
+        edges: Array,
+        efficiencies: Array,
+        interpolated: bool = False,
+        errors: Array | None = None,
+    ) -> None:
+        errors = np.zeros(len(efficiencies)) if errors is None else doubles(errors)
+        uncertain = np.flatnonzero(errors)
+        super().__init__(edges, efficiencies * np.diff(edges), interpolated, uncertain.tolist())
+        self.slots = tuple(Slot(slot.name) for slot in self.slots)
+        self._errors = errors[uncertain]
+        self._log_odds = np.log(self.nominal[uncertain] / (1 - self.nominal[uncertain]))
+
+    def varied(self, table: Array) -> tuple[Array, Array]:
+        heights = expit(self._log_odds + self._errors * table)
+        return heights, self._errors * heights * (1 - heights)
+
+
+def histogram(
+    edges: Array, contents: Array, interpolated: bool = False, uncertain: Sequence[int] = ()
+) -> Shape:
+    """A histogram as a density.
+
+    Parameters
+    ----------
+    edges, contents, interpolated, uncertain
+        See `HistogramDensity` and `UncertainHistogram`.
+    """
+    if len(uncertain):
+        return UncertainHistogram(edges, contents, interpolated, uncertain)
+    return HistogramDensity(edges, contents, interpolated)
+
+
+def kernel_estimate(knots: Array, starts: Array, ends: Array) -> Shape:
+    """A kernel estimate from its table, which is slow to fill.
+
+    Parameters
+    ----------
+    knots, starts, ends
+        What `kernel_table` gives.
+    """
+    return PiecewiseLinear(knots, starts, ends)
+
+
+def kernel_table(
+    windows: Sequence[Span], events: Array, weights: Array | None, mirror: Mirror, smoothing: float
+) -> tuple[Array, Array, Array]:
+    """The knots and heights of a `KernelEstimate` of events that a cut confines to some windows.
+
+    Parameters
+    ----------
+    windows
+        The intervals, in order. The sample is reflected at the inner ends, or it would sag there.
+    events, weights, mirror, smoothing
+        See `KernelEstimate`.
+    """
+    weights = np.ones(len(events)) if weights is None else weights
+    knots = []
+    heights = []
+    for i, (low, high) in enumerate(windows):
+        at_low = i > 0 or mirror in ("low", "both")
+        at_high = i < len(windows) - 1 or mirror in ("high", "both")
+        estimate = KernelEstimate((low, high), events, weights, _MIRRORS[at_low, at_high], smoothing)
+        total = weights[(low <= events) & (events <= high)].sum()
+        knots.append(estimate.knots)
+        heights.append(total * estimate.values(estimate.knots[None], ())[0])
+    # The piece between two windows is empty.
+    starts = itertools.chain(*([*each[:-1], 0.0] for each in heights))
+    ends = itertools.chain(*([*each[1:], 0.0] for each in heights))
+    return np.concatenate(knots), np.array([*starts][:-1]), np.array([*ends][:-1])
 
 
 class KernelEstimate(PiecewiseLinear):

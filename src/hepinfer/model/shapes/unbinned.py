@@ -13,14 +13,21 @@ from hepinfer.model.densities import events_batch
 from hepinfer.model.edges import Edges, walls
 from hepinfer.model.shapes.base import Sloped
 from hepinfer.model.shapes.binned import BinnedShapes
+from hepinfer.model.shapes.cells import (
+    ASIMOV_GRADING,
+    TOY_GRADING,
+    cell_edges,
+    cell_rule,
+    has_corners,
+)
 from hepinfer.model.shapes.dips import check_points, descend, dips
 from hepinfer.model.shapes.existence import spikes
-from hepinfer.model.shapes.gauss_rules import condense, gauss_rule
+from hepinfer.model.shapes.gauss_rules import condense
 from hepinfer.model.shapes.integrals import UNBINNED_TOLERANCE, integrate
 from hepinfer.model.shapes.likelihood import PIECE, ShapeTerm, pieces, zeros
 from hepinfer.model.shapes.mixture import Prediction, totals
 from hepinfer.model.shapes.resolution import resolving_edges
-from hepinfer.model.shapes.spectrum import Spectrum, evaluate
+from hepinfer.model.shapes.spectrum import Spectrum, evaluate, surely_positive
 from hepinfer.model.specification import Quantity, names_in
 from hepinfer.model.term import SingleEvents
 from hepinfer.numerics.arrays import Array, doubles
@@ -201,6 +208,8 @@ class UnbinnedShapes(ShapeTerm):
 
     def _negative(self, x: Array) -> Array:
         """Whether the density is negative anywhere in the range."""
+        if surely_positive(self.spectrum, dict(zip(self.names, x.T[:, :, None], strict=True))):
+            return np.zeros(len(x), dtype=bool)
         heights = self._lowest(x)[1]
         return np.fmin.reduce(heights, axis=1) * np.ptp(self.spectrum.span) < -_ROUNDING
 
@@ -240,9 +249,17 @@ class UnbinnedShapes(ShapeTerm):
 
     @np.errstate(all="ignore")
     def expected(self, x: Array) -> Array:
-        nodes, weights, _ = gauss_rule(self.fine_edges, self.fine_edges, 3)
-        events = np.maximum(self._predict(x, nodes[None]).events(), 0) * weights.ravel()
+        _, nodes, events = self._in_cells(x, self.fine_edges, ASIMOV_GRADING)
         return np.stack(np.broadcast_arrays(nodes, events), axis=2)
+
+    @np.errstate(all="ignore")
+    def _in_cells(self, x: Array, edges: Array, grading: float) -> tuple[Array, Array, Array]:
+        """Cells that follow the shapes' kinks and jumps, their Gauss nodes, and their events."""
+        values = dict(zip(self.names, x.T[:, :, None], strict=True))
+        edges = cell_edges(self.spectrum, edges, values, grading)
+        nodes, weights = cell_rule(edges)
+        heights = np.maximum(self._predict(x, nodes).events(), 0)
+        return edges, nodes, np.where(weights > 0, heights * weights, 0.0)
 
     def with_barrier(self, data: Array, strength: float) -> Array:
         extra = np.column_stack([self._centres, np.full(len(self._centres), strength)])
@@ -255,13 +272,21 @@ class UnbinnedShapes(ShapeTerm):
         edges = np.interp(places, np.arange(len(self.fine_edges)), self.fine_edges)
         return BinnedShapes(self.spectrum, edges, np.zeros(len(edges) - 1))
 
+    def _cumulative(self, x: Array) -> tuple[Array, Array]:
+        """The edges of cells at one point, and the events that are expected up to each."""
+        edges = self._sampler.edges
+        if not has_corners(self.spectrum):
+            return edges, np.append(0.0, np.cumsum(self._sampler.expected(x)))
+        (edges,), _, events = self._in_cells(x, edges, TOY_GRADING)
+        return edges, np.append(0.0, np.cumsum(events.reshape(-1, len(edges) - 1).sum(axis=0)))
+
     def simulate(self, x: Array, rng: np.random.Generator) -> Array:
         toys = []
         for k in range(len(x)):
             if k == 0 or (x[k] != x[k - 1]).any():
-                running = np.append(0.0, np.cumsum(self._sampler.expected(x[k : k + 1])))
+                edges, running = self._cumulative(x[k : k + 1])
             places = running[-1] * rng.random(rng.poisson(running[-1]))
-            events = np.interp(np.sort(places), running, self._sampler.edges)
+            events = np.interp(np.sort(places), running, edges)
             toys.append(self._stored(self.spectrum.allowed_near(events)))
         padded = np.zeros((len(x), max(map(len, toys)), 2))
         padded[:, :, 0] = self._coarse[4]
@@ -331,8 +356,12 @@ class UnbinnedShapes(ShapeTerm):
     @functools.cached_property
     def _least_widths(self) -> list[tuple[Quantity, float]]:
         """The peaks' widths that vary, each with the least value that the summary resolves."""
-        peaks = [c for c in self.spectrum.components if c.shape.peak and names_in(c.arguments[1])]
-        return [(c.arguments[1], _NARROWER * self.spectrum.probed(c)[1].min()) for c in peaks]
+        return [
+            (c.arguments[width], _NARROWER * self.spectrum.probed(c)[width].min())
+            for c in self.spectrum.components
+            for _, width in c.shape.peak_slots
+            if names_in(c.arguments[width])
+        ]
 
     def collapsed(self, x: Array, start: Array, low: Array) -> Array:
         return spikes(self, self.count, x, start, low)

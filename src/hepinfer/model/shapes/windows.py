@@ -91,6 +91,8 @@ class Windowed(Shape):
         self.linear = shape.linear
         self.written = shape.written
         self.broken = shape.broken
+        self.knots = shape.knots
+        self.parts = shape.parts
 
     def density(self, x: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
         return self.scaled(x, arguments, wanted)[0]

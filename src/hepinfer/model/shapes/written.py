@@ -11,7 +11,7 @@ import numpy as np
 
 from hepinfer.errors import InputError
 from hepinfer.model.formula import Formula
-from hepinfer.model.shapes.base import Breaks, Shape, Sloped, Slot, Unit
+from hepinfer.model.shapes.base import Breaks, Shape, Sloped, Slot, Unit, row_count
 from hepinfer.model.shapes.scaled import scaled_gradient
 from hepinfer.model.shapes.turn_ons import without_cancellation
 from hepinfer.model.shapes.units import units
@@ -21,6 +21,8 @@ from hepinfer.numerics.arrays import Array
 _SWITCHES = frozenset({"<", "<=", ">", ">=", "min", "max", "abs", "sign"})
 _NEVER_NEGATIVE = frozenset({"exp", "erfc", "cosh", "sq", "sqrt", "abs", "hypot"})
 _ROOT_STEPS = 12
+# Roots that do not move are found once, so they can be told apart to 0.1% of the range.
+_FIXED_ROOT_EDGES = 3001
 
 
 class FormulaShape(Shape):
@@ -38,6 +40,17 @@ class FormulaShape(Shape):
         self.positive = _is_positive(self._stable, span)
         self._switches = _switches(self.formula)
         self.broken = any(len(switch.names) > 1 for switch in self._switches)
+        self.knots = self._fixed_roots(span)
+
+    @np.errstate(all="ignore")
+    def _fixed_roots(self, span: tuple[float, float]) -> Array:
+        """The roots of the switches without parameters, up to a range's length outside it."""
+        length = span[1] - span[0]
+        edges = np.linspace(span[0] - length, span[1] + length, _FIXED_ROOT_EDGES)
+        arguments = [np.ones((1, 1))] * len(self.slots)
+        fixed = (switch for switch in self._switches if len(switch.names) == 1)
+        roots = [self._roots(switch, edges, arguments, ()).places for switch in fixed]
+        return np.unique(np.concatenate([np.zeros(0), *roots]))
 
     def density(self, x: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
         return self.scaled(x, arguments, wanted)[0]
@@ -70,7 +83,7 @@ class FormulaShape(Shape):
     ) -> Breaks:
         """Where a switch changes its sign between two edges, by Newton's method."""
         values = switch(self._variables(edges[None], arguments))
-        positive = np.broadcast_to(values > 0, (len(arguments[0]), len(edges)))
+        positive = np.broadcast_to(values > 0, (row_count(arguments), len(edges)))
         rows, cells = np.nonzero(positive[:, 1:] != positive[:, :-1])
         low = edges[cells]
         high = edges[cells + 1]
