@@ -118,3 +118,37 @@ def test_the_parts_of_a_sum_have_yields_of_their_own():
 def test_a_faulty_sum_is_refused(parts, message):
     with pytest.raises(hepinfer.InputError, match=message):
         model_of({"shape": "sum", "parts": parts}, unbinned=True, range=SPAN, data=[1.0, 2.0])
+
+
+def test_the_yield_of_a_sum_counts_the_range():
+    channel = {"unbinned": True, "range": SPAN, "data": drawn(CASES["sum"][1], 500)}
+    fit = hepinfer.fit(model_of({**DOUBLE, "yield_in_range": True}, **channel))
+    assert fit.parameters["n"].value == pytest.approx(500, abs=0.05)
+    with pytest.raises(hepinfer.InputError, match="always counts the events in the range"):
+        model_of({**DOUBLE, "yield_in_range": False}, **channel)
+
+
+def double_peak(kind, seed):
+    """A fit of two peaks over a background without starts, and the model's truth."""
+    rng = np.random.default_rng(seed)
+    sigma = np.where(rng.random(4000) < 0.6, 0.15, 0.45)
+    held = {"alpha": 1.5, "n": 4} if kind == "crystal_ball" else {}
+    pulls = rng.normal(size=4000)
+    if held:
+        pulls = stats.crystalball.rvs(1.5, 4, size=4000, random_state=rng)
+    events = np.append(6 + sigma * pulls, rng.exponential(5, 5000))
+    part = {"shape": kind, "mean": "m", **held}
+    parts = {"a": {**part, "sigma": "s", "fraction": "f"}, "b": {**part, "sigma": "w"}}
+    samples = {"s": {"shape": "sum", "parts": parts, "yield": "n"}, "b": {"shape": "exponential"}}
+    channel = {"unbinned": True, "range": SPAN, "data": events, "samples": samples}
+    fit = hepinfer.fit({"channels": {"c": channel}, "poi": "n"})
+    return fit, {"m": 6, "s": 0.15, "w": 0.45, "f": 0.6, "n": 4000}
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("kind", ["gaussian", "crystal_ball"])
+def test_a_double_peak_comes_out_with_its_narrow_part_first(kind, seed):
+    fit, true = double_peak(kind, seed)
+    assert fit.valid
+    for name, value in true.items():
+        assert abs(fit.parameters[name].value - value) < 4 * fit.parameters[name].error, name

@@ -72,7 +72,7 @@ def test_a_fit_without_starts_finds_the_truth(name, unbinned):
     for key, value in true.items():
         found = fitted[f"c_s_{key}"]
         assert abs(found.value - value) < 4 * found.error, key
-    if not unbinned:
+    if not unbinned or name in ("argus", "threshold"):
         check_model(model)
 
 

@@ -135,6 +135,21 @@ class RootFile:
         with reading(where):
             return Histogram.from_root(source, where, root_errors=root_errors)
 
+    def efficiency(self, name: str) -> tuple[Histogram, Histogram]:
+        """The passed and the total histogram of the TEfficiency of this ``name``."""
+        key = self._key(name)
+        if key is None or key.fClassName != "TEfficiency":
+            names = [other for other, found in self.classnames().items() if found == "TEfficiency"]
+            raise InputError(
+                f"{self.location}: has no TEfficiency {name!r}. {_suggest(name, names)}"
+            )
+        where = f"{self.location}:{name}"
+        with reading(where):
+            stored = key.get()
+            passed = Histogram.from_root(stored.member("fPassedHistogram"), f"{where} (passed)")
+            total = Histogram.from_root(stored.member("fTotalHistogram"), f"{where} (total)")
+        return passed, total
+
     def _key(self, name: str) -> Any:
         *folders, last = name.strip("/").split("/")
         directory = self.directory

@@ -18,6 +18,8 @@ WINDOW_LENGTHS = 16
 WINDOW_IN_WIDTHS = 3.0
 # A peak of known width cannot explain an excess that is longer than this many of them.
 MAX_WINDOW_IN_WIDTHS = 5.0
+WIDTHS = ("sigma", "width", "sigma_low", "sigma_high")
+"""The names of the slots that are widths."""
 # Keeps the logarithm of an empty window finite.
 _LEAST_COUNT = 1e-9
 
@@ -33,8 +35,8 @@ class _Windows(NamedTuple):
         return running[self.last] - running[self.first]
 
 
-def place_peak(fit: RoughFit, peak: Component, expected: Array) -> None:
-    """Set the position, width and yield of a peak, as far as they are unset.
+def place_peak(fit: RoughFit, peak: Component, expected: Array) -> float:
+    """Set the position and widths of a peak, as far as they are unset, and give its events.
 
     Parameters
     ----------
@@ -58,10 +60,10 @@ def place_peak(fit: RoughFit, peak: Component, expected: Array) -> None:
     high = fit.edges[windows.last[best]]
     fit.solve(peak.arguments[0], (low + high) / 2)
     for slot, argument in zip(peak.shape.slots, peak.arguments, strict=True):
-        if slot.name.rpartition(".")[2] in ("sigma", "width"):  # also that of a part
+        if slot.name.rpartition(".")[2] in WIDTHS:  # also that of a part
             fit.solve(argument, (high - low) / WINDOW_IN_WIDTHS)
     excess = seen[best] - background[best] + windows.sums(pedestal)[best]
-    fit.solve(peak.size, max(excess, math.sqrt(background[best]), 1.0))
+    return float(max(excess, math.sqrt(background[best]), 1.0))
 
 
 def _all_windows(bins: int) -> _Windows:

@@ -166,9 +166,9 @@ class RoughFit:
         inside = (edges[:-1] >= low) & (edges[1:] <= high)
         return float(term.rates(self.point(term))[0, inside].sum())
 
-    def nll(self) -> float:
-        """−ln L of the whole channel."""
-        term = self.term(self.components)
+    def nll(self, components: Components | None = None) -> float:
+        """−ln L of the whole channel, or of the templates and these ``components`` alone."""
+        term = self.term(components or self.components)
         return -float(term.log_likelihood(self.point(term), term.observed[None])[0])
 
     def model(self, term: Term) -> Model:
@@ -213,6 +213,11 @@ class RoughFit:
     def value(self, quantity: Quantity) -> float:
         """The present value of a ``quantity``."""
         return float(self._evaluate(quantity)[0].item())
+
+    def slope(self, quantity: Quantity, name: str) -> float:
+        """The present derivative of a ``quantity`` by the parameter of this ``name``."""
+        slopes = dict(zip(names_in(quantity), self._evaluate(quantity)[1], strict=True))
+        return float(np.ravel(slopes.get(name, 0.0))[0])
 
     def _evaluate(self, quantity: Quantity) -> tuple[Array, Sequence[Array]]:
         values = {name: np.full((1, 1), self.values[name]) for name in names_in(quantity)}

@@ -10,6 +10,13 @@ from hepinfer.errors import InputError
 from hepinfer.fitting.starts.excess import place_peak
 from hepinfer.fitting.starts.redundancy import hold_redundant_scale
 from hepinfer.fitting.starts.rough_fit import Components, RoughFit
+from hepinfer.fitting.starts.sums import (
+    order_parts,
+    place_part,
+    share_out,
+    siblings,
+    stagger_widths,
+)
 from hepinfer.fitting.starts.trials import Trials
 from hepinfer.model.shapes.spectrum import Component
 
@@ -26,11 +33,12 @@ def fit_in_stages(fit: RoughFit) -> dict[str, float]:
     placed = _place_peaks(fit, placed)
     # A shape that was fitted without the later ones may have bent to take their place.
     for component in placed[:-1]:
-        if component.shape.written and not component.shape.linear:
+        if _needs_trials(component) and not component.shape.linear:
             others = tuple(other for other in placed if other is not component)
             _try_values(fit, component, others, fit.guessed)
     _check_possible(fit, fit.values)
     fit.improve(fit.components)
+    order_parts(fit)
 
     starts = fit.values | given
     try:
@@ -44,9 +52,15 @@ def fit_in_stages(fit: RoughFit) -> dict[str, float]:
 def _place_backgrounds(fit: RoughFit) -> Components:
     """Share out the events, and find the parameters of each written background in turn."""
     for background in fit.backgrounds:
-        fit.solve(background.size, max(fit.counts.sum(), 1.0) / len(fit.backgrounds))
-    placed = tuple(c for c in fit.backgrounds if not c.shape.written)
-    written = [c for c in fit.backgrounds if c.shape.written]
+        events = max(fit.counts.sum(), 1.0) / len(fit.backgrounds)
+        if siblings(fit, background, fit.components):
+            parts = (background, *siblings(fit, background, fit.backgrounds))
+            share_out(fit, dict.fromkeys(parts, events))
+        else:
+            fit.solve(background.size, events)
+        stagger_widths(fit, background)
+    placed = tuple(c for c in fit.backgrounds if not _needs_trials(c))
+    written = [c for c in fit.backgrounds if _needs_trials(c)]
     for background in sorted(written, key=lambda component: component.signal):
         fit.improve(placed)
         _try_values(fit, background, placed, fit.unset)
@@ -65,14 +79,22 @@ def _place_peaks(fit: RoughFit, placed: Components) -> Components:
     for peak in sorted(fit.peaks, key=has_unknown_position):
         fit.improve(placed)
         expected = fit.expected(placed)
-        if peak.shape.peak:
-            place_peak(fit, peak, expected)
-        elif peak.shape.written:
+        if peak.shape.peak and siblings(fit, peak, fit.components):
+            place_part(fit, peak, placed)
+        elif peak.shape.peak:
+            fit.solve(peak.size, place_peak(fit, peak, expected))
+        elif _needs_trials(peak) or peak.shape.parts:
             fit.solve(peak.size, max(fit.counts.sum() - expected.sum(), 1.0))
+        stagger_widths(fit, peak)
+        if _needs_trials(peak) and (peak.shape.parts or not peak.shape.peak):
             _try_values(fit, peak, placed, fit.unset)
             hold_redundant_scale(fit, peak)
         placed = (*placed, peak)
     return placed
+
+
+def _needs_trials(component: Component) -> bool:
+    return component.shape.written or component.shape.rugged
 
 
 def _try_values(fit: RoughFit, component: Component, others: Components, among: list[str]) -> None:

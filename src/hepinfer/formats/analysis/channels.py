@@ -81,6 +81,12 @@ class ChannelBuilder:
             for label, sources in shape.sources().items():
                 place = (*self.place, "samples", key, "templates", str(label))
                 self._ask((key, label), self._complete(sources), place)
+        if self.shapes or section.unbinned:
+            from hepinfer.formats.analysis.tabulated import Tables
+
+            self._tables = Tables(section, loader)
+            for key, shape in self.shapes.items():
+                self._tables.ask(shape, (*self.place, "samples", key))
 
     def _complete(self, sources: Sequence[Source]) -> list[Source]:
         return [in_channel(source, self.section) for source in sources]
@@ -311,7 +317,7 @@ class ChannelBuilder:
             key: {label: self._histograms[key, label] for label in shape.sources()}
             for key, shape in self.shapes.items()
         }
-        reader = ShapeReader(self.name, observable, self.parameters)
+        reader = ShapeReader(self.name, observable, self.parameters, self._tables.read(vetoes))
         channel = ShapeChannel(
             name=self.name,
             observables=(observable,),

@@ -31,6 +31,7 @@ class Context:
     formulas: dict[str, Formula] = field(default_factory=dict)
     inputs: dict[str, None] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
+    table_names: dict[bytes, str] = field(default_factory=dict)
 
     def start(self, name: str, default: float) -> float:
         """Where a parameter starts, given what ``parameters:`` says about it."""

@@ -7,9 +7,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainValidator, model_validator
 
+from hepinfer.formats.analysis.schema import BinsSection
 from hepinfer.formats.analysis.sections import (
     Number,
     Positive,
+    Range,
     SampleSection,
     Section,
     Source,
@@ -18,8 +20,15 @@ from hepinfer.formats.analysis.sections import (
 )
 from hepinfer.model.shapes.catalogue import MAX_DEGREE
 
-SETTINGS = ("degree", "energy", "tail", "formula", "recursive")
+SETTINGS = ("degree", "energy", "tail", "formula", "recursive", "sides", "support")
 """The keys that choose among the forms of a built-in shape."""
+
+# The keys of the shapes that come from sources.
+_TABLE_KEYS = {
+    "histogram": {"source", "bins", "interpolated", "mc_statistics"},
+    "efficiency": {"source", "passed", "total", "bins", "interpolated", "mc_statistics"},
+    "kernel": {"source", "mirror", "smoothing"},
+}
 
 Flag = Annotated[bool, Field(strict=True)]
 
@@ -40,6 +49,16 @@ class DensitySection(Section):
     tail: Literal["low", "high"] | None = None
     formula: Text | None = None
     recursive: Flag | None = None
+    sides: Literal["single", "flipped", "double"] | None = None
+    support: Range | None = None
+    source: Sources | None = None
+    passed: Sources | None = None
+    total: Sources | None = None
+    bins: BinsSection | None = None
+    interpolated: Flag | None = None
+    mc_statistics: Flag | None = None
+    mirror: Literal["none", "low", "high", "both"] | None = None
+    smoothing: Positive | None = None
     arguments: dict[str, Any] = Field({})
 
     @model_validator(mode="before")
@@ -47,7 +66,12 @@ class DensitySection(Section):
     def _gather_arguments(cls, given: Any) -> Any:
         if not isinstance(given, Mapping):
             return given
-        own = {key: given[key] for key in cls.model_fields.keys() - {"arguments"} if key in given}
+        # For any other shape, the keys of a table are names like any other.
+        foreign = set().union(*_TABLE_KEYS.values()) - _TABLE_KEYS.get(
+            str(given.get("shape")), set()
+        )
+        keys = cls.model_fields.keys() - {"arguments", *foreign}
+        own = {key: given[key] for key in keys if key in given}
         return {**own, "arguments": {str(key): given[key] for key in given if key not in own}}
 
     @model_validator(mode="after")
@@ -61,6 +85,11 @@ class DensitySection(Section):
         given = [*self.settings, *(["parts"] if self.parts else [])]
         if given and not isinstance(self.shape, str):
             raise ValueError(f"has no use for {given[0]!r}. Remove it")
+        if self.shape in ("histogram", "kernel") and not self.source:
+            raise ValueError("needs a 'source'")
+        ways = [bool(self.source), bool(self.passed), bool(self.total)]
+        if self.shape == "efficiency" and ways not in ([True, False, False], [False, True, True]):
+            raise ValueError("needs 'passed' and 'total', or else a TEfficiency as its 'source'")
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -14,16 +14,19 @@ from hepinfer.errors import InputError, nearest
 from hepinfer.formats.analysis.parameters import Parameters
 from hepinfer.formats.analysis.shape_schema import SETTINGS, DensitySection, ShapeSection
 from hepinfer.formats.analysis.signs import Role
+from hepinfer.formats.analysis.tabulated import Table
 from hepinfer.inputs.histogram import Histogram
 from hepinfer.model.formula import Formula
 from hepinfer.model.parameters import Parameter
 from hepinfer.model.shapes.base import Shape, Slot
 from hepinfer.model.shapes.catalogue import setting_names
-from hepinfer.model.shapes.graph import shape_of
+from hepinfer.model.shapes.decay import MIXING
+from hepinfer.model.shapes.graph import part_span, shape_of, smears
 from hepinfer.model.shapes.spectrum import evaluate
 from hepinfer.model.specification import (
     Density,
     Factor,
+    Interval,
     Normalisation,
     Observable,
     Quantity,
@@ -57,9 +60,18 @@ class ShapeReader:
         The channel's name and variable.
     parameters
         The file's parameters, to which those of the shapes are added.
+    tables
+        The densities that come from sources, by the ``id`` of their sections.
     """
 
-    def __init__(self, channel: str, observable: Observable, parameters: Parameters) -> None:
+    def __init__(
+        self,
+        channel: str,
+        observable: Observable,
+        parameters: Parameters,
+        tables: Mapping[int, Table] | None = None,
+    ) -> None:
+        self._tables = tables or {}
         self.channel = channel
         self.observable = observable
         self.span = (observable.low, observable.high)
@@ -108,6 +120,11 @@ class ShapeReader:
         form = self._morphing(name, histograms) if section.templates else self._form(section)
         shape = shape_of(form, self.span)
         normalisation: Literal["usual", "range", "own"] = "usual"
+        if form.parts and section.yield_in_range is False:
+            raise InputError(
+                f"the yield of a {form.kind} always counts the events in the range. Remove "
+                "'yield_in_range: false', or give each peak a sample of its own."
+            )
         if shape.peak and not form.parts and section.yield_in_range is not None:
             normalisation = "range" if section.yield_in_range else "own"
         if normalisation == "range":
@@ -138,6 +155,12 @@ class ShapeReader:
             raise InputError(
                 f"{section.shape!r} is no shape's name. Give a function or 'templates'."
             )
+        if table := self._tables.get(id(section)):
+            if section.settings or section.parts:
+                key = next(iter(section.settings), "parts")
+                raise InputError(f"The shape {section.shape!r} has no {key!r}. Remove it.")
+            self._parameters.add(table.parameters)
+            return replace(table.density, name=name)
         own = setting_names(section.shape) & section.arguments.keys()  # those of a plugin's shape
         settings = section.settings | {key: section.arguments[key] for key in own}
         parts = []
@@ -147,39 +170,57 @@ class ShapeReader:
         if section.shape == "amplitudes":
             last = list(section.parts.values())[-1:]
             settings["complete"] = any("coefficient" in part.arguments for part in last)
+        if section.shape == "decay":
+            settings["mixing"] = not section.arguments.keys().isdisjoint(MIXING)
         return Density(section.shape, settings=settings, parts=tuple(parts), name=name)
 
     def _with_arguments(
-        self, form: Density, shape: Shape, section: DensitySection, prefix: str, outer_key: str
+        self,
+        form: Density,
+        shape: Shape,
+        section: DensitySection,
+        prefix: str,
+        outer_key: str,
+        smearing: Interval | None = None,
     ) -> Density:
         """A density with the arguments that its section gives, and free parameters for the rest.
 
         ``outer_key`` is the key of the section that belongs to what the density is a part of.
+        ``smearing`` is the range of a resolution, if the density is one or lies in one.
         """
-        slots = () if shape.weight else shape.own_slots
+        is_table = id(section) in self._tables
+        slots = () if shape.weight or is_table else shape.own_slots
         keys = [*filter(None, [outer_key]), *(slot.name for slot in slots)]
-        if unknown := section.arguments.keys() - {*keys, *form.settings}:
+        if unknown := section.arguments.keys() - {*keys, *(() if is_table else form.settings)}:
             key = min(unknown)
             choices = nearest(key, [*keys, *SETTINGS, *type(section).model_fields])
             raise InputError(f"its shape has no argument {key!r}. {choices}")
         # Names that the user wrote are kept; the others could clash between samples.
         own_prefix = "" if form.kind in ("formula", "function", "morphing") else prefix
         masses = sorted(form.settings["templates"]) if form.kind == "morphing" else []
-        arguments = {}
+        arguments = dict(form.arguments)
+        given = {**shape.defaults, **_left_out(form, section), **section.arguments}
+        if smearing and shape.peak and not form.parts:
+            given.setdefault(slots[0].name, 0.0)
         for i, slot in enumerate(slots):
             free = self._as_free(shape, i, masses)
-            arguments[slot.name] = self._quantity(section.arguments, slot, free, own_prefix)
+            if smearing and shape.peak and not form.parts and i == 0:
+                free = Slot(slot.name, 0.0, smearing[0] / 2, smearing[1] / 2)
+            arguments[slot.name] = self._quantity(given, slot, free, own_prefix)
         if masses:
             self._check_within_templates(arguments["mass"], masses[0], masses[-1])
 
         parts = []
         weights = list(shape.own_slots) if shape.weight else []
-        for part, part_shape in zip(form.parts, shape.parts, strict=True):
+        for i, (part, part_shape) in enumerate(zip(form.parts, shape.parts, strict=True)):
+            own_range = part_span(form, i, self.span) if smears(form, i) else smearing
             written = section.parts[part.name]
             part_prefix = f"{prefix}{part.name}_"
             with _about("part", part.name):
                 parts.append(
-                    self._with_arguments(part, part_shape, written, part_prefix, shape.weight)
+                    self._with_arguments(
+                        part, part_shape, written, part_prefix, shape.weight, own_range
+                    )
                 )
                 if weights:
                     slot = weights.pop(0)
@@ -235,9 +276,10 @@ class ShapeReader:
     def _declare_the_rest(self, sample: ShapeSample, shared: Collection[str]) -> None:
         """Declare what only formulas name. An unlisted name is taken for a slip of the pen."""
         context = self.context
+        of_tables = {p.name for table in self._tables.values() for p in table.parameters}
         listed = {*context.parameters, *context.pois, *context.search_over}
         for name in (*names_in(sample.size), *sample.density.names):
-            if name in self._declared or name in shared:
+            if name in self._declared or name in shared or name in of_tables:
                 continue
             if name not in listed:
                 raise InputError(
@@ -248,6 +290,22 @@ class ShapeReader:
             shifts_yield = name in names_in(sample.size) and context.role(name) is Role.OTHER
             starts_at_zero = shifts_yield and _is_positive_without(sample.size, name)
             self._declared[name] = Parameter(name, 0.0 if starts_at_zero else 1.0)
+
+
+def _left_out(form: Density, section: DensitySection) -> dict[str, float]:
+    """The terms of mixing that a decay leaves out are absent, and not free."""
+    if not (form.kind == "decay" and form.settings["mixing"]):
+        return {}
+    given = section.arguments.keys()
+    oscillates = not given.isdisjoint(("cos", "sin"))
+    if "delta_m" in given and not oscillates:
+        raise InputError("'delta_m' has no effect without 'cos' or 'sin'. Give one of them.")
+    found = {"cosh": 1.0, "sinh": 0.0, "cos": 0.0, "sin": 0.0}
+    if not oscillates:
+        found["delta_m"] = 0.0
+    if "sinh" not in given:
+        found["delta_gamma"] = 0.0
+    return found
 
 
 def _is_positive_without(size: Quantity, name: str) -> bool:

@@ -193,6 +193,13 @@ class Vetoes:
                     "bin edges on the ends of the cut, or fill it from events with the same cut."
                 )
 
+    def applied_to(self, sources: Sequence[Source]) -> list[Interval]:
+        """The parts of the vetoes that their cuts have already taken out of all ``sources``."""
+        if self.windows is None or any(kind_of(source) != "ntuple" for source in sources):
+            return []
+        passed = [self._passed(source, lenient=True) for source in sources]
+        return self._windows([self.windows.intervals, *passed]).vetoes(self.span)
+
     def check_whole_peaks(self, sources: Sequence[Source]) -> None:
         """Refuse templates at several masses that a cut has made a hole in, as it would move."""
         for source in sources:

@@ -94,7 +94,9 @@ class Convolution(Composite):
         super().__init__(parts)
         first, resolution = parts
         length = span[1] - span[0]
-        if support is not None and not (support[0] < span[1] + length and span[0] - length < support[1]):
+        if support is not None and not (
+            support[0] < span[1] + length and span[0] - length < support[1]
+        ):
             raise InputError("The 'support' lies far outside the range. Check its units.")
         self._samplers = (
             _sampler(first, span, length, support),

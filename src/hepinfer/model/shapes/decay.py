@@ -148,7 +148,8 @@ def _prepare_mixing(arguments: Array, settings: Array) -> Floats:
     # Both mass eigenstates must decay.
     split = 0.5 * arguments[i + 1] if abs(arguments[i + 1]) < 2.0 * rate else math.nan
     coefficients = arguments[i + 3], arguments[i + 4], arguments[i + 5], arguments[i + 6]
-    return (mean, sigma, rate, after, before, split, arguments[i + 2], *coefficients)
+    rates = mean, sigma, rate, after, before, split, arguments[i + 2]
+    return rates + coefficients
 
 
 @inner
@@ -186,7 +187,8 @@ def _mixing(x: float, constants: Floats, above: bool, integrated: bool) -> Float
         if side != 0:
             t = _mixing_side(p if side > 0 else _mirrored(p), constants, float(side), integrated)
             first = (s[0] + t[0], s[1] + t[1], s[2] + t[2], s[3] + t[3], s[4] + t[4])
-            s = (*first, s[5] + t[5], s[6] + t[6], s[7] + t[7], s[8] + t[8], s[9] + t[9])
+            second = (s[5] + t[5], s[6] + t[6], s[7] + t[7], s[8] + t[8], s[9] + t[9])
+            s = first + second
     return s
 
 
@@ -230,7 +232,9 @@ class Decay(CompiledShape):
 
     def units(self) -> dict[str, Unit]:
         inverse = dict.fromkeys(MIXING[:2], Unit(-1))
-        return {slot.name: Unit(1) for slot in self.slots} | dict.fromkeys(MIXING, Unit(0)) | inverse
+        return (
+            {slot.name: Unit(1) for slot in self.slots} | dict.fromkeys(MIXING, Unit(0)) | inverse
+        )
 
 
 class MixingDecay(Decay):

@@ -68,7 +68,9 @@ class Sampler:
             values = self._values(x, arguments, wanted, rows, scale)
             if harmless is None:
                 counts = (right > self.span[0]) & (left < self.span[1])
-                harmless = _HARMLESS * np.bincount(rows, counts * width * values[:, 0, NODES // 2], count)
+                harmless = _HARMLESS * np.bincount(
+                    rows, counts * width * values[:, 0, NODES // 2], count
+                )
             failed = rough_panels(doubles(values[:, 0]), harmless[rows] / width)
             failed &= ~self._move_breaks(breaks, rows, left, right, values)
             if cuts == _MOST_CUTS or not failed.any():

@@ -174,9 +174,13 @@ class UncertainHistogram(Shape):
 
     def integrals(self, edges: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
         heights, slopes = self._heights(arguments)
-        cuts = np.union1d(np.clip(edges, *self.knots[[0, -1]]), np.clip(self.knots, *edges[[0, -1]]))
+        cuts = np.union1d(
+            np.clip(edges, *self.knots[[0, -1]]), np.clip(self.knots, *edges[[0, -1]])
+        )
         middles = (cuts[1:] + cuts[:-1]) / 2
-        inside = (max(edges[0], self.knots[0]) < middles) & (middles < min(edges[-1], self.knots[-1]))
+        inside = (max(edges[0], self.knots[0]) < middles) & (
+            middles < min(edges[-1], self.knots[-1])
+        )
         widths = inside * np.diff(cuts)
         piece = self.knots[1:-1].searchsorted(middles)
         owner = edges[1:-1].searchsorted(middles)
@@ -263,7 +267,9 @@ def kernel_table(
     for i, (low, high) in enumerate(windows):
         at_low = i > 0 or mirror in ("low", "both")
         at_high = i < len(windows) - 1 or mirror in ("high", "both")
-        estimate = KernelEstimate((low, high), events, weights, _MIRRORS[at_low, at_high], smoothing)
+        estimate = KernelEstimate(
+            (low, high), events, weights, _MIRRORS[at_low, at_high], smoothing
+        )
         total = weights[(low <= events) & (events <= high)].sum()
         knots.append(estimate.knots)
         heights.append(total * estimate.values(estimate.knots[None], ())[0])
