@@ -110,3 +110,13 @@ def test_a_formula_with_landau_finds_the_fit_of_the_built_in_shape():
 def test_expressions_load_neither_scipy_nor_numba():
     code = "import sys, hepinfer.expressions; sys.exit(bool({'scipy', 'numba'} & {*sys.modules}))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(("name", "key"), [("argus", "end"), ("threshold", "b")])
+def test_errors_that_would_mislead_are_withheld(name, key, monkeypatch):
+    monkeypatch.setitem(TRUTHS, name, (TRUTHS[name][0], ()))
+    monkeypatch.setitem(globals(), "EVENTS", 300)
+    fit = hepinfer.fit(analysis(name, True)[0])
+    assert not fit.valid
+    assert np.isnan(fit.parameters[f"c_s_{key}"].error)
+    assert fit.parameters["c_s_yield"].error == pytest.approx(np.sqrt(300), rel=0.02)

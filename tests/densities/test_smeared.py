@@ -60,8 +60,16 @@ def test_a_composition_is_that_of_roofit(case):
         found += (size * shape.values(x[None], arguments) / area)[0]
         check_slopes(shape, x, np.ravel(arguments))
     right = np.array(case["values"])
-    if case["name"] == "convolution":  # RooFit's is normalised in a wider range
-        assert found / found.sum() == pytest.approx(right / right.sum(), rel=2e-4)
+    if case["name"] == "convolution":
+        # RooFit's has a wider range, and bins of 0.003 across which it changes by up to 0.3%.
+        assert found / found.sum() == pytest.approx(right / right.sum(), rel=3e-3)
+    elif case["name"].startswith("mixing truth"):
+        # RooTruthModel's own integral is off in this range, so the area is checked by quadrature.
+        assert found / found.sum() == pytest.approx(right / right.sum(), rel=2e-6)
+        own = integrate.quad(
+            lambda t: shape.values(np.array([[t]]), arguments).item(), *ROOT["range"], points=[0]
+        )
+        assert area.item() == pytest.approx(own[0], rel=1e-8)
     else:
         assert found == pytest.approx(right, rel=2e-6, abs=1e-12)
 

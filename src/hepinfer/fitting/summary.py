@@ -35,10 +35,14 @@ def fit_result(
         A contour of two parameters.
     """
     errors = np.sqrt(np.diag(found.covariance))
+    misleading: dict[str, str] = {}
+    for term, columns in zip(model.terms, model.columns, strict=True):
+        misleading |= term.without_errors(found.x[columns], errors[columns])
+    withheld = {*found.undetermined, *misleading}
     parameters = {
         name: Estimate(
             value=float(found.x[i]),
-            error=math.nan if name in found.undetermined else float(errors[i]),
+            error=math.nan if name in withheld else float(errors[i]),
             fixed=not model.free[i],
             at_bound=name in found.at_bound,
             minos=(minos or {}).get(name),
@@ -56,6 +60,9 @@ def fit_result(
             f"The data do not determine {', '.join(found.undetermined[:8])}, so there is no valid "
             "error. Fix or constrain one of them (--fix)."
         )
+    elif misleading:
+        reason = next(iter(misleading.values()))
+        notes.append(f"There is no valid error for {', '.join(misleading)}: {reason} (--fix).")
     elif not found.minimum_valid:
         notes.append("MIGRAD does not confirm the minimum. Try other start values or ranges.")
     elif not found.smooth:

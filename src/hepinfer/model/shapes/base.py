@@ -166,6 +166,20 @@ class Shape:
         """At which of K rows of ``arguments`` it is known to be nowhere negative."""
         return self.positive
 
+    def without_errors(
+        self, values: Array, errors: Array, span: tuple[float, float], events: Array
+    ) -> tuple[tuple[int, ...], str]:
+        """The slots whose errors cannot be read from the curvature of ln L, and why.
+
+        Parameters
+        ----------
+        values, errors
+            The fitted value of each slot and that error, which is 0 if it is held.
+        span, events
+            The channel's range, and its single events; none if it is binned.
+        """
+        return (), ""
+
     def continue_to(self, low: float, high: float) -> None:
         """Prepare to be evaluated from ``low`` to ``high``, beyond the channel's range."""
         for part in self.parts:

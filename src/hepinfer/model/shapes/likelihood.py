@@ -12,7 +12,7 @@ from hepinfer.model.linearity import curved_in_factors, curved_names, one_sided_
 from hepinfer.model.shapes.existence import check_maximum
 from hepinfer.model.shapes.mixture import Mixture
 from hepinfer.model.shapes.spectrum import Spectrum, forms_in
-from hepinfer.model.specification import Channel, Sample
+from hepinfer.model.specification import Channel, Sample, names_in
 from hepinfer.model.term import Term
 from hepinfer.numerics.arrays import Array
 
@@ -53,6 +53,19 @@ class ShapeTerm(Term):
 
     def check_maximum(self, x: Array, data: Array, low: Array, high: Array) -> None:
         check_maximum(self, x, data, low < high)
+
+    def without_errors(self, x: Array, errors: Array) -> dict[str, str]:
+        values = dict(zip(self.names, x[:, None, None], strict=True))
+        error_of = dict(zip(self.names, errors, strict=True))
+        events = self.observed[:, 0] if self.observed.ndim > 1 else np.zeros(0)
+        found: dict[str, str] = {}
+        for component in self.spectrum.components:
+            names = [[n for n in names_in(a) if error_of[n]] for a in component.arguments]
+            own = np.array([max((error_of[n] for n in each), default=0.0) for each in names])
+            fitted = np.ravel(component.arguments_at(values, 1))
+            slots, reason = component.shape.without_errors(fitted, own, self.spectrum.span, events)
+            found |= {name: reason for slot in slots for name in names[slot]}
+        return found
 
     @abc.abstractmethod
     def derivatives(self, x: Array, data: Array, order: int) -> tuple[Array, Array, Array]:

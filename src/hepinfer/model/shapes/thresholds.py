@@ -25,6 +25,17 @@ from hepinfer.numerics.special import (
 )
 
 
+# A power that is this many errors above 1 is taken to be so.
+_POWER_SIGMAS = 1.0
+# Once the term in b is uncertain by this share of the other, c, a and b trade against each other
+# along a curved valley.
+_MOST_LINEAR_TERM = 0.1
+_AT_ENDPOINT = (
+    "ln L is no parabola at a free endpoint where the density starts with a free power of 1 or "
+    "less. Fix the endpoint or the power"
+)
+
+
 class _Bounded(CompiledShape):
     """A density with an endpoint, which is the slot ``endpoint``."""
 
@@ -36,6 +47,12 @@ class _Bounded(CompiledShape):
         rows = np.flatnonzero((edges[0] < places) & (places < edges[-1]))
         slopes = np.array([slot == self.endpoint for slot in wanted], dtype=float)
         return Breaks(rows, places[rows], np.tile(slopes, (len(rows), 1)))
+
+
+def _irregular_endpoint(errors: Array, power: float, is_bare: bool) -> bool:
+    """Whether an endpoint and the ``power`` with which the density starts there have no normal
+    errors: both are free, and no event lies beyond (R. L. Smith, Biometrika 72 (1985) 67)."""
+    return bool(is_bare and errors.all() and power - _POWER_SIGMAS * errors[1] <= 1)
 
 
 def _require_positive(name: str, span: Span) -> None:
@@ -97,6 +114,13 @@ class Argus(_Bounded):
         c = Slot("c", -1 / (1 - (low / high) ** 2))
         self.slots = (end, c, Slot("power", 0.5, 0.0, 10.0))
 
+    def without_errors(
+        self, values: Array, errors: Array, span: Span, events: Array
+    ) -> tuple[tuple[int, ...], str]:
+        is_bare = len(events) > 0 and events.max() <= values[0] < span[1]
+        irregular = _irregular_endpoint(errors[[0, 2]], values[2], is_bare)
+        return ((0, 2) if irregular else ()), _AT_ENDPOINT
+
 
 @inner
 def _prepare_threshold(arguments: Array, settings: Array) -> Floats:
@@ -146,6 +170,13 @@ class Threshold(_Bounded):
             Slot("a"),
             Slot("b"),
         )
+
+    def without_errors(
+        self, values: Array, errors: Array, span: Span, events: Array
+    ) -> tuple[tuple[int, ...], str]:
+        curved = errors[2] > 0 and errors[3] * (span[1] / values[0] - 1) > _MOST_LINEAR_TERM
+        reason = "the data hardly tell the terms of the threshold function apart. Fix its a or b"
+        return ((1, 2, 3) if curved else ()), reason
 
 
 @inner
@@ -235,3 +266,10 @@ class Gamma(_Bounded):
         # It starts below every event.
         threshold = Slot("threshold", low - 1e-3 * length, -math.inf, high)
         self.slots = (Slot("k", 2.0, 0.0), Slot("scale", length / 4, 0.0), threshold)
+
+    def without_errors(
+        self, values: Array, errors: Array, span: Span, events: Array
+    ) -> tuple[tuple[int, ...], str]:
+        is_bare = len(events) > 0 and span[0] < values[2] <= events.min()
+        irregular = _irregular_endpoint(errors[[2, 0]], values[0] - 1, is_bare)
+        return ((0, 2) if irregular else ()), _AT_ENDPOINT

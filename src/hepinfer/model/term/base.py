@@ -226,6 +226,16 @@ class Term(abc.ABC):
             "Give it a `simulate` function, or use a profile or Bayesian method."
         )
 
+    def without_errors(self, x: Array, errors: Array) -> dict[str, str]:
+        """The parameters whose parabolic errors would mislead, each with the cause and a remedy.
+
+        Parameters
+        ----------
+        x, errors
+            The best fit of the term's parameters, and those errors; 0 for any that is held.
+        """
+        return {}
+
     def check_maximum(self, x: Array, data: Array, low: Array, high: Array) -> None:  # noqa: B027
         """Raise `NoAnswerError` if the fit that ended at the one point ``x`` was running after a
         maximum that does not exist between the bounds ``low`` and ``high``."""
