@@ -121,9 +121,8 @@ def _out_of_order(fit: RoughFit, first: Density, second: Density) -> bool:
     alike = first.kind == second.kind and first.arguments.keys() == second.arguments.keys()
     if not alike or first.parts or not first.arguments:
         return False
-    own, other = (
-        [fit.value(part.arguments[key]) for key in first.arguments] for part in (first, second)
-    )
+    own = [fit.value(first.arguments[key]) for key in first.arguments]
+    other = [fit.value(second.arguments[key]) for key in first.arguments]
     keys = list(first.arguments)
     width = next((i for i, key in enumerate(keys) if key in WIDTHS), None)
     if width and abs(own[0] - other[0]) < max(own[width], other[width]):
@@ -143,7 +142,7 @@ def _try_trading(fit: RoughFit, density: Density, i: int, j: int) -> None:
     for fraction in fractions:
         weights.append(fit.value(fraction) * (1 - sum(weights) if recursive else 1.0))
     weights.append(1 - sum(weights))
-    weights[i], weights[j] = weights[j], weights[i]
+    weights = [weights[{i: j, j: i}.get(k, k)] for k in range(len(weights))]
     for k, fraction in enumerate(fractions):
         left = 1 - sum(weights[:k]) if recursive else 1.0
         traded[fraction] = weights[k] / left if left > 0 else fit.value(fraction)

@@ -41,6 +41,9 @@ from hepinfer.model.specification import (
 Modifiers = tuple[Factor | Normalisation, ...]
 
 _YIELD = Slot("yield", 1.0, 0.0)
+# By default an exponential in a sum falls by at most so many factors of e across the range. One
+# that the data hardly needs would else shrink onto the outermost event.
+_MOST_FOLDINGS = 200.0
 
 
 @contextlib.contextmanager
@@ -204,6 +207,9 @@ class ShapeReader:
             given.setdefault(slots[0].name, 0.0)
         for i, slot in enumerate(slots):
             free = self._as_free(shape, i, masses)
+            if form.kind == "exponential" and outer_key == "fraction":
+                steepest = _MOST_FOLDINGS / (self.span[1] - self.span[0])
+                free = slot._replace(low=-steepest, high=steepest)
             if smearing and shape.peak and not form.parts and i == 0:
                 free = Slot(slot.name, 0.0, smearing[0] / 2, smearing[1] / 2)
             arguments[slot.name] = self._quantity(given, slot, free, own_prefix)

@@ -51,7 +51,7 @@ class Table(NamedTuple):
 
 
 class _Use(NamedTuple):
-    """Where a table is used: what is vetoed, the interval that matters, and whether it is smeared."""
+    """Where a table is used: the vetoes, the interval that matters, and whether it is smeared."""
 
     vetoes: Vetoes
     span: Interval

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -48,7 +49,7 @@ def row_count(arguments: Sequence[Array]) -> int:
 
 
 def distinct_rows(arguments: Sequence[Array]) -> tuple[Sequence[Array], Array | slice]:
-    """(K, 1) ``arguments`` without rows that repeat the one before, and the index that undoes it."""
+    """(K, 1) ``arguments`` without rows that repeat the one before, and the index to undo that."""
     if row_count(arguments) == 1 or any(each.shape[1] > 1 for each in arguments):
         return arguments, slice(None)
     table = np.hstack(np.broadcast_arrays(*arguments))
@@ -116,6 +117,18 @@ class Shape:
     def defaults(self) -> Mapping[str, float]:
         """The values of those own slots that are constants, and not free, if they are left out."""
         return {}
+
+    @functools.cached_property
+    def place_slots(self) -> tuple[int, ...]:
+        """The slots whose value may be the place of a spike: any that a user wrote, and means."""
+        if not self.parts:
+            return tuple(range(len(self.slots))) if self.written else (0,) * self.peak
+        found: list[int] = []
+        first = 0
+        for part in self.parts:
+            found += [first + slot for slot in part.place_slots]
+            first += len(part.slots)
+        return tuple(found)
 
     @property
     def peak_slots(self) -> tuple[tuple[int, int], ...]:

@@ -12,12 +12,13 @@ from hepinfer.model.shapes.spectrum import Spectrum
 from hepinfer.numerics.arrays import Array
 
 # Cells shrink by these factors towards an endpoint, where a power of the distance may begin.
-# Three Gauss nodes follow any such power across a factor of 2. Toys are flat within a cell.
+# Three Gauss nodes follow any such power across a factor of 2.
 ASIMOV_GRADING = 2.0
+# Toys are flat within a cell, so need finer ones.
 TOY_GRADING = 2.0**0.25
-# The graded cells run between these shares of the range. Even a jump holds no event within the
-# second.
+# The graded cells start this share of the range away, where ordinary ones are fine enough.
 _FARTHEST = 1 / 16
+# Even beside a jump, no event lies within this share.
 _NEAREST = 1e-9
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(3)
 

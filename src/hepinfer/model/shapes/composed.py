@@ -192,6 +192,20 @@ class Sum(_Linear):
         self.recursive = recursive
         self.peak = parts[0].peak
         self._ends = np.array(span) if span else None
+        self._last_areas: dict[int, tuple[list[bytes], tuple[Sloped, Array]]] = {}
+
+    def _area(
+        self, part: int, arguments: Sequence[Array], wanted: list[int]
+    ) -> tuple[Sloped, Array]:
+        """A part's area in the range, and its scale. Nodes and events ask for the same in turn."""
+        assert self._ends is not None
+        sizes = [*wanted, *(size for each in arguments for size in each.shape)]
+        key = [np.array(sizes).tobytes(), *(each.tobytes() for each in arguments)]
+        last = self._last_areas.get(part)
+        if last is None or last[0] != key:
+            last = key, unplanned_areas(self.parts[part], self._ends, arguments, wanted)
+            self._last_areas[part] = last
+        return last[1]
 
     def weights(self, own: Sequence[Array]) -> tuple[list[Array], list[list[Array | float]]]:
         if not self.recursive:
@@ -211,21 +225,21 @@ class Sum(_Linear):
 
     def density(self, x: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
         terms = []
-        for shape, own, own_wanted, _ in self.shares(arguments, wanted):
+        for i, (shape, own, own_wanted, _) in enumerate(self.shares(arguments, wanted)):
             if self._ends is None:
                 terms.append(shape.density(x, own, own_wanted))
                 continue
-            area, scale = unplanned_areas(shape, self._ends, own, own_wanted)
+            area, scale = self._area(i, own, own_wanted)
             terms.append(ratio(shape.scaled(x, own, own_wanted, scale)[0], area))
         return self.added(terms, arguments, wanted)
 
     def integrals(self, edges: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
         terms = []
-        for shape, own, own_wanted, _ in self.shares(arguments, wanted):
+        for i, (shape, own, own_wanted, _) in enumerate(self.shares(arguments, wanted)):
             if self._ends is None:
                 terms.append(unplanned_areas(shape, edges, own, own_wanted)[0])
                 continue
-            area, scale = unplanned_areas(shape, self._ends, own, own_wanted)
+            area, scale = self._area(i, own, own_wanted)
             terms.append(ratio(unplanned_areas(shape, edges, own, own_wanted, scale)[0], area))
         return self.added(terms, arguments, wanted)
 

@@ -9,9 +9,9 @@ import numpy as np
 from hepinfer.errors import InputError
 from hepinfer.model.shapes.base import Shape, Sloped, distinct_rows, row_count
 from hepinfer.model.shapes.composed import Composite
+from hepinfer.model.shapes.panels import Sampler, is_all_peaks, piecewise
 from hepinfer.model.shapes.peaks import BreitWigner, Gaussian, Voigt
 from hepinfer.model.shapes.piecewise import NODES, Piecewise, areas_in, convolved_row, values_at
-from hepinfer.model.shapes.panels import Sampler, is_all_peaks, piecewise
 from hepinfer.model.specification import Interval
 from hepinfer.numerics.arrays import Array, doubles
 

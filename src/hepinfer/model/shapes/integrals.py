@@ -214,11 +214,18 @@ def _inside(arguments: Sequence[Array], edges: Array) -> Array:
     return (edges[0] < values) & (values < edges[-1])
 
 
+def _places_inside(shape: Shape, arguments: Sequence[Array], edges: Array) -> Array:
+    inside = _inside(arguments, edges)
+    if shape.parts:
+        inside &= np.array([slot in shape.place_slots for slot in range(len(arguments))], bool)
+    return inside
+
+
 def _hides_spike(
     shape: Shape, plan: Quadrature, arguments: Sequence[Array], heights: Array, scale: Array
 ) -> Array:
     """The rows whose density, where x equals an argument, is not what the nodes there suggest."""
-    rows, slots = np.nonzero(_inside(arguments, plan.panels))
+    rows, slots = np.nonzero(_places_inside(shape, arguments, plan.panels))
     if not len(rows):
         return np.zeros(len(heights), dtype=bool)
     values = np.hstack(arguments)[rows]
@@ -305,7 +312,7 @@ class _Refinement:
         own = (places + distances).reshape(self.count, -1)
         # A spike lies where x equals an argument.
         if (self.shape.written or self.shape.parts) and self.arguments:
-            inside = _inside(self.arguments, shared)
+            inside = _places_inside(self.shape, self.arguments, shared)
             centres = np.where(inside, np.hstack(self.arguments), -np.inf)[:, inside.any(axis=0)]
             around = np.ptp(shared) * np.concatenate([-_SPIKE_DISTANCES, [0.0], _SPIKE_DISTANCES])
             own = np.hstack([own, (centres[:, :, None] + around).reshape(self.count, -1)])

@@ -28,7 +28,7 @@ _AROUND_BREAK = np.concatenate([-_FROM_BREAK, _FROM_BREAK])
 _HARMLESS = 1e-14
 # A panel that fails is cut into this many, so many times at most.
 _PARTS = 3
-_MOST_CUTS = 18
+_MOST_CUTS = 18  # which locates a jump to 10⁻⁹ of the range
 # No more is spent on a row with this many failing panels, such as a very fast oscillation has.
 _MOST_FAILING = 512
 

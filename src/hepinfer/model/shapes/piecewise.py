@@ -33,7 +33,7 @@ _FLOOR = 1e-14
 _NEGLIGIBLE = 1e-10
 # A panel of a convolution is halved so often at most, and it may gain so many panels in all.
 _MOST_HALVINGS = 24
-_MOST_ADDED = 400
+_MOST_ADDED = 400  # bounds the time if only rounding errors lie in the range
 # So many Gauss nodes integrate the product of two panels that have passed to about 10⁻⁹.
 _ORDER = 8
 _GAUSS_NODES, _GAUSS_WEIGHTS = legendre.leggauss(_ORDER)

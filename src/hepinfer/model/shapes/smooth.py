@@ -17,6 +17,10 @@ from hepinfer.numerics.compiled import inner
 from hepinfer.numerics.elementary import exp, exponentiate
 from hepinfer.numerics.special import exprel
 
+# A steeper exponential is scaled down to this height, or fits would end at a wall of overflow. Like
+# any factor that x does not change, that drops out of a density of unit area.
+_HIGHEST_EXPONENT = 100.0
+
 
 class _LogLinear(Shape, abc.ABC):
     """exp(Σ cₖ Bₖ(x)). The basis is measured from the middle of the range, against overflow."""
@@ -67,24 +71,25 @@ class ExpPolynomial(_LogLinear):
 
 @inner
 def _prepare_exponential(arguments: Array, settings: Array) -> Floats:
-    return settings[0], settings[1], arguments[0]
+    lowered = max(abs(arguments[0]) * settings[1] - _HIGHEST_EXPONENT, 0.0)
+    return settings[0], settings[1], arguments[0], lowered
 
 
 @inner
 def _exponential(x: float, constants: Floats) -> Floats:
-    middle, _, slope = constants
-    value = exp(slope * (x - middle))
+    middle, _, slope, lowered = constants
+    value = exp(slope * (x - middle) - lowered)
     return value, value * (x - middle)
 
 
 @inner
 def _exponential_primitive(x: float, constants: Floats, above: bool) -> Floats:
-    middle, half, slope = constants
+    middle, half, slope, lowered = constants
     u = x - middle
     if abs(slope * half) < 1.0:  # from the middle, since the area of a flat tail is infinite
         ratio, ratio_slope = exprel(slope * u)
         return u * ratio, u * u * ratio_slope
-    tail = exp(slope * u) / slope
+    tail = exp(slope * u - lowered) / slope
     return tail, tail * (u - 1.0 / slope)
 
 

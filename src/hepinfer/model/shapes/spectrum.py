@@ -177,7 +177,7 @@ class Spectrum:
 
 
 def surely_positive(spectrum: Spectrum, values: Mapping[str, Array]) -> bool:
-    """Whether every sample of a ``spectrum`` is known not to be negative at all (K, 1) ``values``."""
+    """Whether it is known that no sample of a ``spectrum`` is negative at the (K, 1) ``values``."""
     count = max(map(len, values.values()), default=1)
     for component in spectrum.components:
         factors = [m.parameter for m in component.modifiers if isinstance(m, Factor)]

@@ -24,7 +24,6 @@ from hepinfer.numerics.special import (
     upper_gamma,
 )
 
-
 # A power that is this many errors above 1 is taken to be so.
 _POWER_SIGMAS = 1.0
 # Once the term in b is uncertain by this share of the other, c, a and b trade against each other
