@@ -139,6 +139,8 @@ def double_peak(kind, seed):
     events = np.append(6 + sigma * pulls, rng.exponential(5, 5000))
     part = {"shape": kind, "mean": "m", **held}
     parts = {"a": {**part, "sigma": "s", "fraction": "f"}, "b": {**part, "sigma": "w"}}
+    if not held:
+        del parts["b"]["mean"]
     samples = {"s": {"shape": "sum", "parts": parts, "yield": "n"}, "b": {"shape": "exponential"}}
     channel = {"unbinned": True, "range": SPAN, "data": events, "samples": samples}
     fit = hepinfer.fit({"channels": {"c": channel}, "poi": "n"})

@@ -131,7 +131,7 @@ def _out_of_order(fit: RoughFit, first: Density, second: Density) -> bool:
 
 
 def _try_trading(fit: RoughFit, density: Density, i: int, j: int) -> None:
-    traded = {}
+    traded: dict[Quantity, float] = {}
     for key, own in density.parts[i].arguments.items():
         other = density.parts[j].arguments[key]
         if own != other:

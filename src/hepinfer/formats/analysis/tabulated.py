@@ -114,7 +114,7 @@ class Tables:
         bins = section.bins or (None if all(map(_has_edges, sources)) else self.channel.bins)
         if bins is None and not all(map(_has_edges, sources)):
             raise InputError(f"This {section.shape} has no edges. Give it 'bins'.")
-        changes = {"bins": bins, "intervals": [], "rebin": None, "flow": "drop"}
+        changes: dict[str, Any] = {"bins": bins, "intervals": [], "rebin": None, "flow": "drop"}
         return self.loader.histogram(sources, self.channel.model_copy(update=changes), place)
 
     def _histogram(self, section: DensitySection, place: Place) -> Callable[[_Use], Table]:

@@ -356,11 +356,16 @@ class UnbinnedShapes(ShapeTerm):
     @functools.cached_property
     def _least_widths(self) -> list[tuple[Quantity, float]]:
         """The peaks' widths that vary, each with the least value that the summary resolves."""
-        return [
-            (c.arguments[width], _NARROWER * self.spectrum.probed(c)[width].min())
+        widths = [
+            (c.name.partition(".")[0], c.arguments[width], self.spectrum.probed(c)[width].min())
             for c in self.spectrum.components
             for _, width in c.shape.peak_slots
             if names_in(c.arguments[width])
+        ]
+        # The parts of one sample can trade places, which must leave ln L as it is.
+        return [
+            (width, _NARROWER * min(probed for other, _, probed in widths if other == sample))
+            for sample, width, _ in widths
         ]
 
     def collapsed(self, x: Array, start: Array, low: Array) -> Array:
