@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainValidator, model_validator
 
-from hepinfer.formats.analysis.schema import BinsSection
+from hepinfer.formats.analysis.bins import BinsSection
 from hepinfer.formats.analysis.sections import (
     Number,
     Positive,
