@@ -173,7 +173,7 @@ class ShapeReader:
         if section.shape == "amplitudes":
             last = list(section.parts.values())[-1:]
             settings["complete"] = any("coefficient" in part.arguments for part in last)
-        if section.shape == "decay":
+        if section.shape == "decay" and "mixing" in setting_names("decay"):
             settings["mixing"] = not section.arguments.keys().isdisjoint(MIXING)
         return Density(section.shape, settings=settings, parts=tuple(parts), name=name)
 
@@ -300,7 +300,7 @@ class ShapeReader:
 
 def _left_out(form: Density, section: DensitySection) -> dict[str, float]:
     """The terms of mixing that a decay leaves out are absent, and not free."""
-    if not (form.kind == "decay" and form.settings["mixing"]):
+    if not (form.kind == "decay" and form.settings.get("mixing")):
         return {}
     given = section.arguments.keys()
     oscillates = not given.isdisjoint(("cos", "sin"))

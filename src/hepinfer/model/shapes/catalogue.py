@@ -82,6 +82,9 @@ BUILT_IN: dict[str, Callable[..., Shape]] = {
     "morphing": Morphing,
 }
 
+# Everyday words that a plugin may have taken for a shape of its own, which then keeps the name.
+_YIELD_TO_PLUGINS = ("decay", "convolution", "interference")
+
 
 def named_shape(name: str, span: tuple[float, float], **settings: Any) -> Shape:
     """A built-in or plugin-added shape.
@@ -111,11 +114,13 @@ def setting_names(name: str) -> set[str]:
 
 
 def _maker(name: str) -> Callable[..., Shape]:
-    if name in BUILT_IN:
+    if name in BUILT_IN and name not in _YIELD_TO_PLUGINS:
         return BUILT_IN[name]
     from hepinfer.plugin import extensions
 
     added = extensions("shape")
+    if name not in added and name in BUILT_IN:
+        return BUILT_IN[name]
     if name not in added:
         raise InputError(f"There is no shape {name!r}. {nearest(name, [*BUILT_IN, *added])}")
     built = added[name].load()
