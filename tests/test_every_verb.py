@@ -84,6 +84,7 @@ QUESTIONS = {
     "gof": ("gof", ROUGH),
     "coverage": ("coverage", {"of": "interval", "using": "profile", "toys": 20, "points": 2}),
     "compare": ("compare", {"question": "significance", **ROUGH}),
+    "sweights": ("sweights", {}),
 }
 _IN_PYTHON = ("own likelihood", "combination")
 REFUSED = {
@@ -91,6 +92,7 @@ REFUSED = {
     **{("floating mass", q): "'peak' floats" for q in ("limit", "significance", "compare")},
     **{(kind, "predict"): "not made of counts" for kind in ("unbinned", *_IN_PYTHON)},
     **{(kind, "yields"): "no channel of counts" for kind in ("regression", "own likelihood")},
+    **{(kind, "sweights"): "need single events" for kind in MODELS if kind != "unbinned"},
     ("counting", "gof"): "nothing is left to test",
     ("own likelihood", "limit"): "no expected data",
     **{(kind, "gof"): "no saturated model" for kind in _IN_PYTHON},

@@ -48,6 +48,7 @@ RESULTS = {
     "gof": {"gof.GoodnessOfFit": "The ``statistic`` and its ``p`` value."},
     "coverage": {"coverage.Coverage": "The ``coverage`` at each of the true ``values``."},
     "compare": {"comparison.Comparison": "The ``entries``, and why any method was ``skipped``."},
+    "sweights": {"sweights.SWeights": "Each sample's ``weights``, one for each row of the input."},
 }
 
 # Calls whose result is known more exactly: the parameters that differ, and the result.

@@ -93,6 +93,14 @@ def hepinfer_questions() -> list[Question]:
             title="Methods compared",
             rank=14,
         ),
+        Question(
+            name="sweights",
+            api_version=1,
+            summary="Event weights that project each sample out of a fit.",
+            default_method="orthogonal",
+            title="sWeights",
+            rank=15,
+        ),
     ]
 
 

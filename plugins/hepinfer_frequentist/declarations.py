@@ -14,6 +14,7 @@ from hepinfer_frequentist.options import (
     ImpactOptions,
     ScanOptions,
     SignificanceOptions,
+    SWeightOptions,
     ToyCount,
     ToySignificanceOptions,
     YieldOptions,
@@ -27,6 +28,25 @@ _UNIFIED = "G. J. Feldman and R. D. Cousins, Phys. Rev. D 57 (1998) 3873"
 _ON_OFF = "R. D. Cousins, J. T. Linnemann and J. Tucker, Nucl. Instrum. Meth. A 595 (2008) 480"
 _SATURATED = "S. Baker and R. D. Cousins, Nucl. Instrum. Meth. 221 (1984) 437"
 _SUMMED = "What toys would give for a count over an uncertain background, from sums."
+_SPLOT = (
+    "M. Pivk and F. R. Le Diberder, Nucl. Instrum. Meth. A 555 (2005) 356; "
+    "H. Dembinski, M. Kenzie, C. Langenbruch and M. Schmelling, arXiv:2112.04574"
+)
+# What answers in each method's place if the data are weighted. Every other method is refused.
+_WEIGHTED = {
+    ("fit", "minuit"): "weighted:fit",
+    ("scan", "profile"): "weighted:scan",
+    ("limit", "cls"): "weighted:default_limit",
+    ("limit", "asymptotic"): "weighted:limit",
+    ("significance", "auto"): "weighted:default_significance",
+    ("significance", "asymptotic"): "weighted:significance",
+    ("interval", "auto"): "weighted:default_interval",
+    ("interval", "profile"): "weighted:interval",
+    ("yields", "fit"): "weighted_checks:yields",
+    ("gof", "auto"): "weighted_checks:default_gof",
+    ("gof", "asymptotic"): "weighted_checks:gof",
+    ("compare", "all"): "compare:compare",
+}
 
 
 def methods() -> list[Backend]:
@@ -40,6 +60,8 @@ def _backend(
     """``run`` and ``unless``, which objects to a model, are ``module:function`` in this package."""
     if unless:
         more["unsuitable"] = f"{__package__}.{unless}"
+    if (question, name) in _WEIGHTED:
+        more["weighted"] = f"{__package__}.{_WEIGHTED[question, name]}"
     run = f"{__package__}.{run}"
     return Backend(name=name, question=question, api_version=1, summary=summary, run=run, **more)
 
@@ -50,6 +72,16 @@ def _fits() -> list[Backend]:
     return [
         _backend("fit", "minuit", "fit:fit", fit, options=FitOptions, citation=_MINUIT),
         _backend("scan", "profile", "scan:scan", scan, options=ScanOptions),
+        Backend(
+            name="orthogonal",
+            question="sweights",
+            api_version=1,
+            summary="sPlot's weights, or other orthogonal weight functions.",
+            run="hepinfer.api.splot:sweights",
+            weighted="hepinfer.api.splot:sweights",
+            options=SWeightOptions,
+            citation=_SPLOT,
+        ),
     ]
 
 

@@ -157,6 +157,10 @@ def measurements(model: Model) -> tuple[Array, Array]:
     values, widths = np.full((2, len(model.names)), np.nan)
     values[arrays.parameter] = seen / per_unit
     widths[arrays.parameter] = np.where(counted, poisson, (arrays.sigma + arrays.sigma_above) / 2)
+    for joint in model.spec.constraints:
+        own = [model.index(name) for name in joint.names]
+        values[own] = joint.observed
+        widths[own] = np.sqrt(np.diag(joint.covariance))
     return values, widths
 
 

@@ -199,6 +199,8 @@ def _refuse_hidden_freedom(cells: Cells) -> None:
     x = cells.null[None].copy()
     x[:, cells.poi] = 1.0
     acting = cells.jacobian(x)[1][0].any(axis=0)
+    measured = [name for joint in model.spec.constraints for name in joint.names]
+    acting &= ~np.isin(model.names, measured)
     for i in np.flatnonzero(cells.signal_only & acting & model.free):
         name = model.names[i]
         if name not in (model.poi, *model.floating) and not model.parameters[i].constraint:

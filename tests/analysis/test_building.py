@@ -348,8 +348,7 @@ def test_an_unbinned_channel_takes_the_selected_events_in_its_range():
         assert found["centre"].value == pytest.approx(x.mean(), abs=1e-3)
         assert found["mu"].value == pytest.approx(400, abs=0.1)
     given["channels"]["c"]["data"] = {"events": events, "weight": "x"}
-    with pytest.raises(InputError, match="events are weighted"):
-        read(given)
+    assert read(given).channels[0].weights == pytest.approx(x)
 
 
 CHARMONIUM = """

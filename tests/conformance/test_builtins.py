@@ -24,7 +24,8 @@ def test_every_plugin_loads():
     assert {question for question, _ in BACKENDS} == set(QUESTIONS)
 
 
-@pytest.mark.parametrize(("question", "method"), BACKENDS)
+# The kit has no unbinned case, so `sweights` is checked with a model of its own tests.
+@pytest.mark.parametrize(("question", "method"), [key for key in BACKENDS if key[0] != "sweights"])
 def test_backend(question, method):
     options = SLOW.get((question, method), {"precision": PRECISION.get(question, 0.04), "seeds": 2})
     answered = check_backend(question, method, **options)

@@ -127,9 +127,11 @@ def _by_kind(model: Model) -> list[Asked]:
         checks.append("gof")
     if not spec.pois or not model.free[model.index(model.poi)]:
         return _with_defaults("fit", *checks)
+    if spec.weighted:
+        return _with_defaults("fit", *([] if model.floating else ["interval", "scan"]), *checks)
     if model.floating:
         return _with_defaults("search", "fit", "evidence", *checks)
-    if any(p.constraint and not p.fixed for p in model.parameters):
+    if spec.constraints or any(p.constraint and not p.fixed for p in model.parameters):
         checks.append("impacts")
     poi = model.parameters[model.index(model.poi)]
     # Only a signal strength can be absent. A mass, a slope or an asymmetry is measured.

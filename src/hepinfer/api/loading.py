@@ -142,6 +142,10 @@ def _model(
     spec = selection.apply(content)
     if given.mask and spec.is_empty:
         return None
+    if any(channel.sweights for channel in spec.shape_channels):
+        from hepinfer.api.splot import with_sweights
+
+        spec = with_sweights(spec, load)
     spec = with_starts(spec)
     try:
         return Model(spec)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from hepinfer.plugin.descriptors import Backend, Format
@@ -50,6 +51,12 @@ def inspect(source: Source = None, /, **options: Any) -> Result:
         )
         for p in model.parameters
     }
+    for joint in model.spec.constraints:
+        for name, value, variance in zip(
+            joint.names, joint.observed, joint.covariance.diagonal(), strict=True
+        ):
+            words = f"joint Gaussian({value:g}, {variance**0.5:.4g})"
+            parameters[name] = replace(parameters[name], constraint=words)
     return ModelOverview(
         pois=model.spec.pois,
         channels=_channels(model),

@@ -6,6 +6,8 @@ from .landscape import TOLERANCE as TOLERANCE
 from .landscape import observed_landscape as observed_landscape
 from .minuit import Confirmation as Confirmation
 from .minuit import confirm as confirm
+from .sandwich import Calibration as Calibration
+from .sandwich import calibration as calibration
 from .scans import ROUGH_EVALUATIONS as ROUGH_EVALUATIONS
 from .scans import ROUGH_TOLERANCE as ROUGH_TOLERANCE
 from .summary import fit_result as fit_result

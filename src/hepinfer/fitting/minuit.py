@@ -13,6 +13,7 @@ from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting import edge_curvature
 from hepinfer.fitting.migrad import Cost, quiet_migrad
 from hepinfer.fitting.profile import Profile
+from hepinfer.fitting.sandwich import calibration, sandwich
 from hepinfer.model.model import Model
 from hepinfer.numerics.arrays import Array
 from hepinfer.plugin.registry import recommended
@@ -48,7 +49,8 @@ def confirm(model: Model, x: Array) -> Confirmation:
     """Run MIGRAD from the Newton point, in coordinates where the Hessian is the unit matrix.
 
     Minuit is given that Hessian, so it needs no numerical second derivatives. Parameters on a
-    bound stay there; their error is the distance over which −ln L rises by ½.
+    bound stay there; their error is the distance over which −ln L rises by ½. Weighted data
+    get the sandwich covariance.
 
     Parameters
     ----------
@@ -83,6 +85,10 @@ def confirm(model: Model, x: Array) -> Confirmation:
         in_flat_direction = np.union1d(in_flat_direction, both[is_flat])
     covariance = np.zeros((len(x), len(x)))
     covariance[block] = axes @ axes.T
+    if model.spec.weighted:
+        covariance = sandwich(model, x, covariance)
+        in_flat_direction = np.union1d(in_flat_direction, inside[np.diag(covariance)[inside] <= 0])
+        np.fill_diagonal(covariance, np.maximum(np.diag(covariance), 0))
     for p in np.flatnonzero(on_bound).tolist():
         covariance[p, p] = _error_at_bound(model, x, p, abs(gradient[p]), widths[p]) ** 2
     nll = -float(model.log_likelihood(x)[0])
@@ -135,12 +141,18 @@ def _axes_at_edge(model: Model, x: Array, inside: Array) -> tuple[Array, Array]:
 
 
 def _error_at_bound(model: Model, x: Array, p: int, slope: float, width: float) -> float:
+    level = 1.0
+    if model.spec.weighted:
+        try:
+            level = calibration(model, x, model.names[p]).inflation
+        except NoAnswerError:
+            return math.inf
     if model.names[p] not in model.spec.pois:  # on a parabola, with the others held
-        return 1 / (slope + math.hypot(slope, 1 / width))
+        return level / (slope + math.hypot(slope, math.sqrt(level) / width))
     profile = Profile(model, name=model.names[p])
     inwards = 1 if x[p] - model.low[p] < model.high[p] - x[p] else -1
     try:
-        return abs(profile.crossing(1.0, inwards) - x[p])
+        return abs(profile.crossing(level, inwards) - x[p])
     except NoAnswerError:
         return math.inf
 

@@ -28,11 +28,15 @@ class Columns:
         ``(cut)*(weight)`` of each row, or None if all are 1.
     notes
         What was assumed in reading, and how many entries met invalid arithmetic.
+    entries, sizes
+        The entry of each row, counted through all files, and the number of entries in each file.
     """
 
     values: dict[str, Array]
     weights: Array | None
     notes: tuple[str, ...]
+    entries: Array
+    sizes: tuple[int, ...]
 
 
 def read_columns(
@@ -59,17 +63,21 @@ def read_columns(
     pieces: list[list[Array]] = []
     invalid: Counter[str] = Counter()
     remarks: dict[str, None] = {}
+    sizes: list[int] = []
     for part, chain in chained(ntuple, selection.needs_chain):
+        sizes.append(0)
         with part.open() as table, np.errstate(all="ignore"):
             program = Program(table, chain)
             draw = program.draw(selection, allow_text=True)
             for read in table.chunks(program.leaves):
-                pieces += [_rows(block, draw, invalid) for block in Selector.over(program, read())]
+                for block in Selector.over(program, read()):
+                    pieces.append(_rows(block, draw, invalid, sum(sizes)))
+                    sizes[-1] += block.chunk.size
             remarks.update(dict.fromkeys(table.notes))
     pieces = [piece for piece in pieces if len(piece[0])]
     if not pieces:  # no entry passed
-        pieces = [[np.zeros(0)] * (len(expressions) + 1)]
-    weights, *columns = zip(*pieces, strict=True)
+        pieces = [[np.zeros(0)] * (len(expressions) + 2)]
+    entries, weights, *columns = zip(*pieces, strict=True)
     values = {}
     for text, column in zip(expressions, columns, strict=True):
         if len({piece.dtype.kind for piece in column}) > 1:
@@ -80,12 +88,16 @@ def read_columns(
         values[text] = np.concatenate(column)
     joined = np.concatenate(weights)
     return Columns(
-        values, None if np.all(joined == 1) else joined, (*remarks, *notes(ntuple.name, invalid))
+        values,
+        None if np.all(joined == 1) else joined,
+        (*remarks, *notes(ntuple.name, invalid)),
+        np.concatenate(entries).astype(np.int64, copy=False),
+        tuple(sizes),
     )
 
 
-def _rows(block: Selector, draw: Draw, invalid: Counter[str]) -> list[Array]:
-    """The weights and then each variable of a block's entries."""
+def _rows(block: Selector, draw: Draw, invalid: Counter[str], first: int) -> list[Array]:
+    """The numbers, from ``first``, the weights and then each variable of a block's entries."""
     selected = block.select(draw)
     block.check_weights(draw, selected)
     invalid.update(selected.invalid)
@@ -101,4 +113,4 @@ def _rows(block: Selector, draw: Draw, invalid: Counter[str]) -> list[Array]:
                 f"missing{'' if is_text else ' or not finite'}. Fill it in, or leave out such "
                 f"entries with the cut {quoted(cut)}."
             )
-    return [selected.weights[rows], *columns]
+    return [selected.loop.entry[rows].astype(np.int64) + first, selected.weights[rows], *columns]

@@ -98,6 +98,11 @@ def with_blind_windows(channel: ShapeChannel, windows: Sequence[Interval]) -> Sh
         )
     if channel.blinded and not channel.blind_windows:
         return channel
+    if channel.weighted:
+        raise InputError(
+            f"Channel {channel.name!r} has weighted data, so no expected data can fill a blind "
+            "window. Fit the sidebands alone, with a 'range' of several intervals."
+        )
     windows = _in_whole_bins(channel, merged([*channel.blind_windows, *windows]))
     if windows == channel.blind_windows:
         return channel

@@ -57,7 +57,12 @@ def shape_term(channel: ShapeChannel, spec: Specification) -> Term:
     known = _built.get(channel)
     if known is not None and known.formulas.items() <= spec.formulas.items():
         return known.term
-    term = channel_term(channel, spec)
+    if channel.weighted:
+        from hepinfer.model.shapes.weighted import weighted_term
+
+        term = weighted_term(channel, spec)
+    else:
+        term = channel_term(channel, spec)
     if channel.probes is not None:  # without them, the term depends on the parameters' starts
         _built[channel] = _Built(term, spec.formulas)
     return term
@@ -65,14 +70,21 @@ def shape_term(channel: ShapeChannel, spec: Specification) -> Term:
 
 def in_bins(spec: Specification, count: int | None) -> Specification:
     """``spec`` with each unbinned channel in ``count`` bins; see `Model.in_bins`."""
-    from hepinfer.model.shapes.building import histogrammed
-
     binned = {
-        channel.name: histogrammed(channel, shape_term(channel, spec), count)
+        channel.name: _histogrammed(channel, spec, count)
         for channel in spec.shape_channels
         if channel.unbinned
     }
     return replace(spec, channels=tuple(binned.get(each.name, each) for each in spec.channels))
+
+
+def _histogrammed(channel: ShapeChannel, spec: Specification, count: int | None) -> ShapeChannel:
+    from hepinfer.model.shapes.building import histogrammed
+    from hepinfer.model.shapes.weighted import weighted_histogram
+
+    if channel.weighted:
+        return weighted_histogram(channel, shape_term(channel, spec), count)
+    return histogrammed(channel, shape_term(channel, spec), count)
 
 
 def described(

@@ -88,11 +88,21 @@ def _check_shape_channel(channel: ShapeChannel, known: set[str]) -> None:
         bins = math.prod(len(each.edges) - 1 for each in observables if each.edges is not None)
         if channel.observed.shape != (bins,):
             raise InputError(f"{place} has {bins} bins. Give it one count for each.")
-        _check_counts(place, channel.observed)
+        # The sum of weights in a bin may be negative, and their squares may not.
+        _check_counts(place, channel.observed if channel.variances is None else channel.variances)
 
 
 def _check_events(place: str, channel: ShapeChannel) -> None:
     events = channel.observed
+    weights = channel.weights
+    if weights is not None:
+        if weights.shape != events.shape[:1] or not np.isfinite(weights).all():
+            raise InputError(f"{place} needs one finite weight for each event. Correct them.")
+        if len(weights) and weights.sum() <= 0:
+            raise InputError(
+                f"{place} has weights that add up to {weights.sum():g}, which no density "
+                "describes. Check 'weight' and 'scale'."
+            )
     if events.ndim != 2 or events.shape[1] != len(channel.observables):
         raise InputError(f"{place} is unbinned. Give its data one column for each observable.")
     for observable, values in zip(channel.observables, events.T, strict=True):

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from hepinfer.model.priors import Prior
     from hepinfer.model.regression.description import RegressionDescription
     from hepinfer.model.term import Term
+    from hepinfer.model.weighting import FittedWeights, Simulation, SourceRows, SWeightRequest
 
 __all__ = [
     "BinFactors",
@@ -239,6 +240,8 @@ class ShapeSample:
         show that this cannot work; see `hepinfer.fitting.starts`.
     signal
         Whether a parameter of interest scales it, so that the data may not hold it.
+    simulation
+        Events that determine its shape, until a transform has made a constraint of them.
     """
 
     name: str
@@ -247,6 +250,7 @@ class ShapeSample:
     modifiers: tuple[Factor | Normalisation, ...] = ()
     normalisation: Literal["usual", "range", "own"] = "usual"
     signal: bool = False
+    simulation: Simulation | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -278,6 +282,12 @@ class ShapeChannel:
         The processes with a density, and those that are templates in the observables' bins.
     multiplicities
         How many events each row stands for, as in Asimov data; by default one.
+    weights, variances
+        The weight of each event, or Σw² in each bin. Such data need the sandwich covariance.
+    sweights, fitted_weights
+        The fit that is to give the weights and, once it has, how they depend on it.
+    rows
+        Where each event is in the input.
     probes
         ``None`` until `hepinfer.fitting.starts.with_starts` has looked at the data.
     gaps
@@ -301,6 +311,18 @@ class ShapeChannel:
     gaps: tuple[Interval, ...] = ()
     place: str = ""
     blind_windows: tuple[Interval, ...] = ()
+    weights: Array | None = None
+    variances: Array | None = None
+    sweights: SWeightRequest | None = None
+    fitted_weights: FittedWeights | None = None
+    rows: SourceRows | None = None
+
+    @property
+    def weighted(self) -> bool:
+        """Whether the data are weighted. Weights that are all 1 are none."""
+        if self.weights is None:
+            return self.variances is not None or self.sweights is not None
+        return self.blinded or self.fitted_weights is not None or bool((self.weights != 1).any())
 
     @property
     def unbinned(self) -> bool:
@@ -425,6 +447,12 @@ class Specification:
     def has_sidebands(self) -> bool:
         """Whether a channel is blinded only in windows of its variable."""
         return any(channel.blinded and channel.blind_windows for channel in self.shape_channels)
+
+    @property
+    def weighted(self) -> bool:
+        """Whether some data are weighted, so that ln L is no likelihood."""
+        channels = self.shape_channels
+        return any(each.weighted for each in channels) or any(t.weighted for t in self.terms)
 
     @property
     def template_channels(self) -> tuple[Channel, ...]:

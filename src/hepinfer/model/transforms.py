@@ -39,6 +39,10 @@ def _without_data(channel: AnyChannel) -> AnyChannel:
         )
     channel = replace(channel, blind_windows=())
     nothing = channel.observed[:0].copy() if channel.unbinned else np.zeros_like(channel.observed)
+    if channel.weighted:  # expected results would need the weights, and stay refused
+        weights = np.zeros(0) if channel.unbinned else None
+        variances = None if channel.unbinned else nothing
+        channel = replace(channel, weights=weights, variances=variances, sweights=None)
     return replace(channel, observed=nothing, multiplicities=None, gaps=(), blinded=True)
 
 

@@ -121,6 +121,9 @@ class Backend:
     recommended_for
         The needs for which hepinfer picks or suggests it. Of several such methods, the one that
         was loaded first is taken.
+    weighted
+        What answers in place of ``run`` if the data are weighted, so that ln L is no likelihood.
+        A method without it is refused for such data. It is not asked whether it is ``unsuitable``.
     """
 
     name: str
@@ -133,6 +136,7 @@ class Backend:
     unsuitable: str | Callable[[Model, Any], str | None] | None = None
     chooses: bool = False
     recommended_for: tuple[Need, ...] = ()
+    weighted: str | Callable[[Model, Any], Result] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

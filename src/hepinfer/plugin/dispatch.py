@@ -97,7 +97,8 @@ def answer(question: str, model: Model, method: str | None = None, /, **given: A
     options = parse_options(backend, given)
     if objection := _objection(backend, model, options):
         raise InputError(f"Method {backend.name!r} of {question} does not apply: {objection}")
-    run = resolve(backend.run, f"Method {backend.name!r}")
+    target = backend.weighted if backend.weighted and model.spec.weighted else backend.run
+    run = resolve(target, f"Method {backend.name!r}")
     began = clock.now()
     result = settled(model, lambda: run(model, options))
     if QUESTIONS[question].result is not None:
@@ -156,9 +157,20 @@ def _handed_on(backend: Backend, options: Options) -> dict[str, Any]:
 
 
 def _objection(backend: Backend, model: Model, options: Options) -> str | None:
+    if model.spec.weighted:
+        return None if backend.weighted else _needs_likelihood(backend)
     if backend.unsuitable is None:
         return None
     return resolve(backend.unsuitable, f"Method {backend.name!r}")(model, options)
+
+
+def _needs_likelihood(backend: Backend) -> str:
+    able = [each.name for each in backends(backend.question).values() if each.weighted]
+    remedy = f"--method {able[0]}" if able else "`fit` or `interval`, or unweighted events"
+    return (
+        "the data are weighted, so their ln L is no likelihood and the model gives no toys of "
+        f"them. This method does not correct for that. Use {remedy}."
+    )
 
 
 @functools.cache

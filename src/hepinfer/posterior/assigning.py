@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from hepinfer.errors import InputError
 from hepinfer.model.model import Model
-from hepinfer.model.priors import Flat, Jeffreys, Prior, Reference
+from hepinfer.model.priors import (
+    CorrelatedGaussian,
+    Flat,
+    GaussianPrior,
+    Jeffreys,
+    Prior,
+    Reference,
+)
 from hepinfer.model.priors_parsing import parse_prior
 
 
@@ -44,8 +54,39 @@ def with_priors(
             named.add(name)
         chosen = _replacing(chosen, new)
     chosen = [one for one in chosen if any(model.free[model.index(n)] for n in one.names)]
-    model = _cut(model.with_spec(priors=tuple(chosen)))
+    model = _measurements_as_priors(_cut(model.with_spec(priors=tuple(chosen))))
     return _from_zero(model) if from_zero else model
+
+
+def _measurements_as_priors(model: Model) -> Model:
+    """The model with each joint constraint as the proper prior that it gives a flat one.
+
+    One whose parameters have a prior of their own, or are of interest, stays in the likelihood.
+    """
+    spec = model.spec
+    taken = {*spec.pois, *(name for prior in spec.priors for name in prior.names)}
+    moved = [joint for joint in spec.constraints if taken.isdisjoint(joint.names)]
+    if not moved:
+        return model
+    priors = list(spec.priors)
+    for joint in moved:
+        own = [model.index(name) for name in joint.names]
+        free = model.free[own]
+        if not free.any():
+            continue
+        # Fixed parameters condition the others.
+        precision = np.linalg.inv(joint.covariance)
+        covariance = np.linalg.inv(precision[np.ix_(free, free)])
+        offsets = (model.start[own] - joint.observed)[~free]
+        mean = joint.observed[free] - covariance @ precision[np.ix_(free, ~free)] @ offsets
+        names = tuple(itertools.compress(joint.names, free))
+        if len(names) == 1:
+            priors.append(GaussianPrior(names, mean.item(), math.sqrt(covariance.item())))
+        else:
+            rows = tuple(map(tuple, covariance.tolist()))
+            priors.append(CorrelatedGaussian(names, tuple(mean.tolist()), rows))
+    kept = tuple(joint for joint in spec.constraints if joint not in moved)
+    return Model(replace(spec, priors=tuple(priors), constraints=kept))
 
 
 def _names_in(key: str) -> list[str]:

@@ -31,6 +31,7 @@ from .search import Peak as Peak
 from .search import Search as Search
 from .search import Tail as Tail
 from .significance import Significance as Significance
+from .sweights import SWeights as SWeights
 from .table import Table as Table
 from .yields import ChannelYields as ChannelYields
 from .yields import Counts as Counts

@@ -10,6 +10,10 @@ def with_starts(spec: Specification) -> Specification:
 
     Only starts that are guesses change. Templates need no such fit, and load no code for one.
     """
+    if any(shape.simulation for channel in spec.shape_channels for shape in channel.shapes):
+        from hepinfer.fitting.starts.simulation import with_simulated_shapes
+
+        spec = with_simulated_shapes(spec)
     if any(channel.probes is None for channel in spec.shape_channels):
         from hepinfer.fitting.starts.shapes import with_shape_starts
 

@@ -86,6 +86,7 @@ class RoughFit:
         self.values = {name: parameter.start for name, parameter in self.parameters.items()}
         factors = _factors(channel)
         adjustable = factors.union(*((*names_in(c.size), *c.shape_names) for c in self.components))
+        adjustable.difference_update(*(joint.names for joint in spec.constraints))
         self.free = [
             name
             for name, parameter in self.parameters.items()
@@ -120,8 +121,9 @@ class RoughFit:
         # NumPy is much quicker with equal bins that it is given by their number.
         bins = spectrum.even_edges(count) if spectrum.windows or spectrum.blind else count
         events = channel.observed[:, 0]
-        counts, edges = np.histogram(events, bins, self.span, weights=channel.multiplicities)
-        return edges, counts
+        weights = channel.multiplicities if channel.weights is None else channel.weights
+        counts, edges = np.histogram(events, bins, self.span, weights=weights)
+        return edges, np.maximum(counts, 0)  # negative weights can leave less than nothing
 
     @property
     def guessed(self) -> list[str]:

@@ -12,12 +12,14 @@ import numpy as np
 
 from hepinfer.errors import InputError
 from hepinfer.formats.analysis.document import Place
+from hepinfer.formats.analysis.events import Events
 from hepinfer.formats.analysis.mcstats import add_mc_statistics
 from hepinfer.formats.analysis.parameters import Parameters
 from hepinfer.formats.analysis.schema import ChannelSection, TemplateSample
 from hepinfer.formats.analysis.sections import Source, SystematicSection
 from hepinfer.formats.analysis.sources import Loader, PendingSum, in_channel
 from hepinfer.formats.analysis.systematics import morphs, normalisation, varied_sources
+from hepinfer.formats.analysis.weights import simulation_of, with_weights
 from hepinfer.inputs.histogram import Histogram, are_counts
 from hepinfer.inputs.matching import common_bins, in_bins_of, label_notes, labelled_like
 from hepinfer.model.blind_windows import with_blind_windows
@@ -29,6 +31,7 @@ from hepinfer.model.specification import (
     Observable,
     Sample,
     ShapeChannel,
+    ShapeSample,
     Variation,
 )
 from hepinfer.numerics.arrays import Array
@@ -70,6 +73,7 @@ class ChannelBuilder:
         self._pending: dict[tuple[Any, ...], tuple[PendingSum, Place]] = {}
         self._histograms: dict[tuple[Any, ...], Histogram] = {}
         self._vetoed_bins: set[int] = set()
+        self._has_weighted_bins = False
         edges = (section.bins.edges if section.bins else None) or []
         if section.variable and len(edges) == 3 and edges[0] in range(3, 101):
             self.note(f"Channel {name!r}: 'bins' is read as three edges, not as N, LO, HI.")
@@ -127,6 +131,9 @@ class ChannelBuilder:
         unlike = (variances > 0) & ~np.isclose(variances, values, rtol=1e-4, atol=0)
         if unlike.any():
             at = unlike.argmax()
+            if self.shapes and "weighted_data" not in self.section.model_fields_set:
+                self._has_weighted_bins = True
+                return part
             if self.section.weighted_data == "refuse":
                 raise InputError(
                     f"The data is weighted: bin {at} of {part.name} holds {values[at]:g} with "
@@ -204,7 +211,7 @@ class ChannelBuilder:
             raise self.loader.document.error(
                 (*self.place, "data"), f"{problem}. Give the data before any subtraction."
             )
-        if not are_counts(data.values):
+        if not (are_counts(data.values) or self._has_weighted_bins):
             self.note(f"Channel {self.name!r}: the data is not whole counts; taken as Asimov data.")
         chosen = {"flow", "bins", "intervals"} & self.section.model_fields_set
         if not chosen and (outside := data.underflow + data.overflow):
@@ -294,7 +301,9 @@ class ChannelBuilder:
             (self.section.range or (-math.inf, math.inf)) if edges is None else edges[[0, -1]]
         )
         unbinned = self.section.unbinned or binning is None
-        events = self._events(low, high) if unbinned else np.zeros(0)
+        events = Events.none()
+        if unbinned and self.section.data and not self.unopened:
+            events = self._events(self.section.data, low, high, "data")
         bins = np.array([low, high]) if edges is None else edges
         vetoes = Vetoes(
             self.section, self.loader, bins, binned=bool(self.templates) or not unbinned
@@ -311,27 +320,39 @@ class ChannelBuilder:
             template_edges=edges if unbinned else None,
             windows=tuple(vetoes.windows.intervals) if vetoes.windows else (),
         )
-        observed = self._counts(binning) if binning and not unbinned else vetoes.events(events)
+        events = vetoes.events(events)
+        observed = self._counts(binning) if binning and not unbinned else events.values
         modifiers = {key: self._modifiers(key) for key in self.shapes}
         histograms = {
             key: {label: self._histograms[key, label] for label in shape.sources()}
             for key, shape in self.shapes.items()
         }
         reader = ShapeReader(self.name, observable, self.parameters, self._tables.read(vetoes))
+        shapes = reader.samples(self.shapes, modifiers, histograms, templates)
         channel = ShapeChannel(
             name=self.name,
             observables=(observable,),
             observed=observed[:, None] if unbinned else observed,
-            shapes=reader.samples(self.shapes, modifiers, histograms, templates),
+            shapes=tuple(self._with_simulation(shape, vetoes, low, high) for shape in shapes),
             samples=templates,
             blinded=self.unopened,
             place=self.loader.document.where(self.place),
         )
+        if unbinned:
+            channel = with_weights(channel, events, self.section.data or (), self.loader.context)
+        elif self._has_weighted_bins:
+            channel = replace(channel, variances=self._variances(observed))
         channel = with_blind_windows(channel, self.section.blind_windows)
         if not self.section.data or self.unopened or self.section.sculpted:
             return channel
         sources = self._complete(self.section.data)
         return replace(channel, gaps=find_gaps(channel, sources, self.loader))
+
+    def _variances(self, observed: Array) -> Array:
+        """Σw² of weighted data. A bin that was set rather than filled counts as Poisson."""
+        self.note(f"Channel {self.name!r}: the data is weighted, and its errors are taken as √Σw².")
+        variances = self._histograms[()].variances
+        return np.where(variances > 0, variances, observed)
 
     def _apply(self, vetoes: Vetoes) -> None:
         """Bring the data and the templates into the windows."""
@@ -347,19 +368,18 @@ class ChannelBuilder:
             self._histograms[key] = vetoes.emptied(histogram)
         self._vetoed_bins = set(np.flatnonzero(~vetoes.allowed_bins).tolist())
 
-    def _events(self, low: float, high: float) -> Array:
-        if self.unopened or not self.section.data:
-            return np.zeros(0)
-        place = (*self.place, "data")
-        sources = self._complete(self.section.data)
-        values, weighted = self.loader.events(sources, place, self.section.blind_windows)
-        if weighted:
-            raise self.loader.document.error(
-                place,
-                "The events are weighted, which an unbinned likelihood does not describe. "
-                "Remove the weights.",
-            )
-        return values[(values >= low) & (values < high)]
+    def _events(self, sources: Sequence[Source], low: float, high: float, *key: str) -> Events:
+        blind = self.section.blind_windows if key == ("data",) else ()
+        events = self.loader.events(self._complete(sources), (*self.place, *key), blind)
+        return events.take((events.values >= low) & (events.values < high))
+
+    def _with_simulation(self, sample: ShapeSample, vetoes: Vetoes, *span: float) -> ShapeSample:
+        section = self.shapes[sample.name]
+        if not section.simulation:
+            return sample
+        low, high = span
+        events = self._events(section.simulation, low, high, "samples", sample.name, "simulation")
+        return replace(sample, simulation=simulation_of(section, vetoes.events(events)))
 
 
 def _errors(yields: Array, source: Histogram | None) -> Array | None:

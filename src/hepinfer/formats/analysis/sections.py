@@ -124,6 +124,15 @@ def _as_friends(value: Any) -> Any:
 Friends = Annotated[list[Friend], BeforeValidator(_as_friends)]
 
 
+class SWeightsSection(Section):
+    """A ``weight`` that the fit of another analysis gives: the sWeight of one of its samples."""
+
+    sweights: Any
+    sample: Text
+    channel: Text | None = None
+    variance: Literal["fit", "flat", "histogram"] = "fit"
+
+
 class Source(Section):
     """Where numbers come from. ``histogram`` and ``events`` may be objects from Python."""
 
@@ -137,6 +146,7 @@ class Source(Section):
     variable: Text | None = None
     cut: str | None = None
     weight: Text | None = None
+    sweights: SWeightsSection | None = None
     scale: Number = 1.0
     sum_of_weights: SumOfWeights | None = None
     replace: dict[Text, Text] = Field(default={})
@@ -149,6 +159,8 @@ class Source(Section):
             return {"file": match[1], "histogram": match[2]} if match else {"file": given}
         if isinstance(given, os.PathLike):
             return {"file": given}
+        if isinstance(given, Mapping) and isinstance(given.get("weight"), Mapping):
+            given = {**given, "weight": None, "sweights": given["weight"]}
         if isinstance(given, Mapping) and "file" in given and type(given.get("histogram")) is int:
             return {**given, "histogram": str(given["histogram"])}
         if isinstance(given, Mapping | Source) or given is None:

@@ -17,6 +17,7 @@ from hepinfer.formats.analysis.sections import (
     Source,
     Sources,
     Text,
+    Texts,
 )
 from hepinfer.model.shapes.catalogue import MAX_DEGREE
 
@@ -111,11 +112,16 @@ class ShapeSection(DensitySection, SampleSection):
 
     templates: Annotated[dict[Number, Sources], Field(min_length=2)] | None = None
     yield_in_range: Flag | None = None
+    simulation: Sources | None = None
+    free_in_data: Texts = Field([])
+    simulated_at: dict[Text, Number] = Field({})
 
     @model_validator(mode="after")
     def _has_a_shape(self) -> Self:
         if (self.shape is None) == (self.templates is None):
             raise ValueError("should have either a 'shape' or 'templates'")
+        if (self.free_in_data or self.simulated_at) and not self.simulation:
+            raise ValueError("needs a 'simulation' for 'free_in_data' or 'simulated_at'")
         self._check_settings()
         return self
 

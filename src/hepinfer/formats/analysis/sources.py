@@ -5,8 +5,10 @@ from __future__ import annotations
 import difflib
 import functools
 import operator
+import os
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,14 +17,16 @@ from hepinfer.errors import InputError, without_credentials
 from hepinfer.formats.analysis.blinding import without_windows
 from hepinfer.formats.analysis.context import Context
 from hepinfer.formats.analysis.document import Document, Place
+from hepinfer.formats.analysis.events import SWEIGHTS_NEED_EVENTS, Events
 from hepinfer.formats.analysis.schema import ChannelSection
 from hepinfer.formats.analysis.sections import Source
 from hepinfer.inputs.histogram import Histogram
+from hepinfer.inputs.locations import is_url
 from hepinfer.inputs.matching import labelled_like, total
 from hepinfer.inputs.rootfile import RootFiles
 from hepinfer.model.blind_windows import inside
 from hepinfer.model.specification import Interval
-from hepinfer.numerics.arrays import Array
+from hepinfer.model.weighting import InputTable, SourceRows
 
 if TYPE_CHECKING:
     from hepinfer.inputs.filling import Request
@@ -157,6 +161,8 @@ class Loader:
         for index, source in enumerate(sources):
             with self.document.at(*place, index):
                 _check(source)
+                if source.sweights:
+                    raise InputError(SWEIGHTS_NEED_EVENTS)
                 contents = self._contents(source, channel, (*place, index), nominal, blind)
                 asked.append((source.scale, contents, self._divisor(source, (*place, index))))
 
@@ -183,12 +189,13 @@ class Loader:
 
     def fill(self, workers: int | None) -> None:
         """Fill everything that was asked of ntuples."""
-        if not self._requests:
+        done = len(self._filled)
+        if done == len(self._requests):
             return
         from hepinfer.inputs.filling import fill
 
         try:
-            self._filled = fill(self._requests, workers=workers)
+            self._filled += fill(self._requests[done:], workers=workers)
         except InputError as error:
             raise self.document.error(self._culprit(str(error)), str(error)) from None
 
@@ -203,21 +210,20 @@ class Loader:
         scores = [mentions(request) for request in self._requests]
         return self._places[int(np.argmax(scores))] if max(scores) else ()
 
-    def events(
-        self, sources: Sequence[Source], place: Place, blind: tuple[Interval, ...] = ()
-    ) -> tuple[Array, bool]:
-        """The values of the selected events that are not ``blind``, and whether any is weighted."""
-        values = []
-        weighted = False
+    def events(self, sources: Sequence[Source], place: Place, blind: tuple[Interval, ...] = ()) -> Events:
+        """The selected events that are not ``blind``. Their weights include every scale."""
+        parts = []
         for index, source in enumerate(sources):
             with self.document.at(*place, index):
                 _check(source)
-                part, weights = self._events(source, blind)
-            values.append(part)
-            weighted |= weights is not None or source.scale != 1 or bool(source.sum_of_weights)
-        return np.concatenate(values), weighted
+                part = self._events(source, blind)
+                divisor = self._divisor(source, (*place, index))
+                self.fill(None)
+                part = replace(part, weights=part.weights * (source.scale / divisor()))
+            parts.append(part if source.scale else part.take(part.weights != 0))
+        return Events.joined(parts)
 
-    def _events(self, source: Source, blind: tuple[Interval, ...]) -> tuple[Array, Array | None]:
+    def _events(self, source: Source, blind: tuple[Interval, ...]) -> Events:
         if kind_of(source) != "ntuple":
             binned = source.file or source.counts is not None or hasattr(source.histogram, "axes")
             if binned or isinstance(source.histogram, tuple):
@@ -225,17 +231,23 @@ class Loader:
             values = np.asarray(source.histogram)
             if values.dtype.kind not in "iuf" or values.ndim != 1 or not np.isfinite(values).all():
                 raise InputError("The events' values should be a flat list of finite numbers.")
-            values = values.astype(float)
-            return values[~inside(values, blind)], None
+            rows = SourceRows((InputTable("", None, len(values)),), np.arange(len(values)))
+            events = Events(values.astype(float), np.ones(len(values)), rows)
+            return events.take(~inside(events.values, blind))
         from hepinfer.inputs.columns import read_columns
 
         variable, cut, weight = expressions(source)
-        columns = read_columns(self.ntuple(source, source.tree), [variable], cut, weight, blind)
+        ntuple = self.ntuple(source, source.tree)
+        columns = read_columns(ntuple, [variable], cut, weight, blind)
         for note in columns.notes:
             self.context.note(note)
         if columns.values[variable].dtype.kind not in "biuf":
             raise InputError(f"The variable {variable!r} holds text. Choose a numeric column.")
-        return columns.values[variable], columns.weights
+        locations = [name if is_url(name) else os.path.realpath(name) for name in ntuple.files]
+        pairs = zip(locations or [""], columns.sizes, strict=True)
+        tables = tuple(InputTable(location, source.tree, size) for location, size in pairs)
+        weights = np.ones(len(columns.entries)) if columns.weights is None else columns.weights
+        return Events(columns.values[variable], weights, SourceRows(tables, columns.entries))
 
     def _contents(
         self,

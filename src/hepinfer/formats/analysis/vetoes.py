@@ -12,6 +12,7 @@ import numpy as np
 
 from hepinfer.errors import InputError
 from hepinfer.expressions import DRAW, Node, node, parse, quoted, walk
+from hepinfer.formats.analysis.events import Events
 from hepinfer.formats.analysis.schema import ChannelSection
 from hepinfer.formats.analysis.sections import Source
 from hepinfer.formats.analysis.separation import (
@@ -156,13 +157,13 @@ class Vetoes:
         assert self.windows is not None
         return " and ".join(f"{low:g} to {high:g}" for low, high in self.windows.intervals)
 
-    def events(self, values: Array) -> Array:
+    def events(self, events: Events) -> Events:
         """The events in the windows, of those in the range. One on an upper end is moved inside."""
         if self.windows is None:
-            return values
-        values = values[self.asked.nearest(values) == values]
-        moved = self.windows.nearest(values)
-        return moved[np.abs(moved - values) <= self.sliver]
+            return events
+        events = events.take(self.asked.nearest(events.values) == events.values)
+        moved = self.windows.nearest(events.values)
+        return replace(events, values=moved).take(np.abs(moved - events.values) <= self.sliver)
 
     @property
     def allowed_bins(self) -> Array:

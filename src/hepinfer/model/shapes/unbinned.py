@@ -193,6 +193,15 @@ class UnbinnedShapes(ShapeTerm):
             value[doubtful] = np.where(self._negative(x[doubtful]), -np.inf, value[doubtful])
         return np.where(np.isfinite(value), value, -np.inf), gradient, matrix
 
+    @np.errstate(all="ignore")
+    def scores(self, x: Array, data: Array) -> Array:
+        scores = np.empty((len(data), len(x)))
+        for first in range(0, len(data), PIECE):
+            rows = slice(first, first + PIECE)
+            found = self._predict(x[None], doubles(data[None, rows, 0]), True)
+            scores[rows] = (found.slopes()[0] / found.events()).T
+        return scores
+
     def gradient_table(self, x: Array, data: Array) -> tuple[Array, Array]:
         # In bins, all data sets share one evaluation of the shapes.
         edges = self.fine_edges

@@ -53,6 +53,9 @@ class Term(abc.ABC):
         Whether some of its `linearised_edges` are kinks.
     has_vetoes
         Whether it counts no events in some part of its variable's range.
+    weighted
+        Whether its data are weighted, so that the curvature of ln L gives no errors. Only methods
+        that declare `Backend.weighted` answer then, from its `fluctuations`.
     """
 
     names: tuple[str, ...]
@@ -63,6 +66,7 @@ class Term(abc.ABC):
     wall = ""
     has_kinks = False
     has_vetoes = False
+    weighted = False
 
     @abc.abstractmethod
     def log_likelihood(self, x: Array, data: Array) -> Array:
@@ -128,6 +132,32 @@ class Term(abc.ABC):
             One data set, without the leading axis.
         """
         return data
+
+    def scores(self, x: Array, data: Array) -> Array:
+        """∂ ln f of each of N `single_events`, where f is in events per unit; shape (N, p).
+
+        Parameters
+        ----------
+        x, data
+            One point, and one row for each event with its weight last.
+        """
+        raise InputError(f"The term {self.describe()!r} has no `scores` of events. Give it them.")
+
+    def fluctuations(self, x: Array) -> tuple[Array, Array]:
+        """The independent fluctuations of a `weighted` term's gradient, and the events in each.
+
+        The first has shape (N, p), and the sum of its rows' outer products is the gradient's
+        variance. For weighted events the rows are w ∂ ln f, and the second result holds ones.
+
+        Parameters
+        ----------
+        x
+            The best fit to the observed data, shape (p,).
+        """
+        raise InputError(
+            f"The term {self.describe()!r} is weighted, so its errors need the method "
+            "`fluctuations`. Give it one."
+        )
 
     def describe(self) -> str:
         """What `inspect` and messages call the term; by default the words of its class's name."""

@@ -60,6 +60,7 @@ class _Bins:
     label: str = ""
     names: Sequence[str] = ()
     vetoes: Sequence[tuple[float, float]] = ()
+    variances: Array | None = None  # of weighted data
 
 
 @drawings.register
@@ -122,6 +123,7 @@ def _channel(name: str, channel: ChannelYields, stage: str) -> _Bins:
         observed,
         axis_label(channel.label) if channel.edges else "Bin",
         vetoes=channel.vetoes,
+        variances=merged(np.square(channel.observed_errors)) if channel.observed_errors else None,
     )
 
 
@@ -146,7 +148,16 @@ def _totals(result: Yields, names: list[str], stage: str) -> _Bins:
         np.array([stack.total.sum_error for stack in stacks]),
         observed,
         names=labels,
+        variances=_total_variances([channels[name] for name in names]),
     )
+
+
+def _total_variances(channels: list[ChannelYields]) -> Array | None:
+    """The variance of each channel's data, if any is weighted."""
+    if not any(channel.observed_errors for channel in channels):
+        return None
+    errors = (c.observed_errors or np.sqrt(c.observed or [np.nan]) for c in channels)
+    return np.array([np.nansum(np.square(each)) for each in errors])
 
 
 def _layers(result: Yields, bins: _Bins) -> list[tuple[str, str, Array]]:
@@ -202,7 +213,7 @@ def _draw(result: Yields, gather: partial[_Bins]) -> Figure:
     if errors.any():
         handles.append(_band(axes, bins.edges, total * scale, errors * scale))
         labels.append("Uncertainty")
-    _fit_height(axes, total, np.fmax(total + errors, garwood(bins.observed)[1]), scale)
+    _fit_height(axes, total, np.fmax(total + errors, _data_interval(bins)[1]), scale)
     if np.isfinite(bins.observed).any():
         handles.insert(0, _points(axes, bins, scale, empty_bars=axes.get_yscale() != "log"))
         labels.insert(0, data_name(result, "Data"))
@@ -223,8 +234,14 @@ def _draw(result: Yields, gather: partial[_Bins]) -> Figure:
     return figure
 
 
+def _data_interval(bins: _Bins) -> tuple[Array, Array]:
+    if bins.variances is None:
+        return garwood(bins.observed)
+    return bins.observed - np.sqrt(bins.variances), bins.observed + np.sqrt(bins.variances)
+
+
 def _points(axes: Axes, bins: _Bins, scale: Array, *, empty_bars: bool) -> Any:
-    low, high = garwood(bins.observed)
+    low, high = _data_interval(bins)
     x = (bins.edges[1:] + bins.edges[:-1]) / 2
     y = bins.observed * scale
     bars = np.abs([y - low * scale, high * scale - y])
