@@ -1875,6 +1875,7 @@ def sweights(
     scheduler: Any = None,
     asimov: Literal["prefit", "postfit"] | None = None,
     inject: float | None = None,
+    sidebands: bool | None = None,
     format: str | None = None,
     mass: float | None = None,
     mask: OneOrMore[str] | None = None,
@@ -1926,6 +1927,9 @@ def sweights(
         Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
     inject
         The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
+    sidebands
+        Use the real data outside the blind windows, with the signal held: fit, yields and gof.
+        Default: False.
     format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
         As in `hepinfer.load`.
     constraint, control, tau, signal, measurement, patch, patch_name

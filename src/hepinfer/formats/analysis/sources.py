@@ -210,7 +210,9 @@ class Loader:
         scores = [mentions(request) for request in self._requests]
         return self._places[int(np.argmax(scores))] if max(scores) else ()
 
-    def events(self, sources: Sequence[Source], place: Place, blind: tuple[Interval, ...] = ()) -> Events:
+    def events(
+        self, sources: Sequence[Source], place: Place, blind: tuple[Interval, ...] = ()
+    ) -> Events:
         """The selected events that are not ``blind``. Their weights include every scale."""
         parts = []
         for index, source in enumerate(sources):
