@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from hepinfer.api.splot_options import SWeightOptions
 from hepinfer.api.weight_columns import output_paths, write_columns
 from hepinfer.errors import HepinferError, InputError, NoAnswerError, nearest
 from hepinfer.fitting.minuit import confirm
@@ -23,9 +24,8 @@ from hepinfer.results.sweights import SWeights, WeightSums
 
 # In −ln L. The fit goes on until rounding stops it, so that the weights have all their digits.
 TOLERANCE = 1e-18
-# The p-values of 3σ and 5σ, at which a dependence between the variables is noted and refused.
-DOUBTFUL_DEPENDENCE = 2.7e-3
-CLEAR_DEPENDENCE = 5.7e-7
+DOUBTFUL_DEPENDENCE = 2.7e-3  # the p-value of 3σ, which is noted: chance seldom gives it
+CLEAR_DEPENDENCE = 5.7e-7  # that of 5σ, which is refused: chance does not give it
 
 _resolving = contextvars.ContextVar("resolving sWeights", default=False)
 _CHAINED = (
@@ -34,7 +34,7 @@ _CHAINED = (
 )
 
 
-def sweights(model: Model, options: Any) -> SWeights:
+def sweights(model: Model, options: SWeightOptions) -> SWeights:
     """The weights of every sample of an unbinned channel.
 
     Parameters

@@ -27,9 +27,8 @@ TOLERANCE = 1e-20  # in χ², for the yields; differences of the weights need th
 # Samples whose correlation matrix has a smaller eigenvalue cannot be told apart in doubles.
 LEAST_EIGENVALUE = 1e-9
 STEP = 1e-3  # of an error: the weights are linear over it, and rounding does not show
-# The histogram of a variance function has about so many events in a bin, and at most so many bins.
-EVENTS_IN_BIN = 100
-MAX_BINS = 50
+EVENTS_IN_BIN = 100  # in the histogram of a variance function, which is then known to about 10%
+MAX_BINS = 50  # any variance function is unbiased, so a coarse one will do
 
 
 class _Densities(NamedTuple):
