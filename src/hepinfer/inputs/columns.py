@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -30,13 +30,14 @@ class Columns:
         What was assumed in reading, and how many entries met invalid arithmetic.
     entries, sizes
         The entry of each row, counted through all files, and the number of entries in each file.
+        Both are empty if the rows were not read as they are.
     """
 
     values: dict[str, Array]
     weights: Array | None
     notes: tuple[str, ...]
-    entries: Array
-    sizes: tuple[int, ...]
+    entries: Array = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
+    sizes: tuple[int, ...] = ()
 
 
 def read_columns(
