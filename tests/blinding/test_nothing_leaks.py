@@ -90,7 +90,7 @@ def in_both(tmp_path, monkeypatch):
 
 
 def test_every_verb(in_both):
-    assert ASKED.keys() == QUESTIONS.keys()
+    assert {*ASKED, "sweights"} == QUESTIONS.keys()  # a blind model has no sWeights
     lines = [[verb, "a.yaml", *words, "--json"] for verb, words in ASKED.items()]
 
     def outputs(folder):

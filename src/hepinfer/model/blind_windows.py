@@ -111,7 +111,8 @@ def with_blind_windows(channel: ShapeChannel, windows: Sequence[Interval]) -> Sh
             f"The shapes of channel {channel.name!r} were already tuned to its data. "
             "Give `blind` when the analysis is loaded."
         )
-    channel = replace(channel, blinded=True, blind_windows=windows)
+    # The rows of the other events would show how many are hidden.
+    channel = replace(channel, blinded=True, blind_windows=windows, rows=None)
     edges = channel.observables[0].edges
     if edges is not None:
         return replace(channel, observed=channel.observed * ~touched_bins(edges, windows))

@@ -43,6 +43,7 @@ def _without_data(channel: AnyChannel) -> AnyChannel:
         weights = np.zeros(0) if channel.unbinned else None
         variances = None if channel.unbinned else nothing
         channel = replace(channel, weights=weights, variances=variances, sweights=None)
+    channel = replace(channel, rows=None, fitted_weights=None)
     return replace(channel, observed=nothing, multiplicities=None, gaps=(), blinded=True)
 
 
