@@ -14,6 +14,7 @@ from hepinfer_frequentist.options import (
     ImpactOptions,
     ScanOptions,
     SignificanceOptions,
+    SWeightOptions,
     ToyCount,
     ToySignificanceOptions,
     YieldOptions,
@@ -27,6 +28,10 @@ _UNIFIED = "G. J. Feldman and R. D. Cousins, Phys. Rev. D 57 (1998) 3873"
 _ON_OFF = "R. D. Cousins, J. T. Linnemann and J. Tucker, Nucl. Instrum. Meth. A 595 (2008) 480"
 _SATURATED = "S. Baker and R. D. Cousins, Nucl. Instrum. Meth. 221 (1984) 437"
 _SUMMED = "What toys would give for a count over an uncertain background, from sums."
+_SPLOT = (
+    "M. Pivk and F. R. Le Diberder, Nucl. Instrum. Meth. A 555 (2005) 356; "
+    "H. Dembinski, M. Kenzie, C. Langenbruch and M. Schmelling, arXiv:2112.04574"
+)
 # What answers in each method's place if the data are weighted. Every other method is refused.
 _WEIGHTED = {
     ("fit", "minuit"): "weighted:fit",
@@ -41,6 +46,7 @@ _WEIGHTED = {
     ("gof", "auto"): "weighted_checks:default_gof",
     ("gof", "asymptotic"): "weighted_checks:gof",
     ("compare", "all"): "compare:compare",
+    ("sweights", "orthogonal"): "sweights:sweights",
 }
 
 
@@ -67,6 +73,14 @@ def _fits() -> list[Backend]:
     return [
         _backend("fit", "minuit", "fit:fit", fit, options=FitOptions, citation=_MINUIT),
         _backend("scan", "profile", "scan:scan", scan, options=ScanOptions),
+        _backend(
+            "sweights",
+            "orthogonal",
+            "sweights:sweights",
+            "sPlot's weights, or other orthogonal weight functions.",
+            options=SWeightOptions,
+            citation=_SPLOT,
+        ),
     ]
 
 

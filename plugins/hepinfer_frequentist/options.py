@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
@@ -80,6 +81,15 @@ class CoverageOptions(ToyCount):
     """LOW:HIGH of the true values; by default those that the data allow, and a margin."""
     points: int | None = Field(None, ge=1, le=100_000)
     """Number of true values; by default 201 for exact sums and 11 for toys."""
+
+
+class SWeightOptions(Options):
+    output: Path | None = None
+    """A .root, .csv or .parquet file for the columns; {} stands for the name of each input."""
+    channel: str | None = None
+    """The unbinned channel, if there are several."""
+    variance: Literal["fit", "flat", "histogram"] = "fit"
+    """The variance function: the fitted density as in sPlot, 1, or the histogram of w²."""
 
 
 class CompareOptions(Options):

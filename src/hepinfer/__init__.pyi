@@ -4,6 +4,7 @@ from .api.histogramming import histogram as histogram
 from .api.overview import inspect as inspect
 from .api.overview import plugins as plugins
 from .api.running import run as run
+from .api.splot import sample_weights as sample_weights
 from .api.verbs import compare as compare
 from .api.verbs import coverage as coverage
 from .api.verbs import evidence as evidence

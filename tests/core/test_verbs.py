@@ -75,8 +75,7 @@ def test_a_verb_shows_every_built_in_method_and_option(question):
     verb = getattr(hepinfer, question)
     declared = {"method", *reading_fields(), *DataOptions.model_fields}
     for name, backend in backends(question).items():
-        provider = registry().providers[question, name]
-        if provider.module.startswith("hepinfer.") or provider.dist.name == "hepinfer":
+        if registry().providers[question, name].dist.name == "hepinfer":
             declared |= backend.options.model_fields.keys()
             assert f"- ``{name}``: " in verb.__doc__
     assert keywords(verb).keys() == declared

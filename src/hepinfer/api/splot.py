@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextvars
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hepinfer.api.splot_options import SWeightOptions
 from hepinfer.api.weight_columns import output_paths, write_columns
 from hepinfer.errors import HepinferError, InputError, NoAnswerError, nearest
 from hepinfer.fitting.minuit import confirm
@@ -34,31 +34,37 @@ _CHAINED = (
 )
 
 
-def sweights(model: Model, options: SWeightOptions) -> SWeights:
-    """The weights of every sample of an unbinned channel.
+def sample_weights(
+    model: Model, channel: str | None = None, variance: Variance = "fit", output: Path | None = None
+) -> SWeights:
+    """The weights of every sample of an unbinned channel: the work behind `sweights`.
 
     Parameters
     ----------
     model
         The model, with its observed data.
-    options
-        ``channel``, ``variance`` and ``output``.
+    channel
+        The channel's name, if several are unbinned.
+    variance
+        The variance function.
+    output
+        The file for the columns, if any.
     """
-    channel = _unbinned_channel(model, options.channel)
-    rows = _rows_of(channel)
+    chosen = _unbinned_channel(model, channel)
+    rows = _rows_of(chosen)
     paths = []
-    if options.output is not None:
-        paths = output_paths(options.output, rows.tables, model.spec.inputs)
-    found = _weights_of(model, channel, options.variance)
+    if output is not None:
+        paths = output_paths(output, rows.tables, model.spec.inputs)
+    found = _weights_of(model, chosen, variance)
     aligned = np.zeros((len(found.samples), rows.size))
     aligned[:, rows.index] = found.values.T
     weights = dict(zip(found.samples, aligned, strict=True))
     if paths:
         write_columns(paths, rows.tables, weights)
     return SWeights(
-        channel=channel.name,
-        variance=options.variance,
-        events=len(channel.observed),
+        channel=chosen.name,
+        variance=variance,
+        events=len(chosen.observed),
         samples={
             name: WeightSums(sum=float(w.sum()), sum_of_squares=float(w @ w))
             for name, w in weights.items()

@@ -26,9 +26,8 @@ from hepinfer.plugin.descriptors import (
 Key = tuple[str, str]
 Descriptor = Backend | Format | Extension
 
-# These readers and sWeights are part of the core, so they need no line in the package's metadata.
+# These readers are part of the core, so they need no line in the package's metadata.
 _BUILT_IN_FORMATS = metadata.EntryPoint("formats", "hepinfer.formats.builtin", "hepinfer")
-_BUILT_IN_SWEIGHTS = metadata.EntryPoint("sweights", "hepinfer.api.splot_method", "hepinfer")
 _QUESTION_NAME = re.compile(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*")
 # The one command that has no function, and the first halves of keys that are no questions.
 _RESERVED_QUESTIONS = ("init", "question", "format", "prior", "shape")
@@ -202,7 +201,7 @@ def registry() -> Registry:
     """The installed plugins. The built-in ones load first, so none can be displaced."""
     entries = metadata.entry_points(group="hepinfer")
     ordered = sorted(entries, key=lambda entry: (not _is_built_in(entry), entry.name))
-    return Registry([_BUILT_IN_FORMATS, _BUILT_IN_SWEIGHTS, *ordered])
+    return Registry([_BUILT_IN_FORMATS, *ordered])
 
 
 def failed_plugins() -> str:
