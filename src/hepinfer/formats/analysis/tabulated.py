@@ -14,7 +14,7 @@ from hepinfer.formats.analysis.document import Place
 from hepinfer.formats.analysis.schema import ChannelSection
 from hepinfer.formats.analysis.sections import Source
 from hepinfer.formats.analysis.shape_schema import DensitySection
-from hepinfer.formats.analysis.sources import Loader, PendingSum, expressions, in_channel, kind_of
+from hepinfer.formats.analysis.sources import Loader, PendingSum, in_channel, kind_of
 from hepinfer.formats.analysis.vetoes import Vetoes
 from hepinfer.inputs.histogram import EDGE_TOLERANCE, Histogram, are_counts
 from hepinfer.model.parameters import (
@@ -237,7 +237,9 @@ class Tables:
         sources = [in_channel(source, self.channel) for source in section.source or ()]
 
         def read(use: _Use) -> Table:
-            events, weights = self._events(sources, (*place, "source"))
+            selected = self.loader.events(sources, (*place, "source"))
+            events = selected.values
+            weights = selected.weights
             inside = events[(use.span[0] <= events) & (events <= use.span[1])]
             span = (inside.min(), inside.max()) if use.convolved and len(inside) else use.span
             windows, mirror = _windows(span, use.holes, inside, section.mirror or "both")
@@ -252,29 +254,6 @@ class Tables:
             return Table(Density("kernel", settings=settings))
 
         return read
-
-    def _events(self, sources: Sequence[Source], place: Place) -> tuple[Array, Array]:
-        """The values and the weights of the events in some ``sources``."""
-        from hepinfer.inputs.columns import read_columns
-
-        values = []
-        weights = []
-        for source in sources:
-            if source.sum_of_weights and len(sources) > 1:
-                raise InputError(
-                    "A kernel estimate weighs its sources by 'scale' alone. Give that."
-                )
-            own = None
-            if kind_of(source) == "ntuple" and source.weight:
-                variable, cut, weight = expressions(source)
-                ntuple = self.loader.ntuple(source, source.tree)
-                columns = read_columns(ntuple, [variable], cut, weight)
-                values.append(columns.values[variable])
-                own = columns.weights
-            else:
-                values.append(self.loader.events([source], place)[0])
-            weights.append(source.scale * (np.ones(len(values[-1])) if own is None else own))
-        return np.concatenate(values), np.concatenate(weights)
 
 
 def _walk(
