@@ -31,6 +31,7 @@ TOPICS = {
     "ntuples": "Filling histograms",
     "regression": "Regression",
     "minima": "Floors and walls",
+    "shapes": "A zoo of shapes",
     "structure": "Templates and shapes in one model",
 }
 PACKAGES = "numpy numba iminuit uproot pyhf jax cabinetry numpyro dynesty pyBumpHunter statsmodels"

@@ -289,9 +289,13 @@ def _distinct(model: Model, data: Data | None, fits: Minima) -> Minima:
     levels = np.where(fits.nll[converged] < lowest + TIE, lowest, fits.nll[converged])
     order = converged[np.argsort(levels, kind="stable")]
     kept = [order[0]]
-    for k in order[1:][fits.nll[order[1:]] < lowest + MAX_RISE]:
-        twins = [other for other in kept if abs(fits.nll[k] - fits.nll[other]) < DISTINCT_NLL]
-        if all(_ridge_between(model, data, fits, k, other) for other in twins):
+    near = order[1:][fits.nll[order[1:]] < lowest + MAX_RISE]
+    # Most fits repeat the first, and one batch weeds those out.
+    repeats = np.abs(fits.nll[near] - fits.nll[order[0]]) < DISTINCT_NLL
+    repeats[repeats] = ~_ridges_between(model, data, fits, near[repeats], order[:1])
+    for k in near[~repeats]:
+        twins = [other for other in kept[1:] if abs(fits.nll[k] - fits.nll[other]) < DISTINCT_NLL]
+        if _ridges_between(model, data, fits, np.array([k]), np.array(twins, dtype=int)).all():
             kept.append(k)
     for place, k in enumerate(kept):
         if fits.nll[k] < lowest + TIE and nearer_zero(model, fits.x[[k]], fits.x[kept[:1]])[0]:
@@ -300,8 +304,13 @@ def _distinct(model: Model, data: Data | None, fits: Minima) -> Minima:
     return fits.take(kept)
 
 
-def _ridge_between(model: Model, data: Data | None, fits: Minima, first: int, second: int) -> bool:
-    """Whether −ln L rises on the line between two equally deep fits, as between mirror images."""
-    shares = np.array([[0.25], [0.5], [0.75]])
-    line = fits.x[first] + shares * (fits.x[second] - fits.x[first])
-    return bool(-model.log_likelihood(line, data).min() > fits.nll[first] + 10 * DISTINCT_NLL)
+def _ridges_between(
+    model: Model, data: Data | None, fits: Minima, first: Array, second: Array
+) -> Array:
+    """Whether −ln L rises between pairs of equally deep fits, as between mirror images."""
+    if not (len(first) and len(second)):
+        return np.zeros(0, dtype=bool)
+    shares = np.array([0.25, 0.5, 0.75])[:, None, None]
+    lines = fits.x[first] + shares * (fits.x[second] - fits.x[first])
+    nll = -model.log_likelihood(np.concatenate(lines), data).reshape(len(shares), -1)
+    return np.asarray(nll.max(axis=0) > fits.nll[first] + 10 * DISTINCT_NLL)

@@ -8,7 +8,6 @@ from typing import Self
 
 import numpy as np
 
-from hepinfer.model.densities import counts_batch
 from hepinfer.model.shapes.base import Sloped
 from hepinfer.model.shapes.integrals import bin_areas
 from hepinfer.model.shapes.likelihood import ShapeTerm, pieces, zeros
@@ -44,6 +43,7 @@ class BinnedShapes(ShapeTerm, BinnedTerm):
         self._rules = [spectrum.rule(c, self._parts, _TOLERANCE) for c in spectrum.components]
         self._cells = max([len(counts), *(len(r.nodes) // 2 for r in self._rules if r)])
         self._rebinned = not np.array_equal(edges, spectrum.edges)
+        self._is_shaped = [bool(c.shape_names) for c in spectrum.components]
         shaping = {name for component in spectrum.components for name in component.shape_names}
         self._shaping = np.flatnonzero([name in shaping for name in self.names])
         peaks = (c for c in spectrum.components if c.shape.peak)
@@ -72,6 +72,8 @@ class BinnedShapes(ShapeTerm, BinnedTerm):
         self, i: int, arguments: Sequence[Array], wanted: Sequence[int]
     ) -> tuple[Sloped, Sloped]:
         shape = self.spectrum.shape_of(self.spectrum.components[i])
+        if not self._is_shaped[i]:  # it is the same at all K points
+            arguments = [each[:1] for each in arguments]
         areas = bin_areas(shape, self._rules[i], self._parts, arguments, wanted)
         if len(self._parts) > len(self.edges):
             in_bins = [np.add.reduceat(a, self._first_parts, axis=1) for a in (areas[0], *areas[1])]
@@ -108,18 +110,11 @@ class BinnedShapes(ShapeTerm, BinnedTerm):
     def derivatives(self, x: Array, data: Array, order: int) -> tuple[Array, Array, Array]:
         value, gradient, matrix = zeros(x, order)
         for rows, counts in pieces(x, doubles(data), self._cells):
-            found = self._predict(x[rows], order > 0)
-            rates = doubles(found.events())
-            value[rows], residual, weight = counts_batch(counts, rates)
-            if order == 1:
-                gradient[rows] = found.weighted_slopes(residual)[:, :, 0]
-            elif order == 2:
-                slopes = found.slopes()
-                gradient[rows] = (slopes @ residual[:, :, None])[:, :, 0]
-                matrix[rows] = self._information(slopes, rates, weight)
+            sums = value[rows], gradient[rows], matrix[rows]
+            self._predict(x[rows], order > 0).add_count_sums(counts, self._shaping, order, sums)
         if order == 2:
             self._shorten_steps(x, gradient, matrix)
-        return -value, -gradient, matrix
+        return value, gradient, matrix
 
     def _shorten_steps(self, x: Array, gradient: Array, matrix: Array) -> None:
         """Add the curvature with which a peak narrower than its bin moves by a width at most.
@@ -132,16 +127,6 @@ class BinnedShapes(ShapeTerm, BinnedTerm):
             for name, slope in zip(names_in(peak.arguments[0]), slopes, strict=True):
                 i = self.names.index(name)
                 matrix[:, i, i] += np.abs(gradient[:, i] * (slope / width)[:, 0])
-
-    def _information(self, slopes: Array, rates: Array, weight: Array) -> Array:
-        matrix = (slopes * weight[:, None]) @ slopes.swapaxes(1, 2)
-        own = self._shaping
-        # A shape centred on its few events has no slope in their bins, so they give it no
-        # curvature. The information expected of the other bins stands in for that.
-        missing = np.where(rates > 1e-200, np.maximum(1 / rates - weight, 0), 0)[:, None]
-        shaping = slopes[:, own]
-        matrix[:, own[:, None], own] += (shaping * missing) @ shaping.swapaxes(1, 2)
-        return matrix
 
     @np.errstate(all="ignore")
     def yields(self, x: Array) -> list[Array]:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hepinfer.errors import InputError
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics.arrays import Array, doubles
+from hepinfer.numerics.compiled import kernel
 
 _ORDER = 5
 _MAX_HALVINGS = 40
@@ -33,9 +34,26 @@ class Rule(NamedTuple):
 
     def integrate(self, values: Array) -> Array:
         """The integrals over bins, (K, bins), of values at the nodes."""
-        panels = np.einsum("kop,op->kp", values.reshape(-1, *self.weights.shape), self.weights)
-        split = panels.shape[1] > len(self.first)
-        return np.add.reduceat(panels, self.first, axis=1) if split else panels
+        return _integrals(doubles(values).reshape(-1, len(self.nodes)), self.weights, self.first)
+
+
+@kernel
+def _integrals(values: Array, weights: Array, first: Array) -> Array:
+    order, count = weights.shape
+    found = np.empty((len(values), len(first)))
+    panels = np.empty(count)
+    for k in range(len(values)):
+        panels[:] = 0.0
+        for node in range(order):
+            own = values[k, node * count :]
+            for p in range(count):
+                panels[p] += own[p] * weights[node, p]
+        for b in range(len(first)):
+            total = 0.0
+            for p in range(first[b], first[b + 1] if b + 1 < len(first) else count):
+                total += panels[p]
+            found[k, b] = total
+    return found
 
 
 class Quadrature(NamedTuple):
@@ -88,16 +106,40 @@ def estimated_errors(values: Array, widths: Array) -> Array:
     A Gauss rule is exact to twice the degree of the polynomial through its nodes, so its relative
     error is about the square of that polynomial's.
     """
-    misses = np.abs(checked_nodes()[2] @ values).max(axis=-2)
-    return (
-        widths * misses * (misses / np.abs(values).max(axis=-2, initial=1e-300)) / _ESTIMATE_SLACK
-    )
+    batch = doubles(values).reshape(-1, *values.shape[-2:])
+    errors = _estimated_errors(batch, doubles(widths), checked_nodes()[2])
+    return errors.reshape(*values.shape[:-2], -1)
 
 
+@kernel
+def _estimated_errors(values: Array, widths: Array, to_misses: Array) -> Array:
+    found = np.empty((len(values), len(widths)))
+    for k in range(len(values)):
+        for p in range(len(widths)):
+            left = 0.0
+            right = 0.0
+            height = 1e-300
+            for node in range(_ORDER + 2):
+                value = values[k, node, p]
+                left += to_misses[0, node] * value
+                right += to_misses[1, node] * value
+                height = max(height, abs(value))
+            miss = max(abs(left), abs(right))
+            found[k, p] = widths[p] * miss * (miss / height) / _ESTIMATE_SLACK
+    return found
+
+
+@kernel
 def allowed_errors(areas: Array, tolerance: float) -> Array:
     """The error that a panel in each of the (K, bins) may have; a nearly empty bin's is larger."""
-    sizes = np.abs(areas)
-    return tolerance * (sizes + 1e-4 * sizes.sum(axis=1, keepdims=True) / (areas.shape[1] + 1))
+    found = np.empty(areas.shape)
+    for k in range(len(areas)):
+        total = 0.0
+        for area in areas[k]:
+            total += abs(area)
+        for b in range(areas.shape[1]):
+            found[k, b] = tolerance * (abs(areas[k, b]) + 1e-4 * total / (areas.shape[1] + 1))
+    return found
 
 
 def subdivided(edges: Array, step: float) -> Array:
@@ -154,13 +196,26 @@ def adapted_panels(
 
 def failing_panels(rule: Rule, panels: Array, values: Array, tolerance: float) -> Array:
     """Which of the (K, panels) of a `checked_rule` are too wide for the values at its nodes."""
-    errors = estimated_errors(values.reshape(-1, *rule.weights.shape), np.diff(panels))
-    return errors > allowed_errors(rule.integrate(values), tolerance)[:, owners(rule)]
+    batch = doubles(values).reshape(-1, len(rule.nodes))
+    return _failing(batch, rule.weights, rule.first, doubles(panels), checked_nodes()[2], tolerance)
 
 
-def owners(rule: Rule) -> Array:
-    """The bin of each panel."""
-    return np.searchsorted(rule.first, np.arange(rule.weights.shape[1]), "right") - 1
+@kernel
+def _failing(
+    values: Array, weights: Array, first: Array, panels: Array, to_misses: Array, tolerance: float
+) -> Array:
+    order, count = weights.shape
+    widths = np.empty(count)
+    for p in range(count):
+        widths[p] = panels[p + 1] - panels[p]
+    errors = _estimated_errors(values.reshape(len(values), order, count), widths, to_misses)
+    allowed = allowed_errors(_integrals(values, weights, first), tolerance)
+    found = np.empty(errors.shape, np.bool_)
+    for k in range(len(values)):
+        for b in range(len(first)):
+            for p in range(first[b], first[b + 1] if b + 1 < len(first) else count):
+                found[k, p] = errors[k, p] > allowed[k, b]
+    return found
 
 
 def _changed_by_halving(
@@ -171,7 +226,7 @@ def _changed_by_halving(
     coarse, fine = (rule.integrate(density(rule.nodes)) for rule in (whole, halves))
     owner = np.searchsorted(edges, panels[:-1], "right") - 1
     bins = np.add.reduceat(np.abs(fine), np.searchsorted(panels, edges[:-1]), axis=1)
-    return (np.abs(coarse - fine) > allowed_errors(bins, tolerance)[:, owner]).any(axis=0)
+    return (np.abs(coarse - fine) > allowed_errors(doubles(bins), tolerance)[:, owner]).any(axis=0)
 
 
 def uniform_panels(density: Callable[[Array], Array], edges: Array, fitted: Array) -> Array:

@@ -192,6 +192,7 @@ def integrate(
     return Integrals((areas[0], areas[1:]), heights, scale)
 
 
+@np.errstate(all="ignore")
 def outgrows(shape: Shape, plan: Quadrature, arguments: Sequence[Array]) -> Array:
     """Which rows of ``arguments`` make a shape clearly sharper than a checked plan resolves."""
     (heights, _), scale = shape.scaled(plan.nodes[None], arguments, ())
@@ -210,7 +211,7 @@ def _failing_rows(
 
 def _inside(arguments: Sequence[Array], edges: Array) -> Array:
     """Which of the (K, slots) arguments lie in the range, and so may be a feature's position."""
-    values = np.hstack(arguments) if arguments else np.zeros((1, 0))
+    values = np.concatenate(arguments, axis=1) if arguments else np.zeros((1, 0))
     return (edges[0] < values) & (values < edges[-1])
 
 

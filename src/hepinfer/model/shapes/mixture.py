@@ -2,88 +2,39 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from hepinfer.model.shapes.base import Sloped
+from hepinfer.model.shapes.prediction import Prediction
 from hepinfer.model.shapes.spectrum import Spectrum, evaluate
-from hepinfer.model.specification import Channel, Sample, names_in
+from hepinfer.model.specification import Channel, Quantity, Sample, names_in
+from hepinfer.model.tape import Tape
 from hepinfer.model.templates import Templates
 from hepinfer.model.term import BinnedTerm
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics.arrays import Array, doubles
+from hepinfer.numerics.compiled import kernel
+
+__all__ = ["Mixture", "Portion", "Prediction", "totals"]
 
 Portion = Callable[[int, Sequence[Array], Sequence[int]], tuple[Sloped, Sloped]]
 """Component i in each cell and in the whole range, given its arguments and the slopes wanted."""
 
-
-class _Link(NamedTuple):
-    """A term of the chain rule: ``factor`` × ``cells`` adds to the slopes by some parameters."""
-
-    columns: slice | list[int]
-    factor: Array | float
-    cells: Array
-    total: Array | float
-
-
-class Prediction:
-    """The events in N cells at K points, with the chain rule for their derivatives.
-
-    The derivatives are left in factors, since a gradient needs only their sums over cells.
-
-    Attributes
-    ----------
-    sizes, shapes
-        Each sample's events are the product of the two, (K, 1) × (1 or K, N).
-    total
-        The events in the whole range, (K, 1).
-    """
-
-    def __init__(self, count: int, parameters: int) -> None:
-        self.sizes: list[Array] = []
-        self.shapes: list[Array] = []
-        self.links: list[_Link] = []
-        self.total = np.zeros((count, 1))
-        self._shape = count, parameters
-
-    def add(self, size: Array, shape: Array, area: Array) -> None:
-        """Add a sample."""
-        self.sizes.append(size)
-        self.shapes.append(shape)
-        self.total += size * area
-
-    def events(self) -> Array:
-        """The sum of the samples, (K, N)."""
-        found = self.sizes[0] * self.shapes[0]
-        for size, shape in zip(self.sizes[1:], self.shapes[1:], strict=True):
-            found += size * shape
-        return found
-
-    def slopes(self) -> Array:
-        """The derivatives of `events`, (K, p, N)."""
-        found = np.zeros((*self._shape, self.shapes[0].shape[1]))
-        for columns, factor, cells, _ in self.links:
-            found[:, columns] += factor * cells
-        return found
-
-    def weighted_slopes(self, weights: Array) -> Array:
-        """The sum of `slopes` over cells with (K, N) weights, (K, p, 1)."""
-        found = np.zeros((*self._shape, 1))
-        for columns, factor, cells, _ in self.links:
-            found[:, columns] += factor * (cells @ weights[:, :, None])
-        return found
-
-    def total_slopes(self) -> Array:
-        """The derivatives of ``total``, (K, p, 1)."""
-        found = np.zeros((*self._shape, 1))
-        for columns, factor, _, total in self.links:
-            found[:, columns] += factor * total
-        return found
+# A link of the chain rule goes through a sample's size, a modifier of that size, its cells, or
+# the area by which they are divided.
+_SIZE, _MODIFIER, _CELLS, _AREA = range(4)
+_NO_LINKS = np.zeros((0, 5), dtype=np.int64)
+_NOTHING_SHARED = np.zeros((1, 0))
+_NO_SLOPES = np.zeros((0, 0, 0))
 
 
 class Mixture:
-    """Adds up the samples of a spectrum, with derivatives by the chain rule."""
+    """Adds up the samples of a spectrum, with derivatives by the chain rule.
+
+    The links of that rule are listed once. Only their factors change with the parameters.
+    """
 
     def __init__(self, spectrum: Spectrum) -> None:
         self.components = components = spectrum.components
@@ -94,10 +45,51 @@ class Mixture:
         names = [name for c in components for name in (*names_in(c.size), *c.shape_names)]
         terms = [term for term in (self.factors, self.templates) if term]
         self.names = tuple(dict.fromkeys([*names, *(name for t in terms for name in t.names)]))
-        place = {name: i for i, name in enumerate(self.names)}
-        self._column = {name: slice(i, i + 1) for name, i in place.items()}
-        self._columns = {term: [place[name] for name in term.names] for term in terms}
+        self._place = {name: i for i, name in enumerate(self.names)}
+        self._columns = {term: [self._place[name] for name in term.names] for term in terms}
         self._varying = [[i for i, a in enumerate(c.arguments) if names_in(a)] for c in components]
+        # The sum of the templates is one more sample, of size 1.
+        self._quantities: list[Quantity] = [c.size for c in components]
+        self._quantities += [1.0] * bool(self.templates)
+        normalised = [c.shape.normalised for c in components] + [True] * bool(self.templates)
+        self._normalised = np.array(normalised)
+        self._arguments = []
+        for component in components:
+            first = len(self._quantities)
+            self._quantities += component.arguments
+            self._arguments.append(slice(first, len(self._quantities)))
+        self._tape = Tape(self._quantities, self.names, [names_in(q) for q in self._quantities])
+        self._links, self._rows = self._listed_links()
+
+    def _listed_links(self) -> tuple[Array, int]:
+        """Each link's parameter, row of cells, kind, sample and inner slope; and the rows of cells.
+
+        An inner slope is a row of `_evaluated`, or the position of a name among the modifiers'.
+        """
+        inner = []
+        position = len(self._quantities)
+        for quantity in self._quantities:
+            own = names_in(quantity)
+            inner.append([(self._place[name], position + i) for i, name in enumerate(own)])
+            position += len(own)
+        links = []
+        row = len(self._normalised)
+        for i, component in enumerate(self.components):
+            links += [(column, i, _SIZE, i, slope) for column, slope in inner[i]]
+            if self.factors and component.modifiers:
+                columns = enumerate(self._columns[self.factors])
+                links += [(column, i, _MODIFIER, i, slope) for slope, column in columns]
+            for slot in self._varying[i]:
+                for column, slope in inner[self._arguments[i].start + slot]:
+                    links.append((column, row, _CELLS, i, slope))
+                    if not component.shape.normalised:
+                        links.append((column, i, _AREA, i, row))
+                row += 1
+        last = len(self.components)
+        for column in self._columns[self.templates] if self.templates else ():
+            links.append((column, row, _CELLS, last, last))  # its size is the slope 1
+            row += 1
+        return np.array(links, dtype=np.int64).reshape(-1, 5), row
 
     def predict(
         self, x: Array, portion: Portion, spread: Callable[[Array], Array], sloped: bool = False
@@ -106,57 +98,71 @@ class Mixture:
 
         ``spread`` takes templates from (K, any, bins) to cells.
         """
+        table = self._evaluated(x, sloped)
+        parts = [
+            portion(i, list(table[rows]), self._varying[i] if sloped else [])
+            for i, rows in enumerate(self._arguments)
+        ]
+        count = len(self._normalised)
+        templates = self._templates_in_bins(x, sloped)
+        in_cells = [spread(each).swapaxes(0, 1) for each in templates]
+        size = in_cells[0].shape[2] if templates else parts[0][0][0].shape[1]
+        cells = np.empty((self._rows if sloped else count, len(x), size))
+        areas = np.empty((len(cells), len(x), 1))
+        row = count
+        for i, ((shape, slopes), (area, by_area)) in enumerate(parts):
+            cells[i] = shape
+            areas[i] = area
+            for j, slope in enumerate(slopes):
+                cells[row] = slope
+                areas[row] = by_area[j]
+                row += 1
+        for first, bins, own in zip((count - 1, row), templates, in_cells, strict=False):
+            cells[first : first + len(own)] = own
+            areas[first : first + len(own), :, 0] = bins.sum(axis=2).T
+        links = self._links if sloped else _NO_LINKS
+        modifiers = self._modifiers(x, sloped)
+        sizes, factors, sums = _chain(links, self._normalised, table, areas, *modifiers, x.shape[1])
+        return Prediction(sizes, cells, links, factors, sums)
+
+    def arguments(self, x: Array) -> list[Array]:
+        """The arguments of each component at K points ``x``, as (slots, K, 1) arrays."""
+        table = self._evaluated(x, False)
+        return [table[rows] for rows in self._arguments]
+
+    def _evaluated(self, x: Array, sloped: bool) -> Array:
+        """The sizes, the arguments, and if ``sloped`` their slopes by their names, (rows, K, 1)."""
+        table = self._tape.run(doubles(x)[None], _NOTHING_SHARED, sloped)
+        if table is not None:
+            return table.reshape(len(table), len(x), 1)
         values = dict(zip(self.names, x.T[:, :, None], strict=True))
-        count = len(x)
-        factors, by_factor = self._factors(x, sloped)
-        found = Prediction(*x.shape)
-        for i, component in enumerate(self.components):
-            size, by_size = evaluate(component.size, values, count)
-            arguments = [evaluate(each, values, count) for each in component.arguments]
-            wanted = self._varying[i] if sloped else []
-            (shape, slopes), (area, by_area) = portion(i, [a for a, _ in arguments], wanted)
-            scale: Any = 1.0
-            if not component.shape.normalised:
-                scale = np.where(area > 0, 1 / area, np.nan)
-                slopes = [s - shape * (a * scale) for s, a in zip(slopes, by_area, strict=True)]
-                by_area = [0 * area] * len(wanted)
-            factor = factors[:, i, None] * scale
-            found.add(size * factor, shape, area)
-            if not sloped:
-                continue
-            whole = shape[:, None], area[:, None]
-            for name, slope in zip(names_in(component.size), by_size, strict=True):
-                found.links.append(_Link(self._column[name], (slope * factor)[:, None], *whole))
-            for slot, cells, total in zip(wanted, slopes, by_area, strict=True):
-                inner = zip(names_in(component.arguments[slot]), arguments[slot][1], strict=True)
-                for name, slope in inner:
-                    outer = (slope * found.sizes[i])[:, None], cells[:, None], total[:, None]
-                    found.links.append(_Link(self._column[name], *outer))
-            if self.factors and component.modifiers:
-                change = (size * scale * by_factor[:, i])[:, :, None]
-                found.links.append(_Link(self._columns[self.factors], change, *whole))
-        if self.templates:
-            self._add_templates(found, x, spread, sloped)
-        return found
+        found = [evaluate(quantity, values, len(x)) for quantity in self._quantities]
+        rows = [value for value, _ in found]
+        rows += [slope for _, slopes in found for slope in slopes] if sloped else []
+        table = np.empty((len(rows), len(x), 1))
+        for i, row in enumerate(rows):
+            table[i] = row
+        return table
 
-    def _factors(self, x: Array, sloped: bool) -> tuple[Array, Any]:
+    def _modifiers(self, x: Array, sloped: bool) -> tuple[Array, Array]:
+        """The factor on each component, (K, any), and its slopes, (K, any, names)."""
         if not self.factors:
-            return np.ones((1, len(self.components))), None
+            return _NOTHING_SHARED, _NO_SLOPES
         own = x[:, self._columns[self.factors]]
-        return self.factors.jacobian(own) if sloped else (self.factors.rates(own), None)
+        if not sloped:
+            return doubles(self.factors.rates(own)), _NO_SLOPES
+        factors, slopes = self.factors.jacobian(own)
+        return doubles(factors), doubles(slopes)
 
-    def _add_templates(
-        self, found: Prediction, x: Array, spread: Callable[[Array], Array], sloped: bool
-    ) -> None:
-        assert self.templates is not None
-        columns = self._columns[self.templates]
-        if sloped:
-            rates, jacobian = self.templates.jacobian(x[:, columns])
-            slopes = jacobian.swapaxes(1, 2)
-            found.links.append(_Link(columns, 1.0, spread(slopes), slopes.sum(2, keepdims=True)))
-        else:
-            rates = self.templates.rates(x[:, columns])
-        found.add(np.ones((len(x), 1)), spread(rates[:, None])[:, 0], rates.sum(1, keepdims=True))
+    def _templates_in_bins(self, x: Array, sloped: bool) -> list[Array]:
+        """The sum of any templates, and if ``sloped`` its derivatives; each (K, any, bins)."""
+        if not self.templates:
+            return []
+        own = x[:, self._columns[self.templates]]
+        if not sloped:
+            return [self.templates.rates(own)[:, None]]
+        rates, jacobian = self.templates.jacobian(own)
+        return [rates[:, None], jacobian.swapaxes(1, 2)]
 
     def each_histogram(self, x: Array) -> Array:
         """The templates one by one, (K, samples, bins)."""
@@ -169,6 +175,54 @@ def _term(spectrum: Spectrum, groups: Sequence[tuple[Sample, ...]]) -> BinnedTer
     return Templates(channels, spectrum.formulas) if channels else None
 
 
+@kernel
+def _chain(
+    links: Array,
+    normalised: Array,
+    table: Array,
+    areas: Array,
+    modifiers: Array,
+    by_modifier: Array,
+    parameters: int,
+) -> tuple[Array, Array, Array]:
+    """The ``sizes``, ``factors`` and ``totals`` of a `Prediction`."""
+    count = table.shape[1]
+    sizes = np.empty((len(normalised), count, 1))
+    factors = np.empty((count, len(links)))
+    sums = np.zeros((count, 1 + parameters))
+    scales = np.empty(len(normalised))
+    modified = np.ones(len(normalised))
+    for k in range(count):
+        for i in range(modifiers.shape[1]):
+            modified[i] = modifiers[k, i]
+        for i in range(len(normalised)):
+            area = areas[i, k, 0]
+            scales[i] = 1.0 if normalised[i] else 1.0 / area if area > 0.0 else math.nan
+            sizes[i, k, 0] = table[i, k, 0] * modified[i] * scales[i]
+            sums[k, 0] += sizes[i, k, 0] * area
+        factor = 0.0
+        for link in range(len(links)):
+            kind = links[link, 2]
+            i = links[link, 3]
+            inner = links[link, 4]
+            if kind == _SIZE:
+                factor = table[inner, k, 0] * modified[i] * scales[i]
+            elif kind == _MODIFIER:
+                factor = table[i, k, 0] * by_modifier[k, i, inner] * scales[i]
+            elif kind == _CELLS:
+                factor = table[inner, k, 0] * sizes[i, k, 0]
+            else:  # it follows the link through the cells
+                factor = -factor * (areas[inner, k, 0] / areas[i, k, 0])
+            factors[k, link] = factor
+            if normalised[i] or kind < _CELLS:
+                sums[k, 1 + links[link, 0]] += factor * areas[links[link, 1], k, 0]
+    return sizes, factors, sums
+
+
 def totals(areas: Sloped) -> Sloped:
     """The sums over bins, as (K, 1) arrays."""
-    return areas[0].sum(axis=1, keepdims=True), [s.sum(axis=1, keepdims=True) for s in areas[1]]
+    values, slopes = areas
+    if values.shape[1] == 1:
+        return areas
+    add = np.add.reduce
+    return add(values, 1, keepdims=True), [add(slope, 1, keepdims=True) for slope in slopes]

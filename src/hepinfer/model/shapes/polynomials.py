@@ -16,6 +16,11 @@ from hepinfer.model.shapes.compiled import Span, row_table
 from hepinfer.numerics.arrays import Array, doubles
 from hepinfer.numerics.compiled import kernel
 
+# A polynomial of degree n in cos θ bends by at most n² times its height (Bernstein's inequality).
+# So between places π/16n apart in θ, it dips by at most π²/2048 of that.
+_PLACES_PER_DEGREE = 16
+_DEEPEST_DIP = 0.01  # twice that bound
+
 
 @kernel
 def _series(x: Array, middle: float, half: float, coefficients: Array) -> Array:
@@ -52,21 +57,30 @@ class _PolynomialSum(Shape):
         self.positive = not names
         self._basis = doubles(basis)
         self._primitives = doubles(chebyshev.chebint(basis, scl=self.half, axis=1))
+        places = np.cos(np.linspace(0, np.pi, 1 + _PLACES_PER_DEGREE * basis.shape[1]))
+        self._sampled = chebyshev.chebval(places, basis.T)
+
+    def surely_positive(self, arguments: Sequence[Array]) -> Array | bool:
+        table = row_table(arguments) if arguments else None
+        if table is None:
+            return self.positive
+        values = self._sampled[0] + table @ self._sampled[1:]
+        return np.asarray(values.min(axis=1) > _DEEPEST_DIP * values.max(axis=1))
 
     def density(self, x: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
         basis = _series(doubles(x).ravel(), self.middle, self.half, self._basis)
-        return _combined(basis.reshape(len(basis), *x.shape), arguments, wanted)
+        return combined(basis.reshape(len(basis), *x.shape), arguments, wanted)
 
     def areas(self, edges: Array, arguments: Sequence[Array]) -> Array:
         return self.integrals(edges, arguments, ())[0]
 
     def integrals(self, edges: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
         primitives = _series(doubles(edges), self.middle, self.half, self._primitives)[:, None]
-        return _combined(primitives[:, :, 1:] - primitives[:, :, :-1], arguments, wanted)
+        return combined(primitives[:, :, 1:] - primitives[:, :, :-1], arguments, wanted)
 
 
-def _combined(basis: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
-    """The sum of a (1 + slots, 1 or K, N) basis with the arguments as its coefficients."""
+def combined(basis: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
+    """A (1 + slots, 1 or K, N) ``basis`` times 1 and the ``arguments``, with slopes ``wanted``."""
     table = row_table(arguments) if arguments and basis.shape[1] == 1 else None
     if table is not None:
         value = basis[0] + table @ basis[1:, 0]

@@ -12,8 +12,9 @@ import numpy as np
 from hepinfer.errors import InputError
 from hepinfer.model.shapes.base import Shape, Sloped, Slot
 from hepinfer.model.shapes.compiled import CompiledShape, Floats, Kernels, row_table
+from hepinfer.model.shapes.polynomials import combined
 from hepinfer.numerics.arrays import Array, doubles
-from hepinfer.numerics.compiled import inner
+from hepinfer.numerics.compiled import inner, kernel
 from hepinfer.numerics.elementary import exp, exponentiate
 from hepinfer.numerics.special import exprel
 
@@ -141,15 +142,61 @@ class Dijet(_LogLinear):
 class Bernstein(Shape):
     """Σ cₖ C(n, k) uᵏ (1 − u)ⁿ⁻ᵏ, where u runs from 0 to 1; c₀ = 1 and no cₖ is negative."""
 
-    linear = True
+    linear = analytic = True
 
     def __init__(self, span: tuple[float, float], degree: int = 1) -> None:
         self.span = span
         self.slots = tuple(Slot(name, 1.0, 0.0) for name in _numbered("c", degree))
+        self._binomials = doubles([math.comb(degree, k) for k in range(degree + 1)])
+        # This rule is exact, and unlike a primitive it keeps the digits of a nearly empty bin.
+        nodes, weights = np.polynomial.legendre.leggauss(1 + degree // 2)
+        self._rule = (1 + nodes) / 2, weights / 2
 
     def density(self, x: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
-        u = (x - self.span[0]) / (self.span[1] - self.span[0])
-        n = len(self.slots)
-        first, *basis = (math.comb(n, k) * u**k * (1 - u) ** (n - k) for k in range(n + 1))
-        value = sum(map(np.multiply, arguments, basis), first)
-        return value, [np.broadcast_to(basis[slot], value.shape) for slot in wanted]
+        basis = _bernstein_basis(doubles(x).ravel(), doubles(self.span), self._binomials)
+        return combined(basis.reshape(len(basis), *x.shape), arguments, wanted)
+
+    def areas(self, edges: Array, arguments: Sequence[Array]) -> Array:
+        return self.integrals(edges, arguments, ())[0]
+
+    def integrals(self, edges: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Sloped:
+        basis = _bernstein_areas(doubles(edges), doubles(self.span), self._binomials, *self._rule)
+        return combined(basis[:, None], arguments, wanted)
+
+    def surely_positive(self, arguments: Sequence[Array]) -> Array | bool:
+        if not arguments:
+            return True
+        return np.asarray(functools.reduce(np.minimum, arguments).min(axis=1) >= 0)
+
+
+@kernel
+def _bernstein_basis(x: Array, span: Array, binomials: Array) -> Array:
+    """C(n, k) uᵏ (1 − u)ⁿ⁻ᵏ for each k, as an (n + 1, N) array."""
+    found = np.empty((len(binomials), len(x)))
+    inverse = 1.0 / (span[1] - span[0])
+    for k in range(len(found)):
+        for i in range(len(x)):
+            found[k, i] = binomials[k]
+        for factor in range(len(found) - 1):
+            end = span[0] if factor < k else span[1]
+            slope = inverse if factor < k else -inverse
+            for i in range(len(x)):
+                found[k, i] *= slope * (x[i] - end)
+    return found
+
+
+@kernel
+def _bernstein_areas(
+    edges: Array, span: Array, binomials: Array, places: Array, weights: Array
+) -> Array:
+    """The integrals of `_bernstein_basis` over bins, by a rule on [0, 1]."""
+    x = np.empty(len(edges) - 1)
+    found = np.zeros((len(binomials), len(x)))
+    for node in range(len(places)):
+        for b in range(len(x)):
+            x[b] = edges[b] + places[node] * (edges[b + 1] - edges[b])
+        basis = _bernstein_basis(x, span, binomials)
+        for k in range(len(found)):
+            for b in range(len(x)):
+                found[k, b] += weights[node] * (edges[b + 1] - edges[b]) * basis[k, b]
+    return found

@@ -13,9 +13,9 @@ from hepinfer.model.formula import Formula
 from hepinfer.model.linearity import Form, Forms
 from hepinfer.model.shapes.base import Shape
 from hepinfer.model.shapes.gauss_rules import Quadrature
-from hepinfer.model.shapes.integrals import outgrows, planned_quadrature, rough_quadrature
+from hepinfer.model.shapes.integrals import planned_quadrature, rough_quadrature
 from hepinfer.model.shapes.windows import Windowed, Windows
-from hepinfer.model.specification import Factor, Modifier, Quantity, Sample, names_in
+from hepinfer.model.specification import Modifier, Quantity, Sample, names_in
 from hepinfer.numerics.arrays import Array
 
 
@@ -156,17 +156,6 @@ class Spectrum:
                 unbinned=unbinned,
             )
 
-    @np.errstate(all="ignore")
-    def outgrown(self, rules: Sequence[Quadrature | None], values: Mapping[str, Array]) -> Array:
-        """At which of the (K, 1) ``values`` a shape has become too sharp for its rule."""
-        count = max(map(len, values.values()), default=1)
-        found = np.zeros(count, dtype=bool)
-        for component, rule in zip(self.components, rules, strict=True):
-            if rule is not None and rule.tolerance is not None:
-                arguments = component.arguments_at(values, count)
-                found |= outgrows(self.shape_of(component), rule, arguments)
-        return found
-
     @property
     def has_roaming_features(self) -> bool:
         """Whether a written shape has a kink, or is a signal, that fits can take anywhere."""
@@ -174,18 +163,3 @@ class Spectrum:
             c.shape.broken or (c.shape.written and c.signal and {*c.shape_names} - {*self.moving})
             for c in self.components
         )
-
-
-def surely_positive(spectrum: Spectrum, values: Mapping[str, Array]) -> bool:
-    """Whether it is known that no sample of a ``spectrum`` is negative at the (K, 1) ``values``."""
-    count = max(map(len, values.values()), default=1)
-    for component in spectrum.components:
-        factors = [m.parameter for m in component.modifiers if isinstance(m, Factor)]
-        for factor in (component.size, *(spectrum.formulas.get(f, f) for f in factors)):
-            if not values.keys() >= {*names_in(factor)}:  # a formula of other formulas
-                return False
-            if not (evaluate(factor, values, count)[0] >= 0).all():
-                return False
-        if not np.all(component.shape.surely_positive(component.arguments_at(values, count))):
-            return False
-    return not spectrum.templates

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hepinfer.model.densities import events_batch
 from hepinfer.model.edges import Edges, walls
 from hepinfer.model.shapes.base import Sloped
 from hepinfer.model.shapes.binned import BinnedShapes
@@ -23,12 +22,12 @@ from hepinfer.model.shapes.cells import (
 from hepinfer.model.shapes.dips import check_points, descend, dips
 from hepinfer.model.shapes.existence import spikes
 from hepinfer.model.shapes.gauss_rules import condense
-from hepinfer.model.shapes.integrals import UNBINNED_TOLERANCE, integrate
+from hepinfer.model.shapes.integrals import UNBINNED_TOLERANCE, integrate, outgrows
 from hepinfer.model.shapes.likelihood import PIECE, ShapeTerm, pieces, zeros
 from hepinfer.model.shapes.mixture import Prediction, totals
 from hepinfer.model.shapes.resolution import resolving_edges
-from hepinfer.model.shapes.spectrum import Spectrum, evaluate, surely_positive
-from hepinfer.model.specification import Quantity, names_in
+from hepinfer.model.shapes.spectrum import Spectrum
+from hepinfer.model.specification import names_in
 from hepinfer.model.term import SingleEvents
 from hepinfer.numerics.arrays import Array, doubles
 
@@ -71,6 +70,11 @@ class UnbinnedShapes(ShapeTerm):
         self.events = doubles(events)
         self.multiplicities = multiplicities
         self._coarse = spectrum.split(np.linspace(*spectrum.span, 9))
+        self._whole = spectrum.split(np.array(spectrum.span))
+        self._shapes = [spectrum.shape_of(c) for c in spectrum.components]
+        self._is_constant = [not c.shape_names for c in spectrum.components]
+        self._last_portions: list[tuple[Array, tuple[Sloped, Sloped]] | None]
+        self._last_portions = [None] * len(spectrum.components)
         self._rules = [
             spectrum.rule(c, self._coarse, UNBINNED_TOLERANCE, unbinned=True)
             for c in spectrum.components
@@ -127,11 +131,23 @@ class UnbinnedShapes(ShapeTerm):
     def _portion(
         self, at: Array, at_events: bool, i: int, arguments: Sequence[Array], wanted: Sequence[int]
     ) -> tuple[Sloped, Sloped]:
-        shape = self.spectrum.shape_of(self.spectrum.components[i])
+        if not (self._is_constant[i] and at_events and len(at) == 1):
+            return self._new_portion(at, at_events, i, arguments, wanted)
+        # A shape without parameters is the same at every step of a fit, and at all K points.
+        last = self._last_portions[i]
+        if last is None or not np.array_equal(last[0], at):
+            last = at.copy(), self._new_portion(at, True, i, [each[:1] for each in arguments], ())
+            self._last_portions[i] = last
+        return last[1]
+
+    def _new_portion(
+        self, at: Array, at_events: bool, i: int, arguments: Sequence[Array], wanted: Sequence[int]
+    ) -> tuple[Sloped, Sloped]:
+        shape = self._shapes[i]
         rule = self._rules[i]
         if rule is None:
             density = shape.density(at, arguments, wanted)
-            return density, totals(shape.integrals(self._coarse, arguments, wanted))
+            return density, totals(shape.integrals(self._whole, arguments, wanted))
         integrals = integrate(shape, rule, arguments, wanted)
         density = shape.scaled(at, arguments, wanted, integrals.scale)[0]
         area, slopes = totals(integrals.areas)
@@ -150,11 +166,13 @@ class UnbinnedShapes(ShapeTerm):
 
     def derivatives(self, x: Array, data: Array, order: int) -> tuple[Array, Array, Array]:
         size = len(self.observed)
-        observed = len(data) == 1 and np.array_equal(data[0, :size], self.observed)
-        if not observed or self._summary is None:
+        if len(data) > 1 or data.shape[1] < size:
             return self._sums(x, data, order)
-        # What follows the observed events is the barrier of a fit.
-        short = np.concatenate([self._summary, data[:, size:]], axis=1)
+        if not (data[0, :size] == self.observed).all() or self._summary is None:
+            return self._sums(x, data, order)
+        short = self._summary
+        if data.shape[1] > size:  # what follows the observed events is the barrier of a fit
+            short = np.concatenate([short, data[:, size:]], axis=1)
         narrow = self._too_narrow(x)
         if not narrow.any():
             return self._sums(x, short, order)
@@ -167,31 +185,29 @@ class UnbinnedShapes(ShapeTerm):
     @np.errstate(all="ignore")
     def _sums(self, x: Array, data: Array, order: int) -> tuple[Array, Array, Array]:
         value, gradient, matrix = zeros(x, order)
-        doubtful = np.full(len(x), not self._positive)
         for rows, own in pieces(x, data, data.shape[1]):
+            points = x[rows]
+            sums = value[rows], gradient[rows], matrix[rows]
             for first in range(0, max(1, data.shape[1]), PIECE):
-                at, weights = doubles(own[:, first : first + PIECE].transpose(2, 0, 1))
-                found = self._predict(x[rows], at, order > 0)
-                heights = doubles(found.events())
-                logs, ratio = events_batch(weights, heights)
-                value[rows] += logs
-                if order:
-                    gradient[rows] += found.weighted_slopes(ratio)[:, :, 0]
-                if order == 2:
-                    scores = found.slopes() * np.where(ratio > 0, 1 / heights, 0)[:, None]
-                    matrix[rows] += (scores * weights[:, None]) @ scores.swapaxes(1, 2)
-            total = found.total[:, 0]
-            value[rows] -= np.where(total >= 0, total, np.inf)
-            doubtful[rows] |= functools.reduce(np.minimum, found.sizes)[:, 0] < 0
-            if order:
-                slopes = found.total_slopes()
-                gradient[rows] -= slopes[:, :, 0]
-            if order == 2:  # a yield that no event informs still needs a step of finite length
-                spur = 1e-3 / (np.abs(total[:, None, None]) + 0.01)
-                matrix[rows] += spur * slopes * slopes.swapaxes(1, 2)
-        if doubtful.any():
-            value[doubtful] = np.where(self._negative(x[doubtful]), -np.inf, value[doubtful])
-        return np.where(np.isfinite(value), value, -np.inf), gradient, matrix
+                columns = doubles(own[:, first : first + PIECE].transpose(2, 0, 1))
+                found = self._predict(points, columns[0], order > 0)
+                found.add_event_sums(columns[1], order, sums)
+            if found.subtract_total(order, sums) or not self._positive:
+                doubtful = np.flatnonzero(self._doubtful(points, found))
+                if len(doubtful):
+                    value[rows.start + doubtful[self._negative(points[doubtful])]] = -np.inf
+        return value, gradient, matrix
+
+    def _doubtful(self, x: Array, found: Prediction) -> Array:
+        """At which points a sample may be negative somewhere."""
+        if self.spectrum.templates:
+            return np.ones(len(x), dtype=bool)
+        doubtful = found.sizes.min(axis=0)[:, 0] < 0
+        pairs = zip(self.spectrum.components, self.mixture.arguments(x), strict=True)
+        for component, arguments in pairs:
+            if not component.shape.positive:
+                doubtful |= np.logical_not(component.shape.surely_positive(list(arguments)))
+        return np.asarray(doubtful)
 
     @np.errstate(all="ignore")
     def scores(self, x: Array, data: Array) -> Array:
@@ -217,8 +233,6 @@ class UnbinnedShapes(ShapeTerm):
 
     def _negative(self, x: Array) -> Array:
         """Whether the density is negative anywhere in the range."""
-        if surely_positive(self.spectrum, dict(zip(self.names, x.T[:, :, None], strict=True))):
-            return np.zeros(len(x), dtype=bool)
         heights = self._lowest(x)[1]
         return np.fmin.reduce(heights, axis=1) * np.ptp(self.spectrum.span) < -_ROUNDING
 
@@ -233,14 +247,11 @@ class UnbinnedShapes(ShapeTerm):
         heights = density(np.arange(len(x)), self._checked[None])
         places, heights = descend(density, self._checked, heights, dips(self._checked, heights))
         # A peak of negative yield can be narrower than the steps between the places checked.
-        values = dict(zip(self.names, x.T[:, :, None], strict=True))
-        peaks = [c for c in self.spectrum.components if c.shape.peak]
-        centres = [evaluate(peak.arguments[0], values, len(x))[0] for peak in peaks]
+        pairs = zip(self.spectrum.components, self.mixture.arguments(x), strict=True)
+        centres = [arguments[0] for component, arguments in pairs if component.shape.peak]
         if not centres:
             return places, heights
-        at = np.clip(
-            np.hstack([np.broadcast_to(c, (len(x), 1)) for c in centres]), *self.spectrum.span
-        )
+        at = np.clip(np.hstack(centres), *self.spectrum.span)
         return np.hstack([places, at]), np.hstack([heights, density(np.arange(len(x)), at)])
 
     @np.errstate(all="ignore")
@@ -363,26 +374,31 @@ class UnbinnedShapes(ShapeTerm):
         return None
 
     @functools.cached_property
-    def _least_widths(self) -> list[tuple[Quantity, float]]:
-        """The peaks' widths that vary, each with the least value that the summary resolves."""
-        widths = [
-            (c.name.partition(".")[0], c.arguments[width], self.spectrum.probed(c)[width].min())
-            for c in self.spectrum.components
-            for _, width in c.shape.peak_slots
-            if names_in(c.arguments[width])
-        ]
+    def _least_widths(self) -> list[tuple[int, int, float]]:
+        """The component and slot of each width that varies, and the least the summary resolves."""
+        components = self.spectrum.components
+        samples = [component.name.partition(".")[0] for component in components]
+        probed = {
+            (i, width): self.spectrum.probed(component)[width].min()
+            for i, component in enumerate(components)
+            for _, width in component.shape.peak_slots
+            if names_in(component.arguments[width])
+        }
         # The parts of one sample can trade places, which must leave ln L as it is.
-        return [
-            (width, _NARROWER * min(probed for other, _, probed in widths if other == sample))
-            for sample, width, _ in widths
-        ]
+        least: dict[str, float] = {}
+        for (i, _), width in probed.items():
+            least[samples[i]] = min(width, least.get(samples[i], math.inf))
+        return [(i, slot, _NARROWER * least[samples[i]]) for i, slot in probed]
 
     def collapsed(self, x: Array, start: Array, low: Array) -> Array:
         return spikes(self, self.count, x, start, low)
 
     def _too_narrow(self, x: Array) -> Array:
-        values = dict(zip(self.names, x.T[:, :, None], strict=True))
-        narrow = self.spectrum.outgrown(self._rules, values) | np.zeros(len(x), bool)
-        for width, least in self._least_widths:
-            narrow |= evaluate(width, dict(zip(self.names, x.T, strict=True)), len(x))[0] < least
+        arguments = self.mixture.arguments(x)
+        narrow = np.zeros(len(x), dtype=bool)
+        for i, width, least in self._least_widths:
+            narrow |= arguments[i][width, :, 0] < least
+        for shape, rule, own in zip(self._shapes, self._rules, arguments, strict=True):
+            if rule is not None and rule.tolerance is not None:
+                narrow |= outgrows(shape, rule, list(own))
         return narrow

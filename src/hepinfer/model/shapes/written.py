@@ -12,10 +12,12 @@ import numpy as np
 from hepinfer.errors import InputError
 from hepinfer.model.formula import Formula
 from hepinfer.model.shapes.base import Breaks, Shape, Sloped, Slot, Unit, row_count
+from hepinfer.model.shapes.compiled import row_table
 from hepinfer.model.shapes.scaled import scaled_gradient
 from hepinfer.model.shapes.turn_ons import without_cancellation
 from hepinfer.model.shapes.units import units
-from hepinfer.numerics.arrays import Array
+from hepinfer.model.tape import Tape
+from hepinfer.numerics.arrays import Array, doubles
 
 # These change their branch where the difference of their arguments, or the only one, is 0.
 _SWITCHES = frozenset({"<", "<=", ">", ">=", "min", "max", "abs", "sign"})
@@ -38,6 +40,7 @@ class FormulaShape(Shape):
         self.linear = _is_linear(self.formula)
         self._stable = without_cancellation(self.formula)
         self.positive = _is_positive(self._stable, span)
+        self._tapes: dict[tuple[int, ...], Tape] = {}
         self._switches = _switches(self.formula)
         self.broken = any(len(switch.names) > 1 for switch in self._switches)
         self.knots = self._fixed_roots(span)
@@ -64,10 +67,27 @@ class FormulaShape(Shape):
     ) -> tuple[Sloped, Array]:
         if self.normalised:
             scale = np.zeros((1, 1))
+        if scale is None or not scale.any():
+            found = self._from_tape(x, arguments, tuple(wanted))
+            if found is not None:
+                scale = np.zeros((found.shape[1], 1)) if scale is None else scale
+                return (found[0], [found[j] for j in range(1, len(found))]), scale
         given = self._variables(x, arguments)
         names = [self.slots[slot].name for slot in wanted]
         value, slopes, scale = scaled_gradient(self._stable, given, names, scale)
         return (value, slopes), scale
+
+    def _from_tape(
+        self, x: Array, arguments: Sequence[Array], wanted: tuple[int, ...]
+    ) -> Array | None:
+        """The density and its slopes, if they need no scale."""
+        table = row_table(arguments) if arguments else np.zeros((1, 0))
+        if table is None or len(x) not in (1, len(table)):
+            return None
+        if wanted not in self._tapes:
+            names = [slot.name for slot in self.slots]
+            self._tapes[wanted] = Tape([self._stable], ["x", *names], [[names[i] for i in wanted]])
+        return self._tapes[wanted].run(doubles(x)[:, :, None], table, bool(wanted))
 
     def units(self) -> dict[str, Unit]:
         return units(self.formula)
