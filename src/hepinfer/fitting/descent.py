@@ -125,8 +125,10 @@ class _OtherTerms:
         pairs = zip(self.positions, self.columns, strict=True)
         return self.entries + max((len(own) * data.parts[i][0].size for i, own in pairs), default=0)
 
-    def blocks(self, trial: Array, data: Data, rows: Array) -> Blocks:
-        """The terms' values and derivatives at the trial points in ``rows``."""
+    def blocks(self, trial: Array, data: Data, rows: Array) -> Blocks | None:
+        """The terms' values and derivatives at the trial points in ``rows``, if there are terms."""
+        if not self.columns:
+            return None
         count = len(rows)
         total = np.zeros(count)
         gradients = np.empty((count, len(self.column)))

@@ -8,12 +8,12 @@ removes its branch when the loop is compiled, so a model compiles only what it n
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hepinfer.fitting.constrained import Holding, advance_among_edges
-from hepinfer.fitting.linear import Curvature, prepare
+from hepinfer.fitting.linear import Curvature, Squares, prepare
 from hepinfer.fitting.newton import CONVERGED, NEAR, RUNNING, STALLED, Search, acceptable, advance
 from hepinfer.model.densities import (
     Constraints,
@@ -24,10 +24,11 @@ from hepinfer.model.densities import (
     counts_weight,
 )
 from hepinfer.model.edges import Edges
+from hepinfer.model.template_arrays import Layout, Rates, allocate
 from hepinfer.model.template_edges import fill_edges
-from hepinfer.model.template_kernel import Layout, Rates, allocate, evaluate, pull_back
+from hepinfer.model.template_kernel import evaluate, pull_back
 from hepinfer.numerics.arrays import Array
-from hepinfer.numerics.compiled import copy, inner, kernel
+from hepinfer.numerics.compiled import allocating, copy, inner, kernel
 
 # Beyond this distance from the minimum in −ln L, residuals are large and say little about its
 # curvature.
@@ -88,7 +89,7 @@ def run_searches(
     rows: Array,
     evaluations: int,
     known: Known,
-    blocks: Blocks,
+    blocks: Blocks | None,
     constraints: Constraints,
     auxiliary: Array,
     layout: Layout | None,
@@ -106,7 +107,7 @@ def run_searches(
     known
         The minima on which the searches may end early.
     blocks
-        The terms other than templates, with one row for each of ``rows``.
+        The terms other than templates, if there are any, with one row for each of ``rows``.
     constraints, auxiliary
         The constraints and their one or K measurements.
     layout, counts
@@ -132,25 +133,29 @@ def run_searches(
         column,
         jacobian,
         np.zeros(len(row_start) - 1),
-        blocks.start,
-        blocks.column,
-        np.zeros(blocks.curvature.shape[1]),
+        _room_for(blocks),
     )
+    add_constraints = True
+    if blocks is not None:
+        add_constraints = not blocks.include_constraints
     factor = prepare(h, search.free)
     for i, k in enumerate(rows):
         trial = search.trial[k]
         seen = counts[k % len(counts)]
         measured = auxiliary[k % len(auxiliary)]
-        if search.value[k] == math.inf and not blocks.include_constraints:
+        if search.value[k] == math.inf and add_constraints:
             search.constant[k] = counts_constant(seen) + constraints_constant(constraints, measured)
         for _ in range(evaluations):
-            value = _load_blocks(blocks, i, gradient, h)
+            gradient.fill(0.0)
+            h.diagonal.fill(0.0)
+            h.bend.fill(0.0)
+            value = _load_blocks(blocks, i, gradient, h.blocks)
             far = False
             if layout is not None:
                 far = search.distance[k] > _FAR
                 value += _add_templates(layout, trial, seen, far, out, gradient, h)
             # At an impossible point, the metric of a projection starts from the constraints.
-            if not blocks.include_constraints or not value < math.inf:
+            if add_constraints or not value < math.inf:
                 value += constraints_deviance(constraints, trial, measured, gradient, h.diagonal)
             _stiffen_poisson_factors(constraints, trial, measured, gradient, h.diagonal)
             value = search.constant[k] + value if value < math.inf else math.inf
@@ -174,15 +179,21 @@ def run_searches(
                 break
 
 
+@allocating
+def _room_for(blocks: Blocks | None) -> Squares | None:
+    if blocks is None:
+        return None
+    return Squares(blocks.start, blocks.column, np.zeros(blocks.curvature.shape[1]))
+
+
 @inner
-def _load_blocks(blocks: Blocks, row: int, gradient: Array, h: Curvature) -> float:
-    """Begin an evaluation with one ``row`` of the blocks, and return their −ln L."""
-    gradient.fill(0.0)
-    h.diagonal.fill(0.0)
-    h.bend.fill(0.0)
+def _load_blocks(blocks: Blocks | None, row: int, gradient: Array, squares: Any) -> float:
+    """Add one ``row`` of the blocks to the last two arguments, and return their −ln L."""
+    if blocks is None:
+        return 0.0
     for e in range(len(blocks.column)):
         gradient[blocks.column[e]] -= blocks.gradient[row, e]
-    copy(blocks.curvature[row], h.block_entries)
+    copy(blocks.curvature[row], squares.entries)
     return -blocks.value[row]
 
 

@@ -31,6 +31,17 @@ _LEAST_DIAGONAL = 0.2
 WORTH_KEEPING = 80
 
 
+class Squares(NamedTuple):
+    """Square blocks of curvature. Block t is over the parameters ``column[start[t]:start[t + 1]]``.
+
+    ``entries`` holds the blocks one after the other, each by rows.
+    """
+
+    start: Array
+    column: Array
+    entries: Array
+
+
 class Curvature(NamedTuple):
     """H = D + JᵀWJ + the blocks: the constraints, the template bins, and all other terms.
 
@@ -40,10 +51,8 @@ class Curvature(NamedTuple):
         D is ``diagonal``, which is never negative, plus as much of ``bend`` as keeps it positive.
     row_start, column, jacobian, weight
         J, sparse by rows, and the diagonal of W. There is a row for each bin.
-    block_start, block_column
-        Block t is over the parameters ``block_column[block_start[t]:block_start[t + 1]]``.
-    block_entries
-        The square blocks, one after the other and each by rows.
+    blocks
+        Those of the other terms. If there are none, the code for them is not compiled.
     """
 
     diagonal: Array
@@ -52,9 +61,7 @@ class Curvature(NamedTuple):
     column: Array
     jacobian: Array
     weight: Array
-    block_start: Array
-    block_column: Array
-    block_entries: Array
+    blocks: Squares | None
 
 
 class Factor(NamedTuple):
@@ -84,7 +91,8 @@ def prepare(h: Curvature, free: Array) -> Factor:
     appearances = np.zeros(size, np.int64)
     for p in h.column:
         appearances[p] += 1
-    for p in h.block_column:
+    block_start, block_column = _structure(h.blocks)
+    for p in block_column:
         appearances[p] += 2  # the parameters of a block are never eliminated
     place = np.zeros(size, np.int64)
     shared = 0
@@ -94,21 +102,28 @@ def prepare(h: Curvature, free: Array) -> Factor:
         shared += appearances[p] > 1
     # In the order of the last bin or block in which they act, the factor keeps most of the zeros.
     left = shared
-    for columns in (h.block_column, h.column):
+    for columns in (block_column, h.column):
         for p in columns[::-1]:
             if appearances[p] > 1 and place[p] < 0:
                 left -= 1
                 place[p] = left
-    rows = bins + len(h.block_column)
+    rows = bins + len(block_column)
     by_rows = rows < shared
     first = np.zeros(rows if by_rows else shared, np.int64)
     if not by_rows:
         first.fill(shared)
         _widen_envelope(h.row_start, h.column, place, first)
-        _widen_envelope(h.block_start, h.block_column, place, first)
+        _widen_envelope(block_start, block_column, place, first)
     a = np.zeros((rows if by_rows else 0, shared))
     root = np.empty((len(first), len(first)))
     return Factor(place, np.zeros(size), np.zeros(shared), a, root, first)
+
+
+@allocating
+def _structure(blocks: Squares | None) -> tuple[Array, Array]:
+    if blocks is None:
+        return np.zeros(1, np.int64), np.zeros(0, np.uint32)
+    return blocks.start, blocks.column
 
 
 @inner
@@ -137,13 +152,20 @@ def data_diagonal(h: Curvature) -> Array:
     for b in range(len(h.weight)):
         for e in span(h.row_start, b):
             total[h.column[e]] += h.weight[b] * h.jacobian[e] ** 2
-    entry = 0
-    for t in range(len(h.block_start) - 1):
-        width = h.block_start[t + 1] - h.block_start[t]
-        for i in range(width):
-            total[h.block_column[h.block_start[t] + i]] += h.block_entries[entry + i * width + i]
-        entry += width * width
+    _add_block_diagonals(h.blocks, total)
     return total
+
+
+@inner
+def _add_block_diagonals(blocks: Squares | None, total: Array) -> None:
+    if blocks is None:
+        return
+    entry = 0
+    for t in range(len(blocks.start) - 1):
+        width = blocks.start[t + 1] - blocks.start[t]
+        for i in range(width):
+            total[blocks.column[blocks.start[t] + i]] += blocks.entries[entry + i * width + i]
+        entry += width * width
 
 
 @allocating
@@ -230,7 +252,7 @@ def _factorise(h: Curvature, factor: Factor, weight: Array, inverse: Array) -> N
             _add_by_rows(h, factor, weight)
         else:
             _add_bins(h, factor, weight)
-            _add_blocks(h, factor)
+            _add_blocks(h.blocks, factor)
         if _cholesky(root, first, damping) or damping >= _LAST_DAMPING:
             break
         damping = max(10.0 * damping, _FIRST_DAMPING)
@@ -276,17 +298,25 @@ def _write_block_rows(factor: Factor, columns: Array, block: Array, rows: Array)
 
 
 @allocating
+def _write_all_block_rows(blocks: Squares | None, factor: Factor, first_row: int) -> None:
+    if blocks is None:
+        return
+    entry = 0
+    for t in range(len(blocks.start) - 1):
+        columns = blocks.column[blocks.start[t] : blocks.start[t + 1]]
+        rows = factor.a[first_row + blocks.start[t] :]
+        _write_block_rows(factor, columns, blocks.entries[entry:], rows)
+        entry += len(columns) ** 2
+
+
+@allocating
 def _add_by_rows(h: Curvature, factor: Factor, weight: Array) -> None:
     """Fill A, and add AAᵀ to ``factor.root``."""
     a = factor.a
     bins = len(weight)
     for b in range(bins):
         _write_row(h, factor, b, weight[b], a[b])
-    entry = 0
-    for t in range(len(h.block_start) - 1):
-        columns = h.block_column[h.block_start[t] : h.block_start[t + 1]]
-        _write_block_rows(factor, columns, h.block_entries[entry:], a[bins + h.block_start[t] :])
-        entry += len(columns) ** 2
+    _write_all_block_rows(h.blocks, factor, bins)
     for row in range(len(a)):
         for other in range(row + 1):
             factor.root[row, other] += dot(a[row], a[other])
@@ -315,17 +345,19 @@ def _add_bins(h: Curvature, factor: Factor, weight: Array) -> None:
 
 
 @inner
-def _add_blocks(h: Curvature, factor: Factor) -> None:
+def _add_blocks(blocks: Squares | None, factor: Factor) -> None:
     """Add the blocks to the lower triangle of ``factor.root``, whether or not they are positive."""
+    if blocks is None:
+        return
     entry = 0
-    for t in range(len(h.block_start) - 1):
-        for e in span(h.block_start, t):
-            p = h.block_column[e]
-            for other in span(h.block_start, t):
-                q = h.block_column[other]
+    for t in range(len(blocks.start) - 1):
+        for e in span(blocks.start, t):
+            p = blocks.column[e]
+            for other in span(blocks.start, t):
+                q = blocks.column[other]
                 units = _scale_of(factor, p) * _scale_of(factor, q)
                 if units > 0.0 and factor.place[q] <= factor.place[p]:
-                    factor.root[factor.place[p], factor.place[q]] += units * h.block_entries[entry]
+                    factor.root[factor.place[p], factor.place[q]] += units * blocks.entries[entry]
                 entry += 1
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
-from hepinfer.model.template_kernel import Layout
+from hepinfer.model.template_arrays import Layout
 from hepinfer.numerics.arrays import Array
 
 _STEPS = np.array([0.2, 0.45, 0.7, 1.0, 1.4, 2.0, 2.7, 3.5])

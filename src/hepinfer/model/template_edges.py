@@ -8,7 +8,8 @@ import numpy as np
 
 from hepinfer.model.densities import counts_deviance
 from hepinfer.model.edges import Edges
-from hepinfer.model.template_kernel import Layout, Rates, allocate, evaluate
+from hepinfer.model.template_arrays import Layout, Rates, allocate
+from hepinfer.model.template_kernel import evaluate
 from hepinfer.numerics.arrays import Array
 from hepinfer.numerics.compiled import copy, inner, kernel, span
 

@@ -19,7 +19,7 @@ from hepinfer.model.specification import (
     Sample,
     Variation,
 )
-from hepinfer.model.template_kernel import Layout
+from hepinfer.model.template_arrays import Layout
 from hepinfer.numerics.arrays import Array
 
 _REAL = {
