@@ -155,3 +155,20 @@ def test_unbinned_searches_with_other_signals_match_the_gaussian(spectra, kind):
     found, wanted = search(other), search(gaussian)
     assert found.local.z == pytest.approx(wanted.local.z, abs=0.02)
     assert found.trials_factor == pytest.approx(wanted.trials_factor, rel=0.02)
+
+
+def test_a_peak_gains_nothing_from_a_node_of_asimov_data():
+    rng = np.random.default_rng(2)
+    events = np.append(rng.uniform(0, 10, 20_000), rng.normal(5, 0.3, 1500))
+    samples = {
+        "b": {"shape": "exponential"},
+        "s": {"shape": "gaussian", "mean": "m", "sigma": "w", "yield": "mu"},
+    }
+    channel = {"unbinned": True, "range": [0, 10], "data": events, "samples": samples}
+    model = hepinfer.load({"channels": {"c": channel}})
+    truth = model.point({"mu": 50})
+    asimov = model.expected(truth)
+    spike = model.point({"mu": 50, "m": asimov.parts[0][0, 40, 0], "w": 1e-4})
+    narrower = model.point({"mu": 50, "w": 0.1})
+    best, on_node, possible = model.log_likelihood(np.array([truth, spike, narrower]), asimov)
+    assert on_node < possible < best

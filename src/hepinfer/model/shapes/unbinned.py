@@ -41,6 +41,8 @@ _NARROWER = 0.75
 _STRETCHES = 32
 # A density that only touches 0 may round to this many events below it, over the whole range.
 _ROUNDING = 1e-12
+# A peak that gets this many events too many from the nodes of Asimov data gains no more in ln L.
+_SPIKE_EVENTS = 0.01
 
 
 class UnbinnedShapes(ShapeTerm):
@@ -166,6 +168,8 @@ class UnbinnedShapes(ShapeTerm):
 
     def derivatives(self, x: Array, data: Array, order: int) -> tuple[Array, Array, Array]:
         size = len(self.observed)
+        if self._is_asimov(data):
+            return self._without_spikes(x, self._sums(x, data, order))
         if len(data) > 1 or data.shape[1] < size:
             return self._sums(x, data, order)
         if not (data[0, :size] == self.observed).all() or self._summary is None:
@@ -180,6 +184,31 @@ class UnbinnedShapes(ShapeTerm):
         for rows, own in ((~narrow, short), (narrow, data)):
             for whole, part in zip(found, self._sums(x[rows], own, order), strict=True):
                 whole[rows] = part
+        return found
+
+    def _is_asimov(self, data: Array) -> bool:
+        """Whether the data lie on the nodes that `expected` gives them."""
+        return bool((data[0, :, 0, None] == self._telltale_nodes).any())
+
+    @functools.cached_property
+    def _telltale_nodes(self) -> Array:
+        # A few, since the cells beside a kink have other nodes.
+        nodes = cell_rule(self.fine_edges[None])[0][0, : len(self.fine_edges) - 1]
+        return nodes[:: len(nodes) // 4]
+
+    @np.errstate(all="ignore")
+    def _without_spikes(
+        self, x: Array, found: tuple[Array, Array, Array]
+    ) -> tuple[Array, Array, Array]:
+        """Rule out the points at which a peak has shrunk onto a node of Asimov data.
+
+        Such data stand for a smooth density, from which a spike would gain nothing.
+        """
+        rows = np.flatnonzero(self._too_narrow(x))
+        if len(rows):
+            at_nodes = self._in_cells(x[rows], self.fine_edges, ASIMOV_GRADING)[2].sum(axis=1)
+            total = self._predict(x[rows], self._centres[None, :1]).total[:, 0]
+            found[0][rows[at_nodes > total * (1 + _STORED_ERROR) + _SPIKE_EVENTS]] = -np.inf
         return found
 
     @np.errstate(all="ignore")
