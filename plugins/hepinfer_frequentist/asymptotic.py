@@ -55,6 +55,8 @@ def asimov_profile(model: Model, x: Array) -> Profile:
         The model, and the true parameters.
     """
     profile = Profile(model, model.expected(x))
+    if model.discrete:  # the penalty can favour a simpler function than the true one
+        return profile
     held = {model.poi: float(x[profile.index])}
     profile.best = minimise(model, profile.data, fix=held, start=x)
     return profile

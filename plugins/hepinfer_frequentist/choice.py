@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hepinfer.errors import InputError, NoAnswerError
+from hepinfer.fitting import branch
 from hepinfer.fitting.profile import Profile
 from hepinfer.model.model import Model
 from hepinfer.normal import sigmas
@@ -89,6 +90,9 @@ def judge(asimov: Profile, points: Sequence[Array], z: float, options: Options) 
 def _measure(asimov: Profile, points: Sequence[Array], z: float, options: Options) -> Verdict:
     model = asimov.model
     start = asimov.estimate
+    if model.discrete:
+        reason = "the profile is an envelope of several functions, for which no formula is exact"
+        return Verdict(False, reason, {"effective_events": _events(_of_one_function(asimov))[1]})
     if (twin := criterion.confusable(asimov, z)) is not None:
         reason = f"the data can take {asimov.name} = {start:.3g} for {twin:.3g}"
         return Verdict(False, reason, {"effective_events": _events(asimov)[1]})
@@ -120,6 +124,12 @@ def _measure(asimov: Profile, points: Sequence[Array], z: float, options: Option
                 return Verdict(False, reason, measures)
     reason = f"the test rests on {count}, and trial toys follow the formula to {worst:.1g}σ"
     return Verdict(True, reason, measures)
+
+
+def _of_one_function(asimov: Profile) -> Profile:
+    """The profile of the Asimov data of an envelope's best fit, with only its functions."""
+    x = asimov.best.x[0]
+    return asimov_profile(branch(asimov.model, x), x)
 
 
 def _is_undefined_below_zero(unbounded: Model, asimov: Profile) -> bool:

@@ -71,7 +71,7 @@ def _fits() -> list[Backend]:
     fit = "Newton's method, confirmed by MIGRAD; HESSE and MINOS errors."
     scan = "Conditional fits on a grid."
     return [
-        _backend("fit", "minuit", "fit:fit", fit, options=FitOptions, citation=_MINUIT),
+        _backend("fit", "minuit", "functions:fit", fit, options=FitOptions, citation=_MINUIT),
         _backend("scan", "profile", "scan:scan", scan, options=ScanOptions),
         _backend(
             "sweights",
@@ -157,8 +157,8 @@ def _checks() -> list[Backend]:
     yields = "Counts at the start values and the best fit, with uncertainties."
     compare = "Runs every installed method that suits the model."
     return [
-        _backend("impacts", "profile", "impacts:impacts", impacts, options=ImpactOptions),
-        _backend("yields", "fit", "yields:yields", yields, options=YieldOptions),
+        _backend("impacts", "profile", "functions:impacts", impacts, options=ImpactOptions),
+        _backend("yields", "fit", "functions:yields", yields, options=YieldOptions),
         gof("auto", "gof:choose", "χ² where counts are large, and else toys.", chooses=True),
         gof("asymptotic", "gof:asymptotic", "The χ² tail of the deviance from a saturated model."),
         gof(

@@ -40,7 +40,7 @@ def fit(model: Model, options: FitOptions) -> Fit:
             raise InputError(f"Parameter {name!r} is fixed, so it has no error. Choose another.")
     if options.contour and len(set(options.contour)) != 2:
         raise InputError("A contour needs two parameters. Give --contour X --contour Y.")
-    visible = _outside_vetoes(model)
+    visible = outside_vetoes(model)
     result = _fit(visible, options)
     if visible is model:
         return result
@@ -51,8 +51,14 @@ def fit(model: Model, options: FitOptions) -> Fit:
     return replace(result, notes=(*result.notes, note))
 
 
-def _outside_vetoes(model: Model) -> Model:
-    """The model, or if its best peak hides in a veto, the best part of the mass's range."""
+def outside_vetoes(model: Model) -> Model:
+    """The model, or if its best peak hides in a veto, the best part of the mass's range.
+
+    Parameters
+    ----------
+    model
+        The model, with its observed data.
+    """
     searched = model.floating and model.spec.pois and model.poi not in model.floating
     if not searched or not any(term.has_vetoes for term in model.terms):
         return model
@@ -97,7 +103,7 @@ def valid_fit(model: Model) -> Confirmation:
     model
         The model, with its observed data.
     """
-    model = _outside_vetoes(model)
+    model = outside_vetoes(model)
     found = confirm(model, best_fit(model, tolerance=_TOLERANCE).x[0])
     result = fit_result(model, found)
     if not result.valid:

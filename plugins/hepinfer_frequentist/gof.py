@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from hepinfer.errors import NoAnswerError
-from hepinfer.fitting import minimise_globally
+from hepinfer.fitting import branch, minimise_globally
 from hepinfer.fitting.profile import local_minima
 from hepinfer.model.model import Data, Model
 from hepinfer.numerics import Array
@@ -73,17 +73,19 @@ class Deviance:
             notes.append("Unbinned data were put in equal bins, about 2n^0.4 of them.")
         minima = local_minima(model)
         fit = minima.take([0]).checked("the fit")
-        statistic = 2 * float(saturated(model, model.observed)[0] + fit.nll[0])
+        nll = fit.nll - model.penalty(fit.x)
+        statistic = 2 * float(saturated(model, model.observed)[0] + nll[0])
         if statistic < -DEVIANCE_ROUNDING * (1 + abs(fit.nll[0])):
             raise NoAnswerError(
                 "The fit is better than the saturated model, which cannot be. If you wrote a term, "
                 "give its `saturated` the constants of its `log_likelihood`."
             )
         statistic = max(0.0, statistic)
-        determined = _determined(model, fit.x[0])
-        if determined < model.free.sum():
+        chosen = branch(model, fit.x[0])
+        determined = _determined(chosen, fit.x[0])
+        if determined < chosen.free.sum():
             notes.append(
-                f"The data determine only {determined} of the {model.free.sum()} free parameters; "
+                f"The data determine only {determined} of the {chosen.free.sum()} free parameters; "
                 "the others take no degree of freedom."
             )
         dof = max(_measurements(model) - determined, 1)
@@ -251,7 +253,7 @@ def _deviances(
     x, observed = task
     data = model.simulate(x, rng, size)
     fits = minimise_globally(model, data, start=x, tolerance=FIT_TOLERANCE)
-    deviance = 2 * (saturated(model, data) + fits.nll)
+    deviance = 2 * (saturated(model, data) + fits.nll - model.penalty(fits.x))
     return {"deviance": deviance, "in_tail": at_least(deviance, observed), **fit_failures(fits)}
 
 
@@ -282,6 +284,8 @@ def _doubt(fit: Deviance) -> str | None:
     model = fit.model
     if no_asimov(model):
         return "the model gives no expected data, by which to judge whether χ² holds"
+    if model.discrete:
+        return "the fit chooses among functions, which χ² does not allow for"
     counts = _expected_counts(fit)
     if counts.min(initial=math.inf) < _FEWEST_EVENTS:
         return f"a count is expected to be only {counts.min():.2g}, too few for χ²"

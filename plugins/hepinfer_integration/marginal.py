@@ -75,6 +75,8 @@ def unsuitable(model: Model, options: Any = None) -> str | None:
         As every backend gets them.
     """
     nuisances = int(model.free.sum()) - 1
+    if model.discrete:
+        return "it cannot average over a choice of functions. Use --method bayes."
     if set(model.floating) - {model.poi}:
         return "a floating mass has too many modes for it. Use --method bayes, or fix it (--mass)."
     if nuisances > lattice.MAX_NUISANCES:

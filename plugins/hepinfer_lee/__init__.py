@@ -1,4 +1,4 @@
-"""Bump hunts and the look-elsewhere effect."""
+"""Bump hunts, the look-elsewhere effect, and studies of the background function."""
 
 from hepinfer.plugin import Backend, Question, hookimpl
 
@@ -14,6 +14,33 @@ def hepinfer_questions() -> list[Question]:
             default_method="auto",
             title="Bump hunt",
             rank=5,
+        ),
+        Question(
+            name="bias",
+            api_version=1,
+            summary="Pulls and coverage when the background function is wrong.",
+            default_method="toys",
+            result="hepinfer_lee.results:Bias",
+            title="Bias study",
+            rank=20,
+        ),
+        Question(
+            name="spurious",
+            api_version=1,
+            summary="The signal that is fitted to background alone.",
+            default_method="fit",
+            result="hepinfer_lee.results:Spurious",
+            title="Spurious signal",
+            rank=21,
+        ),
+        Question(
+            name="ftest",
+            api_version=1,
+            summary="The degree that a background function needs.",
+            default_method="auto",
+            result="hepinfer_lee.results:FTest",
+            title="F-test",
+            rank=22,
         ),
     ]
 

@@ -70,6 +70,19 @@ def not_a_spectrum(model: Model, options: SearchOptions) -> str | None:
     return unsearchable(model, options)
 
 
+def not_gaussian(model: Model, options: SearchOptions) -> str | None:
+    """Why a method that takes the local significance for a Gaussian field does not apply, if so.
+
+    Parameters
+    ----------
+    model, options
+        The model with the observed data, and the options of the search.
+    """
+    if model.discrete:
+        return "it holds for one background function, and not their envelope. Use --method auto."
+    return not_a_spectrum(model, options)
+
+
 def auto(model: Model, options: AutoSearchOptions) -> Search:
     """Toys of the cheaper kind, with Rice's formula and background checks beside.
 

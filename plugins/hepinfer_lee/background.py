@@ -10,17 +10,18 @@ from dataclasses import replace
 import numpy as np
 
 from hepinfer.errors import HepinferError, InputError
+from hepinfer.fitting import branch
 from hepinfer.model.model import Data, Model
 from hepinfer.model.parameters import Parameter
-from hepinfer.model.shapes import MAX_DEGREE, shape_of
-from hepinfer.model.specification import Density, ShapeChannel, ShapeSample, names_in
+from hepinfer.model.specification import ShapeChannel, ShapeSample
+from hepinfer.numerics import Array
 from hepinfer.plugin import answer
 from hepinfer.results import BackgroundCheck
 from hepinfer_lee.curves import ridge
+from hepinfer_lee.functions import FAMILIES, backgrounds, either_sign, family_of, member
 from hepinfer_lee.hunt import Hunt, fit_fixed, fit_null
 from hepinfer_lee.options import SearchOptions
 
-_FAMILIES = ("exp_polynomial", "power_law", "bernstein")
 # They give the goodness of fit to 2%, which is enough for a check.
 _GOF_TOYS = 500
 # An alternative is probed where it is steep, so that its integrals hold wherever the fit ends.
@@ -37,7 +38,8 @@ def check_background(hunt: Hunt, options: SearchOptions) -> BackgroundCheck:
     alternative = _best_alternative(hunt, options.alternative)
     if alternative is None:
         return check
-    strength, z = _spurious(hunt, alternative[1])
+    assert hunt.cells is not None
+    strength, z, _ = spurious_signal(hunt.cells.model, alternative[1], hunt.grid.rows[ridge(hunt)])
     return replace(check, alternative=alternative[0], spurious=strength, spurious_z=z)
 
 
@@ -60,65 +62,56 @@ def _best_alternative(hunt: Hunt, asked: str | None) -> tuple[str, Data] | None:
     return best
 
 
-def _spurious(hunt: Hunt, data: Data) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    """The signal strength of either sign that the model finds in ``data``, and its Z, by mass."""
-    cells = hunt.cells
-    assert cells is not None
-    model = cells.model.with_parameters(range={cells.model.poi: (-math.inf, math.inf)})
-    null = fit_null(model, data, cells.null, 1e-9)
-    scan = fit_fixed(model, data, np.where(cells.signal_only, hunt.grid.rows[ridge(hunt)], null.x))
-    strength = scan.x[:, cells.poi]
+def spurious_signal(
+    model: Model, data: Data, points: Array
+) -> tuple[tuple[float, ...], tuple[float, ...], bool]:
+    """The signal strength of either sign by mass, its Z, and whether all fits converged.
+
+    Parameters
+    ----------
+    model, data
+        The model, and one data set without a signal.
+    points
+        One for each mass. The fits take the floating parameters from them.
+    """
+    model = either_sign(model)
+    null = fit_null(model, data, points[0], 1e-9)
+    starts = null.x.repeat(len(points), axis=0)
+    floating = [model.index(name) for name in model.floating]
+    starts[:, floating] = points[:, floating]
+    scan = fit_fixed(model, data, starts)
+    strength = scan.x[:, model.index(model.poi)]
     z = np.sign(strength) * np.sqrt(np.maximum(2 * (null.nll - scan.nll), 0))
-    return tuple(strength.tolist()), tuple(z.tolist())
+    return tuple(strength.tolist()), tuple(z.tolist()), bool(null.joined(scan).converged.all())
+
+
+def _at_best(hunt: Hunt) -> Model:
+    """The binned model, with the functions of the best fit if it has a choice."""
+    assert hunt.cells is not None
+    return branch(hunt.cells.model, hunt.peaks.x[0])
 
 
 def _alternatives(hunt: Hunt, asked: str | None) -> Iterator[tuple[str, Model]]:
     """The model with other backgrounds: as asked, or each family with one more parameter."""
-    assert hunt.cells is not None
-    model = hunt.cells.model
+    model = _at_best(hunt)
     floating = {name for name in model.names if model.free[model.index(name)]}
-    signal = {model.poi, *model.spec.search_over}
-    chosen: dict[str, ShapeSample] = {}
-    for channel in model.spec.shape_channels:
-        for sample in channel.shapes:
-            names = {*sample.density.names, *names_in(sample.size)}
-            if _fills_range(channel, sample) and names & floating and not names & signal:
-                chosen.setdefault(channel.name, sample)
+    chosen = backgrounds(model)
     if not chosen:
         return
     if asked:
-        family, _, degree = asked.partition(":")
-        if family not in _FAMILIES or not degree.isdecimal() or int(degree[:9]) > MAX_DEGREE:
-            raise InputError(
-                f"--alternative should be FAMILY:DEGREE, as in bernstein:4, not {asked!r}. The "
-                f"families are {', '.join(_FAMILIES)}, with degrees up to {MAX_DEGREE}."
-            )
-        yield asked, _with_backgrounds(hunt, chosen, family, int(degree))
+        yield asked, _with_backgrounds(hunt, chosen, *family_of(asked, "--alternative"))
         return
     more = 1 + max(len(floating.intersection(s.density.names)) for s in chosen.values())
-    for family in _FAMILIES:
+    for family in FAMILIES:
         with contextlib.suppress(InputError):  # a power law needs a positive variable
             yield f"{family}:{more}", _with_backgrounds(hunt, chosen, family, more)
-
-
-def _span(channel: ShapeChannel) -> tuple[float, float]:
-    return channel.observables[0].low, channel.observables[0].high
-
-
-def _fills_range(channel: ShapeChannel, sample: ShapeSample) -> bool:
-    """Whether a sample's yield is its events in the range, as that of a background is."""
-    if sample.normalisation != "usual":
-        return sample.normalisation == "range"
-    shape = shape_of(sample.density, _span(channel))
-    return not (shape.normalised or shape.peak)
 
 
 def _with_backgrounds(
     hunt: Hunt, chosen: dict[str, ShapeSample], family: str, degree: int
 ) -> Model:
     """The model, started at its best fit, with the ``chosen`` sample of some channels replaced."""
-    assert hunt.cells is not None
-    model = hunt.cells.model
+    model = _at_best(hunt)
     pairs = zip(model.parameters, hunt.peaks.x[0], strict=True)
     parameters = [replace(parameter, start=float(value)) for parameter, value in pairs]
     channels = {channel.name: channel for channel in model.spec.channels}
@@ -135,13 +128,11 @@ def _with_background(
     channel: ShapeChannel, old: ShapeSample, family: str, degree: int
 ) -> tuple[ShapeChannel, list[Parameter]]:
     """The channel with another density for one sample, and the parameters of that."""
-    slots = shape_of(Density(family, settings={"degree": degree}), _span(channel)).slots
-    added = {s.name: Parameter(f"alternative {channel.name} {s.name}", *s[1:]) for s in slots}
-    density = Density(family, {key: p.name for key, p in added.items()}, {"degree": degree})
+    density, added = member(channel, family, degree)
     shapes = tuple(replace(old, density=density) if s is old else s for s in channel.shapes)
     probes = channel.probes
     if probes is not None:
         size = max(map(len, probes.values.values()))
-        steep = {p.name: np.full(size, p.start or _STEEP_COEFFICIENT) for p in added.values()}
+        steep = {p.name: np.full(size, p.start or _STEEP_COEFFICIENT) for p in added}
         probes = replace(probes, values={**steep, **probes.values})
-    return replace(channel, shapes=shapes, probes=probes), list(added.values())
+    return replace(channel, shapes=shapes, probes=probes), added

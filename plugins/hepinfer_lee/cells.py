@@ -87,6 +87,18 @@ class Cells:
             yield term.poisson_bins, columns, slice(first, first + len(term.observed))
             first += len(term.observed)
 
+    def expected(self, x: Array) -> Array:
+        """What `mean` would be at another point.
+
+        Parameters
+        ----------
+        x
+            Shape (P,).
+        """
+        centre = self.model.auxiliary.expected(x[None])[0]
+        measured = np.where(self._poisson, centre, _LARGE + (centre - self._centre) / self._unit)
+        return np.maximum(np.append(self.jacobian(x[None])[0], measured), EMPTY)
+
     def signal(self, points: Array, strength: float = 1.0) -> Array:
         """The events per unit of signal strength, at ``strength``, in each cell at each point.
 

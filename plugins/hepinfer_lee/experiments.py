@@ -11,9 +11,10 @@ from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.model.model import Data, Model
 from hepinfer.numerics import Array
 from hepinfer_lee.cells import Cells
+from hepinfer_lee.envelope import EnvelopeScreen
 from hepinfer_lee.grid import FreeFits, SignalGrid
 from hepinfer_lee.hunt import Hunt, fit_fixed, fit_null
-from hepinfer_lee.screen import screen_of
+from hepinfer_lee.screen import ToyScreen, screen_of
 
 # In ln L: well within what counts as a tie with the data.
 _TOLERANCE = 1e-5
@@ -96,7 +97,11 @@ class Experiments:
         self.free_fits = FreeFits(cells.model, grid)
         signal = cells.signal(grid.rows)
         self.signals = np.vstack([signal, -signal]) if sides == 2 else signal
-        self.screen = screen_of(cells, self.signals)
+        self.screen: EnvelopeScreen | ToyScreen
+        if cells.model.discrete:
+            self.screen = EnvelopeScreen(cells, self.signals)
+        else:
+            self.screen = screen_of(cells, self.signals)
         # The screen is linear in the signal, whose yield may go as a power of the strength.
         largest = int(np.abs(signal).sum(axis=1).argmax())
         doubled = cells.signal(grid.rows[[largest]], 2.0)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from pydantic import Field
 
-from hepinfer.plugin import Level, Options
+from hepinfer.plugin import Level, Many, Options
 
 
 class SearchOptions(Options):
@@ -35,3 +37,38 @@ class UpcrossingOptions(ToyOptions):
 class AutoSearchOptions(ToyOptions):
     checks: bool = True
     """Add the goodness of fit and the spurious signal."""
+
+
+class FunctionOptions(Options):
+    function: Many[str] = ()
+    """FAMILY:DEGREE of a background function to study; by default those of the model's choice."""
+    index: str | None = None
+    """The index of the choice to study, if the model has several."""
+
+
+class BiasOptions(FunctionOptions):
+    strength: float | None = Field(None, allow_inf_nan=False)
+    """The signal in the toys; by default twice its error."""
+    cl: Level = 0.6827
+    """The level of the intervals whose coverage is counted."""
+    toys: int | None = Field(None, ge=10, le=1_000_000)
+    """Draw this many toys from each function, whatever the precision."""
+
+
+class SpuriousOptions(FunctionOptions):
+    template: Any = None
+    """An analysis with the same channels whose data is simulated background; by default the
+    Asimov data of each function."""
+
+
+class FTestOptions(Options):
+    family: str | None = None
+    """bernstein, chebyshev, exp_polynomial or power_law; by default the background's own."""
+    channel: str | None = None
+    """The channel whose background is tested, if there are several."""
+    max_degree: int = Field(6, ge=0, le=19)
+    """The highest degree that may be chosen."""
+    threshold: Level = 0.05
+    """The next degree is needed if the p-value of its gain is below this."""
+    toys: int | None = Field(None, ge=10, le=1_000_000)
+    """Take every p-value from this many toys, even where χ² holds."""

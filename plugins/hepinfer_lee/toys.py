@@ -164,7 +164,8 @@ def toy_estimate(hunt: Hunt, z: float, options: ToyOptions, injected: bool) -> G
 def local_estimate(hunt: Hunt, options: ToyOptions) -> Tail | None:
     """The p-value at the best position from toys, unless 1 − Φ(√q₀) is known to be as good.
 
-    It is if nothing is constrained and the score's skewness κ is small: that moves p by Zκ/6.
+    It is if nothing is constrained or chosen, and the score's skewness κ is small: that moves p by
+    Zκ/6.
 
     Parameters
     ----------
@@ -180,7 +181,7 @@ def local_estimate(hunt: Hunt, options: ToyOptions) -> Tail | None:
     signal = cells.signal(np.where(cells.signal_only, hunt.peaks.x[:1], cells.null))
     skewness = (np.abs(cells.unit(signal)) ** 3 / np.sqrt(cells.mean)).sum()
     shift = max(hunt.z, 1) * skewness / 6
-    if len(cells.mean) == cells.bins and shift < precision_of(options) / 2:
+    if len(cells.mean) == cells.bins and not hunt.model.discrete and shift < precision_of(options) / 2:
         return None
     fixed = Hunt(hunt.model.with_parameters(fix=position), hunt.sides == 2)
     if options.toys:

@@ -178,6 +178,8 @@ def _override(model: Model, given: ModelOptions, *, mass_used: bool) -> Model:
     if given.free:
         parameters = list(model.spec.parameters)
         for index in map(model.index, given.free):
+            if parameters[index].choices and parameters[index].fixed:
+                raise InputError(f"The file fixes the index {model.names[index]!r}. Free it there.")
             parameters[index] = replace(parameters[index], fixed=False)
             name = parameters[index].name
             if parameters[index].low == parameters[index].high and name not in given.range:

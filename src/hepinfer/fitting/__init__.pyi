@@ -1,5 +1,8 @@
 from . import minimise as minimise
 from . import profile as profile
+from .envelope import branch as branch
+from .envelope import label as label
+from .envelope import variants as variants
 from .global_fit import minimise_globally as minimise_globally
 from .global_fit import searched as searched
 from .landscape import TOLERANCE as TOLERANCE

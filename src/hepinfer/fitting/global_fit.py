@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from hepinfer.fitting import scans
-from hepinfer.fitting.landscape import Landscape, observed_landscape
+from hepinfer.fitting.envelope import Envelope
+from hepinfer.fitting.landscape import DISTINCT_NLL, Landscape, observed_landscape
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.fitting.rivals import Refitter
 from hepinfer.model.data import Data
@@ -59,9 +61,30 @@ def minimise_globally(
     tolerance
         The estimated distance to the minimum in −ln L at which a fit stops.
     """
+    if model.discrete:
+        return _over_functions(model, data, fix, start, tolerance)
     fits = minimise(model, data, fix=fix, start=start, tolerance=tolerance)
     starts = np.broadcast_to(model.start if start is None else start, fits.x.shape)
     return searched(model, data, fits, held=list(fix or {}), starts=starts, tolerance=tolerance)
+
+
+def _over_functions(
+    model: Model,
+    data: Data | None,
+    fix: Mapping[str, float | Array] | None,
+    start: Array | None,
+    tolerance: float,
+) -> Minima:
+    """A global fit with each choice of functions or, of too many, with the best by local fits."""
+    fit = functools.partial(minimise_globally, tolerance=tolerance)
+    envelope = Envelope.of(model, data, fix, start, fit)
+    if envelope.is_enumerated:
+        return envelope.lowest()
+    local = minimise(model, data, fix=fix, start=start, tolerance=tolerance)
+    fits = envelope.at(local.x, np.arange(len(local.x)))
+    if (fits.nll < local.nll - DISTINCT_NLL).any():  # other functions may suit the new minimum
+        fits = fits.or_lower(minimise(model, data, fix=fix, start=fits.x, tolerance=tolerance))
+    return fits
 
 
 def searched(
@@ -90,6 +113,9 @@ def searched(
     tolerance
         The estimated distance to the minimum in −ln L at which a fit stops.
     """
+    if model.discrete:
+        fix = {name: fits.x[:, model.index(name)] for name in held}
+        return fits.or_lower(_over_functions(model, data, fix, fits.x, tolerance))
     free = model.free.copy()
     free[[model.index(name) for name in held]] = False
     refitter = Refitter(model, model.observed if data is None else data, free, tolerance)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from hepinfer.errors import InputError, NoAnswerError
-from hepinfer.fitting import scans
+from hepinfer.fitting import envelope, scans
 from hepinfer.fitting.descent import templates_position
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.fitting.rivals import Refitter, nearer_zero
@@ -53,6 +54,8 @@ STRAIGHT = 0.1
 DISTINCT_NLL = 1e-3
 # Minima this close in −ln L are equally deep.
 TIE = 1e-7
+# In errors of the parameter of interest: where other functions are sought among very many.
+OFFSETS = (-6.0, -4.0, -3.0, -2.0, -1.5, -1.0, -0.5, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
 
 
 @dataclass(frozen=True)
@@ -130,6 +133,8 @@ def survey(model: Model, data: Data | None = None, hints: Sequence[Array] = ()) 
     for name in model.floating:
         if np.isinf(model.high[model.index(name)] - model.low[model.index(name)]):
             raise InputError(f"Searching over {name!r} needs a finite range. Give one.")
+    if model.discrete:
+        return _survey_functions(model, data, hints)
     refitter = Refitter(model, model.observed if data is None else data, model.free, TOLERANCE)
     fits = minimise(model, data, start=_first_starts(model, data, hints), tolerance=TOLERANCE)
     spikes = model.is_spurious(fits.x)
@@ -167,6 +172,47 @@ def survey(model: Model, data: Data | None = None, hints: Sequence[Array] = ()) 
     if data is None and not hints:
         _observed[model] = landscape
     return landscape
+
+
+def _survey_functions(model: Model, data: Data | None, hints: Sequence[Array]) -> Landscape:
+    """The minima with every choice of functions that can matter, and the scans of the best."""
+    if envelope.combination_count(model) <= envelope.MAX_ENUMERATED:
+        branches = [envelope.branch(model, x) for x in envelope.variants(model, model.start)]
+        surveys = [survey(branch, data, hints) for branch in branches]
+        found = [each.minima for each in surveys]
+        found = [replace(each, nll=each.nll + model.penalty(each.x)) for each in found]
+        best = surveys[int(np.argmin([each.merit[0] for each in found]))]
+    else:
+        starts = np.array([model.start, *hints])
+        x = minimise(model, data, start=starts, tolerance=TOLERANCE).lowest().x[0]
+        best = survey(envelope.branch(model, x), data, [x, *hints])
+        own = replace(best.minima, nll=best.minima.nll + model.penalty(best.minima.x))
+        found = [own, _other_functions(model, data, own.x[0])]
+    minima = functools.reduce(Minima.joined, found)
+    order = np.argsort(minima.merit, kind="stable")
+    matters = minima.converged[order] & (minima.nll[order] < minima.nll.min() + MAX_RISE)
+    matters[0] = True
+    landscape = Landscape(minima.take(order[matters]), best.guides, best.grids)
+    if data is None and not hints:
+        _observed[model] = landscape
+    return landscape
+
+
+def _other_functions(model: Model, data: Data | None, x: Array) -> Minima:
+    """Free fits with each combination that is the best somewhere along the profile near ``x``."""
+    points = minimise(model, data, start=x, tolerance=TOLERANCE).x
+    if model.spec.pois and model.free[poi := model.index(model.poi)]:
+        free = envelope.branch(model, x).free
+        curvature = np.nan_to_num(model.curvature(x, data)[2][0][np.ix_(free, free)])
+        units = np.where(np.diag(curvature) > 0, np.diag(curvature), 1.0) ** -0.5
+        variances = np.diag(np.linalg.pinv(curvature * units * units[:, None])) * units**2
+        error = np.sqrt(abs(variances[free[:poi].sum()]))
+        values = np.clip(x[poi] + error * np.array(OFFSETS), model.low[poi], model.high[poi])
+        points = np.vstack([points, minimise(model, data, fix={model.poi: values}, start=x).x])
+    columns = envelope.index_columns(model)
+    points = points[np.unique(points[:, columns], axis=0, return_index=True)[1]]
+    fix = {name: points[:, model.index(name)] for name in model.discrete}
+    return minimise(model, data, fix=fix, start=points, tolerance=TOLERANCE)
 
 
 def _first_starts(model: Model, data: Data | None, hints: Sequence[Array]) -> Array:

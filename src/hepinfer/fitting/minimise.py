@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from hepinfer.errors import NoAnswerError
 from hepinfer.fitting import attempts
 from hepinfer.fitting.descent import Descent, Objective
 from hepinfer.fitting.driver import NOTHING_KNOWN, Known
+from hepinfer.fitting.envelope import Envelope
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer.numerics.arrays import Array, doubles
@@ -64,6 +66,17 @@ class Minima:
         """The best of several attempts at one fit, preferring one that converged."""
         return self.take([int(np.argmin(self.merit))])
 
+    def or_lower(self, other: Minima) -> Minima:
+        """For each of K problems, the better of two fits.
+
+        Parameters
+        ----------
+        other
+            The second fit of each.
+        """
+        count = len(self.nll)
+        return self.joined(other).take(np.arange(count) + count * (other.merit < self.merit))
+
     def checked(self, what: str) -> Minima:
         """These fits, or a `NoAnswerError` if one of them failed.
 
@@ -103,6 +116,8 @@ def minimise(
     the walls; failing that, the start is scattered until it is possible. Edges that no term
     declares are left to a logarithmic barrier, and then to MIGRAD.
 
+    Indices that choose among functions are profiled too, and ``nll`` then includes the penalty.
+
     Parameters
     ----------
     model
@@ -122,6 +137,9 @@ def minimise(
     known
         For each such trial, a minimum on which it may end as soon as it clearly returns to it.
     """
+    if model.discrete:
+        options = {"tolerance": tolerance, "objective": objective, "evaluations": evaluations}
+        return Envelope.of(model, data, fix, start, functools.partial(minimise, **options)).lowest()
     data = model.observed if data is None else data
     start = model.start if start is None else attempts.inside_bounds(model, start)
     held = {model.index(name): np.asarray(value) for name, value in (fix or {}).items()}

@@ -59,6 +59,11 @@ def confirm(model: Model, x: Array) -> Confirmation:
     x
         The best fit to the observed data.
     """
+    if model.discrete:
+        raise InputError(
+            f"{model.discrete[0]!r} chooses among functions, so the fit has no single covariance. "
+            f"Pick one (--fix {model.discrete[0]}=FUNCTION), or use another method."
+        )
     if len(x) > MAX_HESSIAN:
         raise InputError(
             f"A covariance matrix of {len(x)} parameters is past the limit of {MAX_HESSIAN}. "

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hepinfer.errors import InputError, NoAnswerError
+from hepinfer.fitting.envelope import require_common
 from hepinfer.fitting.global_fit import searched
 from hepinfer.fitting.landscape import (
     MAX_FOR_SCATTERED_STARTS,
@@ -130,6 +131,7 @@ class Profile:
             raise InputError(
                 f"Parameter {self.name!r} is fixed. Free it, or choose another (--poi)."
             )
+        require_common(model, self.name)
         self._fits: dict[float, Minima] = {}
         self._others = np.empty((0, len(model.names)))
 
@@ -256,7 +258,8 @@ class Profile:
 
     def _bottoms(self, level: float) -> list[float]:
         """The parameter's value in each minimum that no other branch passes below."""
-        if self.data is not None and self.name not in self.model.nonlinear:
+        is_curved = self.name in self.model.nonlinear or self.model.discrete
+        if self.data is not None and not is_curved:
             return [self.estimate]
         found = []
         for x, nll in zip(self.minima.x, self.minima.nll, strict=True):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, WrapValidator
 from pydantic.fields import FieldInfo
 
 from hepinfer.errors import InputError
@@ -19,6 +19,15 @@ COUNTING = ("observed", "background", "background_error", "constraint", "control
 
 Finite = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(plain_signs)]
 Count = Annotated[float, Field(ge=0, le=1e15)]
+
+
+def _number_or_name(given: Any, as_number: Any) -> Any:
+    """A word may name a function of a choice, which only the model can tell."""
+    is_word = isinstance(given, str) and given[:1].isalpha()
+    return given if is_word and given.lower() not in ("nan", "inf", "infinity") else as_number(given)
+
+
+Held = Annotated[Finite, WrapValidator(_number_or_name)]
 
 
 def _one_patch(given: Any) -> Any:
@@ -67,8 +76,8 @@ class ModelOptions(Strict):
     of its variable. Results are then expected ones."""
     poi: str | None = None
     """The parameter of interest."""
-    fix: Assignments[Finite] = Field(default_factory=dict)
-    """NAME=VALUE: hold a parameter."""
+    fix: Assignments[Held] = Field(default_factory=dict)
+    """NAME=VALUE: hold a parameter, or pick a function of a choice by its name."""
     free: Many[str] = ()
     """A parameter to fit although the file fixes it."""
     range: Assignments[Span] = Field(default_factory=dict)

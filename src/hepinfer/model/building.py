@@ -14,7 +14,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from hepinfer.model.choices import choices_of, chosen, index_of, outcomes
 from hepinfer.model.specification import Channel, ShapeChannel, Specification
+from hepinfer.model.switch import switch
 from hepinfer.model.term import Term
 from hepinfer.numerics.arrays import Array
 
@@ -57,7 +59,10 @@ def shape_term(channel: ShapeChannel, spec: Specification) -> Term:
     known = _built.get(channel)
     if known is not None and known.formulas.items() <= spec.formulas.items():
         return known.term
-    if channel.weighted:
+    term: Term
+    if sizes := {index_of(choice): len(choice.parts) for choice in choices_of(channel)}:
+        term = switch(sizes, [shape_term(chosen(channel, one), spec) for one in outcomes(channel)])
+    elif channel.weighted:
         from hepinfer.model.shapes.weighted import weighted_term
 
         term = weighted_term(channel, spec)
@@ -66,6 +71,11 @@ def shape_term(channel: ShapeChannel, spec: Specification) -> Term:
     if channel.probes is not None:  # without them, the term depends on the parameters' starts
         _built[channel] = _Built(term, spec.formulas)
     return term
+
+
+def first_term(channel: ShapeChannel, spec: Specification) -> Term:
+    """The `shape_term` of a ``channel`` of ``spec``, with the first function of any choice."""
+    return shape_term(chosen(channel, outcomes(channel)[0]), spec)
 
 
 def in_bins(spec: Specification, count: int | None) -> Specification:
@@ -84,7 +94,7 @@ def _histogrammed(channel: ShapeChannel, spec: Specification, count: int | None)
 
     if channel.weighted:
         return weighted_histogram(channel, shape_term(channel, spec), count)
-    return histogrammed(channel, shape_term(channel, spec), count)
+    return histogrammed(channel, first_term(channel, spec), count)
 
 
 def described(

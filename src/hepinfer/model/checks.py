@@ -9,6 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from hepinfer.errors import InputError, nearest
+from hepinfer.model.choices import check_choices
 from hepinfer.model.specification import (
     MAX_BINS,
     MAX_PARAMETERS,
@@ -61,6 +62,12 @@ def check(spec: Specification) -> None:
     for shapes in spec.shape_channels:
         _check_shape_channel(shapes, known)
     _check_constraints(spec)
+    check_choices(spec)
+    if spec.weighted and any(parameter.choices for parameter in spec.parameters):
+        raise InputError(
+            "A choice of functions compares their likelihoods, and weighted data have none. Fit "
+            "each function in a file of its own."
+        )
 
 
 def _check_shape_channel(channel: ShapeChannel, known: set[str]) -> None:

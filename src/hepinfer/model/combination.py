@@ -75,6 +75,8 @@ def _merge(first: Parameter, second: Parameter) -> Parameter:
             f"The models share parameter {first.name!r} but constrain, fix or bound it "
             "differently. Make them agree, or rename one."
         )
+    if first.choices != second.choices:
+        raise InputError(f"The models give the index {first.name!r} different functions. Rename one.")
     hint = all(p.high_is_hint for p in (first, second) if p.high == high)
     start = min(max(first.start, low), high)
     return replace(first, start=start, low=low, high=high, high_is_hint=hint)

@@ -14,6 +14,7 @@ import numpy as np
 from hepinfer.errors import InputError, nearest
 from hepinfer.model.building import build_terms, described, in_bins, shape_term
 from hepinfer.model.checks import check
+from hepinfer.model.choices import penalties, resolved, value_of
 from hepinfer.model.combination import product
 from hepinfer.model.data import Data
 from hepinfer.model.edges import Edges, joined
@@ -45,16 +46,19 @@ class Model:
         and each term's ``observed`` are the same data in the form that fits use.
     start, low, high, free
         Each parameter's start value, its bounds, and whether it is fitted.
+    discrete
+        The free parameters that choose among functions. `hepinfer.fitting.envelope` fits them.
     """
 
     def __init__(self, spec: Specification) -> None:
         check(spec)
-        self._adopt(spec)
+        self._adopt(resolved(spec))
 
     def _adopt(self, spec: Specification) -> None:
         self.spec = spec
         vars(self).pop("nonlinear", None)
         vars(self).pop("_entangled", None)
+        vars(self).pop("penalties", None)
         self.parameters = tuple(
             replace(p, high=math.inf) if p.high_is_hint and p.name in spec.pois else p
             for p in spec.parameters
@@ -65,6 +69,7 @@ class Model:
         self.low = doubles([p.low for p in self.parameters])
         self.high = doubles([p.high for p in self.parameters])
         self.free = np.array([not p.fixed for p in self.parameters], dtype=bool)
+        self.discrete = tuple(p.name for p in self.parameters if p.choices and not p.fixed)
 
     def __repr__(self) -> str:
         return f"<Model: {self.free.sum()} free parameters, of interest {list(self.spec.pois)}>"
@@ -108,6 +113,18 @@ class Model:
     @cached_property
     def _entangled(self) -> Entangled:
         return entangled(self.spec)
+
+    @cached_property
+    def penalties(self) -> dict[str, Array]:
+        """For each of the `discrete` parameters, what its values add to −ln L in a fit."""
+        return penalties(self.spec) if self.discrete else {}
+
+    def penalty(self, x: Array) -> Array:
+        """What fits add to −ln L for the functions that K points ``x`` choose, shape (K,)."""
+        total = np.zeros(len(x))
+        for name in self.discrete:
+            total += self.penalties[name][np.rint(x[:, self.index(name)]).astype(int)]
+        return total
 
     # Kernels load late, so that closed-form answers start quickly.
     @cached_property
@@ -175,29 +192,34 @@ class Model:
 
     def with_parameters(
         self,
-        fix: Mapping[str, float] | None = None,
+        fix: Mapping[str, float | str] | None = None,
         range: Mapping[str, tuple[float, float]] | None = None,
     ) -> Model:
         """The same model with values to ``fix`` parameters at, or another ``range`` for some."""
         changed: list[Parameter] = list(self.spec.parameters)
+        values = {n: value_of(changed[self.index(n)], given) for n, given in (fix or {}).items()}
         for name, (low, high) in (range or {}).items():
             if not low < high:
                 raise InputError(f"The range of {name!r} is empty. Give it as LOW:HIGH.")
             old = changed[self.index(name)]
+            if old.choices:
+                raise InputError(f"{name!r} chooses a function, so has no range or prior. Fix it.")
             start = min(max(old.start, low), high)
             changed[self.index(name)] = replace(
                 old, start=start, low=low, high=high, high_is_hint=False
             )
-        for name, value in (fix or {}).items():
+        for name, value in values.items():
             old = changed[self.index(name)]
             low = min(old.low, value)
             high = max(old.high, value)
             changed[self.index(name)] = replace(old, start=value, low=low, high=high, fixed=True)
-        ranges = {**(range or {}), **{name: (at, at) for name, at in (fix or {}).items()}}
-        channels = covering(self.spec, ranges).channels
-        model = self.with_spec(parameters=tuple(changed), channels=channels)
+        ranges = {**(range or {}), **{name: (at, at) for name, at in values.items()}}
+        spec = resolved(replace(self.spec, parameters=tuple(changed)))
+        channels = covering(spec, ranges).channels
+        model = self.with_spec(parameters=spec.parameters, channels=channels)
         if channels != self.spec.channels:
             vars(model).pop("terms", None)
+            vars(model).pop("columns", None)
             vars(model).pop("observed", None)
             for channel in model.spec.shape_channels:
                 shape_term(channel, model.spec)  # it refuses a shape that cannot be integrated

@@ -99,6 +99,8 @@ def answer(question: str, model: Model, method: str | None = None, /, **given: A
         raise InputError(f"Method {backend.name!r} of {question} does not apply: {objection}")
     target = backend.weighted if backend.weighted and model.spec.weighted else backend.run
     run = resolve(target, f"Method {backend.name!r}")
+    if _is_averaged(backend, model):
+        run = functools.partial(_averaged, backend, given)
     began = clock.now()
     result = settled(model, lambda: run(model, options))
     if QUESTIONS[question].result is not None:
@@ -139,6 +141,20 @@ def delegate(
     return replace(result, reason=reason) if reason else result
 
 
+def _is_averaged(backend: Backend, model: Model) -> bool:
+    """Whether the backend answers for each function of a choice, and hepinfer averages."""
+    return backend.question in ("sample", "evidence") and bool(model.discrete)
+
+
+def _averaged(backend: Backend, given: Mapping[str, Any], model: Model, options: Options) -> Any:
+    from hepinfer.posterior.averaging import averaged
+
+    def ask(one: Model, **more: Any) -> Any:
+        return answer(backend.question, one, backend.name, **{**given, **more})
+
+    return averaged(backend.question, model, options, ask)
+
+
 def _check_result(question: Question, backend: Backend, result: object) -> None:
     """Refuse an answer that, once stored, would not open as what the question declares."""
     from hepinfer.results.base import declared_type
@@ -159,7 +175,7 @@ def _handed_on(backend: Backend, options: Options) -> dict[str, Any]:
 def _objection(backend: Backend, model: Model, options: Options) -> str | None:
     if model.spec.weighted:
         return None if backend.weighted else _needs_likelihood(backend)
-    if backend.unsuitable is None:
+    if backend.unsuitable is None or _is_averaged(backend, model):
         return None
     return resolve(backend.unsuitable, f"Method {backend.name!r}")(model, options)
 

@@ -49,6 +49,11 @@ class Posterior:
     def __init__(
         self, model: Model, prior: Any = None, priors: Mapping[str, Any] | None = None
     ) -> None:
+        if model.discrete:
+            raise InputError(
+                f"{model.discrete[0]!r} chooses among functions, and this method cannot average over "
+                f"them. Use one that samples, or pick a function (--fix {model.discrete[0]}=FUNCTION)."
+            )
         self.prior = JointPrior(with_priors(model, prior, priors))
         self.names = self.prior.names
         self.free = np.flatnonzero(model.free)

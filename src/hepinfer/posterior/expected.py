@@ -59,7 +59,7 @@ def with_expected_limits(
             "Expected Bayesian limits need a binned model at a fixed mass. "
             "Leave out --expected, or use --asimov for the median."
         )
-    if not (wanted or (wanted is None and cheap and binned and not model.floating)):
+    if not (wanted or (wanted is None and cheap and binned and not (model.floating or model.discrete))):
         return found
     try:
         limits, errors = zip(*_limits(model, solve), strict=True)
@@ -97,7 +97,8 @@ def _limits(model: Model, solve: Callable[[Model], Limit]) -> Iterator[tuple[flo
 
 
 def _best(model: Model) -> Array:
-    return minimise(Posterior(model).joint).checked("the fit for the expected data").x[0]
+    joint = model if model.discrete else Posterior(model).joint
+    return minimise(joint).checked("the fit for the expected data").x[0]
 
 
 class _Tilt:

@@ -10,6 +10,7 @@ from .evidence import PriorWidths as PriorWidths
 from .fit import Contour as Contour
 from .fit import Estimate as Estimate
 from .fit import Fit as Fit
+from .fit import FunctionFit as FunctionFit
 from .gof import GoodnessOfFit as GoodnessOfFit
 from .impacts import Impact as Impact
 from .impacts import Impacts as Impacts

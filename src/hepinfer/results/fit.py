@@ -29,10 +29,26 @@ class Contour:
 
 
 @dataclass(frozen=True, kw_only=True)
+class FunctionFit:
+    """The best fit with one ``function`` of the choice ``index``.
+
+    ``rise`` is its penalised −2 ln L above the best, and ``penalty`` is in −2 ln L too.
+    ``estimate`` is its value of the parameter of interest.
+    """
+
+    index: str
+    function: str
+    rise: float
+    penalty: float
+    estimate: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Fit(Result):
     """The maximum of the likelihood or posterior. ``valid`` vouches for minimum and errors.
 
-    ``correlation`` is the matrix of the parameters in ``correlated``.
+    ``correlation`` is the matrix of the parameters in ``correlated``. ``functions`` compares
+    those of each choice.
     """
 
     kind = "fit"
@@ -44,6 +60,7 @@ class Fit(Result):
     correlated: tuple[str, ...] = ()
     correlation: tuple[tuple[float, ...], ...] = field(default=(), repr=False)
     contour: Contour | None = None
+    functions: tuple[FunctionFit, ...] = ()
 
     def summary(self) -> str:
         text = f"−2 ln L = {self.twice_nll:.4f}."
@@ -65,4 +82,9 @@ class Fit(Result):
             rows.append((name, estimate.value, estimate.error, *signed_errors, remark))
         signed_columns = ("MINOS −", "MINOS +") if minos else ()
         columns = ("parameter", "value", "error", *signed_columns, "")
-        return [Table("Best fit", columns, rows)]
+        tables = [Table("Best fit", columns, rows)]
+        if self.functions:
+            fits = [(f.index, f.function, f.rise, f.penalty, f.estimate) for f in self.functions]
+            heads = ("index", "function", "rise of −2 ln L", "its penalty", self.poi or "")
+            tables.append(Table("Functions", heads, fits))
+        return tables

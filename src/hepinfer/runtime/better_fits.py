@@ -71,7 +71,8 @@ def offer(model: Model, points: Array) -> None:
             allowed = points[((other.low <= points) & (points <= other.high) & held).all(axis=1)]
             if not len(allowed):
                 continue
-            gains = (other.log_likelihood(allowed) + minima.nll[0]).clip(min=0)
+            heights = other.log_likelihood(allowed) - other.penalty(allowed)
+            gains = (heights + minima.nll[0]).clip(min=0)
             gains[other.is_spurious(allowed)] = 0
             if gains.max() > MIN_GAIN:
                 report(other, allowed[gains.argmax()])

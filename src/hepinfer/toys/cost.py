@@ -23,6 +23,8 @@ def fit_cost(model: Model) -> float:
     cost = COST_PER_ENTRY * (bins + 5) * (model.free.sum() + 2)
     if not model.spec.only_templates:
         cost += COST_OF_PYTHON
+    if model.discrete:  # each function has a fit of its own
+        cost *= max(map(len, model.penalties.values()))
     return float(cost)
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from hepinfer.errors import InputError
+from hepinfer.fitting.starts.choices import Tuned, tune_each
 from hepinfer.fitting.starts.rough_fit import RoughFit
 from hepinfer.fitting.starts.sequence import fit_in_stages
 from hepinfer.model.building import shape_term
@@ -22,14 +22,6 @@ from hepinfer.model.specification import MAX_EVENTS_IN_GAP, ShapeChannel, Specif
 
 # In −ln L: the user's starts are replaced only if a fit without them is better by this much.
 MIN_GAIN_OVER_GIVEN_STARTS = 0.05
-
-
-class _Tuned(NamedTuple):
-    """A channel with its probes, the parameters that it has changed, and what to tell the user."""
-
-    channel: ShapeChannel
-    parameters: dict[str, Parameter]
-    notes: list[str]
 
 
 def with_shape_starts(spec: Specification) -> Specification:
@@ -46,7 +38,7 @@ def with_shape_starts(spec: Specification) -> Specification:
         if channel.probes is not None:
             continue
         try:
-            tuned = _tune(channel, spec)
+            tuned = tune_each(channel, spec, _tune)
             shape_term(tuned.channel, spec)  # it refuses shapes that cannot be integrated
         except InputError as error:
             place = channel.place or f"Channel {channel.name!r}"
@@ -62,7 +54,7 @@ def with_shape_starts(spec: Specification) -> Specification:
     )
 
 
-def _tune(channel: ShapeChannel, spec: Specification) -> _Tuned:
+def _tune(channel: ShapeChannel, spec: Specification) -> Tuned:
     if channel.blinded and channel.blind_windows:
         return _tune_to_sidebands(channel, spec)
     if channel.blinded:
@@ -82,7 +74,7 @@ def _tune(channel: ShapeChannel, spec: Specification) -> _Tuned:
     return tuned._replace(notes=notes + tuned.notes)
 
 
-def _tune_to_sidebands(channel: ShapeChannel, spec: Specification) -> _Tuned:
+def _tune_to_sidebands(channel: ShapeChannel, spec: Specification) -> Tuned:
     """Fit the backgrounds to the sidebands. The signal keeps the starts that the file gives it."""
     held = held_signal(spec)
     unfitted = RoughFit(channel, spec)
@@ -94,7 +86,7 @@ def _tune_to_sidebands(channel: ShapeChannel, spec: Specification) -> _Tuned:
     of_signal = _outcome(unfitted, unfitted.values).parameters
     parameters = {name: p for name, p in tuned.parameters.items() if name not in held}
     parameters |= {name: p for name, p in of_signal.items() if name in held}
-    return _Tuned(
+    return Tuned(
         replace(tuned.channel, blinded=True, probes=unfitted.probes()), parameters, tuned.notes
     )
 
@@ -132,7 +124,7 @@ def _best_rough_fit(
     return fit, starts
 
 
-def _outcome(fit: RoughFit, starts: Mapping[str, float]) -> _Tuned:
+def _outcome(fit: RoughFit, starts: Mapping[str, float]) -> Tuned:
     parameters = {
         name: replace(
             parameter,
@@ -147,7 +139,7 @@ def _outcome(fit: RoughFit, starts: Mapping[str, float]) -> _Tuned:
         replace(shape, normalisation="own") if shape.name in fit.self_scaled else shape
         for shape in fit.channel.shapes
     )
-    return _Tuned(replace(fit.channel, shapes=shapes, probes=fit.probes()), parameters, fit.notes)
+    return Tuned(replace(fit.channel, shapes=shapes, probes=fit.probes()), parameters, fit.notes)
 
 
 def _slow_tails(channel: ShapeChannel, spec: Specification) -> list[str]:

@@ -213,6 +213,8 @@ class ShapeReader:
             if smearing and shape.peak and not form.parts and i == 0:
                 free = Slot(slot.name, 0.0, smearing[0] / 2, smearing[1] / 2)
             arguments[slot.name] = self._quantity(given, slot, free, own_prefix)
+        if form.kind == "choice":
+            self._declare_index(arguments["index"], tuple(section.parts))
         if masses:
             self._check_within_templates(arguments["mass"], masses[0], masses[-1])
 
@@ -238,6 +240,13 @@ class ShapeReader:
                         f"the last part has what the others leave. Remove its {shape.weight!r}."
                     )
         return replace(form, arguments=arguments, parts=tuple(parts))
+
+    def _declare_index(self, name: Quantity, functions: tuple[str, ...]) -> None:
+        """Make a parameter the index of a choice. One that is shared takes the first names."""
+        if not isinstance(name, str):
+            raise InputError("'index' should be a name. Pick a function with --fix NAME=FUNCTION.")
+        if not self._declared[name].choices:
+            self._declared[name] = Parameter(name, 0.0, 0.0, len(functions) - 1.0, choices=functions)
 
     def _as_free(self, shape: Shape, i: int, masses: Sequence[float]) -> Slot:
         """A slot with the start and bounds that suit this channel."""

@@ -23,6 +23,7 @@ from hepinfer.model.shapes import (
     thresholds,
 )
 from hepinfer.model.shapes.base import Shape
+from hepinfer.model.shapes.choice import Choice
 from hepinfer.model.shapes.morphing import Morphing
 from hepinfer.model.shapes.written import CallableShape, FormulaShape
 
@@ -78,6 +79,7 @@ BUILT_IN: dict[str, Callable[..., Shape]] = {
     "histogram": tabulated.histogram,
     "kernel": tabulated.kernel_estimate,
     "efficiency": tabulated.Efficiency,
+    "choice": Choice,
     "function": CallableShape,
     "morphing": Morphing,
 }

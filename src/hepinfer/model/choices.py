@@ -1,0 +1,179 @@
+"""Choices among densities, each made by a discrete parameter, its index.
+
+A `Density` of the kind ``"choice"`` has the argument ``index`` and may have the setting
+``penalty``. Once its index is fixed it is replaced by the chosen part, so the model is ordinary.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import weakref
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from hepinfer.errors import InputError, nearest
+from hepinfer.model.parameters import Parameter
+from hepinfer.model.specification import Density, ShapeChannel, Specification, names_below
+from hepinfer.numerics.arrays import Array
+
+# In −ln L for each free parameter (Dauncey et al., JINST 10 (2015) P04015).
+PENALTY = 0.5
+# Each combination of the functions of one channel has integrals of its own to plan and keep.
+MAX_IN_CHANNEL = 64
+
+# Models that share a channel share its term, so each outcome of a choice is made only once.
+_chosen: weakref.WeakKeyDictionary[ShapeChannel, dict[object, ShapeChannel]] = (
+    weakref.WeakKeyDictionary()
+)
+
+
+def _choices_in(density: Density) -> Iterator[Density]:
+    if density.kind == "choice":
+        yield density
+    for part in density.parts:
+        yield from _choices_in(part)
+
+
+def choices_of(channel: ShapeChannel) -> list[Density]:
+    """The choices among the densities of a ``channel``, at any depth."""
+    return [choice for shape in channel.shapes for choice in _choices_in(shape.density)]
+
+
+def index_of(choice: Density) -> str:
+    """The name of the parameter that makes a ``choice``."""
+    return str(choice.arguments["index"])
+
+
+def outcomes(channel: ShapeChannel) -> list[dict[str, int]]:
+    """Every combination of values of the indices of a ``channel``; the last changes fastest."""
+    sizes = {index_of(choice): len(choice.parts) for choice in choices_of(channel)}
+    combinations = itertools.product(*map(range, sizes.values()))
+    return [dict(zip(sizes, values, strict=True)) for values in combinations]
+
+
+def chosen(channel: ShapeChannel, values: Mapping[str, int]) -> ShapeChannel:
+    """A ``channel`` with the chosen part in place of each choice whose index is in ``values``."""
+    indices = map(index_of, choices_of(channel))
+    key = tuple((name, values[name]) for name in indices if name in values)
+    if not key:
+        return channel
+    known = _chosen.setdefault(channel, {})
+    if key not in known:
+        shapes = (replace(s, density=_chosen_density(s.density, values)) for s in channel.shapes)
+        known[key] = replace(channel, shapes=tuple(shapes))
+    return known[key]
+
+
+def _chosen_density(density: Density, values: Mapping[str, int]) -> Density:
+    if density.kind == "choice" and index_of(density) in values:
+        part = density.parts[values[index_of(density)]]
+        return replace(part, name=density.name, observables=part.observables or density.observables)
+    return replace(density, parts=tuple(_chosen_density(part, values) for part in density.parts))
+
+
+def resolved(spec: Specification) -> Specification:
+    """``spec`` with the choices of fixed indices made, and the other parts' parameters held.
+
+    A constrained parameter stays free, since its auxiliary measurement still depends on it.
+    """
+    values = {p.name: int(p.start) for p in spec.parameters if p.choices and p.fixed}
+    if not values:
+        return spec
+    channels = {channel.name: channel for channel in spec.channels}
+    channels |= {channel.name: chosen(channel, values) for channel in spec.shape_channels}
+    made = replace(spec, channels=tuple(channels.values()))
+    idle = spec.used_names() - made.used_names() - _constrained(spec)
+    parameters = (replace(p, fixed=True) if p.name in idle else p for p in spec.parameters)
+    return replace(made, parameters=tuple(parameters))
+
+
+def _constrained(spec: Specification) -> set[str]:
+    names = {parameter.name for parameter in spec.parameters if parameter.constraint}
+    return names.union(*(joint.names for joint in spec.constraints))
+
+
+def penalties(spec: Specification) -> dict[str, Array]:
+    """For each index of ``spec``, what each of its values adds to −ln L in a fit.
+
+    A parameter counts if it is free and unconstrained, and once however many channels share it.
+    """
+    counted = {p.name for p in spec.parameters if not p.fixed} - _constrained(spec)
+    costs: dict[str, list[dict[str, float]]] = {}
+    for channel in spec.shape_channels:
+        for choice in choices_of(channel):
+            each = choice.settings.get("penalty", PENALTY)
+            by_part = costs.setdefault(index_of(choice), [{} for _ in choice.parts])
+            for own, part in zip(by_part, choice.parts, strict=True):
+                names = names_below(part.names, spec.formulas)
+                own.update({name: each for name in names if name in counted})
+    return {name: np.array([sum(own.values(), 0.0) for own in costs[name]]) for name in costs}
+
+
+def optional_names(spec: Specification) -> dict[str, str]:
+    """The parameters of ``spec`` that some value of an index does not use, each with that index."""
+    found = {}
+    used = spec.used_names()
+    for index in (p for p in spec.parameters if p.choices and not p.fixed):
+        for value in range(len(index.choices)):
+            others = tuple(c for c in spec.channels if c not in spec.shape_channels)
+            made = (chosen(channel, {index.name: value}) for channel in spec.shape_channels)
+            left = replace(spec, channels=(*others, *made)).used_names()
+            found.update(dict.fromkeys(used - left, index.name))
+    return found
+
+
+def value_of(parameter: Parameter, given: float | str) -> float:
+    """The number that is ``given`` for a ``parameter``; for an index it may be a part's name."""
+    name = parameter.name
+    if isinstance(given, str):
+        if not parameter.choices:
+            raise InputError(f"The value of {name!r} should be a finite number, not {given!r}.")
+        if given not in parameter.choices:
+            raise InputError(
+                f"{name!r} has no function {given!r}. {nearest(given, parameter.choices)}"
+            )
+        given = float(parameter.choices.index(given))
+    if parameter.choices and parameter.fixed and given != parameter.start:
+        raise InputError(f"{name!r} is already fixed, and its other functions are gone. Free it in the file.")
+    return given
+
+
+def check_choices(spec: Specification) -> None:
+    """Raise `InputError` if the choices of ``spec`` and its indices do not go together."""
+    indices = {parameter.name: parameter for parameter in spec.parameters if parameter.choices}
+    used = set()
+    for channel in spec.shape_channels:
+        sizes = {}
+        for choice in choices_of(channel):
+            _check_choice(f"Channel {channel.name!r}", choice, indices)
+            sizes[index_of(choice)] = len(choice.parts)
+        if math.prod(sizes.values()) > MAX_IN_CHANNEL:
+            raise InputError(
+                f"Channel {channel.name!r} has {math.prod(sizes.values())} combinations of "
+                f"functions, and the limit is {MAX_IN_CHANNEL}. List fewer."
+            )
+        used.update(sizes)
+    for name, index in indices.items():
+        if index.constraint or name in (*spec.pois, *spec.search_over):
+            raise InputError(
+                f"{name!r} chooses a function, so it cannot be constrained, searched over or of "
+                "interest. Name another parameter."
+            )
+        if name not in used and not index.fixed:
+            raise InputError(f"No choice has the index {name!r}. Fix it or remove it.")
+
+
+def _check_choice(place: str, choice: Density, indices: Mapping[str, Parameter]) -> None:
+    name = choice.arguments.get("index")
+    if not isinstance(name, str) or name not in indices:
+        raise InputError(f"{place}: the index of a choice must be a discrete parameter. Name one.")
+    if len(indices[name].choices) != len(choice.parts):
+        raise InputError(
+            f"{place}: {name!r} chooses among {len(indices[name].choices)} functions, but here "
+            f"there are {len(choice.parts)}. Give this choice an index of its own."
+        )
+    if any(inner for part in choice.parts for inner in _choices_in(part)):
+        raise InputError(f"{place}: a part of a choice holds another choice. Merge the two lists.")
