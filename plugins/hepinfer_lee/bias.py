@@ -47,7 +47,9 @@ def unsuitable(model: Model, options: Options) -> str | None:
         The model with the observed data, and the options of the question.
     """
     if model.floating:
-        return f"{model.floating[0]!r} floats. Hold it (--mass, or --fix {model.floating[0]}=VALUE)."
+        return (
+            f"{model.floating[0]!r} floats. Hold it (--mass, or --fix {model.floating[0]}=VALUE)."
+        )
     return no_signal_to_study(model, options)
 
 
@@ -103,7 +105,11 @@ def _pulls(
         pulls.append(-np.sign(t) * np.sqrt(np.abs(t)))
         estimates.append(fits[0].x[:, poi])
         everything += fits
-    return {"pull": np.transpose(pulls), "estimate": np.transpose(estimates), **fit_failures(*everything)}
+    return {
+        "pull": np.transpose(pulls),
+        "estimate": np.transpose(estimates),
+        **fit_failures(*everything),
+    }
 
 
 def _summary(truth: str, fitted: str, pulls: Array, shifts: Array, cl: float) -> Pulls:

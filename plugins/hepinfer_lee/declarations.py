@@ -1,7 +1,15 @@
 """The methods that this plugin declares."""
 
 from hepinfer.plugin import Backend
-from hepinfer_lee.options import AutoSearchOptions, SearchOptions, ToyOptions, UpcrossingOptions
+from hepinfer_lee.options import (
+    AutoSearchOptions,
+    BiasOptions,
+    FTestOptions,
+    SpuriousOptions,
+    SearchOptions,
+    ToyOptions,
+    UpcrossingOptions,
+)
 
 _GROSS_VITELLS = "E. Gross and O. Vitells, arXiv:1005.1891 and arXiv:1105.4355"
 _METHODS = (

@@ -26,6 +26,11 @@ class EnvelopeScreen:
         The background, whose model has a choice.
     signals
         The events in each cell per unit of strength, shape (G, cells).
+
+    Attributes
+    ----------
+    other_directions
+        The `Cells.directions` of each function but the one that the toys come from.
     """
 
     def __init__(self, cells: Cells, signals: Array) -> None:
@@ -34,6 +39,7 @@ class EnvelopeScreen:
         self.mean = cells.mean
         self.screens = []
         self.penalties = []
+        self.other_directions = []
         for start in variants(model, cells.null):
             own = branch(model, start)
             fit = fit_null(own, asimov, start, _TOLERANCE)
@@ -41,6 +47,8 @@ class EnvelopeScreen:
                 screen = screen_of(Cells(own, fit.x[0]), signals)
                 self.screens.append(screen._replace(mean=cells.expected(fit.x[0])))
                 self.penalties.append(model.penalty(fit.x)[0])
+                if (start != cells.null).any():
+                    self.other_directions.append(screen.directions)
 
     def z(self, counts: Array, floor: float) -> tuple[Array, Array]:
         """As `ToyScreen.z`. No function gains less than the envelope does, so all share the floor.

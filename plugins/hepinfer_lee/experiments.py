@@ -98,8 +98,10 @@ class Experiments:
         signal = cells.signal(grid.rows)
         self.signals = np.vstack([signal, -signal]) if sides == 2 else signal
         self.screen: EnvelopeScreen | ToyScreen
+        self.other_directions: list[Array] = []
         if cells.model.discrete:
             self.screen = EnvelopeScreen(cells, self.signals)
+            self.other_directions = self.screen.other_directions
         else:
             self.screen = screen_of(cells, self.signals)
         # The screen is linear in the signal, whose yield may go as a power of the strength.

@@ -15,7 +15,7 @@ from hepinfer.model.specification import ShapeSample
 from hepinfer.numerics import Array
 from hepinfer.plugin import answer, unsuitable
 from hepinfer.toys import FIT_TOLERANCE, Toys, at_least, fit_failures
-from hepinfer_lee.functions import FAMILIES, backgrounds, family_of, with_functions
+from hepinfer_lee.functions import ALL_FAMILIES, backgrounds, with_functions
 from hepinfer_lee.options import FTestOptions
 from hepinfer_lee.results import Degree, FTest
 
@@ -41,8 +41,9 @@ def ftest(model: Model, options: FTestOptions) -> FTest:
     """
     channel, sample = _background(model, options)
     own = sample.density.kind
-    family = options.family or (own if own in (*FAMILIES, "chebyshev") else "bernstein")
-    family_of(f"{family}:0", "--family, with a degree after it,")
+    family = options.family or (own if own in ALL_FAMILIES else "bernstein")
+    if family not in ALL_FAMILIES:
+        raise InputError(f"There is no family {family!r}. {nearest(family, ALL_FAMILIES)}")
     notes = []
     if model.floating:
         x = best_fit(model).x[0]
@@ -87,7 +88,9 @@ def _background(model: Model, options: FTestOptions) -> tuple[str, ShapeSample]:
     return name, found[name]
 
 
-def _tested(degree: int, lower: Model, higher: Model, channel: str, options: FTestOptions) -> Degree:
+def _tested(
+    degree: int, lower: Model, higher: Model, channel: str, options: FTestOptions
+) -> Degree:
     first = best_fit(lower)
     second = best_fit(higher)
     gain = max(2 * float(first.nll[0] - second.nll[0]), 0.0)
@@ -115,6 +118,7 @@ def _tested(degree: int, lower: Model, higher: Model, channel: str, options: FTe
         bound=bound,
         by_toys=by_toys,
         gof=gof.p if gof else None,
+        gof_bound=gof.bound if gof else False,
         gof_error=gof.error if gof else None,
     )
 

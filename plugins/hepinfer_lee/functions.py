@@ -15,7 +15,9 @@ from hepinfer.model.shapes import MAX_DEGREE, shape_of
 from hepinfer.model.specification import Density, ShapeChannel, ShapeSample, names_in
 
 FAMILIES = ("exp_polynomial", "power_law", "bernstein")
-"""The families that are tried unasked. `chebyshev` can be asked for."""
+"""The families that are tried unasked."""
+ALL_FAMILIES = (*FAMILIES, "chebyshev")
+"""Those that can be asked for."""
 ENVELOPE = "envelope"
 """What results call the fit with all functions."""
 _INDEX = "studied function"
@@ -30,11 +32,10 @@ def family_of(text: str, option: str) -> tuple[str, int]:
         FAMILY:DEGREE, and the flag that gave it.
     """
     family, _, degree = text.partition(":")
-    families = (*FAMILIES, "chebyshev")
-    if family not in families or not degree.isdecimal() or int(degree[:9]) > MAX_DEGREE:
+    if family not in ALL_FAMILIES or not degree.isdecimal() or int(degree[:9]) > MAX_DEGREE:
         raise InputError(
             f"{option} should be FAMILY:DEGREE, as in bernstein:4, not {text!r}. The "
-            f"families are {', '.join(families)}, with degrees up to {MAX_DEGREE}."
+            f"families are {', '.join(ALL_FAMILIES)}, with degrees up to {MAX_DEGREE}."
         )
     return family, int(degree)
 

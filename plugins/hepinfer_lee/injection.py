@@ -24,6 +24,8 @@ MAX_SCATTERED_CELLS = 1_000_000  # backgrounds × cells
 # that misses only makes the toys less efficient.
 STRENGTH_STEPS = 12
 AIM_TOLERANCE = 0.03  # in σ
+# Toys are weighed against every signal, so more functions than this share the masses out.
+MAX_WHOLE_SETS = 6
 # The most by which one step changes a strength.
 MAX_STRENGTH_FACTOR = 30
 
@@ -71,6 +73,15 @@ class Injection:
             more_shares = _summing_to(SCATTERED_SHARE * shares.sum(), more_shares * nearness[rows])
             rates = np.vstack([rates, more_rates])
             shares = np.append((1 - SCATTERED_SHARE) * shares, more_shares)
+        # An envelope's Z is at most that of one of its functions, so each gets signals of its own.
+        others = experiments.other_directions
+        stride = 1 + len(others) // MAX_WHOLE_SETS
+        for k, own in enumerate(others):
+            rows = np.arange(min(k % stride, len(signals) - 1), len(signals), stride)
+            more_rates, more_shares = _injected(self.mean[None], signals[rows], own, z)
+            rates = np.vstack([rates, more_rates])
+            shares = np.append(shares, _summing_to(1 - PLAIN_SHARE, more_shares * nearness[rows]))
+        shares /= 1 + len(others)
         self.rates = np.vstack([self.mean, rates])
         self.shares = np.append(PLAIN_SHARE, shares)
         self._logs = np.log(self.rates / self.mean)

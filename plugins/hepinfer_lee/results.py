@@ -71,7 +71,14 @@ class Bias(Result):
             )
             for row in self.pulls
         ]
-        columns = ("toys from", "fitted with", "mean pull", "width", "coverage", f"bias of {self.poi}")
+        columns = (
+            "toys from",
+            "fitted with",
+            "mean pull",
+            "width",
+            "coverage",
+            f"bias of {self.poi}",
+        )
         return [Table("Pulls", columns, rows, whole=True)]
 
     def plots(self) -> Mapping[str, Callable[[Any], None]]:
@@ -131,13 +138,12 @@ class Spurious(Result):
     curves: tuple[SpuriousCurve, ...]
 
     def summary(self) -> str:
-        own = [curve for curve in self.curves if curve.fitted == self.curves[-1].fitted]
-        curve = max(own, key=lambda curve: abs(curve.z[curve.worst]))
+        curve = max(self.curves, key=lambda curve: abs(curve.z[curve.worst]))
         where = f" at {self.parameter} = {self.masses[curve.worst]:.4g}" if self.parameter else ""
         return (
-            f"Fitted with {curve.fitted}, the largest spurious signal is {self.poi} = "
+            f"The largest spurious signal is {self.poi} = "
             f"{curve.strength[curve.worst]:.4g}, or {abs(curve.z[curve.worst]):.2f} of its error"
-            f"{where}, in {curve.truth}."
+            f"{where}, when {curve.fitted} is fitted to {curve.truth}."
         )
 
     def tables(self) -> list[Table]:
@@ -152,12 +158,12 @@ class Spurious(Result):
         return {"spurious": self._draw} if len(self.masses) > 1 else {}
 
     def _draw(self, axes: Any) -> None:
-        """The signal that is fitted to background alone, over its error."""
-        one_truth = len({curve.truth for curve in self.curves}) == 1
+        """The signal that each function finds in the background that misleads it most."""
         axes.axhline(0, color="0.5")
-        for curve in self.curves:
-            if one_truth or curve.fitted == self.curves[-1].fitted:
-                axes.plot(self.masses, curve.z, label=_plain(f"{curve.fitted} on {curve.truth}"))
+        for fitted in dict.fromkeys(curve.fitted for curve in self.curves):
+            own = [curve for curve in self.curves if curve.fitted == fitted]
+            curve = max(own, key=lambda curve: abs(curve.z[curve.worst]))
+            axes.plot(self.masses, curve.z, label=_plain(f"{curve.fitted} on {curve.truth}"))
         axes.set(xlabel=_plain(self.parameter), ylabel="Spurious signal / error")
         axes.legend()
 
@@ -166,7 +172,8 @@ class Spurious(Result):
 class Degree:
     """One degree: by what ``gain`` in −2 ln L the next improves on it, and its goodness of fit.
 
-    ``p`` is the chance of that gain if this degree is right; with ``bound``, an upper bound.
+    ``p`` is the chance of that gain if this degree is right. It is an upper bound with ``bound``,
+    and so is ``gof`` with ``gof_bound``.
     """
 
     degree: int
@@ -178,6 +185,7 @@ class Degree:
     by_toys: bool
     gof: float | None
     gof_error: float | None
+    gof_bound: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -194,7 +202,9 @@ class FTest(Result):
 
     def summary(self) -> str:
         if self.degree is None:
-            return f"No {self.family} up to degree {self.degrees[-1].degree} describes {self.channel}."
+            return (
+                f"No {self.family} up to degree {self.degrees[-1].degree} describes {self.channel}."
+            )
         return (
             f"{self.family} needs degree {self.degree} in {self.channel}: the next improves on it "
             f"with p = {self.degrees[self.degree].p:.2g}."
@@ -208,7 +218,7 @@ class FTest(Result):
                 row.gain,
                 f"< {row.p:.2g}" if row.bound else f"{row.p:.2g}",
                 f"toys, ± {row.error:.1g}" if row.by_toys else "χ²",
-                None if row.gof is None else f"{row.gof:.2g}",
+                None if row.gof is None else "< " * row.gof_bound + f"{row.gof:.2g}",
             )
             for row in self.degrees
         ]

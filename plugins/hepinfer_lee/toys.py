@@ -181,7 +181,11 @@ def local_estimate(hunt: Hunt, options: ToyOptions) -> Tail | None:
     signal = cells.signal(np.where(cells.signal_only, hunt.peaks.x[:1], cells.null))
     skewness = (np.abs(cells.unit(signal)) ** 3 / np.sqrt(cells.mean)).sum()
     shift = max(hunt.z, 1) * skewness / 6
-    if len(cells.mean) == cells.bins and not hunt.model.discrete and shift < precision_of(options) / 2:
+    if (
+        len(cells.mean) == cells.bins
+        and not hunt.model.discrete
+        and shift < precision_of(options) / 2
+    ):
         return None
     fixed = Hunt(hunt.model.with_parameters(fix=position), hunt.sides == 2)
     if options.toys:

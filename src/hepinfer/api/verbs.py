@@ -74,7 +74,7 @@ def load(
     poi
         The parameter of interest.
     fix
-        ``{NAME: VALUE}``: hold a parameter.
+        ``{NAME: VALUE}``: hold a parameter, or pick a function of a choice by its name.
     free
         A parameter to fit although the file fixes it.
     range

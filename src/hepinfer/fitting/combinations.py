@@ -117,7 +117,9 @@ def _blocks(envelope: Envelope) -> tuple[list[Block], Array]:
         private[model.auxiliary.arrays.parameter] = False
         shared &= ~private
         values = itertools.product(*(range(len(model.parameters[i].choices)) for i in indices))
-        blocks.append(Block(terms, list(indices), np.array(list(values)), np.flatnonzero(private & moving)))
+        blocks.append(
+            Block(terms, list(indices), np.array(list(values)), np.flatnonzero(private & moving))
+        )
     return blocks, np.flatnonzero(shared)
 
 
@@ -130,7 +132,9 @@ def _layers(
     depth = max(len(block.values) for block in blocks)
     shape = (len(x), len(blocks) + 1, depth)
     size = len(shared)
-    found = Parabolas(np.full(shape, np.inf), np.zeros((*shape, size)), np.zeros((*shape, size, size)))
+    found = Parabolas(
+        np.full(shape, np.inf), np.zeros((*shape, size)), np.zeros((*shape, size, size))
+    )
     layers = np.tile(x, (depth, 1, 1))
     for j in range(depth):
         for block in blocks:
@@ -185,7 +189,9 @@ def _stiffened(matrix: Array, pinned: Array) -> Array:
     return matrix + extra[:, :, None] * np.eye(matrix.shape[1])
 
 
-def _minima(parabolas: Parabolas, combinations: Array, room: tuple[Array, Array]) -> tuple[Array, Array]:
+def _minima(
+    parabolas: Parabolas, combinations: Array, room: tuple[Array, Array]
+) -> tuple[Array, Array]:
     """Each combination's least −ln L within the ``room`` to the bounds, and the step to it."""
     value, slope, matrix = (
         sum(each[b, own] for b, own in enumerate(combinations.T)) for each in parabolas

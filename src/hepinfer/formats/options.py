@@ -24,7 +24,9 @@ Count = Annotated[float, Field(ge=0, le=1e15)]
 def _number_or_name(given: Any, as_number: Any) -> Any:
     """A word may name a function of a choice, which only the model can tell."""
     is_word = isinstance(given, str) and given[:1].isalpha()
-    return given if is_word and given.lower() not in ("nan", "inf", "infinity") else as_number(given)
+    return (
+        given if is_word and given.lower() not in ("nan", "inf", "infinity") else as_number(given)
+    )
 
 
 Held = Annotated[Finite, WrapValidator(_number_or_name)]

@@ -137,7 +137,9 @@ def value_of(parameter: Parameter, given: float | str) -> float:
             )
         given = float(parameter.choices.index(given))
     if parameter.choices and parameter.fixed and given != parameter.start:
-        raise InputError(f"{name!r} is already fixed, and its other functions are gone. Free it in the file.")
+        raise InputError(
+            f"{name!r} is already fixed, and its other functions are gone. Free it in the file."
+        )
     return given
 
 

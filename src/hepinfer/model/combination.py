@@ -76,7 +76,9 @@ def _merge(first: Parameter, second: Parameter) -> Parameter:
             "differently. Make them agree, or rename one."
         )
     if first.choices != second.choices:
-        raise InputError(f"The models give the index {first.name!r} different functions. Rename one.")
+        raise InputError(
+            f"The models give the index {first.name!r} different functions. Rename one."
+        )
     hint = all(p.high_is_hint for p in (first, second) if p.high == high)
     start = min(max(first.start, low), high)
     return replace(first, start=start, low=low, high=high, high_is_hint=hint)

@@ -92,6 +92,8 @@ def _sample(model: Model, options: Any, ask: Ask) -> Sample:
     of_functions = {n: one for sample in samples[::-1] for n, one in sample.parameters.items()}
     by_label, told = _told(found, shares)
     notes = (note for sample in samples for note in sample.notes if note not in model.spec.notes)
+    if options.goal is None:
+        told += " A function's own parameters are described given that function."
     result = replace(
         result,
         parameters=of_functions | result.parameters,

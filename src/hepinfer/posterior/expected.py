@@ -59,7 +59,9 @@ def with_expected_limits(
             "Expected Bayesian limits need a binned model at a fixed mass. "
             "Leave out --expected, or use --asimov for the median."
         )
-    if not (wanted or (wanted is None and cheap and binned and not (model.floating or model.discrete))):
+    if not (
+        wanted or (wanted is None and cheap and binned and not (model.floating or model.discrete))
+    ):
         return found
     try:
         limits, errors = zip(*_limits(model, solve), strict=True)

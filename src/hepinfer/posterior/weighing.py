@@ -64,7 +64,9 @@ def candidates(model: Model) -> list[Candidate]:
         own = [name for name in optional if branch.free[branch.index(name)]]
         unbounded = [name for name in own if _is_flat_without_end(branch, name)]
         defaults = _unit_information(branch, [(optional[name], name) for name in unbounded])
-        kept = tuple(prior for prior in branch.spec.priors if set(prior.names).isdisjoint(unbounded))
+        kept = tuple(
+            prior for prior in branch.spec.priors if set(prior.names).isdisjoint(unbounded)
+        )
         branch = branch.with_spec(priors=(*kept, *defaults))
         if unknown := set(own).intersection(Posterior(branch).unnormalised) - set(unbounded):
             raise InputError(
@@ -110,7 +112,9 @@ def _unit_information(model: Model, names: Sequence[tuple[str, str]]) -> tuple[P
             priors.append(GaussianPrior(own, float(x[columns[0]]), math.sqrt(covariance.item())))
         else:
             rows = ((covariance + covariance.T) / 2).tolist()
-            priors.append(CorrelatedGaussian(own, tuple(x[columns].tolist()), tuple(map(tuple, rows))))
+            priors.append(
+                CorrelatedGaussian(own, tuple(x[columns].tolist()), tuple(map(tuple, rows)))
+            )
     return tuple(priors)
 
 
@@ -133,7 +137,9 @@ def log_evidence(
     log_weights = np.zeros(0)
     for _ in range(MAX_ROUNDS):
         u = space.approximation.draw(rng, DRAWS)
-        log_weights = np.append(log_weights, space.log_density(u) - space.approximation.log_density(u))
+        log_weights = np.append(
+            log_weights, space.log_density(u) - space.approximation.log_density(u)
+        )
         weights = np.exp(log_weights - log_weights.max())
         error = float(weights.std() / weights.mean()) / math.sqrt(len(weights))
         if error < EVIDENCE_ERROR:

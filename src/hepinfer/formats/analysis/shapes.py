@@ -246,7 +246,9 @@ class ShapeReader:
         if not isinstance(name, str):
             raise InputError("'index' should be a name. Pick a function with --fix NAME=FUNCTION.")
         if not self._declared[name].choices:
-            self._declared[name] = Parameter(name, 0.0, 0.0, len(functions) - 1.0, choices=functions)
+            self._declared[name] = Parameter(
+                name, 0.0, 0.0, len(functions) - 1.0, choices=functions
+            )
 
     def _as_free(self, shape: Shape, i: int, masses: Sequence[float]) -> Slot:
         """A slot with the start and bounds that suit this channel."""

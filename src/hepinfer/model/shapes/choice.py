@@ -23,7 +23,9 @@ class Choice(Composite):
 
     def __init__(self, parts: Sequence[Shape] = (), penalty: float = PENALTY) -> None:
         if len(parts) < 2:
-            raise InputError("A choice needs at least two 'parts'. Add one, or give the shape itself.")
+            raise InputError(
+                "A choice needs at least two 'parts'. Add one, or give the shape itself."
+            )
         if type(penalty) not in (int, float) or not 0 <= penalty < float("inf"):
             raise InputError(f"'penalty' should be a number of at least 0, not {penalty!r}.")
         super().__init__(parts, [Slot("index", 0.0, 0.0, len(parts) - 1.0)])
