@@ -85,11 +85,20 @@ QUESTIONS = {
     "coverage": ("coverage", {"of": "interval", "using": "profile", "toys": 20, "points": 2}),
     "compare": ("compare", {"question": "significance", **ROUGH}),
     "sweights": ("sweights", {}),
+    "bias": ("bias", {"function": "bernstein:3", "toys": 10}),
+    "spurious": ("spurious", {"function": "bernstein:3"}),
+    "ftest": ("ftest", {"max_degree": 0, "toys": 10}),
 }
 _IN_PYTHON = ("own likelihood", "combination")
+_NO_SHAPES = ("counting", "templates", "regression", *_IN_PYTHON)
 REFUSED = {
     **{(kind, "search"): "no mass to search over" for kind in MODELS if "mass" not in kind},
-    **{("floating mass", q): "'peak' floats" for q in ("limit", "significance", "compare")},
+    **{("floating mass", q): "'peak' floats" for q in ("limit", "significance", "compare", "bias")},
+    **{
+        (kind, q): "no background shape"
+        for kind in _NO_SHAPES
+        for q in ("bias", "spurious", "ftest")
+    },
     **{(kind, "predict"): "not made of counts" for kind in ("unbinned", *_IN_PYTHON)},
     **{(kind, "yields"): "no channel of counts" for kind in ("regression", "own likelihood")},
     **{(kind, "sweights"): "need single events" for kind in MODELS if kind != "unbinned"},

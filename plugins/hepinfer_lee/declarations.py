@@ -5,8 +5,8 @@ from hepinfer_lee.options import (
     AutoSearchOptions,
     BiasOptions,
     FTestOptions,
-    SpuriousOptions,
     SearchOptions,
+    SpuriousOptions,
     ToyOptions,
     UpcrossingOptions,
 )

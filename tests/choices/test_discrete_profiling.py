@@ -164,6 +164,8 @@ def test_the_screen_of_a_search_follows_the_envelope():
         (lambda m: load(channel(DATA, penalty=-1)), "at least 0"),
         (lambda m: load(channel(DATA, index=1)), "should be a name"),
         (lambda m: load(channel(DATA, index="mu")), "of interest"),
+        (lambda m: load(channel(DATA, index="f", sigma="5 + f")), "no number"),
+        (lambda m: load(channel(DATA, index="f"), parameters={"f": {"range": [0, 1]}}), "no range"),
         (
             lambda m: load(
                 channel(DATA, parts={**PARTS, "c": {"shape": "choice", "parts": PARTS}})

@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 import weakref
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -16,7 +17,13 @@ import numpy as np
 
 from hepinfer.errors import InputError, nearest
 from hepinfer.model.parameters import Parameter
-from hepinfer.model.specification import Density, ShapeChannel, Specification, names_below
+from hepinfer.model.specification import (
+    Density,
+    ShapeChannel,
+    Specification,
+    names_below,
+    parameter_names,
+)
 from hepinfer.numerics.arrays import Array
 
 # In −ln L for each free parameter (Dauncey et al., JINST 10 (2015) P04015).
@@ -146,7 +153,9 @@ def value_of(parameter: Parameter, given: float | str) -> float:
 def check_choices(spec: Specification) -> None:
     """Raise `InputError` if the choices of ``spec`` and its indices do not go together."""
     indices = {parameter.name: parameter for parameter in spec.parameters if parameter.choices}
-    used = set()
+    if not indices and not any(map(choices_of, spec.shape_channels)):
+        return
+    used: Counter[str] = Counter()
     for channel in spec.shape_channels:
         sizes = {}
         for choice in choices_of(channel):
@@ -157,12 +166,19 @@ def check_choices(spec: Specification) -> None:
                 f"Channel {channel.name!r} has {math.prod(sizes.values())} combinations of "
                 f"functions, and the limit is {MAX_IN_CHANNEL}. List fewer."
             )
-        used.update(sizes)
+        used.update(map(index_of, choices_of(channel)))
+    named = Counter(parameter_names(spec.channels))
+    named.update(name for formula in spec.formulas.values() for name in formula.names)
     for name, index in indices.items():
         if index.constraint or name in (*spec.pois, *spec.search_over):
             raise InputError(
                 f"{name!r} chooses a function, so it cannot be constrained, searched over or of "
                 "interest. Name another parameter."
+            )
+        if named[name] > used[name] or (index.low, index.high) != (0, len(index.choices) - 1):
+            raise InputError(
+                f"{name!r} chooses a function, so it has no range and is no number to compute "
+                "with. Use it only as an 'index'."
             )
         if name not in used and not index.fixed:
             raise InputError(f"No choice has the index {name!r}. Fix it or remove it.")

@@ -51,8 +51,9 @@ class Posterior:
     ) -> None:
         if model.discrete:
             raise InputError(
-                f"{model.discrete[0]!r} chooses among functions, and this method cannot average over "
-                f"them. Use one that samples, or pick a function (--fix {model.discrete[0]}=FUNCTION)."
+                f"{model.discrete[0]!r} chooses among functions, and this method cannot average "
+                "over them. Use one that samples, or pick a function "
+                f"(--fix {model.discrete[0]}=FUNCTION)."
             )
         self.prior = JointPrior(with_priors(model, prior, priors))
         self.names = self.prior.names

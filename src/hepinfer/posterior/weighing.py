@@ -155,7 +155,7 @@ def log_evidence(
 
 
 def _log_share_inside(model: Model, prior: Prior, rng: np.random.Generator) -> float:
-    """ln of what the ranges leave of a Gaussian, as of the positive coefficients of a polynomial."""
+    """ln of what the ranges leave of a Gaussian, as of a polynomial's positive coefficients."""
     assert isinstance(prior, CorrelatedGaussian)
     columns = [model.index(name) for name in prior.names]
     draws = rng.multivariate_normal(prior.mean, prior.covariance, MASS_DRAWS, method="cholesky")
