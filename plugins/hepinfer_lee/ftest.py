@@ -100,7 +100,10 @@ def _tested(
     by_toys = bool(options.toys) or not _is_regular(higher, second, channel, degree + 1)
     if by_toys:
         shared = (lower, first.x[0], higher, second.x[0])
-        sizes = {"first": options.toys or FIRST_TOYS, "budget": options.toys or MAX_TOYS}
+        sizes: dict[str, Any] = {
+            "first": options.toys or FIRST_TOYS,
+            "budget": options.toys or MAX_TOYS,
+        }
         with Toys(options, shared, f"Degree {degree}", batch_size=FIRST_TOYS) as toys:
             tail = toys.p_value(_gains, gain, options.precision or PRECISION, **sizes)
         p = tail.p

@@ -109,7 +109,7 @@ def _with_data(question: str, model: Model, which: DataOptions) -> Model:
 
 
 def _sidebands(question: str, model: Model, which: DataOptions) -> Model:
-    if question not in SIDEBAND_QUESTIONS:
+    if question not in (*SIDEBAND_QUESTIONS, "ftest"):
         raise InputError(
             f"The signal is held in the sidebands, so they answer only fit, yields and gof. For "
             f"the expected {question}, leave out --sidebands."

@@ -8,7 +8,9 @@ best get real fits, and this is repeated from any new best fit.
 
 from __future__ import annotations
 
+import functools
 import itertools
+import operator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -194,7 +196,7 @@ def _minima(
 ) -> tuple[Array, Array]:
     """Each combination's least −ln L within the ``room`` to the bounds, and the step to it."""
     value, slope, matrix = (
-        sum(each[b, own] for b, own in enumerate(combinations.T)) for each in parabolas
+        functools.reduce(np.add, map(operator.getitem, each, combinations.T)) for each in parabolas
     )
     step = np.zeros_like(slope)
     pinned = np.zeros(step.shape, dtype=bool)

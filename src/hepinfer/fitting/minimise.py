@@ -138,8 +138,10 @@ def minimise(
         For each such trial, a minimum on which it may end as soon as it clearly returns to it.
     """
     if model.discrete:
-        options = {"tolerance": tolerance, "objective": objective, "evaluations": evaluations}
-        return Envelope.of(model, data, fix, start, functools.partial(minimise, **options)).lowest()
+        fit = functools.partial(
+            minimise, tolerance=tolerance, objective=objective, evaluations=evaluations
+        )
+        return Envelope.of(model, data, fix, start, fit).lowest()
     data = model.observed if data is None else data
     start = model.start if start is None else attempts.inside_bounds(model, start)
     held = {model.index(name): np.asarray(value) for name, value in (fix or {}).items()}

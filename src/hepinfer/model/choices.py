@@ -84,15 +84,18 @@ def _chosen_density(density: Density, values: Mapping[str, int]) -> Density:
 def resolved(spec: Specification) -> Specification:
     """``spec`` with the choices of fixed indices made, and the other parts' parameters held.
 
-    A constrained parameter stays free, since its auxiliary measurement still depends on it.
+    A constrained parameter stays free, since its auxiliary measurement still depends on it. An
+    index whose channels are gone is held too.
     """
-    values = {p.name: int(p.start) for p in spec.parameters if p.choices and p.fixed}
-    if not values:
+    indices = [parameter for parameter in spec.parameters if parameter.choices]
+    if not indices:
         return spec
+    used = spec.used_names()
+    values = {p.name: int(p.start) for p in indices if p.fixed or p.name not in used}
     channels = {channel.name: channel for channel in spec.channels}
     channels |= {channel.name: chosen(channel, values) for channel in spec.shape_channels}
     made = replace(spec, channels=tuple(channels.values()))
-    idle = spec.used_names() - made.used_names() - _constrained(spec)
+    idle = {*used, *values} - made.used_names() - _constrained(spec)
     parameters = (replace(p, fixed=True) if p.name in idle else p for p in spec.parameters)
     return replace(made, parameters=tuple(parameters))
 
@@ -180,8 +183,6 @@ def check_choices(spec: Specification) -> None:
                 f"{name!r} chooses a function, so it has no range and is no number to compute "
                 "with. Use it only as an 'index'."
             )
-        if name not in used and not index.fixed:
-            raise InputError(f"No choice has the index {name!r}. Fix it or remove it.")
 
 
 def _check_choice(place: str, choice: Density, indices: Mapping[str, Parameter]) -> None:

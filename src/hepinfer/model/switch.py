@@ -126,6 +126,11 @@ class BinnedSwitch(Switch, BinnedTerm):
     def predicted_bins(self) -> Array | bool:
         return self._first.predicted_bins()
 
+    def in_other_bins(self, edges: Array) -> BinnedTerm | None:
+        found = [cast(BinnedTerm, term).in_other_bins(edges) for term in self.options]
+        options = [term for term in found if term is not None]
+        return BinnedSwitch(self.sizes, options) if len(options) == len(found) else None
+
     def without_vetoes(self) -> tuple[BinnedTerm, Array | bool]:
         pairs = [cast(BinnedTerm, term).without_vetoes() for term in self.options]
         return BinnedSwitch(self.sizes, [term for term, _ in pairs]), pairs[0][1]

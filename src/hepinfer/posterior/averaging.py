@@ -76,7 +76,7 @@ def _sample(model: Model, options: Any, ask: Ask) -> Sample:
     logs, errors = np.transpose([log_evidence(one, Posterior(one.model), rng) for one in found])
     shares = probabilities(logs)
     order = [k for k in np.argsort(-shares, kind="stable") if shares[k] > NEGLIGIBLE]
-    plain = {"prior": None, "priors": {}, "output": None}
+    plain: dict[str, Any] = {"prior": None, "priors": {}, "output": None}
     samples = [ask(found[k].model, seed=int(rng.integers(2**31)), **plain) for k in order]
     names = tuple(name for name, free in zip(model.names, model.free, strict=True) if free)
     draws = _mixed(samples, [found[k].model for k in order], shares[order], names, rng)
