@@ -111,8 +111,8 @@ def _with_data(question: str, model: Model, which: DataOptions) -> Model:
 def _sidebands(question: str, model: Model, which: DataOptions) -> Model:
     if question not in (*SIDEBAND_QUESTIONS, "ftest"):
         raise InputError(
-            f"The signal is held in the sidebands, so they answer only fit, yields and gof. For "
-            f"the expected {question}, leave out --sidebands."
+            f"The signal is held in the sidebands, so they answer only fit, yields and gof, and "
+            f"ftest. For the expected {question}, leave out --sidebands."
         )
     if which.asimov is not None or which.inject is not None:
         raise InputError("--sidebands uses real data. Leave out --asimov and --inject.")
