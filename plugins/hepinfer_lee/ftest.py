@@ -29,6 +29,7 @@ FIRST_TOYS = 200  # enough for a p-value far above the threshold
 MAX_TOYS = 2000  # gives the threshold that precision, and shows any smaller p to be below it
 # A degree whose goodness of fit is below this is passed over, even if the next is no better.
 POOR_FIT_P = 0.01
+GOF_TOYS = 1000  # they tell a poor fit from that threshold, which is all that is needed
 
 
 def ftest(model: Model, options: FTestOptions) -> FTest:
@@ -110,8 +111,8 @@ def _tested(
         error = tail.error
         bound = tail.empty
     gof = None
-    if unsuitable("gof", "auto", lower, options) is None:
-        gof = answer("gof", lower, seed=options.seed, workers=options.workers)
+    if unsuitable("gof", "toys", lower, options) is None:
+        gof = answer("gof", lower, "toys", toys=GOF_TOYS, seed=options.seed, workers=1)
     return Degree(
         degree=degree,
         twice_nll=2 * float(first.nll[0]),

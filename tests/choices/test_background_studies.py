@@ -97,7 +97,7 @@ def test_the_f_test_finds_the_degree(tmp_path):
 def test_the_f_test_of_sidebands_ignores_the_window():
     def gains(data):
         model = load({**channel(data), "blind": [132, 148]}, parameters={"mu": {"start": 1}})
-        options = {"family": "exp_polynomial", "max_degree": 0, "precision": 0.5}
+        options = {"family": "exp_polynomial", "max_degree": 0}
         return [row.gain for row in hepinfer.ftest(model, sidebands=True, **options).degrees]
 
     assert gains(DATA) == gains(DATA + 500 * (np.abs(EDGES[:-1] - 138) < 3))

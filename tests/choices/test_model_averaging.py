@@ -8,7 +8,7 @@ import hepinfer
 from background_choices import PARTS, STARTS, channel, counts, load, nll, peak, shares
 from hepinfer.errors import InputError
 
-EVENTS = 400
+EVENTS = 400  # few enough that every function keeps some weight
 DATA = counts(events=EVENTS, signal=15, seed=2)
 MU = np.linspace(0.5, 79.5, 80)
 GRIDS = {
