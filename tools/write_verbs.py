@@ -49,6 +49,11 @@ RESULTS = {
     "coverage": {"coverage.Coverage": "The ``coverage`` at each of the true ``values``."},
     "compare": {"comparison.Comparison": "The ``entries``, and why any method was ``skipped``."},
     "sweights": {"sweights.SWeights": "Each sample's ``weights``, one for each row of the input."},
+    "bias": {"functions.Bias": "The ``pulls`` of each fit on toys from each function."},
+    "spurious": {"functions.Spurious": "The ``curves`` of the fitted signal at the ``masses``."},
+    "ftest": {
+        "functions.FTest": "The ``degree`` that is needed, and the tests of all ``degrees``."
+    },
 }
 
 # Calls whose result is known more exactly: the parameters that differ, and the result.

@@ -12,10 +12,10 @@ from hepinfer.model.model import Model
 from hepinfer.normal import sigmas
 from hepinfer.numerics import Array
 from hepinfer.plugin import Options
+from hepinfer.results import Bias, Pulls
 from hepinfer.toys import Toys, affordable, fit_failures, likelihood_ratios
 from hepinfer_lee.functions import ENVELOPE, each_function, either_sign
 from hepinfer_lee.options import BiasOptions
-from hepinfer_lee.results import Bias, Pulls
 
 # The error of a mean pull, unless one is asked for. The usual tolerance of a bias is 0.14.
 PRECISION = 0.03

@@ -14,10 +14,10 @@ from hepinfer.model.model import Model
 from hepinfer.model.specification import ShapeSample
 from hepinfer.numerics import Array
 from hepinfer.plugin import answer, unsuitable
+from hepinfer.results import Degree, FTest
 from hepinfer.toys import FIT_TOLERANCE, Toys, at_least, fit_failures
 from hepinfer_lee.functions import ALL_FAMILIES, backgrounds, with_functions
 from hepinfer_lee.options import FTestOptions
-from hepinfer_lee.results import Degree, FTest
 
 # With so many events for each coefficient in every part of the range, χ² is good to a few percent.
 ENOUGH_EVENTS = 10.0

@@ -11,11 +11,11 @@ from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting.profile import best_fit
 from hepinfer.model.model import Data, Model
 from hepinfer.model.specification import ShapeChannel
+from hepinfer.results import Spurious, SpuriousCurve
 from hepinfer_lee.background import spurious_signal
 from hepinfer_lee.functions import ENVELOPE, backgrounds, each_function, either_sign
 from hepinfer_lee.hunt import Hunt
 from hepinfer_lee.options import SpuriousOptions
-from hepinfer_lee.results import Spurious, SpuriousCurve
 
 _TEMPLATE = "template"
 _OWN = "the model"

@@ -5,10 +5,12 @@ from .api.overview import inspect as inspect
 from .api.overview import plugins as plugins
 from .api.running import run as run
 from .api.splot import sample_weights as sample_weights
+from .api.verbs import bias as bias
 from .api.verbs import compare as compare
 from .api.verbs import coverage as coverage
 from .api.verbs import evidence as evidence
 from .api.verbs import fit as fit
+from .api.verbs import ftest as ftest
 from .api.verbs import gof as gof
 from .api.verbs import impacts as impacts
 from .api.verbs import interval as interval
@@ -20,6 +22,7 @@ from .api.verbs import scan as scan
 from .api.verbs import search as search
 from .api.verbs import significance as significance
 from .api.verbs import sweights as sweights
+from .api.verbs import spurious as spurious
 from .api.verbs import yields as yields
 from .errors import HepinferError as HepinferError
 from .errors import InputError as InputError

@@ -15,6 +15,7 @@ from hepinfer.results.comparison import Comparison
 from hepinfer.results.coverage import Coverage
 from hepinfer.results.evidence import Evidence
 from hepinfer.results.fit import Fit
+from hepinfer.results.functions import Bias, FTest, Spurious
 from hepinfer.results.gof import GoodnessOfFit
 from hepinfer.results.impacts import Impacts
 from hepinfer.results.interval import Interval

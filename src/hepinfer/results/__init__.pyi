@@ -11,6 +11,12 @@ from .fit import Contour as Contour
 from .fit import Estimate as Estimate
 from .fit import Fit as Fit
 from .fit import FunctionFit as FunctionFit
+from .functions import Bias as Bias
+from .functions import Degree as Degree
+from .functions import FTest as FTest
+from .functions import Pulls as Pulls
+from .functions import Spurious as Spurious
+from .functions import SpuriousCurve as SpuriousCurve
 from .gof import GoodnessOfFit as GoodnessOfFit
 from .impacts import Impact as Impact
 from .impacts import Impacts as Impacts

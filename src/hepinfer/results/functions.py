@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from hepinfer.results import Result, Table
+from hepinfer.results.base import Result
+from hepinfer.results.table import Table
 
 _ENVELOPE = "envelope"
 # A bias of 0.14σ, added in quadrature, raises an error by 1%.
