@@ -52,7 +52,7 @@ RESULTS = {
     "bias": {"functions.Bias": "The ``pulls`` of each fit on toys from each function."},
     "spurious": {"functions.Spurious": "The ``curves`` of the fitted signal at the ``masses``."},
     "ftest": {
-        "functions.FTest": "The ``degree`` that is needed, and the tests of all ``degrees``."
+        "functions.FTest": "The ``degree`` that is needed, and all tested ``degrees``."
     },
 }
 
