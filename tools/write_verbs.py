@@ -51,9 +51,7 @@ RESULTS = {
     "sweights": {"sweights.SWeights": "Each sample's ``weights``, one for each row of the input."},
     "bias": {"functions.Bias": "The ``pulls`` of each fit on toys from each function."},
     "spurious": {"functions.Spurious": "The ``curves`` of the fitted signal at the ``masses``."},
-    "ftest": {
-        "functions.FTest": "The ``degree`` that is needed, and all tested ``degrees``."
-    },
+    "ftest": {"functions.FTest": "The ``degree`` that is needed, and all tested ``degrees``."},
 }
 
 # Calls whose result is known more exactly: the parameters that differ, and the result.

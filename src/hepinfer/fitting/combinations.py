@@ -8,9 +8,7 @@ best get real fits, and this is repeated from any new best fit.
 
 from __future__ import annotations
 
-import functools
 import itertools
-import operator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -191,13 +189,19 @@ def _stiffened(matrix: Array, pinned: Array) -> Array:
     return matrix + extra[:, :, None] * np.eye(matrix.shape[1])
 
 
+def _summed(table: Array, combinations: Array) -> Array:
+    """For each combination, the sum over blocks of its functions' entries in a ``table``."""
+    total = table[0, combinations[:, 0]]
+    for own, picked in zip(table[1:], combinations.T[1:], strict=True):
+        total += own[picked]
+    return total
+
+
 def _minima(
     parabolas: Parabolas, combinations: Array, room: tuple[Array, Array]
 ) -> tuple[Array, Array]:
     """Each combination's least −ln L within the ``room`` to the bounds, and the step to it."""
-    value, slope, matrix = (
-        functools.reduce(np.add, map(operator.getitem, each, combinations.T)) for each in parabolas
-    )
+    value, slope, matrix = (_summed(each, combinations) for each in parabolas)
     step = np.zeros_like(slope)
     pinned = np.zeros(step.shape, dtype=bool)
     for _ in range(2):  # the second step is along any bound that the first has met
