@@ -21,8 +21,8 @@ from .api.verbs import sample as sample
 from .api.verbs import scan as scan
 from .api.verbs import search as search
 from .api.verbs import significance as significance
-from .api.verbs import sweights as sweights
 from .api.verbs import spurious as spurious
+from .api.verbs import sweights as sweights
 from .api.verbs import yields as yields
 from .errors import HepinferError as HepinferError
 from .errors import InputError as InputError
