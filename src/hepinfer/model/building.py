@@ -97,6 +97,18 @@ def _histogrammed(channel: ShapeChannel, spec: Specification, count: int | None)
     return histogrammed(channel, first_term(channel, spec), count)
 
 
+def projections(spec: Specification, count: int) -> list[Specification]:
+    """``spec`` with only one variable of one channel, in ``count`` bins, for each in turn."""
+    from hepinfer.model.shapes.building import projected
+
+    alone = replace(spec, terms=(), regressions=(), constraints=())
+    return [
+        replace(alone, channels=(each,))
+        for channel in spec.shape_channels
+        for each in projected(channel, shape_term(channel, spec), count)
+    ]
+
+
 def described(
     spec: Specification, terms: Sequence[Term], auxiliary: Array, label: str
 ) -> Specification:
@@ -143,6 +155,10 @@ def _observed_by(channel: ShapeChannel, term: Term, spec: Specification) -> Shap
         data = {"observed": term.observed[:, :-1], "multiplicities": term.observed[:, -1]}
     if channel.blinded:  # its new data covers the whole range
         data["blind_windows"] = ()
+    if any(each.conditional for each in channel.observables):
+        from hepinfer.model.shapes.multivariate.base import conditions_of
+
+        data["conditions"] = conditions_of(channel)
     changed = replace(channel, blinded=False, **data)
     if changed.probes is not None:
         _built[changed] = _Built(term, spec.formulas)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hepinfer.errors import InputError, nearest
-from hepinfer.model.building import build_terms, described, in_bins, shape_term
+from hepinfer.model.building import build_terms, described, in_bins, projections, shape_term
 from hepinfer.model.checks import check
 from hepinfer.model.choices import penalties, resolved, value_of
 from hepinfer.model.combination import product
@@ -235,10 +235,11 @@ class Model:
         return Model(in_bins(self.spec, count))
 
     def projections(self, count: int) -> list[Model]:
-        """For each channel of shapes, a model of it alone, in ``count`` bins if it has none."""
-        alone = replace(self.spec, terms=(), regressions=(), constraints=())
-        channels = self.spec.shape_channels
-        return [Model(replace(alone, channels=(each,))).in_bins(count) for each in channels]
+        """For display, a model of each variable of each channel of shapes, summed over the others.
+
+        An unbinned variable is put in ``count`` bins.
+        """
+        return [Model(spec) for spec in projections(self.spec, count)]
 
     def sidebands(self) -> Model:
         """The likelihood of the real data outside the blind windows, with the signal held."""

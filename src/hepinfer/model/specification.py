@@ -174,6 +174,8 @@ class Observable:
         The intervals of the range in which events can be; empty if nothing is vetoed.
     conditional
         Whether densities only take it event by event, and none describes its distribution.
+    gaps
+        Like `ShapeChannel.gaps`, in a channel of several observables.
     """
 
     name: str
@@ -184,6 +186,7 @@ class Observable:
     template_edges: Array | None = None
     windows: tuple[Interval, ...] = ()
     conditional: bool = False
+    gaps: tuple[Interval, ...] = ()
 
     @property
     def template_bins(self) -> Array | None:
@@ -206,7 +209,8 @@ class Density:
     parts
         The densities that it is composed of.
     observables
-        The variables that it describes; by default the channel's first.
+        The variables that it describes; by default the channel's first. A formula or function
+        calls the first of them x, and takes the others as arguments.
     name
         What plots call it, if it is a part of another.
     """
@@ -298,6 +302,9 @@ class ShapeChannel:
     blind_windows
         Intervals of the first observable whose data was dropped. While ``blinded``, the channel
         describes the whole range and lacks its data; if not, it describes the sidebands.
+    conditions
+        The conditional columns of the original events and then their weights, once ``observed``
+        no longer holds those.
     """
 
     name: str
@@ -311,6 +318,7 @@ class ShapeChannel:
     gaps: tuple[Interval, ...] = ()
     place: str = ""
     blind_windows: tuple[Interval, ...] = ()
+    conditions: Array | None = None
     weights: Array | None = None
     variances: Array | None = None
     sweights: SWeightRequest | None = None

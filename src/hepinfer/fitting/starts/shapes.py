@@ -55,6 +55,10 @@ def with_shape_starts(spec: Specification) -> Specification:
 
 
 def _tune(channel: ShapeChannel, spec: Specification) -> Tuned:
+    if len(channel.observables) > 1:
+        from hepinfer.fitting.starts.multivariate import tune_jointly
+
+        return Tuned(*tune_jointly(channel, spec, _tune))
     if channel.blinded and channel.blind_windows:
         return _tune_to_sidebands(channel, spec)
     if channel.blinded:

@@ -13,7 +13,7 @@ from hepinfer.formats.analysis.channels import ChannelBuilder, Systematics
 from hepinfer.formats.analysis.context import Context
 from hepinfer.formats.analysis.document import Document, Place, read_document
 from hepinfer.formats.analysis.parameters import Parameters, select
-from hepinfer.formats.analysis.schema import Analysis
+from hepinfer.formats.analysis.schema import Analysis, ChannelSection
 from hepinfer.formats.analysis.sections import SystematicSection
 from hepinfer.formats.analysis.signs import roles
 from hepinfer.formats.analysis.sources import Loader
@@ -130,16 +130,23 @@ def _channels(
         loader = Loader(document, parameters.context, files)
         for name, section in analysis.channels.items():
             with document.at("channels", name):
-                builders.append(
-                    ChannelBuilder(name, section, systematics[name], loader, parameters)
-                )
+                builder = _builder_of(section)
+                builders.append(builder(name, section, systematics[name], loader, parameters))
     for note in files.notes:
         parameters.context.note(note)
     loader.fill(workers)
-    for builder in builders:
-        with document.at(*builder.place):
-            parts.append(builder.build())
+    for each in builders:
+        with document.at(*each.place):
+            parts.append(each.build())
     return parts
+
+
+def _builder_of(section: ChannelSection) -> type[ChannelBuilder]:
+    if not (section.variables or section.conditional):
+        return ChannelBuilder
+    from hepinfer.formats.analysis.joint_channels import JointChannelBuilder
+
+    return JointChannelBuilder
 
 
 def _systematics(analysis: Analysis, document: Document) -> Mapping[str, Mapping[str, Systematics]]:

@@ -87,6 +87,15 @@ def _blind(given: Any) -> bool | tuple[Interval, ...]:
     raise ValueError("should be true, false, [low, high], or several such that do not overlap")
 
 
+class VariableSection(Section):
+    """One of several variables of a channel. Its expression is by default its name."""
+
+    variable: Text | None = None
+    label: str | None = None
+    bins: BinsSection | None = None
+    intervals: Intervals = Field([], alias="range")
+
+
 class ChannelSection(Section):
     """One selection of data, and the samples that predict it."""
 
@@ -96,6 +105,8 @@ class ChannelSection(Section):
     ]
     label: str | None = None
     variable: Text | None = None
+    variables: dict[Text, VariableSection] = Field({})
+    conditional: Texts = Field([])
     cut: str | None = None
     bins: BinsSection | None = None
     intervals: Intervals = Field([], alias="range")
@@ -121,7 +132,8 @@ class ChannelSection(Section):
     def _unbinned_in_a_range(self) -> Self:
         if self.unbinned and self.flow != "drop":
             raise ValueError("is unbinned, so it has no bin to fold flow into. Remove 'flow'")
-        if self.unbinned and not (self.bins or (self.range and np.isfinite(self.range).all())):
+        has_range = self.variables or self.bins or (self.range and np.isfinite(self.range).all())
+        if self.unbinned and not has_range:
             raise ValueError("is unbinned, so it needs a finite 'range: [low, high]'")
         return self
 

@@ -121,7 +121,7 @@ class ShapeReader:
         histograms: Mapping[float, Histogram],
     ) -> ShapeSample:
         form = self._morphing(name, histograms) if section.templates else self._form(section)
-        shape = shape_of(form, self.span)
+        shape = self._shape(form)
         normalisation: Literal["usual", "range", "own"] = "usual"
         if form.parts and section.yield_in_range is False:
             raise InputError(
@@ -142,6 +142,9 @@ class ShapeReader:
         scaling = names_below([*names_in(size), *modifier_names(modifiers)], self.context.formulas)
         signal = not set(scaling).isdisjoint(self.context.pois)
         return ShapeSample(name, density, size, modifiers, normalisation, signal)
+
+    def _shape(self, form: Density) -> Shape:
+        return shape_of(form, self.span)
 
     def _morphing(self, name: str, histograms: Mapping[float, Histogram]) -> Density:
         if any(histogram.variances.any() for histogram in histograms.values()):

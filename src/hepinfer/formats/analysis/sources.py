@@ -259,6 +259,8 @@ class Loader:
         nominal: Sequence[Source] | None,
         blind: tuple[Interval, ...],
     ) -> Pending:
+        if kind_of(source) == "ntuple" and channel.variables:
+            return functools.partial(self._in_cells, source, channel)
         if kind_of(source) == "ntuple":
             from hepinfer.inputs.filling import Request
 
@@ -283,6 +285,35 @@ class Loader:
         else:
             histogram = _inline(source, name)
         return lambda: histogram
+
+    def columns(self, source: Source, variables: Sequence[str]) -> tuple[list[Array], Array | None]:
+        """Several ``variables`` of the events that a ``source`` selects, and any weights."""
+        from hepinfer.inputs.columns import read_columns
+
+        _check(source)
+        if kind_of(source) != "ntuple":
+            raise InputError("An unbinned channel needs events. Give an ntuple or a table.")
+        found = [expressions(source.model_copy(update={"variable": text})) for text in variables]
+        texts = [text for text, _, _ in found]
+        ntuple = self.ntuple(source, source.tree)
+        _check_replaced(source.model_copy(update={"variable": " ".join(variables)}), ntuple)
+        columns = read_columns(ntuple, texts, *found[0][1:])
+        for note in columns.notes:
+            self.context.note(note)
+        for text, values in columns.values.items():
+            if values.dtype.kind not in "biuf":
+                raise InputError(f"The variable {text!r} holds text. Choose a numeric column.")
+        return [np.asarray(columns.values[text], dtype=float) for text in texts], columns.weights
+
+    def _in_cells(self, source: Source, channel: ChannelSection) -> Histogram:
+        from hepinfer.inputs.cells import filled_cells
+
+        axes = tuple(each.bins.array for each in channel.variables.values() if each.bins)
+        if len(axes) < len(channel.variables):
+            raise InputError("Each variable needs 'bins' to fill a histogram from events.")
+        texts = [each.variable or name for name, each in channel.variables.items()]
+        name = f"{' × '.join(texts)} in {self.ntuple(source, source.tree).name}"
+        return filled_cells(*self.columns(source, texts), axes, name)
 
     def _from_files(
         self, patterns: list[str], name: str, nominal: Source | None = None

@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from hepinfer.errors import InputError
 from hepinfer.model.formula import Formula
 from hepinfer.model.parameters import Parameter
 from hepinfer.model.shapes.binned import BinnedShapes
@@ -28,6 +27,9 @@ from hepinfer.model.specification import (
 )
 from hepinfer.model.term import Term
 
+if TYPE_CHECKING:
+    from hepinfer.model.shapes.multivariate.base import MultivariateTerm
+
 # The range of a parameter that is searched over is probed at this many values. A grid of more
 # than two such parameters would cost more than the search.
 PROBES_FOR_EACH_PARAMETER = 9
@@ -37,6 +39,10 @@ MAX_MOVING = 2
 def channel_term(channel: ShapeChannel, spec: Specification) -> ShapeTerm:
     """The likelihood of a ``channel``, with the formulas and parameters of ``spec``."""
     probes = channel.probes or probes_at_starts(spec.parameters, spec.search_over)
+    if len(channel.observables) > 1:
+        from hepinfer.model.shapes.multivariate.building import multivariate_term
+
+        return multivariate_term(channel, spec.formulas, probes)
     spectrum = spectrum_of(channel, components_of(channel, spec.formulas), spec.formulas, probes)
     edges = channel.observables[0].edges
     if spectrum.blind and edges is None:
@@ -51,6 +57,10 @@ def channel_term(channel: ShapeChannel, spec: Specification) -> ShapeTerm:
 
 def histogrammed(channel: ShapeChannel, term: Term, count: int | None) -> ShapeChannel:
     """An unbinned ``channel`` in ``count`` equal bins, or in those that resolve its ``term``."""
+    if len(channel.observables) > 1:
+        from hepinfer.model.shapes.multivariate.building import in_cells
+
+        return in_cells(channel, cast("MultivariateTerm", term), count)
     unbinned = cast(UnbinnedShapes, term)
     edges = unbinned.fine_edges if count is None else unbinned.spectrum.even_edges(count)
     counts = np.histogram(channel.observed[:, 0], edges, weights=channel.multiplicities)[0]
@@ -58,6 +68,15 @@ def histogrammed(channel: ShapeChannel, term: Term, count: int | None) -> ShapeC
     return replace(
         channel, observables=(observable,), observed=counts.astype(float), multiplicities=None
     )
+
+
+def projected(channel: ShapeChannel, term: Term, count: int) -> list[ShapeChannel]:
+    """A ``channel`` along each variable of its ``term``, in its own bins or in ``count``."""
+    if len(channel.observables) > 1:
+        from hepinfer.model.shapes.multivariate.building import along_each
+
+        return along_each(channel, cast("MultivariateTerm", term), count)
+    return [histogrammed(channel, term, count) if channel.unbinned else channel]
 
 
 def probes_at_starts(parameters: Sequence[Parameter], search_over: Sequence[str]) -> Probes:
@@ -113,10 +132,6 @@ def spectrum_of(
 
 def components_of(channel: ShapeChannel, formulas: Mapping[str, Formula]) -> tuple[Component, ...]:
     """The shapes of a ``channel``, with any of the ``formulas`` that they name written out."""
-    if len(channel.observables) > 1:
-        raise InputError(
-            f"Channel {channel.name!r} has several observables, but shapes describe one. Choose it."
-        )
     span = (channel.observables[0].low, channel.observables[0].high)
     samples = (summand for sample in channel.shapes for summand in summands(sample))
     return tuple(_component(sample, span, formulas) for sample in samples)

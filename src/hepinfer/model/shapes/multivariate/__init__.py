@@ -1,0 +1,1 @@
+"""Channels of several observables, whose samples are sums of products of densities."""

@@ -1,0 +1,148 @@
+"""The density of a channel of several observables at any places, and where it is lowest."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+
+from hepinfer.model.edges import Edges, walls
+from hepinfer.model.shapes.base import Sloped
+from hepinfer.model.shapes.likelihood import pieces
+from hepinfer.model.shapes.mixture import Prediction
+from hepinfer.model.shapes.multivariate.areas import Columns
+from hepinfer.model.shapes.multivariate.base import MultivariateTerm, cells_of
+from hepinfer.model.shapes.multivariate.factors import DensityFactor, windows_of
+from hepinfer.model.shapes.multivariate.panels import split
+from hepinfer.numerics.arrays import Array
+
+# The grid is cut into so many stretches, and the lowest density in each is a wall.
+_STRETCHES = 16
+# Each step halves the distance to a minimum, so a dip's depth is found to 10⁻⁴ of the grid's error.
+_DESCENT_STEPS = 7
+# A density that only touches 0 may round to this many events below it, over the whole range.
+_ROUNDING = 1e-12
+# The density is checked at the events with these quantiles of each conditional column.
+_CHECKED_QUANTILES = np.array([0.0, 0.1, 0.5, 0.9, 1.0])
+
+
+class EventDensity(MultivariateTerm):
+    """The part of an unbinned likelihood that needs no data."""
+
+    def columns_of(self, rows: Array) -> Columns:
+        """The columns of (1 or K, N, observables + 1) ``rows``."""
+        pairs = enumerate(self.observables)
+        return {each.name: np.ascontiguousarray(rows[:, :, i]) for i, each in pairs}
+
+    def rows_of(self, columns: Columns, weights: Array) -> Array:
+        """The (K, N, observables + 1) data sets of some ``columns`` and their ``weights``."""
+        arrays = np.broadcast_arrays(*(columns[each.name] for each in self.observables), weights)
+        return np.stack(arrays, axis=-1).reshape(len(arrays[0]), -1, len(arrays))
+
+    def predict(self, x: Array, columns: Columns, sloped: bool = False) -> Prediction:
+        """Events per unit of the variables.
+
+        Parameters
+        ----------
+        x, columns
+            K points, and the places. A grid of places is unrolled.
+        sloped
+            Whether derivatives are wanted.
+        """
+        values = self.values_at(x)
+        count = len(x)
+        size = (count, *np.broadcast_shapes(*(each.shape[1:] for each in columns.values())))
+        found: dict[DensityFactor, Sloped] = {
+            factor: factor.density(values, columns, count, sloped) for factor in self.factors
+        }
+        one = np.ones((count, 1))
+        zero = np.zeros((count, 1))
+
+        def unrolled(array: Array) -> Array:
+            whole = array if array.shape == size else np.broadcast_to(array, size)
+            return whole.reshape(count, -1)
+
+        def portion(i: int, _: Sequence[Array], wanted: Sequence[int]) -> tuple[Sloped, Sloped]:
+            heights, slopes = self.shapes[i].product([found[f] for f in self.shapes[i].factors])
+            return (unrolled(heights), list(map(unrolled, slopes))), (one, [zero] * len(wanted))
+
+        def spread(rates: Array) -> Array:
+            cells = cells_of([columns[each.name] for each in self.variables], self.template_edges)
+            owners = unrolled(cells)[:, None]
+            return np.take_along_axis(rates, owners, axis=2) / self._template_volumes[owners]
+
+        return self.mixture.predict(x, portion, spread, sloped)
+
+    @property
+    def template_edges(self) -> list[Array]:
+        """The bins of the templates along each variable."""
+        return [cast(Array, each.template_bins) for each in self.variables]
+
+    @functools.cached_property
+    def _template_volumes(self) -> Array:
+        return functools.reduce(np.multiply.outer, map(np.diff, self.template_edges)).ravel()
+
+    @functools.cached_property
+    def checked_grid(self) -> Columns:
+        """Where to look for the density's minima: the edges and middles of the panels."""
+        pairs = zip(self.variables, self.panels, strict=True)
+        places = [np.unique(windows_of(each).nearest(split(edges, 2))) for each, edges in pairs]
+        conditions = self.known_conditions()[:, :-1]
+        ranks = np.round(_CHECKED_QUANTILES * (len(conditions) - 1)).astype(int)
+        chosen = np.argsort(conditions, axis=0)[ranks].ravel() if self.conditional else []
+        return self.grid(places, conditions[np.unique(chosen).astype(int)])
+
+    @property
+    def _volume(self) -> float:
+        return math.prod(windows_of(each).length for each in self.variables)
+
+    def is_negative(self, x: Array) -> Array:
+        """At which of K points ``x`` the density is negative anywhere in the range."""
+        return np.fmin.reduce(self._lowest(x)[1], axis=1) * self._volume < -_ROUNDING
+
+    def _heights(self, x: Array, columns: Columns) -> Array:
+        size = math.prod(np.broadcast_shapes(*(each.shape[1:] for each in columns.values())))
+        found = []
+        for rows, _ in pieces(x, x, size):
+            own = {name: each[rows] if len(each) > 1 else each for name, each in columns.items()}
+            found.append(self.predict(x[rows], own).events())
+        return np.nan_to_num(np.concatenate(found), nan=np.inf)
+
+    def _lowest(self, x: Array) -> tuple[Columns, Array]:
+        """The places of the lowest density in each stretch, and the density there."""
+        grid = self.checked_grid
+        heights = self._heights(x, grid)
+        stretches = np.array_split(np.arange(heights.shape[1]), _STRETCHES)
+        lowest = np.column_stack([part[heights[:, part].argmin(axis=1)] for part in stretches])
+        spread = np.broadcast_arrays(*grid.values())
+        places = {name: each.flat[lowest] for name, each in zip(grid, spread, strict=True)}
+        moves = np.array(list(itertools.product((0, -1, 1), repeat=len(self.variables)))).T
+        steps = []
+        for each, edges in zip(self.variables, self.panels, strict=True):
+            steps.append(np.diff(edges)[cells_of([places[each.name]], [edges])] / 2)
+        for turn in range(1, _DESCENT_STEPS + 1):
+            tried = {name: column[:, :, None] for name, column in places.items()}
+            for each, step, move in zip(self.variables, steps, moves, strict=True):
+                moved = tried[each.name] + step[:, :, None] * move / 2**turn
+                tried[each.name] = windows_of(each).nearest(moved)
+            heights = self._heights(x, tried).reshape(*lowest.shape, -1)
+            best = heights.argmin(axis=2)[:, :, None]
+            for each in self.variables:
+                places[each.name] = np.take_along_axis(tried[each.name], best, 2)[:, :, 0]
+        return places, heights.min(axis=2)
+
+    @np.errstate(all="ignore")
+    def linearised_edges(self, x: Array, data: Array) -> Edges:
+        # A minimum moves with the parameters, but that changes its height only at second order.
+        found = self.predict(x, self._lowest(x)[0], sloped=True)
+        gap = self._volume * found.events()
+        gap[(gap < 0) & (gap >= -_ROUNDING)] = 0.0
+        return walls(gap, self._volume * found.slopes().swapaxes(1, 2))
+
+    def with_barrier(self, data: Array, strength: float) -> Array:
+        extra = self.rows_of(self.checked_grid, np.array(strength))[0]
+        return np.concatenate([data, np.broadcast_to(extra, (len(data), *extra.shape))], axis=1)
