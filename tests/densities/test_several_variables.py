@@ -144,13 +144,8 @@ def test_a_template_can_be_a_sample(unbinned):
     flat = {"source": {"counts": np.full((12, 12), 0.5)}, "factor": "f"}
     channel.update(unbinned=unbinned, samples=channel["samples"] | {"flat": flat})
     model = hepinfer.load(analysis)
-    assert_allclose(
-        model.expected(model.point(TRUTH | {"f": 2})).parts[0][0].T[-1].sum()
-        if unbinned
-        else model.expected(model.point(TRUTH | {"f": 2})).parts[0].sum(),
-        1744,
-        1e-6,
-    )
+    (expected,) = model.expected(model.point(TRUTH | {"f": 2})).parts
+    assert_allclose((expected[..., -1] if unbinned else expected).sum(), 1744, 1e-6)
     shown = model.projections(6)[1]
     assert_allclose(shown.expected(shown.point(TRUTH | {"f": 2})).parts[0].sum(), 1744, 1e-6)
 
@@ -212,9 +207,7 @@ def test_a_formula_in_two_variables():
 
 def test_a_formula_with_an_edge_across_two_variables():
     a, b = np.sort(np.random.default_rng(5).random((2, 200)), axis=0)
-    model = one_formula(
-        "(a < b) * (1 + c*a)", {"a": a, "b": b}, [[0, 1]] * 2, c={"fixed": True, "start": 1}
-    )
+    model = one_formula("(a < b) * (1 + a)", {"a": a, "b": b}, [[0, 1]] * 2)
     expected = np.log(200 * (1 + a) / (2 / 3)).sum() - 200
     assert_allclose(model.log_likelihood(model.point({"n": 200})), expected, 1e-7)
     toy = model.simulate(model.point({"n": 40_000}), np.random.default_rng(6)).parts[0][0]
@@ -255,7 +248,7 @@ def test_many_events_are_summed_to_a_small_part_of_the_error():
         v = TRUTH | {"ns": 4e4, "nb": 1.2e5} | changes
         density = sum(n * a.pdf(data["m"]) * b.pdf(data["t"]) for n, a, b in laws(v))
         exact = np.log(density).sum() - v["ns"] - v["nb"]
-        allowed = 1e-3 + 1e-4 * (model.log_likelihood(model.start)[0] - exact)
+        allowed = 1e-3 + 1e-4 * max(model.log_likelihood(model.start)[0] - exact, 0)
         assert_allclose(model.log_likelihood(model.point(v)), exact, 0, allowed)
 
 

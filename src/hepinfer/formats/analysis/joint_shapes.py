@@ -10,13 +10,13 @@ from typing import Any
 from hepinfer.errors import InputError, nearest
 from hepinfer.formats.analysis.parameters import Parameters
 from hepinfer.formats.analysis.shape_schema import DensitySection, ShapeSection
-from hepinfer.formats.analysis.shapes import Modifiers, ShapeReader, _about
+from hepinfer.formats.analysis.shapes import Modifiers, ShapeReader
 from hepinfer.inputs.histogram import Histogram
 from hepinfer.model.formula import Formula
 from hepinfer.model.shapes.base import Shape
 from hepinfer.model.shapes.catalogue import named_shape
 from hepinfer.model.shapes.graph import shape_of
-from hepinfer.model.specification import Density, Observable, ShapeSample
+from hepinfer.model.specification import Density, Observable, ShapeSample, names_in
 
 # A shape calls its own variable x, so another column of that name takes this one in its formula.
 _OTHER_X = "x__"
@@ -126,6 +126,11 @@ class JointReader(ShapeReader):
         columns = list(self.columns) if len(self.columns) > 1 else []
         for name in columns:
             self._declared.pop(name, None)
+            if name in names_in(sample.size):
+                raise InputError(
+                    f"its yield uses the column {name!r}, but is one number for all events. Move "
+                    "the column into the shape."
+                )
             if name in (*shared, *self.context.parameters, *self.context.search_over):
                 raise InputError(f"{name!r} is both a column and a parameter. Rename one.")
         super()._declare_the_rest(sample, {*shared, *columns})

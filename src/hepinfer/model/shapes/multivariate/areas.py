@@ -32,7 +32,10 @@ MOST_LEVELS = 8
 _GLANCE = 64
 # The error allowed in an interpolated ln(area). It is multiplied by the number of events.
 _INTERPOLATION_ERROR = 1e-10
-_DEGREES = (24, 64, 192)
+# The same far from the best fit, where a longer series would only slow a scan.
+_FAR_ERROR = 1e-6
+# The first suits a resolution well inside the range, and the others one that reaches its ends.
+_DEGREES = (16, 48, 192)
 
 
 @functools.cache
@@ -124,7 +127,7 @@ def levels_of(column: Array) -> Array | None:
     return levels if len(levels) <= MOST_LEVELS else None
 
 
-def tabulated(function: Callable[[Columns], Array], columns: Columns) -> Array:
+def tabulated(function: Callable[[Columns], Array], columns: Columns, smooth: bool) -> Array:
     """A costly function of (1 or K, N) columns, from as few of its values as keep it exact.
 
     Parameters
@@ -133,6 +136,9 @@ def tabulated(function: Callable[[Columns], Array], columns: Columns) -> Array:
         Gives a stack of shape (outputs, K, N). The first output decides the accuracy.
     columns
         Discrete ones are taken value by value. One continuous column is interpolated.
+    smooth
+        Whether `is_smooth` holds near the best fit. A point at which no short series fits is then
+        far from it, and gets NaN in place of an integral for each event.
     """
     varying = [name for name, column in columns.items() if column.size > 1]
     if all(columns[name].size <= _DEGREES[0] for name in varying):
@@ -142,16 +148,16 @@ def tabulated(function: Callable[[Columns], Array], columns: Columns) -> Array:
         if levels is not None:
             found = np.zeros(())
             for level in levels:
-                at_level = tabulated(function, {**columns, name: np.full((1, 1), level)})
+                at_level = tabulated(function, {**columns, name: np.full((1, 1), level)}, smooth)
                 found = np.where(columns[name] == level, at_level, found)
             return found
     if len(varying) > 1:
         return function(columns)
     (name,) = varying
-    return _interpolated(lambda at: function({**columns, name: at}), columns[name])
+    return _interpolated(lambda at: function({**columns, name: at}), columns[name], smooth)
 
 
-def _interpolated(function: Callable[[Array], Array], column: Array) -> Array:
+def _interpolated(function: Callable[[Array], Array], column: Array, smooth: bool) -> Array:
     """A Chebyshev series whose last terms vanish, or failing that the function itself."""
     # An error can span decades, and a normalisation changes on the scale of the error itself.
     is_positive = column.min() > 0
@@ -164,17 +170,26 @@ def _interpolated(function: Callable[[Array], Array], column: Array) -> Array:
         nodes, to_series = _chebyshev_rule(degree)
         at = middle + half * nodes[None]
         series = function(np.exp(at) if is_positive else at) @ to_series
-        impossible = np.isnan(series[0, :, 0])
-        # A function that is undefined between the events may still hold at each of them.
-        if impossible.any() and np.isfinite(function(column[:, :1])[0, impossible]).any():
-            ends = np.array([[column.min(), column.max()]])
-            if np.isfinite(function(ends)[0, impossible]).all(axis=1).any():
-                break
-        sizes = np.abs(series[0, ~impossible]).max(axis=0, initial=0.0)
-        if sizes[-3:].max() < _INTERPOLATION_ERROR:
-            basis = chebyshev.chebvander((places - middle) / half, degree)
-            return (series.swapaxes(0, 1) @ basis.swapaxes(1, 2)).swapaxes(0, 1)
+        tails = np.abs(series[0, :, -3:]).max(axis=1)
+        if smooth and degree == _DEGREES[1]:
+            series[:, tails > _FAR_ERROR] = np.nan
+        elif (tails > _INTERPOLATION_ERROR).any():
+            continue
+        basis = chebyshev.chebvander((places - middle) / half, degree)
+        return (series.swapaxes(0, 1) @ basis.swapaxes(1, 2)).swapaxes(0, 1)
     return function(column)
+
+
+def is_smooth(function: Callable[[Columns], Array], columns: Columns) -> bool:
+    """Whether a short series gives a ``function`` across the range of its ``columns``."""
+    sizes = []
+
+    def counted(at: Columns) -> Array:
+        sizes.append(max(column.size for column in at.values()))
+        return function(at)
+
+    found = tabulated(counted, columns, smooth=False)
+    return max(sizes) <= _DEGREES[1] + 1 and bool(np.isfinite(found).all())
 
 
 @functools.cache

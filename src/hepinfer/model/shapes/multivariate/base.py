@@ -29,6 +29,8 @@ from hepinfer.numerics.arrays import Array
 
 # A factor is resolved at these quantiles of a column. The extremes hold too few events to matter.
 _TYPICAL = np.linspace(0.02, 0.98, 16)
+# More values than the longest series in a column has terms.
+_SPANNING = 200
 
 
 class MultivariateTerm(ShapeTerm):
@@ -76,6 +78,17 @@ class MultivariateTerm(ShapeTerm):
             if len(factor.variables) > 1:
                 middle = {n: np.median(self.typical[n]).reshape(1, 1) for n in factor.given}
                 factor.plan({**self._probed(factor), **middle})
+            if factor.given and not channel.blinded:
+                given = {name: self._spanning(name) for name in factor.given}
+                factor.plan_series(self._probed(factor), given)
+
+    def _spanning(self, name: str) -> Array:
+        """Values of a column for (1, N) events, from one end of its range to the other."""
+        observable = next(each for each in self.observables if each.name == name)
+        if not observable.conditional:
+            return np.linspace(observable.low, observable.high, _SPANNING + 2)[None, 1:-1]
+        column = self.known_conditions()[:, self.conditional.index(observable)]
+        return np.append(column[:_SPANNING], [column.min(), column.max()])[None]
 
     @functools.cached_property
     def nonlinear(self) -> tuple[str, ...]:

@@ -68,11 +68,6 @@ class Expansion:
         return tuple(found)
 
     def _of_sample(self, sample: ShapeSample) -> list[Component]:
-        if column := self._column_in(sample.size):
-            raise InputError(
-                f"its yield uses the column {column!r}, but is one number for all events. Move "
-                "the column into the shape."
-            )
         found = []
         density = located(sample.density, (self.variables[0],))
         for name, size, densities in self._products(sample.name, sample.size, density):

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from hepinfer.model.shapes.base import Shape, Sloped, Slot
+from hepinfer.model.shapes.composed import ratio
 from hepinfer.model.shapes.integrals import unplanned_areas
 from hepinfer.model.shapes.multivariate.areas import (
     ORDER,
     Columns,
+    is_smooth,
     logarithms,
     tabulated,
     tensor_areas,
@@ -83,6 +85,9 @@ class DensityFactor:
         self._closed_form = shape.analytic and not shape.parts and len(observables) == 1
         self._most_nodes = MOST_NODES.get(len(observables), 0)
         self._nested = len(observables) == 2
+        self._smooth = False
+        is_whole = not (self.given or observables[0].windows)
+        self._is_plain = self._closed_form and is_whole and bool(self.names)
 
     @np.errstate(all="ignore")
     def plan(self, values: Columns) -> None:
@@ -103,6 +108,8 @@ class DensityFactor:
 
     def density(self, values: Columns, columns: Columns, count: int, sloped: bool) -> Sloped:
         """The density at ``count`` points, along only those axes of the ``columns`` that it uses."""
+        if self._is_plain:
+            return self._plain_density(values, columns[self.variables[0]], count, sloped)
         logs = self._log_areas(values, columns, count, sloped)
         at, extent = _flattened(columns, (*self.variables, *self.given))
         size = (count, *extent)
@@ -114,6 +121,16 @@ class DensityFactor:
         heights = (heights * factor).reshape(size)
         pairs = zip(slopes, logs[1:], strict=True)
         return heights, [(s * factor).reshape(size) - heights * by_area for s, by_area in pairs]
+
+    def _plain_density(self, values: Columns, x: Array, count: int, sloped: bool) -> Sloped:
+        """`density` in few steps, for the usual factor: a closed form that uses no other column."""
+        found = [evaluate(argument, values, count) for argument in self.arguments]
+        arguments = [argument for argument, _ in found]
+        wanted = self._varying if sloped else []
+        area = self.shape.integrals(self._ends, arguments, wanted)
+        heights, slopes = ratio(self.shape.density(x.reshape(len(x), -1), arguments, wanted), area)
+        size = (count, *x.shape[1:])
+        return heights.reshape(size), [each.reshape(size) for each in self._chained(slopes, found)]
 
     def shares(
         self, values: Columns, columns: Columns, count: int, sloped: bool, edges: Array
@@ -214,18 +231,33 @@ class DensityFactor:
     def _log_areas(self, values: Columns, columns: Columns, count: int, sloped: bool) -> Array:
         """The stack of ln(normalisation) and its derivatives, along the given columns' axes."""
 
-        def exact(at: Columns) -> Array:
-            known, rows = self._rows(values, at, count)
-            if len(self.variables) > 1:
-                logs = self._joint_log_areas(known, rows, sloped)
-            else:
-                areas, scale = self.bin_areas(known, rows, sloped)
-                logs = logarithms(areas[:, :, 0], scale)
-            return logs.reshape(len(logs), count, -1)
-
+        exact = functools.partial(self._exact_log_areas, values, count, sloped)
         at, extent = _flattened(columns, self.given)
-        logs = exact(at) if self._closed_form or not at else tabulated(exact, at)
+        if not (self.names or at):
+            return np.full((1, count, *extent), self._constant_log_area)
+        logs = exact(at) if self._closed_form or not at else tabulated(exact, at, self._smooth)
         return logs.reshape(len(logs), count, *extent)
+
+    def _exact_log_areas(self, values: Columns, count: int, sloped: bool, at: Columns) -> Array:
+        known, rows = self._rows(values, at, count)
+        if len(self.variables) > 1:
+            logs = self._joint_log_areas(known, rows, sloped)
+        else:
+            areas, scale = self.bin_areas(known, rows, sloped)
+            logs = logarithms(areas[:, :, 0], scale)
+        return logs.reshape(len(logs), count, -1)
+
+    @functools.cached_property
+    def _constant_log_area(self) -> float:
+        return float(self._exact_log_areas({}, 1, False, {}).item())
+
+    @np.errstate(all="ignore")
+    def plan_series(self, values: Columns, given: Columns) -> None:
+        """Note whether the area is smooth in the ``given`` columns, at typical ``values``."""
+        if given and not self._closed_form:
+            count = max(map(len, values.values()), default=1)
+            exact = functools.partial(self._exact_log_areas, values, count, False)
+            self._smooth = is_smooth(exact, given)
 
     def _by_tensor_rules(
         self, known: Columns, rows: int, sloped: bool, most_nodes: int

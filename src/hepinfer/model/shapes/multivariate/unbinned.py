@@ -33,6 +33,10 @@ _MOST_SUMMARISED_COLUMNS = 3
 _SUMMARY_ERROR = 10 * PLANNED_ERROR
 # Far below the best fit, ln L may also be off by this share of the distance.
 _SUMMARY_SHARE = 1e-4
+# Points that are 45σ from the best fit in ln L only need to be told from better ones.
+_HOPELESS = 1000.0
+# So this share of any further distance is allowed too.
+_HOPELESS_SHARE = 0.02
 # The summary's slopes must be those of the events to this many standard deviations.
 _SLOPE_ERROR = 1e-3
 # The panels of Asimov data are halved while a shape's area is off by more than the first. It is
@@ -117,7 +121,9 @@ class UnbinnedMultivariate(EventDensity):
             own = self._sums(x[rows], short, order, logs)
             with np.errstate(invalid="ignore"):
                 error = np.sqrt((summary.errors(logs) ** 2).sum(axis=(1, 2)))
-            allowed = _SUMMARY_ERROR + _SUMMARY_SHARE * np.maximum(best - own[0], 0)
+            distance = np.maximum(best - own[0], 0)
+            allowed = _SUMMARY_ERROR + _SUMMARY_SHARE * distance
+            allowed += _HOPELESS_SHARE * np.maximum(distance - _HOPELESS, 0)
             # A density can vanish at a node but at no event, as a narrow one's tail does.
             rough = ~(error <= allowed) & ~np.isnan(logs).any(axis=1)
             if rough.any():
