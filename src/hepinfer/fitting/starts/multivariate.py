@@ -35,11 +35,13 @@ from hepinfer.model.specification import (
 from hepinfer.model.term import BinnedTerm, Term
 from hepinfer.numerics.arrays import Array
 
-# The joint fit takes at most so many events, and the trials of a formula so many.
+# The joint fit takes at most so many events, which put each start within a few percent.
 MOST_EVENTS = 20_000
+# So many are enough to rank the trials of a formula.
 TRIAL_EVENTS = 500
 # A formula is tried at so many points for each parameter, and short fits start from the best.
 TRIALS_EACH = 30
+# More than one, since the best trial may lie in a poor valley.
 TRIALS_FITTED = 4
 TRIAL_EVALUATIONS = 25  # as a fit that takes longer is in a poor valley
 # Each round can narrow a formula to a third, so these reach the limit of its quadrature.
@@ -251,7 +253,7 @@ class _JointFit:
         x = fits.x[np.argmin(fits.nll)]
         for i in map(model.index, names):  # a sign that changes nothing is made positive
             both = np.array([x, np.where(np.arange(len(x)) == i, np.abs(x), x)])
-            if both[1, i] <= model.high[i] and np.isclose(*model.log_likelihood(both), 1e-12, 0):
+            if both[1, i] <= model.high[i] and np.ptp(model.log_likelihood(both)) < _REDUNDANT:
                 x = both[1]
         self._set(dict(zip(model.names, x.tolist(), strict=True)))
 

@@ -105,7 +105,7 @@ def _even(observable: Observable, count: int) -> Array:
 def _fine_edges(term: MultivariateTerm) -> dict[str, Array]:
     searched = {name for f in term.factors if term.is_searched(f) for name in f.variables}
     edges = {
-        each.name: split(own, _BINS_IN_SEARCHED_PANEL if each.name in searched else 2)
+        each.name: split(own, _BINS_IN_SEARCHED_PANEL if each.name in searched else 1)
         for each, own in zip(term.variables, term.panels, strict=True)
     }
     for each in term.conditional[:1]:

@@ -107,7 +107,7 @@ class DensityFactor:
             nodes *= 2
 
     def density(self, values: Columns, columns: Columns, count: int, sloped: bool) -> Sloped:
-        """The density at ``count`` points, along only those axes of the ``columns`` that it uses."""
+        """The density at ``count`` points, along those axes of the ``columns`` that it uses."""
         if self._is_plain:
             return self._plain_density(values, columns[self.variables[0]], count, sloped)
         logs = self._log_areas(values, columns, count, sloped)

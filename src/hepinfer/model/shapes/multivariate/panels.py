@@ -15,7 +15,9 @@ from hepinfer.numerics.arrays import Array
 
 # With this many nodes, a panel that meets the tolerance is about 1.5σ of a Gaussian wide.
 ORDER = 4
+# A panel's error as a share of the density, as for the bins of one variable.
 _TOLERANCE = 1e-7
+# No panel is wider than this part of the range, since a fit may steepen a smooth shape.
 _FIRST_PANELS = 8
 # The search for features starts from panels of 1/256 of the range.
 _FIRST_HALVINGS = 5
@@ -25,6 +27,7 @@ _MOST_HALVINGS = 18
 _MOST_FAILING = 1000
 # A panel with this share of a density holds a feature, which could move to any other.
 _FEATURE_SHARE = 0.02
+# More along one axis would make a grid too large.
 _MOST_EVEN_PANELS = 512
 # A factor is looked at for about so many values of its other columns.
 _SAMPLES = 16

@@ -22,8 +22,9 @@ _MARGIN = 1.1
 _FLOOR = 1e-3
 # Cells are halved while the middles show this share of the density above the corners' envelope.
 _HIDDEN_SHARE = 1e-3
-# About so many cells cover the given columns at first, and each resolving panel.
+# About so many cells cover the given columns at first.
 _GIVEN_CELLS = 32
+# With so many in each resolving panel, most draws are accepted.
 _CELLS_IN_PANEL = 4
 # A table of this many values takes a few tenths of a second.
 _MOST_POINTS = 2**22

@@ -39,10 +39,11 @@ _HOPELESS = 1000.0
 _HOPELESS_SHARE = 0.02
 # The summary's slopes must be those of the events to this many standard deviations.
 _SLOPE_ERROR = 1e-3
-# The panels of Asimov data are halved while a shape's area is off by more than the first. It is
-# refused if that stays above the second, which would shift a fit of 10⁴ events by 0.01σ.
+# The panels of Asimov data are halved while a shape's area is off by more than this.
 _WANTED_ASIMOV_ERROR = 1e-6
+# It is refused beyond this, which would shift a fit of 10⁴ events by 0.01σ.
 _LARGEST_ASIMOV_ERROR = 1e-4
+# Each evaluation at so many rows takes about a twentieth of a second.
 _MOST_ASIMOV_ROWS = 400_000
 
 
