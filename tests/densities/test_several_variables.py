@@ -244,11 +244,12 @@ def test_many_events_are_summed_to_a_small_part_of_the_error():
     data = events(100)
     model = hepinfer.load(mass_and_time(data))
     assert model.terms[0]._summary is not None
-    for changes in ({}, {"mean": 125.05}, {"sigma": 0.05, "ns": 30}):
+    for changes in ({}, {"mean": 125.05}, {"sigma": 1.7}, {"sigma": 0.05, "ns": 30}):
         v = TRUTH | {"ns": 4e4, "nb": 1.2e5} | changes
         density = sum(n * a.pdf(data["m"]) * b.pdf(data["t"]) for n, a, b in laws(v))
         exact = np.log(density).sum() - v["ns"] - v["nb"]
-        allowed = 1e-3 + 1e-4 * max(model.log_likelihood(model.start)[0] - exact, 0)
+        # Only beyond 45σ from the best fit may the sum be rough.
+        allowed = 1e-3 + 0.02 * max(model.log_likelihood(model.start)[0] - exact - 1000, 0)
         assert_allclose(model.log_likelihood(model.point(v)), exact, 0, allowed)
 
 
