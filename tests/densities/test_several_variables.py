@@ -269,3 +269,19 @@ def test_many_events_are_summed_to_a_small_part_of_the_error():
 def test_what_is_no_joint_density_is_refused(keys, message):
     with pytest.raises(InputError, match=message):
         hepinfer.load(mass_and_time(**keys))
+
+
+def test_a_decay_takes_per_event_errors_that_a_histogram_describes():
+    rng = np.random.default_rng(8)
+    dt = rng.uniform(0.1, 0.3, 300)
+    columns = {"t": rng.exponential(1, 300) + rng.normal(0, dt), "dt": dt}
+    resolution = {"shape": "gaussian", "mean": 0, "sigma": "dt"}
+    time = {"shape": "decay", "lifetime": "tau", "parts": {"resolution": resolution}}
+    error = {"shape": "histogram", "variable": "dt", "source": {"counts": [1, 3]}}
+    variables = {"t": {"range": [-2, 12]}, "dt": {"bins": [0.1, 0.2, 0.3]}}
+    samples = {"all": product("ns", time=time, error=error)}
+    model = hepinfer.load(mass_and_time(columns, variables=variables, samples=samples))
+    law = stats.exponnorm(1.1 / dt, 0, dt)
+    density = law.pdf(columns["t"]) / (law.cdf(12) - law.cdf(-2)) * np.where(dt < 0.2, 2.5, 7.5)
+    x = model.point({"ns": 300, "tau": 1.1})
+    assert_allclose(model.log_likelihood(x), np.log(300 * density).sum() - 300, 1e-9)

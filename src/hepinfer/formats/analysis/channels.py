@@ -86,11 +86,14 @@ class ChannelBuilder:
                 place = (*self.place, "samples", key, "templates", str(label))
                 self._ask((key, label), self._complete(sources), place)
         if self.shapes or section.unbinned:
-            from hepinfer.formats.analysis.tabulated import Tables
+            self._ask_for_tables()
 
-            self._tables = Tables(section, loader)
-            for key, shape in self.shapes.items():
-                self._tables.ask(shape, (*self.place, "samples", key))
+    def _ask_for_tables(self) -> None:
+        from hepinfer.formats.analysis.tabulated import Tables
+
+        self._tables = Tables(self.section, self.loader)
+        for key, shape in self.shapes.items():
+            self._tables.ask(shape, (*self.place, "samples", key))
 
     def _complete(self, sources: Sequence[Source]) -> list[Source]:
         return [in_channel(source, self.section) for source in sources]

@@ -10,11 +10,14 @@ import numpy as np
 
 from hepinfer.errors import InputError
 from hepinfer.formats.analysis.channels import ChannelBuilder, Systematics
+from hepinfer.formats.analysis.document import Place
 from hepinfer.formats.analysis.holes import find_gaps
 from hepinfer.formats.analysis.joint_shapes import JointReader
 from hepinfer.formats.analysis.parameters import Parameters
 from hepinfer.formats.analysis.schema import ChannelSection
+from hepinfer.formats.analysis.shape_schema import DensitySection
 from hepinfer.formats.analysis.sources import Loader, in_channel
+from hepinfer.formats.analysis.tabulated import Tables
 from hepinfer.formats.analysis.vetoes import Vetoes
 from hepinfer.inputs.histogram import EDGE_TOLERANCE, Histogram
 from hepinfer.model.specification import Channel, Observable, ShapeChannel
@@ -39,6 +42,19 @@ class JointChannelBuilder(ChannelBuilder):
     ) -> None:
         self.alone = _one_by_one(section)
         super().__init__(name, section, systematics, loader, parameters)
+
+    def _ask_for_tables(self) -> None:
+        self._tables_of = {name: Tables(each, self.loader) for name, each in self.alone.items()}
+        for key, shape in self.shapes.items():
+            self._ask_within(shape, (*self.place, "samples", key), next(iter(self.alone)))
+
+    def _ask_within(self, section: DensitySection, place: Place, inherited: str) -> None:
+        variable = str(section.arguments.get("variable", inherited))
+        if section.shape in ("sum", "product"):
+            for key, part in section.parts.items():
+                self._ask_within(part, (*place, "parts", key), variable)
+        elif variable in self._tables_of:  # any other is refused with its sample
+            self._tables_of[variable].ask(section, place)
 
     def _label(self) -> str:
         labels = (each.label or each.variable or "" for each in self.alone.values())
@@ -91,7 +107,10 @@ class JointChannelBuilder(ChannelBuilder):
             observables += map(_conditional, section.conditional, columns)
         templates = self._template_samples()
         modifiers = {key: self._modifiers(key) for key in self.shapes}
-        reader = JointReader(self.name, observables, self.parameters)
+        tables = {}
+        for observable, vetoes in found:
+            tables.update(self._tables_of[observable.name].read(vetoes))
+        reader = JointReader(self.name, observables, self.parameters, tables)
         shapes = reader.samples(self.shapes, modifiers, {key: {} for key in self.shapes}, templates)
         channel = ShapeChannel(
             name=self.name,

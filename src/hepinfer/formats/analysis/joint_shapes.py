@@ -11,6 +11,7 @@ from hepinfer.errors import InputError, nearest
 from hepinfer.formats.analysis.parameters import Parameters
 from hepinfer.formats.analysis.shape_schema import DensitySection, ShapeSection
 from hepinfer.formats.analysis.shapes import Modifiers, ShapeReader
+from hepinfer.formats.analysis.tabulated import Table
 from hepinfer.inputs.histogram import Histogram
 from hepinfer.model.formula import Formula
 from hepinfer.model.shapes.base import Shape
@@ -32,12 +33,18 @@ class JointReader(ShapeReader):
     channel, observables, parameters
         The channel's name, its variables and then its conditional columns, and the file's
         parameters.
+    tables
+        The densities that come from sources, by the ``id`` of their sections.
     """
 
     def __init__(
-        self, channel: str, observables: Sequence[Observable], parameters: Parameters
+        self,
+        channel: str,
+        observables: Sequence[Observable],
+        parameters: Parameters,
+        tables: Mapping[int, Table],
     ) -> None:
-        super().__init__(channel, observables[0], parameters)
+        super().__init__(channel, observables[0], parameters, tables)
         self.columns = {each.name: each for each in observables}
         self.variables = [each.name for each in observables if not each.conditional]
         self._inherited = (self.variables[0],)
