@@ -127,6 +127,8 @@ class JointChannelBuilder(ChannelBuilder):
         self, name: str, edges: Array | None, binned: bool
     ) -> tuple[Observable, Vetoes]:
         section = self.alone[name]
+        if edges is None and section.bins:
+            edges = section.bins.array
         if edges is None or (section.range and not binned):
             edges = np.array(section.range or (-np.inf, np.inf))
         if not np.isfinite(edges).all():
