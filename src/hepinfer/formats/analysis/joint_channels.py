@@ -219,7 +219,7 @@ class JointChannelBuilder(ChannelBuilder):
 
 def _conditional(name: str, column: Array) -> Observable:
     ends = np.array([column.min(), column.max()] if len(column) else [0.0, 1.0])
-    return Observable(name, *ends.tolist(), name, template_edges=ends, conditional=True)
+    return Observable(name, ends[0], ends[1], name, template_edges=ends, conditional=True)
 
 
 def _one_by_one(section: ChannelSection) -> dict[str, ChannelSection]:

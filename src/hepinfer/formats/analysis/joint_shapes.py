@@ -47,7 +47,7 @@ class JointReader(ShapeReader):
         super().__init__(channel, observables[0], parameters, tables)
         self.columns = {each.name: each for each in observables}
         self.variables = [each.name for each in observables if not each.conditional]
-        self._inherited = (self.variables[0],)
+        self._inherited: tuple[str, ...] = (self.variables[0],)
 
     def _sample(
         self,
