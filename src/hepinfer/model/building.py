@@ -99,14 +99,20 @@ def _histogrammed(channel: ShapeChannel, spec: Specification, count: int | None)
 
 def projections(spec: Specification, count: int) -> list[Specification]:
     """``spec`` with only one variable of one channel, in ``count`` bins, for each in turn."""
-    from hepinfer.model.shapes.building import projected
-
     alone = replace(spec, terms=(), regressions=(), constraints=())
     return [
         replace(alone, channels=(each,))
         for channel in spec.shape_channels
-        for each in projected(channel, shape_term(channel, spec), count)
+        for each in _projected(channel, spec, count)
     ]
+
+
+def _projected(channel: ShapeChannel, spec: Specification, count: int) -> list[ShapeChannel]:
+    from hepinfer.model.shapes.building import projected
+
+    if len(channel.observables) > 1:
+        return projected(channel, shape_term(channel, spec), count)
+    return [_histogrammed(channel, spec, count) if channel.unbinned else channel]
 
 
 def described(

@@ -90,6 +90,12 @@ class JointChannelBuilder(ChannelBuilder):
 
     def _shape_channel(self, binning: Histogram | None) -> ShapeChannel:
         section = self.section
+        simulated = any(shape.simulation for shape in self.shapes.values())
+        if self._has_weighted_bins or simulated or any(s.sweights for s in section.data or ()):
+            raise InputError(
+                "Weighted data, 'sweights' and 'simulation' need a channel with one 'variable' and "
+                "no 'conditional' columns. Remove them, or fit one variable."
+            )
         binned = bool(self.templates) or not section.unbinned
         if binned and (binning is None or any(edges is None for edges in binning.axes)):
             raise InputError("Give each variable its 'bins', or the channel 'unbinned: true'.")

@@ -72,11 +72,9 @@ def histogrammed(channel: ShapeChannel, term: Term, count: int | None) -> ShapeC
 
 def projected(channel: ShapeChannel, term: Term, count: int) -> list[ShapeChannel]:
     """A ``channel`` along each variable of its ``term``, in its own bins or in ``count``."""
-    if len(channel.observables) > 1:
-        from hepinfer.model.shapes.multivariate.building import along_each
+    from hepinfer.model.shapes.multivariate.building import along_each
 
-        return along_each(channel, cast("MultivariateTerm", term), count)
-    return [histogrammed(channel, term, count) if channel.unbinned else channel]
+    return along_each(channel, cast("MultivariateTerm", term), count)
 
 
 def probes_at_starts(parameters: Sequence[Parameter], search_over: Sequence[str]) -> Probes:
