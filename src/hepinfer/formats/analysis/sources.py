@@ -27,6 +27,7 @@ from hepinfer.inputs.rootfile import RootFiles
 from hepinfer.model.blind_windows import inside
 from hepinfer.model.specification import Interval
 from hepinfer.model.weighting import InputTable, SourceRows
+from hepinfer.numerics.arrays import Array
 
 if TYPE_CHECKING:
     from hepinfer.inputs.filling import Request
