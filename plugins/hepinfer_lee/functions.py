@@ -52,7 +52,7 @@ def backgrounds(model: Model) -> dict[str, ShapeSample]:
     signal = {*model.spec.pois[:1], *model.spec.search_over}
     found: dict[str, ShapeSample] = {}
     for channel in model.spec.shape_channels:
-        for sample in channel.shapes:
+        for sample in channel.shapes if len(channel.observables) == 1 else ():
             names = {*sample.density.names, *names_in(sample.size)}
             if _fills_range(channel, sample) and names & floating and not names & signal:
                 found.setdefault(channel.name, sample)
