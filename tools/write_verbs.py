@@ -1,4 +1,4 @@
-"""Writes ``src/hepinfer/api/verbs.py`` from the options that the built-in backends declare.
+"""Writes the modules of ``hepinfer.api.verbs`` from the options that the built-in backends declare.
 
 Run ``python tools/write_verbs.py`` after changing a question, a method or an option. A test fails
 until that is done.
@@ -9,6 +9,7 @@ Editors and type checkers read only source, so the options must stand in each si
 
 from __future__ import annotations
 
+import ast
 import re
 import textwrap
 import types
@@ -23,7 +24,7 @@ from hepinfer.plugin import Backend, Options, backends
 from hepinfer.plugin.questions import QUESTIONS
 from hepinfer.plugin.registry import formats, registry
 
-TARGET = Path(__file__).resolve().parents[1] / "src" / "hepinfer" / "api" / "verbs.py"
+TARGET = Path(__file__).resolve().parents[1] / "src" / "hepinfer" / "api" / "verbs"
 LINE_LENGTH = 100  # the project's, as set for ruff
 
 # Each verb's result, as "module.Class" in `hepinfer.results`, with what it holds.
@@ -66,20 +67,20 @@ NARROWER_CALLS = {
     ],
 }
 
-HEADER = '''"""`load`, and one function for each question, as ``hepinfer VERB MODEL [options]`` has.
-
-Written by ``tools/write_verbs.py`` from the options that the backends declare. Do not edit it.
-"""
+HEADER = '''"""`hepinfer.{name}`. Written by ``tools/write_verbs.py``; do not edit it."""
 
 from __future__ import annotations
-
-from collections.abc import Callable
-from typing import Any, Literal, overload
-
-from hepinfer.api.keywords import ByName, Ends, FilePath, OneOrMore, Patch, answer_call, load_call
-from hepinfer.api.loading import Source
-from hepinfer.model.model import Model
 '''
+# The names that a module may need: from the standard library, and from hepinfer.
+STANDARD_IMPORTS = {"collections.abc": ["Callable"], "typing": ["Any", "Literal", "overload"]}
+OWN_IMPORTS = {
+    "hepinfer.api.keywords": [
+        *("ByName", "Ends", "FilePath", "OneOrMore", "Patch"),
+        *("answer_call", "load_call"),
+    ],
+    "hepinfer.api.loading": ["Source"],
+    "hepinfer.model.model": ["Model"],
+}
 
 SOURCE = (
     "An analysis file, a pyhf workspace, a HistFactory XML file, a Combine datacard or a file in "
@@ -313,22 +314,33 @@ def name_lines(names: Iterable[str]) -> list[str]:
     return [line.strip(" ,") for line in wrapped(", ".join(names), 1)]
 
 
-def module_source() -> str:
-    """The text of ``verbs.py``."""
-    classes: dict[str, list[str]] = {}
-    for path in sorted(path for results in RESULTS.values() for path in results):
-        module, name = path.split(".")
-        classes.setdefault(module, []).append(name)
-    imports = [
-        f"from hepinfer.results.{module} import {', '.join(names)}"
-        for module, names in classes.items()
-    ]
-    functions = [load_function()]
-    for question in RESULTS:
-        functions += verb_functions(question)
-    blocks = [HEADER + "\n".join(imports), *("\n".join(lines) for lines in functions)]
-    return "\n\n\n".join(blocks) + "\n"
+def import_lines(candidates: Mapping[str, list[str]], used: set[str]) -> str:
+    """The imports of those ``candidates``, by module, that are ``used``."""
+    lines = []
+    for module, names in sorted(candidates.items()):
+        if needed := [name for name in names if name in used]:
+            lines.append(f"from {module} import {', '.join(needed)}\n")
+    return "".join(lines)
+
+
+def module_source(name: str, functions: list[list[str]]) -> str:
+    """The text of the module for the function of this ``name``."""
+    body = "\n\n\n".join("\n".join(lines) for lines in functions) + "\n"
+    used = {node.id for node in ast.walk(ast.parse(body)) if isinstance(node, ast.Name)}
+    own = dict(OWN_IMPORTS)
+    for path in RESULTS.get(name, ()):
+        module, result = path.split(".")
+        own.setdefault(f"hepinfer.results.{module}", []).append(result)
+    imports = [import_lines(group, used) for group in (STANDARD_IMPORTS, own)]
+    return "\n".join([HEADER.format(name=name), *imports, "\n" + body])
+
+
+def module_sources() -> dict[Path, str]:
+    """The text of every module, by its path."""
+    functions = {"load": [load_function()], **{name: verb_functions(name) for name in RESULTS}}
+    return {TARGET / f"{name}.py": module_source(name, own) for name, own in functions.items()}
 
 
 if __name__ == "__main__":
-    TARGET.write_text(module_source(), encoding="utf-8")
+    for file, source in module_sources().items():
+        file.write_text(source, encoding="utf-8")

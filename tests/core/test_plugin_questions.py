@@ -170,7 +170,7 @@ def test_the_core_names_no_method():
     for path in core.rglob("*.py"):
         package = path.relative_to(core).parts[0]
         # The kit takes methods as its references, and the verbs are written from the registry.
-        if package == "testing" or path == core / "api" / "verbs.py":
+        if package == "testing" or path.parent == core / "api" / "verbs":
             continue
         tree = without_docstrings(path)
         found = re.findall(

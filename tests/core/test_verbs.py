@@ -66,8 +66,8 @@ def documented(function):
 
 def test_the_verbs_are_written_from_todays_options():
     writer = runpy.run_path(str(ROOT / "tools" / "write_verbs.py"))
-    written = writer["TARGET"].read_text(encoding="utf-8")
-    assert written == writer["module_source"](), "Run: python tools/write_verbs.py"
+    for path, source in writer["module_sources"]().items():
+        assert path.read_text(encoding="utf-8") == source, "Run: python tools/write_verbs.py"
 
 
 @pytest.mark.parametrize("question", QUESTIONS)

@@ -1,0 +1,104 @@
+"""`hepinfer.bias`. Written by ``tools/write_verbs.py``; do not edit it."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from hepinfer.api.keywords import ByName, Ends, OneOrMore, Patch, answer_call
+from hepinfer.api.loading import Source
+from hepinfer.results.functions import Bias
+
+
+def bias(
+    model: Source = None,
+    *,
+    method: str | None = None,
+    function: OneOrMore[str] | None = None,
+    index: str | None = None,
+    strength: float | None = None,
+    cl: float | None = None,
+    toys: int | None = None,
+    seed: int | None = None,
+    precision: float | None = None,
+    workers: int | None = None,
+    scheduler: Any = None,
+    asimov: Literal["prefit", "postfit"] | None = None,
+    inject: float | None = None,
+    sidebands: bool | None = None,
+    format: str | None = None,
+    mass: float | None = None,
+    mask: OneOrMore[str] | None = None,
+    blind: OneOrMore[str] | None = None,
+    poi: str | None = None,
+    fix: ByName[float] | None = None,
+    free: OneOrMore[str] | None = None,
+    range: ByName[Ends] | None = None,
+    observed: float | None = None,
+    background: float | None = None,
+    background_error: float | None = None,
+    constraint: Literal["gaussian", "lognormal"] | None = None,
+    control: float | None = None,
+    tau: float | None = None,
+    signal: float | None = None,
+    measurement: str | None = None,
+    patch: OneOrMore[Patch] | None = None,
+    patch_name: str | None = None,
+    **options: Any,
+) -> Bias:
+    """Pulls and coverage when the background function is wrong.
+
+    An option that is ``None`` has its default.
+
+    Parameters
+    ----------
+    model
+        A model, or anything that `hepinfer.load` reads; none for a counting experiment.
+    method
+        By default ``toys``. Plugins may add to these:
+
+        - ``toys``: Toys from each function, fitted with each and with the envelope.
+    function
+        FAMILY:DEGREE of a background function to study; by default those of the model's choice.
+    index
+        The index of the choice to study, if the model has several.
+    strength
+        The signal in the toys; by default twice its error.
+    cl
+        The level of the intervals whose coverage is counted. Default: 0.6827.
+    toys
+        Draw this many toys from each function, whatever the precision.
+    seed
+        Seed of the random numbers. The same seed gives the same answer on any workers. Default: 0.
+    precision
+        Run until the Monte Carlo error is this share of the answer (absolute for ln B10).
+    workers
+        Number of local cores to use; by default all, when that pays.
+    scheduler
+        Address of a Dask scheduler, or in Python a Dask client.
+    asimov
+        Answer on expected data, with nuisance parameters nominal or fitted to the unblinded data.
+    inject
+        The signal strength in that expected data; by default its fixed value, else 1 (limit: 0).
+    sidebands
+        Use the real data outside the blind windows, with the signal held: fit, yields and gof.
+        Default: False.
+    format, mass, mask, blind, poi, fix, free, range, observed, background, background_error
+        As in `hepinfer.load`.
+    constraint, control, tau, signal, measurement, patch, patch_name
+        As in `hepinfer.load`.
+    **options
+        The options of a plugin's method or format; see `hepinfer.plugins`.
+
+    Returns
+    -------
+    Bias
+        The ``pulls`` of each fit on toys from each function.
+
+    Raises
+    ------
+    InputError
+        If the model or an option cannot be used, or the method does not apply.
+    NoAnswerError
+        If no trustworthy answer was reached.
+    """
+    return answer_call("bias", locals())
