@@ -32,6 +32,7 @@ TOPICS = {
     "regression": "Regression",
     "minima": "Floors and walls",
     "shapes": "A zoo of shapes",
+    "shapes_2d": "Two variables",
     "structure": "Templates and shapes in one model",
 }
 PACKAGES = "numpy numba iminuit uproot pyhf jax cabinetry numpyro dynesty pyBumpHunter statsmodels"

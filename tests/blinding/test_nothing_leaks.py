@@ -44,6 +44,9 @@ ASKED = {
     "gof": [*AT_MASS, "--method", "asymptotic"],
     "coverage": [*AT_MASS, "--using", "asymptotic", "--toys", "10", "--points", "1"],
     "compare": [*AT_MASS, "--question", "significance", "--skip", "toys"],
+    "bias": [*AT_MASS, "--function", "bernstein:2", "--toys", "10"],
+    "spurious": [*AT_MASS, "--function", "bernstein:2"],
+    "ftest": ["--sidebands", "--max-degree", "1", "--toys", "10"],
 }
 
 

@@ -32,6 +32,7 @@ CASES = [
     ("exponential", [0.0]),
     # Far tails, and peaks much narrower than their bins.
     ("exponential", [-20.0]),
+    ("exponential", [-40.0]),  # so steep that it is scaled down
     ("argus", [10.0, -150.0, 0.5]),
     ("argus", [10.0, 0.0, 0.5]),
     ("gamma", [40.0, 0.05, 0.5]),

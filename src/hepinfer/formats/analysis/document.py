@@ -19,8 +19,11 @@ from hepinfer.errors import InputError
 from hepinfer.files import read_text
 from hepinfer.runtime.validation import plain_signs
 
+# Real files have a few thousand lines; these limits stop a hostile one within seconds.
 MAX_BYTES = 16 * 2**20
+# Composed shapes nest about 15 deep.
 MAX_DEPTH = 32
+# Counted with every alias written out, which is how a small file can explode.
 MAX_VALUES = 2_000_000
 
 Place = tuple[str | int, ...]

@@ -27,6 +27,7 @@ MASS = re.compile(r"(?i)mass|^m(_.*|[lμ24jgy]\w{1,2})?$")
 WEIGHT = re.compile(r"(?i)(gen|event|evt|mc|total)?_?weight")
 # A number in a name that is too large for a two-digit year, and is no four-digit one.
 MASS_POINT = re.compile(r"(?<!\d)(?!20[1-4]\d(?!\d))(\d{3,}|[5-9]\d)")
+# Enough to show a shape in a first plot.
 NTUPLE_BINS = 40
 
 

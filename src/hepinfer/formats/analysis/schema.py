@@ -32,6 +32,7 @@ from hepinfer.formats.analysis.sections import (
 from hepinfer.model.specification import MAX_BINS, Interval
 from hepinfer.plugin.questions import QUESTIONS, suggestion
 
+# The version of the format that this reader understands.
 VERSION = 1
 
 

@@ -17,6 +17,7 @@ from hepinfer.model.specification import names_in
 from hepinfer.model.term import BinnedTerm, Region
 from hepinfer.numerics.arrays import Array, doubles
 
+# Of each bin's integral: far below its Poisson error, even at 10¹² events.
 _TOLERANCE = 1e-7
 
 

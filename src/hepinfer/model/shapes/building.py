@@ -30,9 +30,9 @@ from hepinfer.model.term import Term
 if TYPE_CHECKING:
     from hepinfer.model.shapes.multivariate.base import MultivariateTerm
 
-# The range of a parameter that is searched over is probed at this many values. A grid of more
-# than two such parameters would cost more than the search.
+# The range of a parameter that is searched over is probed at this many values.
 PROBES_FOR_EACH_PARAMETER = 9
+# A grid over more parameters than this would cost more than the search.
 MAX_MOVING = 2
 
 

@@ -13,7 +13,7 @@ Density = Callable[[Array, Array], Array]
 
 # Each zoom looks at so many places, and narrows the bracket of a minimum eightfold.
 _ZOOM_PLACES = 17
-_ZOOMS = 3
+_ZOOMS = 3  # the height is then right to about 10⁻⁵ of its change across a cell
 # A place this share of a bin from a jump or an end shows the density's slope or limit there.
 _BESIDE = 1e-7
 

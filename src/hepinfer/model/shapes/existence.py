@@ -26,11 +26,13 @@ MAX_LEVEL = 690.0
 HARMLESS_LEVEL = 30.0
 # Intervals and tests take a fit this many σ from the best one.
 REACH = 5.0
-# A peak is a spike if it has no lower bound above this share of the range, has narrowed to this
-# share of its start, holds fewer events than this, and chance gives such a cluster this often.
+# A peak is a spike if all of these hold. Its lower bound is below this share of the range.
 UNBOUNDED_WIDTH = 2e-5
+# It has narrowed to this share of its start.
 SPIKE_WIDTH = 0.25
+# It holds fewer events than this.
 SPIKE_EVENTS = 10.0
+# Chance gives such a cluster at least this often.
 SPIKE_CHANCE = 1e-4
 
 

@@ -12,8 +12,11 @@ from hepinfer.errors import InputError
 from hepinfer.numerics.arrays import Array, doubles
 from hepinfer.numerics.compiled import kernel
 
+# Nodes in a panel: exact to degree 9, and few enough for rules that are rebuilt often.
 _ORDER = 5
+# After so many, a panel is as narrow as doubles can tell.
 _MAX_HALVINGS = 40
+# More would make each evaluation take milliseconds.
 _MAX_EXTRA_PANELS = 4000
 # The share of its area that a moving shape may lose once the panels run out.
 _WORST = 1e-3

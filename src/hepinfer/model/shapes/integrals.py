@@ -22,16 +22,19 @@ from hepinfer.numerics.arrays import Array
 UNBINNED_TOLERANCE = 1e-11
 # Enough to rank trial values of a shape whose features are a percent of the range wide.
 _ROUGH_PANELS = 48
+# Nodes in each of those panels.
 _ROUGH_ORDER = 2
 # Two breaks of one kind are told apart if they are this share of the range from each other.
 _BREAK_SEPARATION = 1 / 32
 # Panels halve towards a break, where a root or a power may begin, down to 10⁻⁸ of the range.
 _BREAK_DISTANCES = 0.5 ** np.arange(5, 27)
+# Further breaks get no panel edges of their own, and are found by refinement.
 _MOST_BREAKS = 16
 # A spike on the edge of a panel shows at the node near that end, if the panel is this narrow.
 _SPIKE_DISTANCES = np.array([1e-4])
-# A panel that fails is cut into this many, so many times at most.
+# A panel that fails is cut into this many.
 _PARTS = 4
+# After so many cuts a panel is 10⁻¹⁰ of what it was, and is given up.
 _MOST_CUTS = 16
 # No more is spent on a row with this many failing panels, such as a very fast oscillation has.
 _MOST_FAILING = 256

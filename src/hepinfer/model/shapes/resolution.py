@@ -14,7 +14,9 @@ from hepinfer.numerics.arrays import Array
 
 # Bins of a quarter of a Gaussian's sigma hide this much by the measure of `_widths`.
 _HIDDEN_DETAIL = 0.004
+# Bins of even a flat spectrum, so that a fit can still bend it.
 _FEWEST = 32
+# This bounds the size of Asimov data, whatever the narrowest peak.
 _MOST = 2**15
 
 

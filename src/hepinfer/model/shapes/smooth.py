@@ -20,7 +20,7 @@ from hepinfer.numerics.special import exprel
 
 # A steeper exponential is scaled down to this height, or fits would end at a wall of overflow. Like
 # any factor that x does not change, that drops out of a density of unit area.
-_HIGHEST_EXPONENT = 100.0
+_HIGHEST_EXPONENT = 150.0
 
 
 class _LogLinear(Shape, abc.ABC):
@@ -73,25 +73,26 @@ class ExpPolynomial(_LogLinear):
 @inner
 def _prepare_exponential(arguments: Array, settings: Array) -> Floats:
     lowered = max(abs(arguments[0]) * settings[1] - _HIGHEST_EXPONENT, 0.0)
-    return settings[0], settings[1], arguments[0], lowered
+    by_slope = math.copysign(settings[1], arguments[0]) if lowered > 0.0 else 0.0
+    return settings[0], settings[1], arguments[0], lowered, by_slope
 
 
 @inner
 def _exponential(x: float, constants: Floats) -> Floats:
-    middle, _, slope, lowered = constants
+    middle, _, slope, lowered, by_slope = constants
     value = exp(slope * (x - middle) - lowered)
-    return value, value * (x - middle)
+    return value, value * (x - middle - by_slope)
 
 
 @inner
 def _exponential_primitive(x: float, constants: Floats, above: bool) -> Floats:
-    middle, half, slope, lowered = constants
+    middle, half, slope, lowered, by_slope = constants
     u = x - middle
     if abs(slope * half) < 1.0:  # from the middle, since the area of a flat tail is infinite
         ratio, ratio_slope = exprel(slope * u)
         return u * ratio, u * u * ratio_slope
     tail = exp(slope * u - lowered) / slope
-    return tail, tail * (u - 1.0 / slope)
+    return tail, tail * (u - by_slope - 1.0 / slope)
 
 
 class Exponential(CompiledShape):

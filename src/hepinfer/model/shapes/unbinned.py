@@ -31,11 +31,17 @@ from hepinfer.model.specification import names_in
 from hepinfer.model.term import SingleEvents
 from hepinfer.numerics.arrays import Array, doubles
 
+# A density this many times higher at an event than at any node has a spike between them.
 _MISSED = 2.0
+# Large samples are stored in at least so many panels, since fits may narrow a peak.
 _FEWEST_PANELS = 4096
+# In ln L: what storing a sample as nodes may change, well below the tolerance of toy fits.
 _STORED_ERROR = 1e-5
+# Nodes in each panel of the summary, which then follows a peak across 2σ.
 _SUMMARY_ORDER = 8
+# In ln L, and in σ for its slopes: what the summary may change.
 _SUMMARY_ERROR = 1e-6
+# The summary serves down to this share of the widths at which it was checked.
 _NARROWER = 0.75
 # The range is cut into so many stretches, and the lowest density in each is a wall.
 _STRETCHES = 32

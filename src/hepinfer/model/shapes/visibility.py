@@ -16,7 +16,9 @@ MIN_SEEN_SHARE = 0.05
 """The least share of a peak that must be outside the vetoes for it to be searched for."""
 # A channel that has no veto at a mass still shows the signal if it gets this share of all of it.
 MIN_CHANNEL_SHARE = 1e-3
+# Masses at which visibility is tested, beside the middles of the vetoes.
 _EVEN_POINTS = 257
+# They place the end of a visible range to 10⁻⁸ of the whole.
 _BISECTIONS = 20
 
 

@@ -22,6 +22,7 @@ from hepinfer.numerics.arrays import Array, doubles
 # These change their branch where the difference of their arguments, or the only one, is 0.
 _SWITCHES = frozenset({"<", "<=", ">", ">=", "min", "max", "abs", "sign"})
 _NEVER_NEGATIVE = frozenset({"exp", "erfc", "cosh", "sq", "sqrt", "abs", "hypot"})
+# Newton's method finds a kink within a panel in far fewer.
 _ROOT_STEPS = 12
 # Roots that do not move are found once, so they can be told apart to 0.1% of the range.
 _FIXED_ROOT_EDGES = 3001
