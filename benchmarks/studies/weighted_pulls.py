@@ -2,7 +2,8 @@
 
 ``weighted`` has efficiency weights with 15% negative ones, and also tests intervals and `gof`.
 ``sweights`` fits a lifetime with the weights of a mass fit, named as such and as a plain column.
-``signal`` tests `significance` and `limit` without a signal. ``simulation`` takes a width from it.
+``signal`` tests `significance` and `limit` without a signal, and ``limit`` with one.
+``simulation`` takes a width from simulated events.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ import hepinfer
 SLOPE = -0.5
 LIFETIME = 1.5
 EVENTS = 2000
+SIGNAL = 150
 
 
 def channel(variable: str, span: tuple[float, float], data: Any, **samples: Any) -> dict[str, Any]:
@@ -104,6 +106,15 @@ def signal(rng: np.random.Generator) -> dict[str, float]:
     }
 
 
+def limit(rng: np.random.Generator) -> dict[str, float]:
+    """Whether the limit covers a signal of several standard errors."""
+    x = np.append(falling(rng, 1500, -1 / SLOPE, 6), rng.normal(2, 0.3, rng.poisson(SIGNAL)))
+    data = {"events": {"x": x, "w": rng.exponential(1, len(x))}, "weight": "w"}
+    peak = {"shape": "gaussian", "mean": 2, "sigma": 0.3, "yield": "mu"}
+    analysis = channel("x", (0, 6), data, rest={"shape": "exponential"}, peak=peak)
+    return {"95% limit covers": hepinfer.limit(analysis, expected=False).limit > SIGNAL}
+
+
 def simulation(rng: np.random.Generator) -> dict[str, float]:
     """The pulls of a peak whose width is mostly known from a small weighted simulation."""
     simulated = {"m": rng.normal(0.45, 0.08, 600), "w": rng.gamma(2, 1e-3, 600)}
@@ -119,7 +130,7 @@ def simulation(rng: np.random.Generator) -> dict[str, float]:
     return {name: (found[name].value - true) / found[name].error for name, true in truths.items()}
 
 
-STUDIES = {study.__name__: study for study in (weighted, sweights, signal, simulation)}
+STUDIES = {study.__name__: study for study in (weighted, sweights, signal, limit, simulation)}
 
 
 def run(study: str, seeds: int) -> dict[str, Any]:

@@ -57,6 +57,10 @@ class RescaledProfile(Profile):
             )
         return found
 
+    @cached_property
+    def width(self) -> float:
+        return super().width * math.sqrt(self.calibration.inflation)
+
     def t(self, value: float) -> float:
         point = self.fit(value)
         if math.isfinite(point.nll[0]) and self.model.is_spurious(point.x)[0]:

@@ -150,3 +150,59 @@ def test_a_run_checks_the_sidebands_by_default(tmp_path):
     real = [key for key, result in run.results.items() if result.data == "sidebands"]
     assert real == ["fit_sidebands", "yields_sidebands", "gof"]
     assert "Asimov" in run["fit"].data
+
+
+@pytest.mark.parametrize("kind", ["events", "filled"])
+def test_a_faulty_event_is_not_placed_by_its_number(in_both, kind):
+    def message(folder):
+        with (folder / "data.csv").open("a") as table:
+            table.write("159.5,1,nan\n")
+        return command("fit", "a.yaml").err
+
+    first, second = in_both(kind, message)
+    assert first == second
+    assert "an entry at 159.5" in first
+
+
+def test_a_faulty_bin_does_not_show_its_count():
+    data = {"counts": [9, 4711, 7], "errors": [3, -1, 2]}
+    channel = {"bins": [100, 120, 130, 160], "blind": [120, 130], "samples": SAMPLES, "data": data}
+    with pytest.raises(hepinfer.InputError, match=r"bin 1 has the variance -1\. Give"):
+        hepinfer.load({"channels": {"c": channel}})
+
+
+def with_background(folder, kind, background, **changes):
+    write_inputs(folder, kind, 0)
+    analysis = yaml.safe_load((folder / "a.yaml").read_text())
+    analysis["channels"]["c"]["samples"]["b"] = background
+    analysis["channels"]["c"] |= changes
+    (folder / "a.yaml").write_text(yaml.safe_dump(analysis))
+    return folder / "a.yaml"
+
+
+@pytest.mark.parametrize(
+    ("kind", "background"),
+    [
+        ("events", {"shape": "kernel", "source": "data.csv"}),
+        ("events", {"shape": "histogram", "bins": BINS, "source": "../in/d*.csv"}),
+        ("events", {"shape": "exponential", "simulation": {"file": "data.csv", "cut": "m < 150"}}),
+        ("filled", {"source": "data.csv"}),
+        ("histogram", {"shape": "histogram", "source": "data.root:h"}),
+    ],
+)
+def test_a_sample_is_not_made_from_the_blind_data(tmp_path, kind, background):
+    with pytest.raises(hepinfer.InputError, match="holds events of the channel's blind data"):
+        hepinfer.load(with_background(tmp_path / "in", kind, background))
+
+
+def test_nor_from_data_that_are_blind_as_a_whole(tmp_path):
+    background = {"shape": "kernel", "source": {"file": "data.csv", "weight": "w"}}
+    with pytest.raises(hepinfer.InputError, match="holds events of the channel's blind data"):
+        hepinfer.load(with_background(tmp_path / "in", "events", background, blind=True))
+
+
+def test_other_events_of_the_same_file_may_give_a_shape(tmp_path):
+    background = {"shape": "kernel", "source": {"file": "data.csv", "cut": "Entry$ % 2 == 0"}}
+    data = {"file": "data.csv", "cut": "Entry$ % 2 == 1"}
+    path = with_background(tmp_path / "in", "events", background, data=data, cut=None)
+    assert hepinfer.fit(path, sidebands=True).valid

@@ -26,6 +26,26 @@ def analysis(background="built in", signal=SIGNAL, top=None, **keys):
     return {"channels": {"c": channel | form | {"samples": samples} | keys}, **(top or {})}
 
 
+def test_a_held_shape_from_simulation_adds_no_degree_of_freedom():
+    simulation = {"events": {"m": np.random.default_rng(0).normal(125, 2, 500)}}
+    signal = {"shape": "gaussian", "yield": "mu", "simulation": simulation}
+    plain, simulated = (
+        hepinfer.gof(analysis(signal=each, binned=True), sidebands=True, method="asymptotic")
+        for each in (SIGNAL, signal)
+    )
+    assert (simulated.dof, simulated.p) == pytest.approx((plain.dof, plain.p))
+
+
+def test_a_background_that_is_negative_in_the_window_is_refused():
+    counts = np.maximum(np.round(((EDGES[:-1] + 1 - 125) ** 2 - 15) * 5), 0)
+    samples = {"b": {"shape": "chebyshev", "degree": 2}, "s": SIGNAL}
+    given = analysis(binned=True, data={"counts": counts}, blind=[120, 130], samples=samples)
+    with pytest.raises(hepinfer.NoAnswerError, match="negative or undefined in the blind window"):
+        hepinfer.yields(given, sidebands=True)
+    with pytest.raises(hepinfer.NoAnswerError, match="negative or undefined in the blind window"):
+        hepinfer.limit(given, method="asymptotic")
+
+
 def between(low, high, size, slope, counted=(SPAN,)):
     """The background from low to high, if it has ``size`` events in the ``counted`` intervals."""
     area = sum(np.exp(slope * b) - np.exp(slope * a) for a, b in counted)

@@ -122,6 +122,11 @@ def test_a_friend_tree_serves_as_the_weight_of_a_second_file(decay):
     (decay / "column.yaml").write_text(
         text.replace("weight: {sweights: mass.yaml, sample: signal}", column)
     )
+    with pytest.raises(InputError, match="lacks the errors of the fit that gave it"):
+        hepinfer.fit(decay / "column.yaml")
+    declared = (decay / "column.yaml").read_text()
+    declared = declared.replace("unbinned: true", "unbinned: true\n    weighted_data: independent")
+    (decay / "column.yaml").write_text(declared)
     named, plain = (hepinfer.fit(decay / name) for name in ("lifetime.yaml", "column.yaml"))
     assert plain.parameters["lifetime"].value == pytest.approx(named.parameters["lifetime"].value)
     assert "take its sWeights as known" in plain.notes[-1]
@@ -169,6 +174,30 @@ def test_a_wrong_reference_is_refused(decay, old, new, message):
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(InputError, match=message):
         hepinfer.load(path)
+
+
+def test_a_column_of_sweights_is_refused_in_bins_and_as_simulation():
+    events = EVENTS | {"sweight_signal": hepinfer.sweights(mass_fit(EVENTS)).weights["signal"]}
+    binned = lifetime_fit(events, "sweight_signal")
+    binned["channels"]["t"] |= {"unbinned": False, "bins": [0, 0.5, 1, 2, 10]}
+    simulated = lifetime_fit(events, None)
+    source = {"events": events, "weight": "2 * sweight_signal"}
+    simulated["channels"]["t"]["samples"]["signal"]["simulation"] = source
+    for analysis in (binned, simulated):
+        with pytest.raises(InputError, match="lacks the errors of the fit that gave it"):
+            hepinfer.load(analysis)
+    binned["channels"]["t"]["weighted_data"] = "independent"
+    error = hepinfer.fit(binned).parameters["n"].error
+    assert error == pytest.approx(np.linalg.norm(events["sweight_signal"]), rel=1e-3)
+
+
+def test_fits_of_the_same_events_are_not_multiplied(decay):
+    lifetime = hepinfer.load(decay / "lifetime.yaml")
+    other = lifetime_fit(EVENTS, {"sweights": mass_fit(EVENTS), "sample": "signal"})
+    for second in (decay / "mass.yaml", other):
+        with pytest.raises(InputError, match="may be correlated"):
+            lifetime * hepinfer.load(second)
+    assert len((lifetime * hepinfer.load(mass_fit(EVENTS))).spec.channels) == 2
 
 
 def test_the_backend_conforms():

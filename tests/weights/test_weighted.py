@@ -151,6 +151,36 @@ def test_a_blind_weighted_channel_gives_no_unweighted_expectation():
         hepinfer.fit(given, blind="x", asimov="prefit")
 
 
+@pytest.mark.parametrize("binned", [False, True])
+@pytest.mark.parametrize(
+    ("weight", "is_cut"),
+    [("w * (q > 0)", False), ("q > 0 ? w : 1", False), ("(q > 0) * (w < 3)", True), ("!q", True)],
+)
+def test_only_a_condition_is_no_weight_of_unopened_data(weight, is_cut, binned):
+    form = {"bins": [0, 1, 2, 3, 4]} if binned else {"unbinned": True, "range": [0, 4]}
+    data = {"file": "absent.csv", "weight": weight}
+    samples = {"s": {"shape": "gaussian", "mean": 2, "sigma": 1, "yield": "mu"}}
+    channel = {"variable": "x", "blind": True, "data": data, "samples": samples, **form}
+    assert hepinfer.load({"channels": {"x": channel}}).spec.weighted != is_cut
+
+
+def test_the_scale_of_the_weights_changes_no_interval_or_is_refused():
+    rng = np.random.default_rng(1)
+    x = np.append(rng.normal(0.5, 0.08, 1000), rng.random(3000))
+    samples = {"s": {"shape": "gaussian", "yield": "mu"}, "b": {"shape": "exponential"}}
+
+    def interval(scale):
+        data = {"events": {"x": x}, "weight": "1 + x", "scale": scale}
+        channel = {"variable": "x", "unbinned": True, "range": [0, 1], "samples": samples}
+        found = hepinfer.interval({"channels": {"x": channel | {"data": data}}})
+        return found.low / scale, found.high / scale
+
+    for scale in (1e-3, 1e4):
+        assert interval(scale) == pytest.approx(interval(1), rel=1e-4)
+    with pytest.raises(InputError, match="too small for a precise fit"):
+        interval(1e-10)
+
+
 def test_a_run_asks_only_what_weighted_data_can_answer():
     run = hepinfer.run(analysis(*draws(6000)))
     assert not run.failures

@@ -30,7 +30,7 @@ CLEAR_DEPENDENCE = 5.7e-7  # that of 5σ, which is refused: chance does not give
 _resolving = contextvars.ContextVar("resolving sWeights", default=False)
 _CHAINED = (
     "a fit that gives sWeights cannot itself take them from a fit. Write the first ones to a "
-    "column with `sweights`, and give that as its 'weight'."
+    "column with `sweights`, and give that as its 'weight' with 'weighted_data: independent'."
 )
 
 
@@ -129,7 +129,7 @@ def with_sweights(spec: Specification, load: Callable[[Any], Model]) -> Specific
     if len(asking) > 1:
         raise InputError(
             f"Channels {asking[0].name!r} and {asking[1].name!r} both take sWeights from a fit, "
-            "and their errors may be correlated. Fit them apart, or use written columns."
+            "and their errors may be correlated. Fit them apart."
         )
     (channel,) = asking
     assert channel.sweights is not None
@@ -188,10 +188,7 @@ def _weighted_by(
 def _positions(own: SourceRows, source: SourceRows) -> Array:
     """The position of each event among the ``source``'s, or −1."""
     pairs = zip(own.tables, source.tables, strict=False)
-    if len(own.tables) != len(source.tables) or not all(
-        (a.location, a.size) == (b.location, b.size) and len({a.tree, b.tree} - {None}) < 2
-        for a, b in pairs
-    ):
+    if len(own.tables) != len(source.tables) or not all(a.is_like(b) for a, b in pairs):
         raise InputError(
             "the two analyses read different events. Give both the same files, in the same order."
         )

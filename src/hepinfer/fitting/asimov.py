@@ -51,6 +51,7 @@ def _fit_to_visible(model: Model, x: Array) -> Array:
 def _fit_to_sidebands(model: Model, x: Array) -> Array:
     visible = model.sidebands()
     fitted = minimise_globally(visible).checked("the fit to the sidebands").x[0]
+    visible.check_maximum(fitted)
     x = x.copy()
     for name, value, is_free in zip(visible.names, fitted, visible.free, strict=True):
         if is_free:

@@ -62,9 +62,13 @@ class Histogram:
         bad = ~((np.abs(values) < LARGEST) & (variances >= 0) & (variances < LARGEST**2))
         if bad.any():
             index = int(bad.argmax())
+            # Only the faulty number is quoted, since the other may be a blind count.
+            fault = f"holds {values[index]:g}"
+            if abs(values[index]) < LARGEST:
+                fault = f"has the variance {variances[index]:g}"
             raise InputError(
-                f"{self.name}: bin {index} holds {values[index]:g} with variance "
-                f"{variances[index]:g}. Give finite contents, and errors that are at least 0."
+                f"{self.name}: bin {index} {fault}. Give finite contents, and errors that are at "
+                "least 0."
             )
 
     @classmethod

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable
@@ -62,12 +63,26 @@ def check(spec: Specification) -> None:
     for shapes in spec.shape_channels:
         _check_shape_channel(shapes, known)
     _check_constraints(spec)
+    _check_sweighted(spec)
     check_choices(spec)
     if spec.weighted and any(parameter.choices for parameter in spec.parameters):
         raise InputError(
             "A choice of functions compares their likelihoods, and weighted data have none. Fit "
             "each function in a file of its own."
         )
+
+
+def _check_sweighted(spec: Specification) -> None:
+    """Refuse channels beside one with sWeights whose fluctuations are not independent of it."""
+    for first, second in itertools.permutations(spec.shape_channels, 2):
+        if first.fitted_weights is None:
+            continue
+        shared = first.rows and second.rows and first.rows.overlap(second.rows)
+        if shared or second.fitted_weights is not None:
+            raise InputError(
+                f"Channel {first.name!r} takes sWeights from a fit, and its errors may be "
+                f"correlated with those of {second.name!r}. Fit them apart."
+            )
 
 
 def _check_shape_channel(channel: ShapeChannel, known: set[str]) -> None:

@@ -17,6 +17,7 @@ from hepinfer.model.shapes.graph import written_out
 from hepinfer.model.shapes.spectrum import Component, evaluate
 from hepinfer.model.specification import (
     Factor,
+    JointConstraint,
     Quantity,
     ShapeChannel,
     Specification,
@@ -66,7 +67,13 @@ def holding(spec: Specification, values: Mapping[str, float]) -> Specification:
         else each
         for each in spec.parameters
     )
-    return replace(spec, parameters=tuple(parameters))
+    constraints = []
+    for joint in spec.constraints:
+        if kept := [i for i, name in enumerate(joint.names) if name not in values]:
+            names = tuple(joint.names[i] for i in kept)
+            covariance = joint.covariance[np.ix_(kept, kept)]
+            constraints.append(JointConstraint(names, joint.observed[kept], covariance))
+    return replace(spec, parameters=tuple(parameters), constraints=tuple(constraints))
 
 
 def held_signal(spec: Specification) -> dict[str, float]:

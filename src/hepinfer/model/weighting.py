@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
@@ -24,6 +25,11 @@ class InputTable(NamedTuple):
     tree: str | None
     size: int
 
+    def is_like(self, other: InputTable) -> bool:
+        """Whether the ``other`` can be the same table. A file's only tree need not be named."""
+        same_tree = len({self.tree, other.tree} - {None}) < 2
+        return same_tree and (self.location, self.size) == (other.location, other.size)
+
 
 @dataclass(frozen=True, eq=False)
 class SourceRows:
@@ -41,6 +47,27 @@ class SourceRows:
     def are_distinct(self) -> bool:
         """Whether no row gives more than one event."""
         return len(np.unique(self.index)) == len(self.index)
+
+    def _by_table(self) -> list[tuple[InputTable, Array]]:
+        """Each table with its rows, counted from its first."""
+        found = []
+        first = 0
+        for table in self.tables:
+            own = self.index[(first <= self.index) & (self.index < first + table.size)]
+            found.append((table, own - first))
+            first += table.size
+        return found
+
+    def overlap(self, other: SourceRows, *, in_memory: bool = False) -> bool:
+        """Whether these and the ``other`` have a row in common.
+
+        Tables in memory have no name, and count as one only if ``in_memory`` says so.
+        """
+        return any(
+            np.isin(own, others).any()
+            for (a, own), (b, others) in itertools.product(self._by_table(), other._by_table())
+            if a.is_like(b) and (a.location or in_memory)
+        )
 
     def take(self, events: Array) -> SourceRows:
         """The rows of the ``events`` that a mask picks."""

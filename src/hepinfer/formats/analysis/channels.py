@@ -19,7 +19,12 @@ from hepinfer.formats.analysis.schema import ChannelSection, TemplateSample
 from hepinfer.formats.analysis.sections import Source, SystematicSection
 from hepinfer.formats.analysis.sources import Loader, PendingSum, in_channel
 from hepinfer.formats.analysis.systematics import morphs, normalisation, varied_sources
-from hepinfer.formats.analysis.weights import simulation_of, with_weights
+from hepinfer.formats.analysis.weights import (
+    check_sweight_columns,
+    expects_weighted_bins,
+    simulation_of,
+    with_weights,
+)
 from hepinfer.inputs.histogram import Histogram, are_counts
 from hepinfer.inputs.matching import common_bins, in_bins_of, label_notes, labelled_like
 from hepinfer.model.blind_windows import with_blind_windows
@@ -79,6 +84,10 @@ class ChannelBuilder:
             self.note(f"Channel {name!r}: 'bins' is read as three edges, not as N, LO, HI.")
         self.unopened = section.blind is True
         self._ask_for_data()
+        if section.blind and self.shapes:
+            from hepinfer.formats.analysis.same_events import check_sources_apart
+
+            check_sources_apart(section, self.place, loader)
         for key, sample in self.templates.items():
             self._ask_for_template(key, sample)
         for key, shape in self.shapes.items():
@@ -134,10 +143,10 @@ class ChannelBuilder:
         unlike = (variances > 0) & ~np.isclose(variances, values, rtol=1e-4, atol=0)
         if unlike.any():
             at = unlike.argmax()
-            if self.shapes and "weighted_data" not in self.section.model_fields_set:
+            if self.shapes and self.section.takes_weights:
                 self._has_weighted_bins = True
                 return part
-            if self.section.weighted_data == "refuse":
+            if self.section.weighted_data != "counts":
                 raise InputError(
                     f"The data is weighted: bin {at} of {part.name} holds {values[at]:g} with "
                     f"variance {variances[at]:g}, so it is not a Poisson count. Give unweighted "
@@ -345,6 +354,9 @@ class ChannelBuilder:
             channel = with_weights(channel, events, self.section.data or (), self.loader.context)
         elif self._has_weighted_bins:
             channel = replace(channel, variances=self._variances(observed))
+        elif self.unopened and expects_weighted_bins(self.section):
+            channel = replace(channel, variances=np.zeros_like(observed))
+        check_sweight_columns(channel, self.section, self.loader.context)
         channel = with_blind_windows(channel, self.section.blind_windows)
         if not self.section.data or self.unopened or self.section.sculpted:
             return channel

@@ -12,7 +12,7 @@ from hepinfer.numerics.arrays import Array
 
 SWEIGHTS_NEED_EVENTS = (
     "Only the data of an unbinned channel take sWeights from a fit. Write them to a column with "
-    "`sweights`, and give that as 'weight'."
+    "`sweights`, and give that as 'weight' with 'weighted_data: independent'."
 )
 
 

@@ -116,13 +116,18 @@ class ChannelSection(Section):
     unbinned: bool = False
     sculpted: bool = False
     blind: Annotated[bool | tuple[Interval, ...], PlainValidator(_blind)] = False
-    weighted_data: Literal["refuse", "counts"] = "refuse"
+    weighted_data: Literal["refuse", "counts", "independent"] = "refuse"
     mc_statistics: bool = True
 
     @property
     def range(self) -> tuple[float, float] | None:
         """The outer ends of the ``range``, which may be several intervals."""
         return (self.intervals[0][0], self.intervals[-1][1]) if self.intervals else None
+
+    @property
+    def takes_weights(self) -> bool:
+        """Whether shapes are fitted to a weighted histogram as such, with its Σw²."""
+        return self.weighted_data == "independent" or "weighted_data" not in self.model_fields_set
 
     @property
     def blind_windows(self) -> tuple[Interval, ...]:

@@ -219,14 +219,15 @@ class Loader:
         for index, source in enumerate(sources):
             with self.document.at(*place, index):
                 _check(source)
-                part = self._events(source, blind)
+                part = self.selected(source, blind)
                 divisor = self._divisor(source, (*place, index))
                 self.fill(None)
                 part = replace(part, weights=part.weights * (source.scale / divisor()))
             parts.append(part if source.scale else part.take(part.weights != 0))
         return Events.joined(parts)
 
-    def _events(self, source: Source, blind: tuple[Interval, ...]) -> Events:
+    def selected(self, source: Source, blind: tuple[Interval, ...]) -> Events:
+        """The events of one ``source`` that are not ``blind``, before any scale."""
         if kind_of(source) != "ntuple":
             binned = source.file or source.counts is not None or hasattr(source.histogram, "axes")
             if binned or isinstance(source.histogram, tuple):

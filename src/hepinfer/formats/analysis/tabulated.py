@@ -87,7 +87,7 @@ class Tables:
 
     def ask(self, section: DensitySection, place: Place) -> None:
         """Ask for the sources of a ``section`` at a ``place`` in the file, and of its parts."""
-        for own, own_place, convolved in _walk(section, place, False):
+        for own, own_place, convolved in sections_in(section, place, False):
             if not (own.source or own.passed):
                 continue
             with self.loader.document.at(*own_place):
@@ -256,12 +256,15 @@ class Tables:
         return read
 
 
-def _walk(
+def sections_in(
     section: DensitySection, place: Place, convolved: bool
 ) -> Iterator[tuple[DensitySection, Place, bool]]:
+    """A ``section`` and all its parts, each with its ``place`` and whether it is ``convolved``."""
     yield section, place, convolved
     for name, part in section.parts.items():
-        yield from _walk(part, (*place, "parts", name), convolved or section.shape == "convolution")
+        yield from sections_in(
+            part, (*place, "parts", name), convolved or section.shape == "convolution"
+        )
 
 
 def _name(place: Place) -> str:

@@ -6,13 +6,15 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hepinfer.errors import InputError
+from hepinfer.expressions import DRAW, Node, parse
 from hepinfer.formats.analysis.context import Context
 from hepinfer.formats.analysis.events import SWEIGHTS_NEED_EVENTS, Events
+from hepinfer.formats.analysis.schema import ChannelSection
 from hepinfer.formats.analysis.sections import Source
 from hepinfer.model.specification import ShapeChannel
 from hepinfer.model.weighting import SWEIGHT_PREFIX, Simulation, SWeightRequest
@@ -20,7 +22,8 @@ from hepinfer.model.weighting import SWEIGHT_PREFIX, Simulation, SWeightRequest
 if TYPE_CHECKING:
     from hepinfer.formats.analysis.shape_schema import ShapeSection
 
-_COMPARISON = re.compile(r"[<>!]|==")
+_CONDITIONS = frozenset({"<", "<=", ">", ">=", "==", "!=", "&&", "||", "!"})
+_SWEIGHT_COLUMN = re.compile(rf"\b{SWEIGHT_PREFIX}")
 
 
 def with_weights(
@@ -30,11 +33,6 @@ def with_weights(
     if channel.blinded:
         return replace(channel, weights=np.zeros(0)) if any(map(_weighs, sources)) else channel
     channel = replace(channel, weights=events.true_weights, rows=events.rows)
-    if any(SWEIGHT_PREFIX in (source.weight or "") for source in sources):
-        context.note(
-            f"Channel {channel.name!r}: the errors take its sWeights as known. To include those "
-            "of their fit, write weight: {sweights: FILE, sample: NAME}."
-        )
     asked = [source.sweights for source in sources]
     if not any(asked):
         return channel
@@ -52,9 +50,52 @@ def with_weights(
 
 
 def _weighs(source: Source) -> bool:
-    """Whether a source that is not opened has weights. A comparison is taken for a cut."""
-    has_weight = source.weight and not _COMPARISON.search(source.weight)
+    """Whether a source that is not opened may have weights other than 0 and 1."""
+    text = (source.weight or "").strip()
+    has_weight = text and not _is_condition(parse(text, DRAW))
     return bool(has_weight or source.sweights or source.scale != 1 or source.sum_of_weights)
+
+
+def _is_condition(tree: Node) -> bool:
+    """Whether an expression is 0 or 1, whatever its columns hold."""
+    if tree.operation in ("*", "&", "|"):
+        return all(map(_is_condition, tree.arguments))
+    return tree.operation in _CONDITIONS or (tree.operation == "number" and tree.value in (0, 1))
+
+
+def expects_weighted_bins(section: ChannelSection) -> bool:
+    """Whether the unopened data of a binned channel's ``section`` would be fitted as weighted."""
+    return section.takes_weights and any(map(_weighs, section.data or ()))
+
+
+def check_sweight_columns(channel: ShapeChannel, section: ChannelSection, context: Context) -> None:
+    """Refuse written sWeights as weights, unless the file declares them to be independent.
+
+    A column does not say how its weights move with the shapes that were fitted to give them, and
+    the errors lack that part.
+
+    Parameters
+    ----------
+    channel, section
+        A channel of shapes, and what the file says of it.
+    context
+        Takes the note on weights that are declared independent.
+    """
+    shapes: list[Any] = [
+        section.samples[shape.name] for shape in channel.shapes if shape.simulation
+    ]
+    sources = [source for shape in shapes for source in shape.simulation]
+    if channel.weighted and not channel.blinded:
+        sources += section.data or ()
+    if not any(_SWEIGHT_COLUMN.search(f"{source.weight} {source.cut}") for source in sources):
+        return
+    if section.weighted_data != "independent":
+        raise InputError(
+            "A column of sWeights lacks the errors of the fit that gave it, so those of this fit "
+            "would be wrong. Name that fit in unbinned data: weight: {sweights: FILE, sample: "
+            "NAME}. If its shapes were fixed, give the channel 'weighted_data: independent'."
+        )
+    context.note(f"Channel {channel.name!r}: the errors take its sWeights as known.")
 
 
 def simulation_of(section: ShapeSection, events: Events) -> Simulation:

@@ -34,6 +34,7 @@ class Selected(NamedTuple):
     variables: list[Array]
     weights: Array
     invalid: Counter[str]
+    blind: bool = False
 
 
 class Selector(EntryBlock):
@@ -86,7 +87,8 @@ class Selector(EntryBlock):
             flags = merged(flags, {ABSENT: hidden})
         if ABSENT in flags:
             weights = np.where(flags[ABSENT], 0.0, weights)
-        return Selected(loop, rows, variables, weights, _touched(loop, rows, cut_flags, flags))
+        invalid = _touched(loop, rows, cut_flags, flags)
+        return Selected(loop, rows, variables, weights, invalid, bool(draw.selection.blind))
 
     def place(self, selected: Selected, row: int) -> str:
         """The file and entry of an instance.
@@ -98,6 +100,8 @@ class Selector(EntryBlock):
         row
             The instance.
         """
+        if selected.blind:  # in a sorted file, the entry's number would count the hidden events
+            return f"{self.program.table.name}, an entry at {selected.variables[0][row]}"
         return f"{self.program.table.name}, {self.chunk.place(int(selected.loop.entry[row]))}"
 
     def check_weights(self, draw: Draw, selected: Selected) -> None:

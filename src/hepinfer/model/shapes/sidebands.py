@@ -10,13 +10,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from hepinfer.model.blind_windows import inside, touched_bins
+from hepinfer.errors import NoAnswerError
+from hepinfer.model.blind_windows import in_words, inside, touched_bins
 from hepinfer.model.shapes.binned import BinnedShapes
 from hepinfer.model.shapes.likelihood import pieces, zeros
 from hepinfer.model.shapes.spectrum import Spectrum
 from hepinfer.model.shapes.unbinned import UnbinnedShapes
 from hepinfer.model.term import BinnedTerm
 from hepinfer.numerics.arrays import Array
+
+
+def _check_hidden(rates: Array, spectrum: Spectrum) -> None:
+    """Refuse a fit whose ``rates`` in the blind windows, which no data hold up, are negative."""
+    if not (rates >= 0).all():
+        raise NoAnswerError(
+            f"The fit to the sidebands of channel {spectrum.name!r} is negative or undefined in "
+            f"the blind window {in_words(spectrum.blind)}. Choose a shape that stays positive, "
+            "such as 'bernstein' or 'exp_polynomial', or fewer parameters."
+        )
 
 
 class BinnedSidebands(BinnedShapes):
@@ -34,6 +45,10 @@ class BinnedSidebands(BinnedShapes):
 
     def rates(self, x: Array) -> Array:
         return np.where(self._visible, super().rates(x), 0.0)
+
+    def check_maximum(self, x: Array, data: Array, low: Array, high: Array) -> None:
+        super().check_maximum(x, data, low, high)
+        _check_hidden(super().rates(x[None])[0, ~self._visible], self.spectrum)
 
     def jacobian(self, x: Array) -> tuple[Array, Array]:
         rates, slopes = super().jacobian(x)
@@ -73,6 +88,10 @@ class UnbinnedSidebands(UnbinnedShapes):
             rates = self._in_bins.rates(x)
         value = value + rates[:, self._hidden].sum(axis=1)
         return np.where(np.isfinite(value), value, -np.inf), gradient, matrix
+
+    def check_maximum(self, x: Array, data: Array, low: Array, high: Array) -> None:
+        super().check_maximum(x, data, low, high)
+        _check_hidden(self._in_bins.rates(x[None])[0, self._hidden], self.spectrum)
 
     def gradient_table(self, x: Array, data: Array) -> tuple[Array, Array]:
         edges = self.fine_edges

@@ -18,6 +18,8 @@ from hepinfer.numerics.arrays import Array
 
 # A Newton step keeps this share of the positive events' curvature, and so a finite length.
 LEAST_CURVATURE = 0.02
+# Second derivatives are differences over 10⁻⁴/√w of an error: a third of it at this weight.
+LEAST_WEIGHT = 1e-7
 
 
 def weighted_term(channel: ShapeChannel, spec: Specification) -> Term:
@@ -26,9 +28,22 @@ def weighted_term(channel: ShapeChannel, spec: Specification) -> Term:
         raise InputError(
             f"The sWeights of channel {channel.name!r} are not yet fitted. Use `hepinfer.load`."
         )
+    _check_scale(channel)
     if channel.variances is None:
         return WeightedEvents(channel, lambda part: channel_term(part, spec))
     return WeightedBins(cast(BinnedShapes, channel_term(channel, spec)), channel.variances)
+
+
+def _check_scale(channel: ShapeChannel) -> None:
+    """Refuse weights so small that the steps and tolerances of a fit exceed its errors."""
+    sums = channel.observed if channel.weights is None else channel.weights
+    squares = sums**2 if channel.variances is None else channel.variances
+    total = np.abs(sums).sum()
+    if squares.sum() < LEAST_WEIGHT * total:
+        raise InputError(
+            f"The weights of channel {channel.name!r} are about {squares.sum() / total:.1g}, too "
+            "small for a precise fit. Bring them near 1 with the source's 'scale'."
+        )
 
 
 def weighted_histogram(channel: ShapeChannel, term: Term, count: int | None) -> ShapeChannel:
@@ -57,7 +72,8 @@ class _Weighted(Term):
     def _refuse(self, what: str) -> NoReturn:
         raise InputError(
             f"Channel {self.channel_name!r} has weighted data, and the model does not say which "
-            f"weights {what} would have. Fit weighted simulation in its place."
+            f"weights {what} would have. Fit weighted simulation in its place, or if all weights "
+            "are 0 or 1, give them as 'cut'."
         )
 
 
