@@ -50,7 +50,7 @@ class RescaledProfile(Profile):
     def calibration(self) -> Calibration:
         """The factor of the ratio, and the events behind it."""
         found = calibration(self.model, self.best.x[0], self.name)
-        if found.inflation < LEAST_INFLATION:
+        if found.inflation < LEAST_INFLATION and found.events >= FEWEST_FOR_ERRORS:
             raise NoAnswerError(
                 f"The weights are about {found.inflation:.1g}, too small for a precise profile. "
                 "Bring them near 1 with the source's 'scale'."
@@ -115,7 +115,27 @@ def fit(model: Model, options: FitOptions) -> Fit:
         estimates[name] = replace(estimates[name], minos=(low, high))
     notes = (*result.notes, "The data are weighted, so the errors come from the sandwich.")
     result = replace(result, parameters=estimates, notes=notes)
-    return _judged(model, result)
+    return _judged(model, _without_unfounded_errors(model, result))
+
+
+def _without_unfounded_errors(model: Model, result: Fit) -> Fit:
+    """The fit without those errors of free nuisance parameters that rest on too few events."""
+    best = model.point({name: estimate.value for name, estimate in result.parameters.items()})
+    of_interest = model.spec.pois or model.names
+    measured = {name for joint in model.spec.constraints for name in joint.names}
+    names = [
+        p.name
+        for p in model.parameters
+        if not (p.fixed or p.constraint or p.name in of_interest or p.name in measured)
+        and calibration(model, best, p.name).events < FEWEST_FOR_ERRORS
+    ]
+    if not names:
+        return result
+    withheld = {name: replace(result.parameters[name], error=math.nan) for name in names}
+    note = f"There is no error for {', '.join(names)}: it would rest on too few effective events."
+    return replace(
+        result, parameters={**result.parameters, **withheld}, notes=(note, *result.notes)
+    )
 
 
 def _judged(model: Model, result: Fit) -> Fit:

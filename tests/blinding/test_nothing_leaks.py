@@ -93,7 +93,8 @@ def in_both(tmp_path, monkeypatch):
 
 
 def test_every_verb(in_both):
-    assert {*ASKED, "sweights"} == QUESTIONS.keys()  # a blind model has no sWeights
+    # A blind model has no sWeights, and the studies of backgrounds need a choice of functions.
+    assert {*ASKED, "sweights", "bias", "spurious", "ftest"} == QUESTIONS.keys()
     lines = [[verb, "a.yaml", *words, "--json"] for verb, words in ASKED.items()]
 
     def outputs(folder):

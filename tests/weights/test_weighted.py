@@ -181,6 +181,25 @@ def test_the_scale_of_the_weights_changes_no_interval_or_is_refused():
         interval(1e-10)
 
 
+@pytest.mark.parametrize("form", [{"unbinned": True}, {"bins": np.linspace(0, 6, 61)}])
+@pytest.mark.parametrize("seed", [0, 2])
+def test_an_empty_signal_region_gives_no_limit(form, seed):
+    """No events of weight 5 allow a signal of 15, but only those elsewhere show that weight."""
+    x = np.random.default_rng(seed).exponential(0.7, 1500)
+    peak = {"shape": "gaussian", "mean": 5.5, "sigma": 0.05, "yield": "mu"}
+    samples = {"b": {"shape": "exponential", "yield": "n"}, "s": peak}
+    data = {"events": {"x": x[x < 5]}, "scale": 5}
+    channel = {"variable": "x", "range": [0, 6], "data": data, "samples": samples, **form}
+    model = hepinfer.load({"channels": {"x": channel}})
+    for verb in (hepinfer.limit, hepinfer.interval, hepinfer.significance):
+        with pytest.raises(NoAnswerError, match="effective weighted events"):
+            verb(model)
+    assert not hepinfer.fit(model).valid
+    found = hepinfer.fit({"channels": {"x": channel}, "poi": "n"}).parameters
+    assert np.isnan(found["mu"].error)
+    assert found["n"].error == pytest.approx(5 * np.sqrt((x < 5).sum()), rel=1e-3)
+
+
 def test_a_run_asks_only_what_weighted_data_can_answer():
     run = hepinfer.run(analysis(*draws(6000)))
     assert not run.failures

@@ -7,12 +7,13 @@ with the scores s = ∂ ln f.
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.errors import NoAnswerError
+from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.model.model import Model
 from hepinfer.numerics.arrays import Array
 
@@ -20,6 +21,9 @@ from hepinfer.numerics.arrays import Array
 ON_BOUND = 1e-6
 # Differences for second derivatives span this share of a width, as in `Model.hessian`.
 STEP = 1e-4
+# Data with less than this share of the expected information lack the events that carry it. At 25
+# effective events, chance would need a deficit of nearly 4σ.
+LEAST_INFORMATION = 0.25
 
 
 class Calibration(NamedTuple):
@@ -127,4 +131,27 @@ def calibration(model: Model, x: Array, name: str) -> Calibration:
         if term.weighted:
             rows, events = term.fluctuations(x[own])
             noise += float(np.sum(((rows @ response[own]) ** 2 / variance) ** 2 / events))
-    return Calibration(variance / float(response[index]), 1 / noise if noise else np.inf)
+    count = 1 / noise if noise else np.inf
+    if _lacks_events(model, x, index):
+        count = min(count, 1.0)
+    return Calibration(variance / float(response[index]), count)
+
+
+@np.errstate(all="ignore")
+def _lacks_events(model: Model, x: Array, index: int) -> bool:
+    """Whether the data are all but empty where the model is most sensitive to a parameter.
+
+    Sums over the events cannot show that, and they know no weight for the events that are absent.
+    """
+    steps = np.where(np.arange(len(x)) == index, STEP * model.widths(x), 0.0)
+    missing = 0.0
+    for term, own, data in zip(model.terms, model.columns, model.observed.parts, strict=True):
+        if term.weighted and index in own:
+            at = own.tolist().index(index)
+            with contextlib.suppress(InputError):  # a term need not define expected data
+                expected = term.fisher(x[None, own])[0, at, at]
+                missing += expected - term.hessian(x[own], data, steps[own])[at, at]
+    if not missing > 0:
+        return False
+    observed = model.hessian(x)[0, index, index]
+    return bool(observed < LEAST_INFORMATION * (observed + missing))
