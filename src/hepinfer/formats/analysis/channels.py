@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hepinfer.errors import InputError
+from hepinfer.formats.analysis import weights
 from hepinfer.formats.analysis.document import Place
 from hepinfer.formats.analysis.events import Events
 from hepinfer.formats.analysis.mcstats import add_mc_statistics
@@ -19,12 +20,6 @@ from hepinfer.formats.analysis.schema import ChannelSection, TemplateSample
 from hepinfer.formats.analysis.sections import Source, SystematicSection
 from hepinfer.formats.analysis.sources import Loader, PendingSum, in_channel
 from hepinfer.formats.analysis.systematics import morphs, normalisation, varied_sources
-from hepinfer.formats.analysis.weights import (
-    check_sweight_columns,
-    expects_weighted_bins,
-    simulation_of,
-    with_weights,
-)
 from hepinfer.inputs.histogram import Histogram, are_counts
 from hepinfer.inputs.matching import common_bins, in_bins_of, label_notes, labelled_like
 from hepinfer.model.blind_windows import with_blind_windows
@@ -351,12 +346,12 @@ class ChannelBuilder:
             place=self.loader.document.where(self.place),
         )
         if unbinned:
-            channel = with_weights(channel, events, self.section.data or (), self.loader.context)
+            channel = weights.with_weights(channel, events, self.section, self.loader.context)
         elif self._has_weighted_bins:
             channel = replace(channel, variances=self._variances(observed))
-        elif self.unopened and expects_weighted_bins(self.section):
+        elif self.unopened and weights.expects_weighted_bins(self.section):
             channel = replace(channel, variances=np.zeros_like(observed))
-        check_sweight_columns(channel, self.section, self.loader.context)
+        weights.check_sweight_columns(channel, self.section, self.loader.context)
         channel = with_blind_windows(channel, self.section.blind_windows)
         if not self.section.data or self.unopened or self.section.sculpted:
             return channel
@@ -394,7 +389,7 @@ class ChannelBuilder:
             return sample
         low, high = span
         events = self._events(section.simulation, low, high, "samples", sample.name, "simulation")
-        return replace(sample, simulation=simulation_of(section, vetoes.events(events)))
+        return replace(sample, simulation=weights.simulation_of(section, vetoes.events(events)))
 
 
 def _errors(yields: Array, source: Histogram | None) -> Array | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 from collections.abc import Iterator
+from typing import Any
 
 from hepinfer.errors import InputError
 from hepinfer.formats.analysis.document import Place
@@ -41,7 +42,8 @@ def check_sources_apart(channel: ChannelSection, place: Place, loader: Loader) -
 
 def _sources(channel: ChannelSection) -> Iterator[tuple[Source, Place]]:
     """The sources of the samples. Those of templates may stand in for data that are unopened."""
-    for name, sample in channel.samples.items():
+    samples: dict[str, Any] = dict(channel.samples)
+    for name, sample in samples.items():
         if isinstance(sample, TemplateSample):
             templates = [sample.source]
         else:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -27,25 +26,26 @@ _SWEIGHT_COLUMN = re.compile(rf"\b{SWEIGHT_PREFIX}")
 
 
 def with_weights(
-    channel: ShapeChannel, events: Events, sources: Sequence[Source], context: Context
+    channel: ShapeChannel, events: Events, section: ChannelSection, context: Context
 ) -> ShapeChannel:
-    """An unbinned ``channel`` with the weights and rows of its ``events``, from its ``sources``."""
+    """An unbinned ``channel`` with the weights and rows of its ``events``, as ``section`` says."""
+    sources = section.data or ()
     if channel.blinded:
         return replace(channel, weights=np.zeros(0)) if any(map(_weighs, sources)) else channel
     channel = replace(channel, weights=events.true_weights, rows=events.rows)
     asked = [source.sweights for source in sources]
     if not any(asked):
         return channel
-    section = asked[0]
-    if section is None or any(each != section for each in asked) or channel.weights is not None:
+    first = asked[0]
+    if first is None or any(each != first for each in asked) or channel.weights is not None:
         raise InputError(
             "Give every source of the data the same sWeights, and no other weight or scale. An "
             "efficiency weight belongs to the data of the fit that gives the sWeights."
         )
-    analysis = section.sweights
+    analysis = first.sweights
     if isinstance(analysis, str | os.PathLike):
         analysis = context.directory / analysis
-    request = SWeightRequest(analysis, section.sample, section.channel, section.variance)
+    request = SWeightRequest(analysis, first.sample, first.channel, first.variance)
     return replace(channel, sweights=request)
 
 
