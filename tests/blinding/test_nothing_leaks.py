@@ -93,8 +93,7 @@ def in_both(tmp_path, monkeypatch):
 
 
 def test_every_verb(in_both):
-    # A blind model has no sWeights, and the studies of backgrounds need a choice of functions.
-    assert {*ASKED, "sweights", "bias", "spurious", "ftest"} == QUESTIONS.keys()
+    assert {*ASKED, "sweights"} == QUESTIONS.keys()  # a blind model has no sWeights
     lines = [[verb, "a.yaml", *words, "--json"] for verb, words in ASKED.items()]
 
     def outputs(folder):
