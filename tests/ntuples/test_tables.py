@@ -5,6 +5,7 @@ import gzip
 import numpy as np
 import pytest
 
+import hepinfer
 from hepinfer.errors import InputError
 from hepinfer.inputs.columns import read_columns
 from hepinfer.inputs.ntuple import Ntuple
@@ -251,3 +252,16 @@ def test_thousands_that_only_another_column_shows_are_pointed_out(tmp_path, more
 def test_a_commented_header_that_renames_a_column_is_no_comment(tmp_path, second):
     with pytest.raises(InputError, match="line 3: is a second header"):
         read(tmp_path, f"# m,w\n91,1\n{second}\n2,90\n", ["m"])
+
+
+@pytest.mark.parametrize("rows", [3, 1500])
+def test_a_table_that_is_written_again_is_not_taken_for_the_old_one(tmp_path, rows):
+    path = tmp_path / "events.csv"
+    texts = ["x,y\n" + "1,2\n" * rows, "y;x\n" + "1;2,5\n" * rows]
+    for text, value in zip([*texts, texts[1] + "1;2,5\n"], [1, 2.5, 2.5], strict=True):
+        path.write_text(text)
+        channel = {"unbinned": True, "variable": "x", "range": [0, 5], "data": {"file": str(path)}}
+        channel["samples"] = {"b": {"shape": "uniform", "yield": 10}}
+        for _ in range(2):
+            events = hepinfer.load({"channels": {"c": channel}}).spec.channels[0].observed
+            assert events.ravel().tolist() == [value] * (text.count("\n") - 1)

@@ -6,6 +6,7 @@ pyarrow reads the text in blocks. A block with anything but plain rows is first 
 from __future__ import annotations
 
 import contextlib
+import copy
 import csv
 import functools
 import io
@@ -33,6 +34,8 @@ DECIMAL_SIGN_ROWS = 100
 MAX_LINE_LENGTH = 2**20  # keeps a file without line breaks from filling the memory
 # In characters: enough to hide the cost of a call to pyarrow, while one comment slows few rows.
 BLOCK_LENGTH = 2**17
+# An analysis opens a table for each channel that it serves, and few tables serve in turn.
+MAX_KEPT_HEADS = 4
 
 # The label of a summary row. A spreadsheet's subtotals name their group too, as in "Run 2 Total".
 _TOTAL = re.compile(
@@ -51,6 +54,20 @@ class _Block(NamedTuple):
     lines: Sequence[int]
 
 
+class _Head(NamedTuple):
+    """The ``text`` at the start of a table, which may be all of it, and what it has shown."""
+
+    text: str
+    is_whole: bool
+    layout: TextLayout
+    sample: list[list[str]]
+    skipped: frozenset[int]
+    holds_text: dict[int, bool]
+
+
+_heads: dict[str, _Head] = {}
+
+
 class DelimitedTable(EventTable):
     """A header row of names, perhaps under a title, and then one row for each entry.
 
@@ -60,15 +77,44 @@ class DelimitedTable(EventTable):
     def __init__(self, stream: IO[bytes], name: str) -> None:
         self.name = name
         self._text = io.TextIOWrapper(stream, encoding="utf-8-sig")
-        self._layout = TextLayout(list(itertools.islice(self._lines(), SAMPLE_LINES)), name)
-        self._names = self._layout.names
+        self._thousands: dict[str, str] = {}
+        self._notations: dict[str, Notation] = {}
+        head = _heads.get(name)
+        if head is None or not self._starts_with(head):
+            head = self._read_head()
+            if len(_heads) >= MAX_KEPT_HEADS:
+                _heads.clear()
+            _heads[name] = head
+        self._adopt(copy.copy(head.layout))
+        self._layout.hashed_cells = set(head.layout.hashed_cells)
+        self._skipped.update(head.skipped)
+        self._sample = head.sample
+        self._holds_text = head.holds_text
+
+    def _adopt(self, layout: TextLayout) -> None:
+        self._layout = layout
+        self._names = layout.names
         self._order = list(range(len(self._names)))
         self._skipped: set[int] = set()
-        self._thousands: dict[str, str] = {}
+
+    def _starts_with(self, head: _Head) -> bool:
+        length = len(head.text) if head.is_whole else len(head.text) - 1
+        return self._read(length) == head.text
+
+    def _read_head(self) -> _Head:
+        self._adopt(TextLayout(self._first_lines(SAMPLE_LINES), self.name))
         self._rewind()
         rows = self._entries(self._layout.split(self._lines(), self._layout.header_line))
-        self._sample = [row.cells for row in itertools.islice(rows, SAMPLE_LINES)]
-        self._notations: dict[str, Notation] = {}
+        sample = list(itertools.islice(rows, SAMPLE_LINES))
+        is_whole = len(sample) < SAMPLE_LINES
+        text = "".join(self._first_lines(None if is_whole else sample[-1].last_line))
+        cells = [row.cells for row in sample]
+        return _Head(text, is_whole, self._layout, cells, frozenset(self._skipped), {})
+
+    def _first_lines(self, count: int | None) -> list[str]:
+        with reading(self.name):
+            self._text.seek(0)
+        return list(itertools.islice(self._lines(), count))
 
     @functools.cached_property
     def entries(self) -> int:
@@ -96,7 +142,9 @@ class DelimitedTable(EventTable):
         if not matches:
             return None
         position = self._names.index(matches[0])
-        return Leaf(matches[0], text=is_text(row[position] for row in self._sample))
+        if position not in self._holds_text:
+            self._holds_text[position] = is_text(row[position] for row in self._sample)
+        return Leaf(matches[0], text=self._holds_text[position])
 
     def chunks(self, leaves: Collection[Leaf]) -> Iterator[Callable[[], Chunk]]:
         start = 0
