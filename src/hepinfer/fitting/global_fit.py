@@ -9,6 +9,7 @@ import numpy as np
 
 from hepinfer.fitting import scans
 from hepinfer.fitting.envelope import Envelope
+from hepinfer.fitting.fine_bins import in_fine_bins
 from hepinfer.fitting.landscape import DISTINCT_NLL, Landscape, observed_landscape
 from hepinfer.fitting.minimise import Minima, minimise
 from hepinfer.fitting.rivals import Refitter
@@ -47,6 +48,7 @@ def minimise_globally(
     Each free parameter in `Model.nonlinear` is scanned, and asymmetric systematics are tried on
     their other side. The search is guided by that of the observed data, so it suits toys, Asimov
     data and conditional fits. For the best fit of one data set, `best_fit` is more thorough.
+    Toys of many unbinned events are searched in fine bins, and only the last fit takes the events.
 
     Parameters
     ----------
@@ -63,6 +65,12 @@ def minimise_globally(
     """
     if model.discrete:
         return _over_functions(model, data, fix, start, tolerance)
+    needs_search = set(model.nonlinear) - set(fix or {})
+    if data is not None and len(data) > 1 and needs_search and (twin := in_fine_bins(model, data)):
+        rough = minimise_globally(*twin, fix=fix, start=start, tolerance=tolerance)
+        fits = minimise(model, data, fix=fix, start=rough.x, tolerance=tolerance)
+        if (rough.converged & fits.converged & ~model.is_spurious(fits.x)).all():
+            return fits
     fits = minimise(model, data, fix=fix, start=start, tolerance=tolerance)
     starts = np.broadcast_to(model.start if start is None else start, fits.x.shape)
     return searched(model, data, fits, held=list(fix or {}), starts=starts, tolerance=tolerance)

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hepinfer.errors import NoAnswerError
+from hepinfer.fitting.fine_bins import binned_twin
+from hepinfer.model.model import Model
 from hepinfer.numerics.arrays import Array
 from hepinfer.numerics.stopping import INDEPENDENT_DRAWS, stopped_early
 from hepinfer.parallel import Runner
@@ -26,6 +28,8 @@ Work = Callable[[Any, Any, int, np.random.Generator], Mapping[str, Any]]
 # A batch takes about this long: enough to outweigh the Python around it, and short enough that a
 # small round still spreads over the cores.
 BATCH_SECONDS = 0.012
+# Unbinned toys that are searched in bins share so much work that a smaller batch is no quicker.
+MIN_BATCH_IN_BINS = 40
 # Memory holds the outputs of this many batches at a time.
 BATCHES_AT_ONCE = 64
 # Unless told otherwise, a first round has enough toys for a usable error, and a run has a budget
@@ -35,6 +39,11 @@ BUDGET = 1_000_000  # 8 MB for each number that a toy gives
 # Failed fits are kept with the best point found, until they are more than this number and share.
 TOLERATED_FAILURES = 10
 MAX_FAILED_SHARE = 0.1  # of all toys so far
+
+
+def _batch_size(model: Model) -> int:
+    least = MIN_BATCH_IN_BINS if binned_twin(model) else 4
+    return affordable(model, BATCH_SECONDS, least, 4000)
 
 
 class Toys:
@@ -67,7 +76,7 @@ class Toys:
         self, options: Options, shared: Any, label: str, *, batch_size: int | None = None
     ) -> None:
         self.shared = shared
-        self.batch_size = batch_size or affordable(shared, BATCH_SECONDS, 4, 4000)
+        self.batch_size = batch_size or _batch_size(shared)
         # An even number of batches suits two cores. Whoever gives a size gets as few as it allows,
         # since a batch may have a large cost of its own.
         self._pairs_batches = batch_size is None
