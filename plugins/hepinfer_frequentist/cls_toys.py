@@ -42,7 +42,7 @@ class DeficitProposal(Proposal):
     """A proposal with one more share of toys, whose mean counts are ``rates``.
 
     No parameter point need predict those. Their auxiliary data come from the first source. The
-    model must be one term of Poisson bins.
+    main measurement must be one term of Poisson bins.
     """
 
     rates: Array
@@ -67,6 +67,9 @@ class DeficitProposal(Proposal):
         of_counts = log_poisson(data.parts[0], self.rates).sum(axis=1)
         first = np.tile(self.sources[0], (len(data), 1))
         of_deficit = model.auxiliary.derivatives(first, data.auxiliary)[0] + of_counts
+        joints = zip(model.terms[1:], model.columns[1:], data.parts[1:], strict=True)
+        for term, columns, part in joints:
+            of_deficit += term.log_likelihood(first[:, columns], part)
         return np.vstack([of_sources, of_deficit])
 
 
@@ -193,7 +196,7 @@ class ClsToys:
 
         A negative signal cannot always do that, as the first bin to empty stops it.
         """
-        if len(self.model.terms) > 1 or not self.model.terms[0].poisson_bins:
+        if len(self.model.main_terms) > 1 or not self.model.terms[0].poisson_bins:
             return None
         points = np.array([self.null, self.null])
         points[1, self.profile.index] = value

@@ -145,31 +145,6 @@ def error_axes(covariance: Array) -> Array:
     return axes.T[values > _LEAST_EIGENVALUE]
 
 
-def measurements(model: Model) -> tuple[Array, Array]:
-    """Each parameter's value and width from its auxiliary measurement alone; NaN without one.
-
-    Parameters
-    ----------
-    model
-        The model, with its observed data.
-    """
-    auxiliary = model.auxiliary
-    seen = model.observed.auxiliary[0]
-    arrays = auxiliary.arrays
-    counted = auxiliary.poisson
-    per_unit = np.where(counted, arrays.tau, 1.0)
-    # An empty control region still leaves room for about one event.
-    poisson = np.sqrt(np.where(counted & (seen > 0), seen, 1.0)) / per_unit
-    values, widths = np.full((2, len(model.names)), np.nan)
-    values[arrays.parameter] = seen / per_unit
-    widths[arrays.parameter] = np.where(counted, poisson, (arrays.sigma + arrays.sigma_above) / 2)
-    for joint in model.spec.constraints:
-        own = [model.index(name) for name in joint.names]
-        values[own] = joint.observed
-        widths[own] = np.sqrt(np.diag(joint.covariance))
-    return values, widths
-
-
 def in_coarse_bins(model: Model) -> Model:
     """The model with unbinned data in about 2n^0.4 equal bins, as is usual for χ² tests.
 

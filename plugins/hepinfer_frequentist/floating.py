@@ -80,7 +80,7 @@ def check_position(profile: Profile) -> None:
         The profile of the data.
     """
     model = profile.model
-    if profile.name not in model.nonlinear or model.parameters[profile.index].constraint:
+    if profile.name not in model.nonlinear or profile.name in model.spec.constrained:
         return
     landscape = observed_landscape(model)
     grid = landscape.grids[profile.index]

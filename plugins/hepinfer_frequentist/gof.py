@@ -126,8 +126,7 @@ def _measurements(model: Model) -> int:
 @np.errstate(all="ignore")
 def _determined(model: Model, x: Array) -> int:
     """How many combinations of parameters the data determine at ``x``: the information's rank."""
-    unconstrained = model.free.copy()
-    unconstrained[model.auxiliary.arrays.parameter] = False
+    unconstrained = model.free & np.isnan(model.measurements.widths)
     constrained = int(model.free.sum() - unconstrained.sum())
     information = (model.curvature(x)[2] if no_asimov(model) else model.fisher(x))[0]
     diagonal = np.diag(information)

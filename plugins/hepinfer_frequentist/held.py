@@ -70,7 +70,7 @@ def as_counts(model: Model, x: Array) -> Model | None:
         The model, and the values of all its parameters.
     """
     index = model.index(model.poi)
-    if not model.spec.only_templates or model.parameters[index].constraint is not None:
+    if not model.spec.main_is_templates or model.poi in model.spec.constrained:
         return None
     trials = np.array(_TRIAL_STRENGTHS)
     if model.low[index] < 0:

@@ -71,7 +71,7 @@ def no_toys(model: Model, options: Options | None = None) -> str | None:
     model, options
         The model with the observed data, and the options of the question.
     """
-    if not model.spec.only_templates:
+    if not model.spec.main_is_templates:
         try:
             model.simulate(model.start, np.random.default_rng(0))
         except InputError as error:

@@ -17,7 +17,7 @@ from hepinfer.numerics import Array
 from hepinfer.parallel import Runner
 from hepinfer.results import Impact, Impacts
 from hepinfer.toys import affordable
-from hepinfer_frequentist.fit import ignoring_bounds, measurements, valid_fit
+from hepinfer_frequentist.fit import ignoring_bounds, valid_fit
 from hepinfer_frequentist.options import ImpactOptions
 
 # In −ln L. A refit is then within 5e-6 σ of its minimum, so that small impacts can be ranked.
@@ -48,7 +48,9 @@ def impacts(model: Model, options: ImpactOptions) -> Impacts:
     groups = _groups(model, nuisances, options)
     found = valid_fit(model)
     errors = np.sqrt(np.diag(found.covariance))
-    measured, widths = measurements(model)
+    measurements = model.measurements
+    measured = measurements.centres
+    widths = measurements.widths
     held = [
         (i, _shifted(model, i, found.x[i], errors[i], widths[i]), found.covariance[i])
         for i in nuisances

@@ -69,8 +69,8 @@ def plug_in(model: Model, options: PredictOptions) -> Prediction:
     forecast = Forecast(model, options)
     found = valid_fit(model)
     freedom = None
-    if forecast.fits_noise and len(model.terms) == 1:
-        fitted = [p for p in model.parameters if not p.fixed and not p.constraint]
+    if forecast.fits_noise and len(model.main_terms) == 1:
+        fitted = {p.name for p in model.parameters if not p.fixed} - model.spec.constrained
         freedom = max(1, forecast.term.rows - len(fitted) + 1)
     result = forecast.from_gaussian(found.x, error_axes(found.covariance).T, freedom)
     notes = [

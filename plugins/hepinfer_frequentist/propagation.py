@@ -10,7 +10,7 @@ import numpy as np
 from hepinfer.model.model import Model
 from hepinfer.numerics import Array
 from hepinfer.results import Counts
-from hepinfer_frequentist.fit import error_axes, measurements
+from hepinfer_frequentist.fit import error_axes
 
 # Errors are propagated over this share of a σ, short enough for the yields to be linear.
 _SMALL_STEP = 1e-3
@@ -33,9 +33,8 @@ class Stage(NamedTuple):
 
     @classmethod
     def before_fit(cls, model: Model) -> Stage:
-        """The start values of a ``model``, where each constrained parameter moves by its width."""
-        widths = np.where(model.free, np.nan_to_num(measurements(model)[1]), 0)
-        return cls(model.start, np.diag(widths)[widths > 0], bounds=(model.low, model.high))
+        """The start values of a ``model``, moved by 1σ along each axis of its constraints."""
+        return cls(model.start, model.measurements.axes(), bounds=(model.low, model.high))
 
     @classmethod
     def after_fit(cls, x: Array, covariance: Array) -> Stage:

@@ -85,7 +85,7 @@ def least_squares(model: Model, options: Options) -> Fit:
         The question's options.
     """
     found = linear_model.least_squares(model)
-    measured = sum(bool(p.constraint) and not p.fixed for p in model.parameters)
+    measured = sum(bool(model.free[model.index(name)]) for name in model.spec.constrained)
     forms = linear_model.measurements(model)
     freedom = sum(len(form.responses) for form in forms) + measured - found.root.shape[1]
     noise_name = linear_model.fitted_noise(model)

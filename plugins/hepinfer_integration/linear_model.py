@@ -46,7 +46,7 @@ def objection(model: Model, *, bayesian: bool) -> str | None:
     # Channels are refused without making their terms, which would load the compiled kernels.
     if model.spec.channels:
         return not_linear
-    if any(term.linear_gaussian(term.observed[None]) is None for term in model.terms):
+    if any(term.linear_gaussian(term.observed[None]) is None for term in model.main_terms):
         return not_linear
     noise = fitted_noise(model)
     if noise and (bayesian or len(model.terms) > 1 or len(model.auxiliary.observed)):
@@ -171,6 +171,14 @@ def _constraints(model: Model) -> Iterator[Array]:
         if isinstance(parameter.constraint, GaussianConstraint) and not parameter.fixed:
             row = _equations(model, (parameter.name,), np.eye(1), np.array([measured]))
             yield row / parameter.constraint.sigma
+    for joint in model.spec.constraints:
+        names = tuple(name for name in joint.names if model.free[model.index(name)])
+        own = [model.index(name) for name in names]
+        if not own:
+            continue
+        axes = model.measurements.axes()[:, own]
+        whitening = np.linalg.inv(np.linalg.cholesky(axes.T @ axes))
+        yield _equations(model, names, whitening, whitening @ model.measurements.centres[own])
 
 
 def _priors(model: Model) -> Iterator[Array]:

@@ -50,7 +50,7 @@ def unsuitable(model: Model, options: PredictiveOptions) -> str | None:
         The question's options.
     """
     # A counting experiment is recognised without its term, which would load compiled kernels.
-    if as_counting(model) or all(term.poisson_bins for term in model.terms):
+    if as_counting(model) or all(term.poisson_bins for term in model.main_terms):
         return None
     return (
         "the model is not made of counts in bins. Use `sample` for its posterior. If you wrote a "
@@ -184,7 +184,7 @@ def _checked(p_value: float, size: float) -> dict[str, float]:
 
 def _of_draws(model: Model, options: PredictiveOptions) -> dict[str, Any]:
     sample, totals, error = _enough_draws(model, options)
-    seen = np.concatenate([part[0] for part in model.observed.parts])
+    seen = np.hstack(model.measurements.main_parts(model.observed))[0]
     most = min(max(_REPEATED_DOUBLES // len(seen), 1000), _REPEATS)
     draws = sample.draws[:, :: 1 + totals.size // most]
     rates = _rates(model, draws)
@@ -204,7 +204,7 @@ def _rates(model: Model, draws: Array) -> Array:
     """The expected count in every bin, with one row for each draw."""
     x = np.tile(model.start, (draws[..., 0].size, 1))
     x[:, model.free] = draws.reshape(len(x), -1)
-    return np.hstack(model.expected(x).parts)
+    return np.hstack(model.measurements.main_parts(model.expected(x)))
 
 
 def _enough_draws(model: Model, options: PredictiveOptions) -> tuple[Sample, Array, float]:
@@ -255,7 +255,7 @@ def _channels(
     found = {}
     first = 0
     regions = iter(distinct_regions(model.terms))
-    for term in model.terms:
+    for term in model.main_terms:
         for region in itertools.islice(regions, len(distinct_regions([term]))):
             found[region.name] = PredictedBins(
                 edges=None if region.edges is None else tuple(map(float, region.edges)),

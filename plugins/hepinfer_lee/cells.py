@@ -40,22 +40,21 @@ class Cells:
         self.model = model
         self.null = null
         self.poi = model.index(model.poi)
-        self._sizes = [len(term.observed) for term in model.terms]
+        self._sizes = [len(term.observed) for term in model.main_terms]
         self.bins = sum(self._sizes)
         (rates,), (jacobian,) = self.jacobian(null[None])
         if not rates.sum() > 1e-6:
             raise NoAnswerError("No background is expected, so no toy has events. Check the data.")
         self.signal_only = ~jacobian.any(axis=0)
-        auxiliary = model.auxiliary
-        self._poisson = auxiliary.poisson
-        self._centre = auxiliary.expected(null[None])[0]
-        self._unit = np.where(self._poisson, 1.0, auxiliary.arrays.sigma / np.sqrt(_LARGE))
+        self._measurements = model.measurements
+        self._poisson = self._measurements.poisson
+        slopes = self._measurements.slopes()
+        self._centre = slopes @ null
+        self._unit = np.where(self._poisson, 1.0, self._measurements.sigma / np.sqrt(_LARGE))
         self.mean = np.maximum(
             np.append(rates, np.where(self._poisson, self._centre, _LARGE)), EMPTY
         )
-        measured = np.zeros((len(self._unit), len(null)))
-        slopes = np.where(self._poisson, auxiliary.arrays.tau, 1 / self._unit)
-        measured[np.arange(len(slopes)), auxiliary.arrays.parameter] = slopes
+        measured = slopes / self._unit[:, None]
         nuisance = model.free & (np.arange(len(null)) != self.poi)
         self.directions = self._whitened(np.vstack([jacobian, measured])[:, nuisance])
 
@@ -82,7 +81,7 @@ class Cells:
 
     def _terms(self) -> Iterator[tuple[BinnedTerm, Array, slice]]:
         first = 0
-        for term, columns in zip(self.model.terms, self.model.columns, strict=True):
+        for term, columns in zip(self.model.main_terms, self.model.main_columns, strict=True):
             assert term.poisson_bins is not None
             yield term.poisson_bins, columns, slice(first, first + len(term.observed))
             first += len(term.observed)
@@ -95,7 +94,7 @@ class Cells:
         x
             Shape (P,).
         """
-        centre = self.model.auxiliary.expected(x[None])[0]
+        centre = self._measurements.slopes() @ x
         measured = np.where(self._poisson, centre, _LARGE + (centre - self._centre) / self._unit)
         return np.maximum(np.append(self.jacobian(x[None])[0], measured), EMPTY)
 
@@ -150,7 +149,7 @@ class Cells:
         """
         counted = counts[:, self.bins :]
         measured = np.where(self._poisson, counted, self._centre + (counted - _LARGE) * self._unit)
-        return Data(tuple(counts[:, bins] for _, _, bins in self._terms()), measured)
+        return self._measurements.data([counts[:, bins] for _, _, bins in self._terms()], measured)
 
 
 def normalised(vectors: Array) -> Array:

@@ -265,12 +265,10 @@ def _refined(
 def _beyond(cells: Cells, edge: Array, side: int) -> tuple[Array, Array]:
     """Points where scale systematics carry the peak past one ``edge``, and their pulls."""
     model = cells.model
-    arrays = cells.model.auxiliary.arrays
-    usable = ~model.auxiliary.poisson & (cells.signal_only & model.free)[arrays.parameter]
-    columns = arrays.parameter[usable]
-    sigma = arrays.sigma[usable]
+    axes = model.measurements.axes(gaussian_only=True) * cells.signal_only
+    axes = axes[axes.any(axis=1)]
     nothing = np.zeros((0, *edge.shape)), np.zeros(0)
-    if not len(columns):
+    if not len(axes):
         return nothing
     x = edge[:1].copy()
     x[:, cells.poi] = 1.0
@@ -278,7 +276,7 @@ def _beyond(cells: Cells, edge: Array, side: int) -> tuple[Array, Array]:
     signal = jacobian[:, cells.poi]
     moved = jacobian[:, model.index(model.spec.search_over[0])]
     basis = np.column_stack([signal, moved])
-    shifts = np.linalg.lstsq(basis, jacobian[:, columns])[0][1] * sigma
+    shifts = np.linalg.lstsq(basis, jacobian @ axes.T)[0][1]
     mass_error = np.linalg.norm(shifts)
     turn = mass_error * np.linalg.norm(moved) / (np.linalg.norm(signal) + 1e-300)
     count = min(int(_MAX_PULL * turn / _STEP[1]), 200)
@@ -286,5 +284,5 @@ def _beyond(cells: Cells, edge: Array, side: int) -> tuple[Array, Array]:
         return nothing
     pulls = np.linspace(0, _MAX_PULL, count + 1)[1:]
     points = np.tile(edge, (count, 1, 1))
-    points[:, :, columns] += side * pulls[:, None, None] * sigma * shifts / mass_error
+    points += side * pulls[:, None, None] * (shifts @ axes) / mass_error
     return np.clip(points, model.low, model.high), pulls

@@ -35,7 +35,7 @@ def is_spectrum(model: Model) -> bool:
         The model that is searched.
     """
     arrays = model.auxiliary.arrays
-    counted = all(term.poisson_bins or term.single_events for term in model.terms)
+    counted = all(term.poisson_bins or term.single_events for term in model.main_terms)
     return counted and np.array_equal(arrays.sigma, arrays.sigma_above)
 
 
@@ -199,11 +199,10 @@ def _refuse_hidden_freedom(cells: Cells) -> None:
     x = cells.null[None].copy()
     x[:, cells.poi] = 1.0
     acting = cells.jacobian(x)[1][0].any(axis=0)
-    measured = [name for joint in model.spec.constraints for name in joint.names]
-    acting &= ~np.isin(model.names, measured)
+    allowed = {model.poi, *model.floating, *model.spec.constrained}
     for i in np.flatnonzero(cells.signal_only & acting & model.free):
         name = model.names[i]
-        if name not in (model.poi, *model.floating) and not model.parameters[i].constraint:
+        if name not in allowed:
             raise InputError(
                 f"{name!r} is free, but means nothing without a signal, so it adds to the "
                 f"look-elsewhere effect. Add it to 'search_over' with a range, constrain it, or "

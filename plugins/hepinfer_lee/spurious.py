@@ -72,7 +72,8 @@ def _without_signal(model: Model) -> Data:
 def _template(model: Model, source: Any) -> Data:
     """The data of another analysis in this one's bins, scaled to this one's number of events."""
     given = {channel.name: channel for channel in hepinfer.load(source).spec.shape_channels}
-    parts = list(_without_signal(model).parts)
+    measurements = model.measurements
+    parts = list(measurements.main_parts(_without_signal(model)))
     first = bool(model.spec.template_channels)
     smooth = backgrounds(model)
     for place, channel in enumerate(model.spec.shape_channels, first):
@@ -81,7 +82,7 @@ def _template(model: Model, source: Any) -> Data:
             parts[place] = counts[None] * channel.count / counts.sum()
         elif channel.name in smooth:
             raise InputError(f"The template has no channel of shapes {channel.name!r}. Add it.")
-    return Data(tuple(parts), model.observed.auxiliary)
+    return measurements.data(parts, measurements.values(model.observed))
 
 
 def _in_bins_of(template: ShapeChannel, channel: ShapeChannel) -> Any:

@@ -115,7 +115,7 @@ def _of_sidebands() -> list[Asked]:
 
 def _by_kind(model: Model) -> list[Asked]:
     spec = model.spec
-    terms = model.terms
+    terms = model.main_terms
     events = any(term.poisson_bins or term.single_events for term in terms)
     has_regression = any(term.regression for term in terms)
     checks = []
@@ -131,7 +131,7 @@ def _by_kind(model: Model) -> list[Asked]:
         return _with_defaults("fit", *([] if model.floating else ["interval", "scan"]), *checks)
     if model.floating:
         return _with_defaults("search", "fit", "evidence", *checks)
-    if spec.constraints or any(p.constraint and not p.fixed for p in model.parameters):
+    if any(model.free[model.index(name)] for name in spec.constrained):
         checks.append("impacts")
     poi = model.parameters[model.index(model.poi)]
     # Only a signal strength can be absent. A mass, a slope or an asymmetry is measured.

@@ -60,7 +60,7 @@ def inspect(source: Source = None, /, **options: Any) -> Result:
     return ModelOverview(
         pois=model.spec.pois,
         channels=_channels(model),
-        terms=tuple(term.describe() for term in model.terms if not term.poisson_bins),
+        terms=tuple(term.describe() for term in model.main_terms if not term.poisson_bins),
         parameters=parameters,
         notes=model.spec.notes,
     )

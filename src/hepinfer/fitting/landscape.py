@@ -219,14 +219,17 @@ def _first_starts(model: Model, data: Data | None, hints: Sequence[Array]) -> Ar
     """The start values, the hints, and points at which all systematics are off their centres."""
     starts = [model.start, *hints]
     gaussian = ~model.auxiliary.poisson
-    columns = model.auxiliary.arrays.parameter[gaussian]
+    members = [model.index(name) for joint in model.spec.constraints for name in joint.names]
+    columns = np.array([*model.auxiliary.arrays.parameter[gaussian], *members], dtype=int)
     small = len(model.names) <= MAX_FOR_SCATTERED_STARTS
     has_templates = templates_position(model) is not None
     if model.free[columns].any() and has_templates and small:
         shifts = np.random.default_rng(0).standard_normal((SCATTERED_STARTS // 2, len(columns)))
         scattered = np.tile(model.start, (SCATTERED_STARTS, 1))
-        widths = SCATTER * model.auxiliary.arrays.sigma[gaussian]
-        scattered[:, columns] += widths * np.vstack([shifts, -shifts])
+        widths = np.append(
+            model.auxiliary.arrays.sigma[gaussian], model.measurements.widths[members]
+        )
+        scattered[:, columns] += SCATTER * widths * np.vstack([shifts, -shifts])
         scattered = np.where(model.free, np.clip(scattered, model.low, model.high), model.start)
         # A start among negative yields tells nothing new.
         starts += list(scattered[np.isfinite(model.log_likelihood(scattered, data))])
@@ -242,7 +245,7 @@ def _grids(refitter: Refitter, best: Array, reference: Array) -> dict[int, Grid]
         point = reference.copy()
         point[index] = best[index]
         grid = scan_grid(model, refitter.data, index, point, widths[index])
-        if grid.turn > STRAIGHT or model.parameters[index].constraint is None:
+        if grid.turn > STRAIGHT or model.names[index] not in model.spec.constrained:
             grids[index] = grid
     return grids
 

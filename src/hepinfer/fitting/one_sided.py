@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from hepinfer.model.building import joint_positions
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer.model.template_arrays import Layout
@@ -75,13 +76,17 @@ class OneSided:
         gaussian = np.flatnonzero(~model.auxiliary.poisson)
         self.precision[arrays.parameter[gaussian]] = arrays.sigma[gaussian] ** -2.0
         self.measurement[arrays.parameter[gaussian]] = gaussian
+        self.joints = [(i, model.terms[i], model.columns[i]) for i in joint_positions(model.spec)]
+        for _, joint, own in self.joints:
+            at = model.start[None, own]
+            self.precision[own] = joint.curvature_diagonal(at, at)[0]
+        self.is_single = np.isin(self.parameters, arrays.parameter[gaussian])
         self.cell_bin = _bin_of_cells(term.layout)
         layout = term.layout
         has_floor = np.isfinite(layout.floor) & (np.diff(layout.variation_start) > 0)
         self.is_morphed = np.repeat(has_floor, np.diff(layout.cell_start))
-        # Whether two minima must differ in a constrained parameter.
-        all_constrained = bool(self.precision[self.parameters].all())
-        self.constraints_tell_minima = all_constrained and not model.nonlinear
+        # Whether two minima must differ in a parameter with a single constraint.
+        self.constraints_tell_minima = bool(self.is_single.all()) and not model.nonlinear
 
     def _response(self, reference: Array, parameter: int) -> Array:
         points = np.tile(reference, (len(VALUES), 1))
@@ -99,7 +104,7 @@ class OneSided:
             Which parameters the fits may move.
         """
         rates, cells = self.term.rates_and_cells(x)
-        bound = self._bound(rates, cells, data)
+        bound = self._bound(x, rates, cells, data)
         is_dip = np.ones(bound.shape, dtype=bool)
         is_dip[:, :, 1:] = bound[:, :, 1:] < bound[:, :, :-1]
         is_dip[:, :, :-1] &= bound[:, :, :-1] <= bound[:, :, 1:]
@@ -132,7 +137,7 @@ class OneSided:
         return np.flatnonzero((is_floored & has_excess & self.is_morphed).any(axis=1))
 
     @np.errstate(all="ignore")
-    def _bound(self, rates: Array, cells: Array, data: Data) -> Array:
+    def _bound(self, x: Array, rates: Array, cells: Array, data: Data) -> Array:
         """The tangent plus the constraint, up to a constant; shape (K, systematics, values)."""
         layout = self.term.layout
         counts = data.parts[self.position]
@@ -145,9 +150,15 @@ class OneSided:
         pulls = residual[:, self.cell_bin] * np.repeat(scale, lengths, axis=1)
         tangent = (pulls @ self.responses.T).reshape(len(rates), -1, len(VALUES))
         precision = self.precision[self.parameters, None]
-        if precision.any():
+        if self.is_single.any():
             measured = data.auxiliary[:, self.measurement[self.parameters], None]
-            tangent -= precision * measured * VALUES
+            tangent -= self.is_single[:, None] * precision * measured * VALUES
+        for position, joint, own in self.joints:
+            # Its slope where one member is 0, and the others are as fitted.
+            slopes = np.zeros(x.shape)
+            slopes[:, own] = joint.gradient(x[:, own], data.parts[position])[1]
+            slopes[:, own] += self.precision[own] * x[:, own]
+            tangent -= slopes[:, self.parameters, None] * VALUES
         tangent += np.where(self.allowed, precision * VALUES**2 / 2, np.inf)
         return tangent
 

@@ -107,7 +107,7 @@ def scan_grid(model: Model, data: Data, index: int, x: Array, width: float) -> G
         return _by_likelihood(model, data, index, x, width)
     first = _first_values(model, index, x[index], width, EVEN_POINTS, LADDER_RATIO)
     values, rows = _refined(curve, first)
-    if len(values) == len(first) and model.parameters[index].constraint is None:
+    if len(values) == len(first) and model.names[index] not in model.spec.constrained:
         # The curve is straight, and bends only as the other parameters follow.
         first = _first_values(model, index, x[index], width, EVEN_POINTS_STRAIGHT, FINE_RATIO)
         values, rows = _refined(curve, first)
@@ -192,6 +192,11 @@ def _scanned_range(model: Model, index: int, value: float) -> tuple[float, float
         measured = model.observed.auxiliary[0, c]
         low = max(low, min(value, measured - CONSTRAINT_RANGE * arrays.sigma[c]))
         high = min(high, max(value, measured + CONSTRAINT_RANGE * arrays.sigma_above[c]))
+    if any(model.names[index] in joint.names for joint in model.spec.constraints):
+        measurements = model.measurements
+        reach = CONSTRAINT_RANGE * measurements.widths[index]
+        low = max(low, min(value, measurements.centres[index] - reach))
+        high = min(high, max(value, measurements.centres[index] + reach))
     return low, high
 
 
@@ -203,7 +208,7 @@ class _Curve:
         self.x = x
         self.terms: list[tuple[Term, Array]] = []
         self.size = 0
-        for term, columns in zip(model.terms, model.columns, strict=True):
+        for term, columns in zip(model.main_terms, model.main_columns, strict=True):
             if index not in columns:
                 continue
             try:

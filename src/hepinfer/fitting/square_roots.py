@@ -28,9 +28,8 @@ def rooted(model: Model, free: Array) -> Array:
     free
         Which parameters the fit may move.
     """
-    found = np.isin(model.names, model.nonlinear) & free & (model.low == 0)
-    found[model.auxiliary.arrays.parameter] = False
-    return found
+    names = set(model.nonlinear) - model.spec.constrained if model.nonlinear else set()
+    return np.array([name in names for name in model.names], dtype=bool) & free & (model.low == 0)
 
 
 def descend(plain: Descent, x: Array, data: Data) -> Fits:

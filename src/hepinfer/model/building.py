@@ -52,6 +52,12 @@ def build_terms(spec: Specification) -> tuple[Term, ...]:
     return (*terms, *spec.terms)
 
 
+def joint_positions(spec: Specification) -> range:
+    """Where the joint constraints of ``spec`` are among its terms."""
+    first = bool(spec.template_channels) + len(spec.shape_channels) + len(spec.regressions)
+    return range(first, first + len(spec.constraints))
+
+
 def shape_term(channel: ShapeChannel, spec: Specification) -> Term:
     """The likelihood of one ``channel`` of shapes, with the formulas and parameters of ``spec``."""
     from hepinfer.model.shapes.building import channel_term

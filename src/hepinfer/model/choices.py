@@ -95,14 +95,9 @@ def resolved(spec: Specification) -> Specification:
     channels = {channel.name: channel for channel in spec.channels}
     channels |= {channel.name: chosen(channel, values) for channel in spec.shape_channels}
     made = replace(spec, channels=tuple(channels.values()))
-    idle = {*used, *values} - made.used_names() - _constrained(spec)
+    idle = {*used, *values} - made.used_names() - spec.constrained
     parameters = (replace(p, fixed=True) if p.name in idle else p for p in spec.parameters)
     return replace(made, parameters=tuple(parameters))
-
-
-def _constrained(spec: Specification) -> set[str]:
-    names = {parameter.name for parameter in spec.parameters if parameter.constraint}
-    return names.union(*(joint.names for joint in spec.constraints))
 
 
 def penalties(spec: Specification) -> dict[str, Array]:
@@ -110,7 +105,7 @@ def penalties(spec: Specification) -> dict[str, Array]:
 
     A parameter counts if it is free and unconstrained, and once however many channels share it.
     """
-    counted = {p.name for p in spec.parameters if not p.fixed} - _constrained(spec)
+    counted = {p.name for p in spec.parameters if not p.fixed} - spec.constrained
     costs: dict[str, list[dict[str, float]]] = {}
     for channel in spec.shape_channels:
         for choice in choices_of(channel):
@@ -173,7 +168,7 @@ def check_choices(spec: Specification) -> None:
     named = Counter(parameter_names(spec.channels))
     named.update(name for formula in spec.formulas.values() for name in formula.names)
     for name, index in indices.items():
-        if index.constraint or name in (*spec.pois, *spec.search_over):
+        if name in (*spec.constrained, *spec.pois, *spec.search_over):
             raise InputError(
                 f"{name!r} chooses a function, so it cannot be constrained, searched over or of "
                 "interest. Name another parameter."

@@ -2,13 +2,37 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
 from hepinfer.model.specification import JointConstraint
 from hepinfer.model.term import Term
 from hepinfer.numerics.arrays import Array, doubles
+
+
+def conditional(joint: JointConstraint, fixed: Mapping[str, float]) -> JointConstraint:
+    """What a ``joint`` constraint says of its other members, once some have ``fixed`` values."""
+    free = np.array([name not in fixed for name in joint.names])
+    if free.all():
+        return joint
+    values = np.array([fixed[name] for name in joint.names if name in fixed])
+    cross = joint.covariance[np.ix_(~free, free)]
+    response = np.linalg.solve(joint.covariance[np.ix_(~free, ~free)], cross).T
+    return JointConstraint(
+        tuple(itertools.compress(joint.names, free)),
+        joint.observed[free] + response @ (values - joint.observed[~free]),
+        joint.covariance[np.ix_(free, free)] - response @ cross,
+    )
+
+
+def marginal(joint: JointConstraint, dropped: Collection[str]) -> JointConstraint:
+    """A ``joint`` constraint without the measurements of the ``dropped`` members."""
+    kept = np.array([name not in dropped for name in joint.names])
+    names = tuple(itertools.compress(joint.names, kept))
+    return JointConstraint(names, joint.observed[kept], joint.covariance[np.ix_(kept, kept)])
 
 
 class JointGaussian(Term):

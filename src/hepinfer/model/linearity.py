@@ -108,7 +108,7 @@ def entangled(spec: Specification) -> Entangled:
     Products in channels of their own, as in the ABCD method, are linear in their logarithms. But a
     signal in several of those channels solves a quadratic equation, and is searched.
     """
-    loose = {p.name for p in spec.parameters if not p.fixed and p.constraint is None}
+    loose = {p.name for p in spec.parameters if not p.fixed} - spec.constrained
     channels_of: dict[tuple[str, ...], set[str]] = {}
     for channel in spec.template_channels:
         for sample in channel.samples:

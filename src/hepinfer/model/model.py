@@ -12,13 +12,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hepinfer.errors import InputError, nearest
-from hepinfer.model.building import build_terms, described, in_bins, projections, shape_term
+from hepinfer.model.building import (
+    build_terms,
+    described,
+    in_bins,
+    joint_positions,
+    projections,
+    shape_term,
+)
 from hepinfer.model.checks import check
 from hepinfer.model.choices import penalties, resolved, value_of
 from hepinfer.model.combination import product
 from hepinfer.model.data import Data
 from hepinfer.model.edges import Edges, joined
 from hepinfer.model.linearity import Entangled, entangled
+from hepinfer.model.measurements import Measurements
 from hepinfer.model.parameters import Parameter
 from hepinfer.model.specification import Specification
 from hepinfer.model.term import Term
@@ -28,7 +36,7 @@ from hepinfer.numerics.arrays import Array, doubles
 if TYPE_CHECKING:
     from hepinfer.model.constraints import Auxiliary
 
-__all__ = ["Data", "Model"]
+__all__ = ["Data", "Measurements", "Model"]
 
 
 class Model:
@@ -139,10 +147,30 @@ class Model:
 
     @cached_property
     def auxiliary(self) -> Auxiliary:
-        """The constraints."""
+        """The single constraints. Joint ones are terms, and `measurements` has both kinds."""
         from hepinfer.model.constraints import Auxiliary
 
         return Auxiliary(self.parameters)
+
+    @property
+    def measurements(self) -> Measurements:
+        """All constraints, single and joint, as independent measurements."""
+        joint = joint_positions(self.spec)
+        return Measurements(self.spec, self.auxiliary, self._main_positions(), joint)
+
+    @property
+    def main_terms(self) -> tuple[Term, ...]:
+        """The `terms` that are no constraints."""
+        return tuple(self.terms[position] for position in self._main_positions())
+
+    @property
+    def main_columns(self) -> tuple[Array, ...]:
+        """The `columns` of the `main_terms`."""
+        return tuple(self.columns[position] for position in self._main_positions())
+
+    def _main_positions(self) -> list[int]:
+        joint = joint_positions(self.spec)
+        return [position for position in range(len(self.terms)) if position not in joint]
 
     @cached_property
     def blinded(self) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from hepinfer.errors import InputError
 from hepinfer.model.blind_windows import inside
+from hepinfer.model.joint import marginal
 from hepinfer.model.shapes.building import components_of
 from hepinfer.model.shapes.graph import written_out
 from hepinfer.model.shapes.spectrum import Component, evaluate
@@ -67,13 +68,9 @@ def holding(spec: Specification, values: Mapping[str, float]) -> Specification:
         else each
         for each in spec.parameters
     )
-    constraints = []
-    for joint in spec.constraints:
-        if kept := [i for i, name in enumerate(joint.names) if name not in values]:
-            names = tuple(joint.names[i] for i in kept)
-            covariance = joint.covariance[np.ix_(kept, kept)]
-            constraints.append(JointConstraint(names, joint.observed[kept], covariance))
-    return replace(spec, parameters=tuple(parameters), constraints=tuple(constraints))
+    joints = (marginal(joint, values) for joint in spec.constraints)
+    constraints = tuple(joint for joint in joints if joint.names)
+    return replace(spec, parameters=tuple(parameters), constraints=constraints)
 
 
 def held_signal(spec: Specification) -> dict[str, float]:

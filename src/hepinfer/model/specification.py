@@ -473,9 +473,20 @@ class Specification:
         return tuple(channel for channel in self.channels if isinstance(channel, ShapeChannel))
 
     @property
+    def constrained(self) -> set[str]:
+        """The parameters that have a constraint, single or joint."""
+        names = {parameter.name for parameter in self.parameters if parameter.constraint}
+        return names.union(*(joint.names for joint in self.constraints))
+
+    @property
+    def main_is_templates(self) -> bool:
+        """Whether template channels are the only main measurements, whatever the constraints."""
+        return not (self.shape_channels or self.regressions or self.terms)
+
+    @property
     def only_templates(self) -> bool:
         """Whether template channels and constraints of single parameters are all there is."""
-        return not (self.shape_channels or self.regressions or self.constraints or self.terms)
+        return self.main_is_templates and not self.constraints
 
     @property
     def is_empty(self) -> bool:

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from hepinfer.errors import InputError
+from hepinfer.model.joint import conditional
 from hepinfer.model.model import Model
 from hepinfer.model.priors import (
     CorrelatedGaussian,
@@ -41,6 +39,19 @@ def with_priors(
     from_zero
         For upper limits: a flat or formal prior of the parameter of interest starts at 0.
     """
+    return _measurements_as_priors(with_original_priors(model, prior, priors, from_zero=from_zero))
+
+
+def with_original_priors(
+    model: Model, prior: Any, priors: Mapping[str, Any] | None, *, from_zero: bool
+) -> Model:
+    """`with_priors`, but joint constraints stay measurements, so that other data can move them.
+
+    Parameters
+    ----------
+    model, prior, priors, from_zero
+        As for `with_priors`.
+    """
     given = [parse_prior(one, _names_in(key)) for key, one in (priors or {}).items()]
     if prior is not None:
         given.append(parse_prior(prior, [model.poi]))
@@ -54,37 +65,35 @@ def with_priors(
             named.add(name)
         chosen = _replacing(chosen, new)
     chosen = [one for one in chosen if any(model.free[model.index(n)] for n in one.names)]
-    model = _measurements_as_priors(_cut(model.with_spec(priors=tuple(chosen))))
+    model = _cut(model.with_spec(priors=tuple(chosen)))
     return _from_zero(model) if from_zero else model
 
 
 def _measurements_as_priors(model: Model) -> Model:
     """The model with each joint constraint as the proper prior that it gives a flat one.
 
-    One whose parameters have a prior of their own, or are of interest, stays in the likelihood.
+    One stays in the likelihood if a member is of interest or has a prior that is not flat, or if
+    Jeffreys's prior of all parameters needs its information.
     """
     spec = model.spec
-    taken = {*spec.pois, *(name for prior in spec.priors for name in prior.names)}
+    if any(isinstance(prior, Jeffreys) and prior.joint for prior in spec.priors):
+        return model
+    shaped = [prior for prior in spec.priors if not isinstance(prior, Flat)]
+    taken = {*spec.pois, *(name for prior in shaped for name in prior.names)}
     moved = [joint for joint in spec.constraints if taken.isdisjoint(joint.names)]
     if not moved:
         return model
-    priors = list(spec.priors)
+    members = {name for joint in moved for name in joint.names}
+    priors = [prior for prior in spec.priors if members.isdisjoint(prior.names)]
+    fixed = {p.name: p.start for p in spec.parameters if p.fixed}
     for joint in moved:
-        own = [model.index(name) for name in joint.names]
-        free = model.free[own]
-        if not free.any():
-            continue
-        # Fixed parameters condition the others.
-        precision = np.linalg.inv(joint.covariance)
-        covariance = np.linalg.inv(precision[np.ix_(free, free)])
-        offsets = (model.start[own] - joint.observed)[~free]
-        mean = joint.observed[free] - covariance @ precision[np.ix_(free, ~free)] @ offsets
-        names = tuple(itertools.compress(joint.names, free))
-        if len(names) == 1:
-            priors.append(GaussianPrior(names, mean.item(), math.sqrt(covariance.item())))
-        else:
-            rows = tuple(map(tuple, covariance.tolist()))
-            priors.append(CorrelatedGaussian(names, tuple(mean.tolist()), rows))
+        own = conditional(joint, fixed)
+        if len(own.names) == 1:
+            sigma = math.sqrt(own.covariance.item())
+            priors.append(GaussianPrior(own.names, own.observed.item(), sigma))
+        elif own.names:
+            rows = tuple(map(tuple, own.covariance.tolist()))
+            priors.append(CorrelatedGaussian(own.names, tuple(own.observed.tolist()), rows))
     kept = tuple(joint for joint in spec.constraints if joint not in moved)
     return Model(replace(spec, priors=tuple(priors), constraints=kept))
 

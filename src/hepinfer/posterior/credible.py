@@ -17,7 +17,7 @@ from hepinfer.numerics.stopping import FRESH_RUNS, is_hopeless
 from hepinfer.plugin import delegate
 from hepinfer.plugin.registry import recommended
 from hepinfer.posterior import diagnostics, highest
-from hepinfer.posterior.assigning import require_free_poi, with_priors
+from hepinfer.posterior.assigning import require_free_poi, with_original_priors, with_priors
 from hepinfer.results.interval import Interval
 from hepinfer.results.limit import Limit
 from hepinfer.results.pieces import from_ends
@@ -54,7 +54,7 @@ def limit_under_each_prior(
     """
     require_free_poi(model)
     priors = options.prior or (None,)
-    models = [with_priors(model, prior, options.priors, from_zero=True) for prior in priors]
+    models = [with_original_priors(model, one, options.priors, from_zero=True) for one in priors]
     limits = [solve(one) for one in models]
     limits[0] = add_expected(limits[0], models[0])
     if len(limits) == 1:

@@ -53,7 +53,7 @@ def with_expected_limits(
     cheap
         Whether to give them when ``wanted`` is ``None``.
     """
-    binned = all(term.poisson_bins for term in model.terms)
+    binned = all(term.poisson_bins for term in model.main_terms)
     if wanted and (model.floating or not binned):
         raise InputError(
             "Expected Bayesian limits need a binned model at a fixed mass. "
@@ -111,13 +111,18 @@ class _Tilt:
 
     @np.errstate(all="ignore")
     def __init__(self, model: Model, null: Data, towards: Data) -> None:
-        self.start, end = (np.hstack([*data.parts, data.auxiliary])[0] for data in (null, towards))
-        self.cuts = np.cumsum([part.size for part in null.parts])
-        self.counted = np.append(np.ones(self.cuts[-1], bool), model.auxiliary.poisson)
-        self.variance = np.append(np.ones(self.cuts[-1]), model.auxiliary.arrays.sigma) ** 2
+        self.measurements = model.measurements
+        self.start = self._row(null)
+        end = self._row(towards)
+        self.cuts = np.cumsum([part.size for part in self.measurements.main_parts(null)])
+        self.counted = np.append(np.ones(self.cuts[-1], bool), self.measurements.poisson)
+        self.variance = np.append(np.ones(self.cuts[-1]), self.measurements.sigma) ** 2
         growth = np.nan_to_num(np.log(end / self.start), posinf=0, neginf=0)
         self.weights = np.where(self.counted, growth, (end - self.start) / self.variance)
         self.spreads = np.sqrt(np.where(self.counted, self.start, self.variance)) * self.weights
+
+    def _row(self, data: Data) -> Array:
+        return np.hstack([*self.measurements.main_parts(data), self.measurements.values(data)])[0]
 
     def sine(self, other: _Tilt) -> float:
         """The share of the other's T, in standard deviations, that this T does not predict."""
@@ -151,5 +156,5 @@ class _Tilt:
             return bool((tilted(tilt) - self.start) @ self.weights < ratio)
 
         moved = tilted(bisect(falls_short, -_MAX_TILT, _MAX_TILT).middle)
-        *parts, auxiliary = np.split(moved[None], self.cuts, axis=1)
-        return Data(tuple(parts), auxiliary)
+        *parts, values = np.split(moved[None], self.cuts, axis=1)
+        return self.measurements.data(parts, values)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -87,11 +88,11 @@ class Information(Prior):
         x[:, self.model.free] = values
         return x
 
-    @property
+    @cached_property
     def _from_rates(self) -> bool:
         alone = len(self.of) == 1
-        measured = self.model.parameters[self.model.index(self.of[0])].constraint
-        return alone and not measured and all(t.poisson_bins for t in self.model.terms)
+        measured = self.of[0] in self.model.spec.constrained
+        return alone and not measured and all(t.poisson_bins for t in self.model.main_terms)
 
     def _along_rates(self, x: Array, *, with_gradient: bool) -> tuple[Array, Array]:
         """I = Σ s²/ν with s = ∂ν/∂θ. One more Jacobian gives its slope by every parameter."""

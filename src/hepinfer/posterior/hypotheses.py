@@ -121,7 +121,7 @@ class Hypotheses:
         without = without.with_parameters(fix={n: model.start[model.index(n)] for n in absent})
         # An undeclared mass has a peak for each bump too, so it is scanned like a declared one.
         bounded = [n for n in absent if np.isfinite((model.high - model.low)[model.index(n)])]
-        if not model.spec.only_templates and not model.floating and 0 < len(bounded) <= 2:
+        if not model.spec.main_is_templates and not model.floating and 0 < len(bounded) <= 2:
             first = Posterior(model.with_spec(search_over=tuple(bounded)))
         return first, Posterior(without)
 
@@ -183,7 +183,7 @@ class Hypotheses:
         if prior is None or self.poi is None or len(self.posteriors) == 1:
             return []
         parameter = model.parameters[model.index(self.poi)]
-        if parameter.constraint is not None:
+        if self.poi in model.spec.constrained:
             return []
         ends = np.array([prior.low, prior.high]) - self.null
         low = parameter.low - self.null
@@ -329,8 +329,7 @@ class Hypotheses:
             return f"fixed at {model.start[model.index(self.poi)]:g}"
         prior = prior_of(model, self.poi)
         found = self.signal_prior
-        constraint = model.parameters[model.index(self.poi)].constraint
-        if isinstance(prior, Flat) and found and not constraint:
+        if isinstance(prior, Flat) and found and self.poi not in model.spec.constrained:
             return Flat(prior.names, found.low, found.high).label
         return prior.label
 
@@ -362,7 +361,8 @@ def _require_same_data(first: Model, second: Model) -> None:
 
     def pieces(model: Model) -> list[tuple[float, ...]]:
         found = []
-        for term, part in zip(model.terms, model.observed.parts, strict=True):
+        parts = model.measurements.main_parts(model.observed)
+        for term, part in zip(model.main_terms, parts, strict=True):
             if term.poisson_bins:
                 own = [part[0, region.bins] for region in term.poisson_bins.regions]
             else:

@@ -79,8 +79,7 @@ def candidates(model: Model) -> list[Candidate]:
 
 def _is_flat_without_end(model: Model, name: str) -> bool:
     parameter = model.parameters[model.index(name)]
-    is_joint = any(name in joint.names for joint in model.spec.constraints)
-    is_flat = isinstance(prior_of(model, name), Flat) and not (parameter.constraint or is_joint)
+    is_flat = isinstance(prior_of(model, name), Flat) and name not in model.spec.constrained
     return is_flat and math.isinf(parameter.high - parameter.low)
 
 

@@ -96,7 +96,8 @@ class _JointFit:
         used = set(names_below(channel.names, spec.formulas))
         self.parameters = {each.name: each for each in spec.parameters if each.name in used}
         self.values = {name: each.start for name, each in self.parameters.items()}
-        self.free = [n for n, p in self.parameters.items() if not p.fixed and not p.constraint]
+        constrained = spec.constrained
+        self.free = [n for n, p in self.parameters.items() if not p.fixed and n not in constrained]
         self.guessed = [name for name in self.free if self.parameters[name].start_is_guess]
         self.held: list[str] = []
         self.notes: list[str] = []

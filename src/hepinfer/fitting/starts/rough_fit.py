@@ -86,11 +86,11 @@ class RoughFit:
         self.values = {name: parameter.start for name, parameter in self.parameters.items()}
         factors = _factors(channel)
         adjustable = factors.union(*((*names_in(c.size), *c.shape_names) for c in self.components))
-        adjustable.difference_update(*(joint.names for joint in spec.constraints))
+        adjustable -= spec.constrained
         self.free = [
             name
             for name, parameter in self.parameters.items()
-            if name in adjustable and not parameter.fixed and parameter.constraint is None
+            if name in adjustable and not parameter.fixed
         ]
         self.given = [
             name
