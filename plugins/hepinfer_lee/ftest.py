@@ -98,7 +98,8 @@ def _tested(
     p = math.erfc(math.sqrt(gain / 2))
     error = 0.0
     bound = False
-    by_toys = bool(options.toys) or not _is_regular(higher, second, channel, degree + 1)
+    coefficients = [name for name in higher.names if name not in lower.names]
+    by_toys = bool(options.toys) or not _is_regular(higher, second, channel, coefficients)
     if by_toys:
         shared = (lower, first.x[0], higher, second.x[0])
         sizes: dict[str, Any] = {
@@ -127,15 +128,15 @@ def _tested(
     )
 
 
-def _is_regular(model: Model, fit: Minima, channel: str, degree: int) -> bool:
+def _is_regular(model: Model, fit: Minima, channel: str, coefficients: list[str]) -> bool:
     """Whether Wilks's theorem holds: many events everywhere, and no coefficient near a bound."""
     x = fit.x[0]
-    own = [model.index(name) for name in backgrounds(model)[channel].density.names]
+    own = [model.index(name) for name in coefficients]
     information = model.fisher(x)[0][np.ix_(own, own)]
     errors = np.sqrt(np.abs(np.diag(np.linalg.pinv(information, hermitian=True))))
     room = np.minimum(x - model.low, model.high - x)[own]
     counts = next(c.observed for c in model.in_bins().spec.shape_channels if c.name == channel)
-    parts = np.array_split(counts, degree + 1)
+    parts = np.array_split(counts, len(coefficients) + 1)
     return bool((room > CLEAR_OF_BOUND * errors).all() and min(map(np.sum, parts)) >= ENOUGH_EVENTS)
 
 

@@ -11,7 +11,7 @@ import hepinfer
 from hepinfer.errors import InputError
 from hepinfer.model.model import Model
 from hepinfer.model.parameters import Parameter
-from hepinfer.model.shapes import MAX_DEGREE, shape_of
+from hepinfer.model.shapes import MAX_DEGREE, Shape, shape_of
 from hepinfer.model.specification import Density, ShapeChannel, ShapeSample, names_in
 
 FAMILIES = ("exp_polynomial", "power_law", "bernstein")
@@ -43,6 +43,8 @@ def family_of(text: str, option: str) -> tuple[str, int]:
 def backgrounds(model: Model) -> dict[str, ShapeSample]:
     """For each channel that has one, the first smooth shape with free parameters and no signal.
 
+    A choice goes before other shapes, and peaks come last.
+
     Parameters
     ----------
     model
@@ -52,11 +54,25 @@ def backgrounds(model: Model) -> dict[str, ShapeSample]:
     signal = {*model.spec.pois[:1], *model.spec.search_over}
     found: dict[str, ShapeSample] = {}
     for channel in model.spec.shape_channels:
-        for sample in channel.shapes if len(channel.observables) == 1 else ():
+        if len(channel.observables) > 1:
+            continue
+        for sample in _smooth_first(channel, model.discrete):
             names = {*sample.density.names, *names_in(sample.size)}
             if _fills_range(channel, sample) and names & floating and not names & signal:
                 found.setdefault(channel.name, sample)
     return found
+
+
+def _smooth_first(channel: ShapeChannel, indices: Sequence[str]) -> list[ShapeSample]:
+    def rank(sample: ShapeSample) -> tuple[bool, bool]:
+        is_peak = _is_peak(shape_of(sample.density, _span(channel)))
+        return is_peak, set(indices).isdisjoint(sample.density.names)
+
+    return sorted(channel.shapes, key=rank)
+
+
+def _is_peak(shape: Shape) -> bool:
+    return all(map(_is_peak, shape.parts)) if shape.parts else bool(shape.peak)
 
 
 def _span(channel: ShapeChannel) -> tuple[float, float]:

@@ -10,7 +10,8 @@ import hepinfer
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting.profile import best_fit
 from hepinfer.model.model import Data, Model
-from hepinfer.model.specification import ShapeChannel
+from hepinfer.model.specification import Observable, ShapeChannel
+from hepinfer.numerics import Array
 from hepinfer.results import Spurious, SpuriousCurve
 from hepinfer_lee.background import spurious_signal
 from hepinfer_lee.functions import ENVELOPE, backgrounds, each_function, either_sign
@@ -71,7 +72,10 @@ def _without_signal(model: Model) -> Data:
 
 def _template(model: Model, source: Any) -> Data:
     """The data of another analysis in this one's bins, scaled to this one's number of events."""
-    given = {channel.name: channel for channel in hepinfer.load(source).spec.shape_channels}
+    try:
+        given = {channel.name: channel for channel in hepinfer.load(source).spec.shape_channels}
+    except InputError as error:
+        raise InputError(f"The template: {error}") from None
     measurements = model.measurements
     parts = list(measurements.main_parts(_without_signal(model)))
     first = bool(model.spec.template_channels)
@@ -85,19 +89,39 @@ def _template(model: Model, source: Any) -> Data:
     return measurements.data(parts, measurements.values(model.observed))
 
 
-def _in_bins_of(template: ShapeChannel, channel: ShapeChannel) -> Any:
-    edges = channel.observables[0].edges
-    own = template.observables[0].edges
-    assert edges is not None
-    if own is None:
-        counts = np.histogram(template.observed[:, 0], edges, weights=template.multiplicities)[0]
-    elif own.shape == edges.shape and np.allclose(own, edges):
+def _in_bins_of(template: ShapeChannel, channel: ShapeChannel) -> Array:
+    place = f"Channel {channel.name!r} of the template"
+    if len(template.observables) > 1 or len(channel.observables) > 1:
+        raise InputError(f"{place} needs one variable, here and in the analysis. Leave it out.")
+    if template.blinded or template.blind_windows:
+        raise InputError(f"{place} is blind, so events are missing. Remove its 'blind'.")
+    wanted = channel.observables[0]
+    own = template.observables[0]
+    if not _same(_windows(own, wanted), _windows(wanted, wanted)):
+        raise InputError(f"{place} has another range or other vetoes than the data. Give it those.")
+    assert wanted.edges is not None
+    if own.edges is None:
+        weights = template.multiplicities if template.weights is None else template.weights
+        counts = np.histogram(template.observed[:, 0], wanted.edges, weights=weights)[0]
+    elif _same(own.edges, wanted.edges):
         counts = template.observed
     else:
         raise InputError(
-            f"Channel {channel.name!r} of the template has other bins than the data. Give it the "
-            "same, or make it unbinned."
+            f"{place} has other bins than the data. Give it the same, or make it unbinned."
         )
+    if (counts < 0).any():
+        raise InputError(f"{place} has a bin whose weights add up to less than 0. Simulate more.")
     if not counts.sum() > 0:
-        raise InputError(f"Channel {channel.name!r} of the template has no events. Fill it.")
+        raise InputError(f"{place} has no events. Fill it.")
     return counts
+
+
+def _windows(observable: Observable, within: Observable) -> Array:
+    """The intervals in which an ``observable`` has events, ``within`` the range of another."""
+    whole = [(observable.low, observable.high)]
+    ends = np.clip(observable.windows or whole, within.low, within.high)
+    return ends[~np.isclose(ends[:, 0], ends[:, 1], atol=0)]
+
+
+def _same(first: Array, second: Array) -> bool:
+    return first.shape == second.shape and np.allclose(first, second)

@@ -106,6 +106,11 @@ def _rows_of(channel: ShapeChannel) -> SourceRows:
 
 
 def _weights_of(model: Model, channel: ShapeChannel, variance: Variance) -> OrthogonalWeights:
+    if model.discrete:
+        raise InputError(
+            f"sWeights need one shape for each sample, but {model.discrete[0]!r} chooses among "
+            "functions. Pick one in the file, and compare the results of each."
+        )
     found = confirm(model, best_fit(model, tolerance=TOLERANCE).x[0])
     result = fit_result(model, found)
     if not result.valid:

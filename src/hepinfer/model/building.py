@@ -117,7 +117,7 @@ def _projected(channel: ShapeChannel, spec: Specification, count: int) -> list[S
     from hepinfer.model.shapes.building import projected
 
     if len(channel.observables) > 1:
-        return projected(channel, shape_term(channel, spec), count)
+        return projected(channel, first_term(channel, spec), count)
     return [_histogrammed(channel, spec, count) if channel.unbinned else channel]
 
 

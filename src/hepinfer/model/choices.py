@@ -103,30 +103,62 @@ def resolved(spec: Specification) -> Specification:
 def penalties(spec: Specification) -> dict[str, Array]:
     """For each index of ``spec``, what each of its values adds to −ln L in a fit.
 
-    A parameter counts if it is free and unconstrained, and once however many channels share it.
+    A parameter counts if it is free, unconstrained and optional, and once however many channels
+    share it. One that is fitted whatever the choice costs no function anything.
     """
-    counted = {p.name for p in spec.parameters if not p.fixed} - spec.constrained
-    costs: dict[str, list[dict[str, float]]] = {}
+    counted = _unconstrained(spec).intersection(optional_names(spec))
+    return {
+        index: np.array([sum((own[name] for name in own if name in counted), 0.0) for own in parts])
+        for index, parts in _names_by_function(spec).items()
+    }
+
+
+def _unconstrained(spec: Specification) -> set[str]:
+    return {p.name for p in spec.parameters if not p.fixed} - spec.constrained
+
+
+def _names_by_function(spec: Specification) -> dict[str, list[dict[str, float]]]:
+    """For each value of each index, the names that its functions use, each with its penalty."""
+    found: dict[str, list[dict[str, float]]] = {}
     for channel in spec.shape_channels:
         for choice in choices_of(channel):
             each = choice.settings.get("penalty", PENALTY)
-            by_part = costs.setdefault(index_of(choice), [{} for _ in choice.parts])
+            by_part = found.setdefault(index_of(choice), [{} for _ in choice.parts])
             for own, part in zip(by_part, choice.parts, strict=True):
-                names = names_below(part.names, spec.formulas)
-                own.update({name: each for name in names if name in counted})
-    return {name: np.array([sum(own.values(), 0.0) for own in costs[name]]) for name in costs}
+                own.update(dict.fromkeys(names_below(part.names, spec.formulas), each))
+    return found
+
+
+def _without_choices(density: Density) -> Density:
+    parts = () if density.kind == "choice" else density.parts
+    return replace(density, parts=tuple(map(_without_choices, parts)))
 
 
 def optional_names(spec: Specification) -> dict[str, str]:
-    """The parameters of ``spec`` that some value of an index does not use, each with that index."""
-    found = {}
-    used = spec.used_names()
-    for index in (p for p in spec.parameters if p.choices and not p.fixed):
-        for value in range(len(index.choices)):
-            others = tuple(c for c in spec.channels if c not in spec.shape_channels)
-            made = (chosen(channel, {index.name: value}) for channel in spec.shape_channels)
-            left = replace(spec, channels=(*others, *made)).used_names()
-            found.update(dict.fromkeys(used - left, index.name))
+    """The parameters of ``spec`` that some choice of functions does not use, each with its index.
+
+    The indices are among them. One that is free and unconstrained may belong to only one index,
+    or no function would have a penalty and a prior of its own.
+    """
+    channels = {channel.name: channel for channel in spec.channels}
+    for channel in spec.shape_channels:
+        shapes = (replace(s, density=_without_choices(s.density)) for s in channel.shapes)
+        channels[channel.name] = replace(channel, shapes=tuple(shapes))
+    always = replace(spec, channels=tuple(channels.values())).used_names()
+    functions = _names_by_function(spec)
+    for first, *others in functions.values():
+        always |= set(first).intersection(*others)
+    unconstrained = _unconstrained(spec)
+    found = {index: index for index in functions}
+    for index, parts in functions.items():
+        named = set().union(*parts) - always
+        for name in (p.name for p in spec.parameters if p.name in named):
+            if found.setdefault(name, index) != index and name in unconstrained:
+                raise InputError(
+                    f"{name!r} belongs to some functions of {found[name]!r} and some of {index!r}, "
+                    "so what one costs depends on the other. Give those choices the same 'index', "
+                    "or each a parameter of its own."
+                )
     return found
 
 

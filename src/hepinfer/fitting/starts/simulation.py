@@ -51,6 +51,11 @@ def with_simulated_shapes(spec: Specification) -> Specification:
 def _constrained(
     spec: Specification, channel: ShapeChannel, sample: ShapeSample, simulation: Simulation
 ) -> Specification:
+    if any(p.choices and not p.fixed and p.name in sample.density.names for p in spec.parameters):
+        raise InputError(
+            "its shape is a choice, whose functions have no common fit to constrain them. Give it "
+            "one function, or remove 'simulation'."
+        )
     model = _model_of(spec, channel, sample, simulation)
     fitted = [p.name for p in model.parameters if not p.fixed and p.name != _YIELD]
     # What is measured or searched for in the data cannot be known from the simulation.

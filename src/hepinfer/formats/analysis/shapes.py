@@ -130,6 +130,8 @@ class ShapeReader:
             )
         if shape.peak and not form.parts and section.yield_in_range is not None:
             normalisation = "range" if section.yield_in_range else "own"
+        if form.kind == "choice":  # the yield means the same whichever part is chosen
+            normalisation = "range"
         if normalisation == "range":
             shape.count_in_range()
 
