@@ -61,7 +61,8 @@ def test_a_composition_is_that_of_roofit(case):
         check_slopes(shape, x, np.ravel(arguments))
     right = np.array(case["values"])
     if case["name"] == "convolution":
-        # RooFit's has a wider range, and bins of 0.003 across which it changes by up to 0.3%.
+        # RooFit's has a wider range, and errs in proportion to the width of its bins: against
+        # quadrature by 6.3, 1.6 and 0.39 per mille with 2¹⁶, 2¹⁸ (as here) and 2²⁰ of them.
         assert found / found.sum() == pytest.approx(right / right.sum(), rel=3e-3)
     elif case["name"].startswith("mixing truth"):
         # RooTruthModel's own integral is off in this range, so the area is checked by quadrature.

@@ -47,6 +47,8 @@ class Refitter:
     @property
     def refits_are_cheap(self) -> bool:
         """Whether a whole fit at every point is, even for a single answer."""
+        if any(term.costly for term in self.model.terms):
+            return False
         return self.is_quick and sum(part[0].size for part in self.data.parts) <= MAX_CHEAP_SIZE
 
     def _fit(

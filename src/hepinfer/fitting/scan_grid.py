@@ -238,6 +238,8 @@ class _Curve:
     def _rows(self, points: Array) -> Array:
         parts = [term.expected(points[:, columns]) for term, columns in self.terms]
         rows = np.hstack([part.reshape(len(points), -1) for part in parts])
+        if rows.shape[1] < self.size:  # unbinned data lose the nodes at a kink that has left
+            rows = np.pad(rows, ((0, 0), (0, self.size - rows.shape[1])))
         return np.add.reduceat(rows, self._groups, axis=1)
 
 

@@ -36,6 +36,7 @@ class Switch(Term):
         self.blinded = options[0].blinded
         self.has_vetoes = options[0].has_vetoes
         self.quick = all(term.quick for term in options)
+        self.costly = any(term.costly for term in options)
 
     @property
     def nonlinear(self) -> tuple[str, ...]:

@@ -79,7 +79,7 @@ def _candidates(fit: RoughFit, peak: Component, windows: _Windows) -> Array:
     centres = (fit.edges[windows.first] + fit.edges[windows.last]) / 2
 
     movable = [name for name in names_in(position) if name in fit.unset]
-    lowest, highest = fit.bounds(movable[0]) if movable else (fit.value(position),) * 2
+    lowest, highest = fit.reach(position, movable[0]) if movable else (fit.value(position),) * 2
     slack = np.maximum(lengths / 4, np.diff(fit.edges)[windows.first] / 2)
     candidates = (centres + slack >= lowest) & (centres - slack <= highest)
 

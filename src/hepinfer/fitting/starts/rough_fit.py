@@ -134,6 +134,18 @@ class RoughFit:
         """The range of the parameter of this ``name``."""
         return self.parameters[name].low, self.parameters[name].high
 
+    @np.errstate(all="ignore")
+    def reach(self, quantity: Quantity, name: str) -> tuple[float, float]:
+        """The least and most that a ``quantity`` is while the parameter ``name`` moves."""
+        low, high = self.bounds(name)
+        values = {each: np.full((3, 1), self.values[each]) for each in names_in(quantity)}
+        values[name] = np.array([[low], [self.values[name]], [high]])
+        found = evaluate(quantity, values, 3)[0][:, 0]
+        steps = np.diff(found)
+        if (steps >= 0).all() or (steps <= 0).all():
+            return float(found.min()), float(found.max())
+        return -math.inf, math.inf  # it turns round, or is not defined at a bound
+
     def probes(self) -> Probes:
         """The present values, and a grid over the search range."""
         searched = {name: self.bounds(name) for name in self.spec.search_over if name in self.free}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -19,18 +19,30 @@ from hepinfer.fitting.starts.sums import (
 )
 from hepinfer.fitting.starts.trials import Trials
 from hepinfer.model.shapes.spectrum import Component
+from hepinfer.model.specification import names_in
+
+# In −ln L: rough fits that differ by less are equally good, and the file's order decides.
+MIN_GAIN_OF_OTHER_LEADER = 0.05
 
 
-def fit_in_stages(fit: RoughFit) -> dict[str, float]:
+def fit_in_stages(fit: RoughFit, late: Components = ()) -> dict[str, float]:
     """Bring a ``fit`` near its minimum, and return the start value of each parameter.
 
     Given starts move in the fit too, since integrals must be accurate where fits end. They are
-    put back in what is returned.
+    put back in what is returned. The ``late`` backgrounds are placed after the peaks.
     """
     given = {name: fit.values[name] for name in fit.given}
-    placed = _place_backgrounds(fit)
+    placed = _place_backgrounds(fit, late)
     before_peaks = {name: fit.values[name] for c in fit.backgrounds for name in c.shape_names}
+    first_values = dict(fit.values)
     placed = _place_peaks(fit, placed)
+    for background in late:
+        fit.improve(placed)
+        _try_values(fit, background, placed, fit.unset)
+        placed = (*placed, background)
+    if late:
+        # Without those backgrounds a tail may have moved out to where ln L has no slope.
+        fit.values.update({name: first_values[name] for name in _tail_names(fit)})
     # A shape that was fitted without the later ones may have bent to take their place.
     for component in placed[:-1]:
         if _needs_trials(component) and not component.shape.linear:
@@ -49,7 +61,33 @@ def fit_in_stages(fit: RoughFit) -> dict[str, float]:
     return starts
 
 
-def _place_backgrounds(fit: RoughFit) -> Components:
+def humps(fit: RoughFit) -> Components:
+    """The backgrounds of a ``fit`` that could take the place of a peak, and leave theirs to others.
+
+    Such are ``argus`` and ``gamma``, alone or smeared.
+    """
+    found = tuple(
+        c
+        for c in fit.backgrounds
+        if not (c.shape.linear or _needs_trials(c)) and set(c.shape_names) & set(fit.guessed)
+    )
+    has_others = len(found) < len(fit.backgrounds) or bool(fit.channel.samples)
+    return found if fit.peaks and has_others else ()
+
+
+def _tail_names(fit: RoughFit) -> list[str]:
+    """The free parameters of where the tails of peaks begin, and of how they fall."""
+    return [
+        name
+        for peak in fit.peaks
+        for slot, name in zip(peak.shape.slots, peak.arguments, strict=True)
+        if slot.name.rpartition(".")[2].partition("_")[0] in ("alpha", "n")
+        and isinstance(name, str)
+        and name in fit.free
+    ]
+
+
+def _place_backgrounds(fit: RoughFit, late: Components) -> Components:
     """Share out the events, and find the parameters of each written background in turn."""
     for background in fit.backgrounds:
         events = max(fit.counts.sum(), 1.0) / len(fit.backgrounds)
@@ -59,7 +97,7 @@ def _place_backgrounds(fit: RoughFit) -> Components:
         else:
             fit.solve(background.size, events)
         stagger_widths(fit, background)
-    placed = tuple(c for c in fit.backgrounds if not _needs_trials(c))
+    placed = tuple(c for c in fit.backgrounds if not _needs_trials(c) and c not in late)
     written = [c for c in fit.backgrounds if _needs_trials(c)]
     for background in sorted(written, key=lambda component: component.signal):
         fit.improve(placed)
@@ -76,21 +114,62 @@ def _place_peaks(fit: RoughFit, placed: Components) -> Components:
         return any(name in fit.unset for name in peak.shape_names[:1])
 
     # Peaks whose position is known go first, so that no other takes it.
-    for peak in sorted(fit.peaks, key=has_unknown_position):
+    waiting = sorted(fit.peaks, key=has_unknown_position)
+    while waiting:
         fit.improve(placed)
-        expected = fit.expected(placed)
-        if peak.shape.peak and siblings(fit, peak, fit.components):
-            place_part(fit, peak, placed)
-        elif peak.shape.peak:
-            fit.solve(peak.size, place_peak(fit, peak, expected))
-        elif _needs_trials(peak) or peak.shape.parts:
-            fit.solve(peak.size, max(fit.counts.sum() - expected.sum(), 1.0))
-        stagger_widths(fit, peak)
-        if _needs_trials(peak) and (peak.shape.parts or not peak.shape.peak):
-            _try_values(fit, peak, placed, fit.unset)
-            hold_redundant_scale(fit, peak)
+        peak = _leading(fit, _tied(fit, waiting), placed)
+        _place(fit, peak, placed)
+        waiting.remove(peak)
         placed = (*placed, peak)
     return placed
+
+
+def _tied(fit: RoughFit, waiting: Sequence[Component]) -> Components:
+    """The first of the ``waiting`` peaks, and those elsewhere whose position follows from its."""
+    first = waiting[0]
+    if not first.shape.peak or _needs_trials(first):
+        return (first,)
+    unknown = set(names_in(first.arguments[0])).intersection(fit.unset)
+    tied = {first.arguments[0]: first}
+    for peak in waiting:
+        is_plain = peak.shape.peak and not _needs_trials(peak)
+        if is_plain and unknown.intersection(names_in(peak.arguments[0])):
+            tied.setdefault(peak.arguments[0], peak)
+    return tuple(tied.values())
+
+
+def _leading(fit: RoughFit, tied: Components, placed: Components) -> Component:
+    """Which of some ``tied`` peaks gives the best fit if it takes the largest excess."""
+    if len(tied) == 1:
+        return tied[0]
+    values = dict(fit.values)
+    unset = list(fit.unset)
+    losses = []
+    for leader in tied:
+        tried = placed
+        for peak in (leader, *(other for other in tied if other is not leader)):
+            _place(fit, peak, tried)
+            tried = (*tried, peak)
+        fit.improve(tried)
+        losses.append(np.nan_to_num(fit.nll(tried), nan=np.inf))
+        fit.values.update(values)
+        fit.unset = list(unset)
+    is_as_good = np.array(losses) <= min(losses) + MIN_GAIN_OF_OTHER_LEADER
+    return tied[int(is_as_good.argmax())]
+
+
+def _place(fit: RoughFit, peak: Component, placed: Components) -> None:
+    expected = fit.expected(placed)
+    if peak.shape.peak and siblings(fit, peak, fit.components):
+        place_part(fit, peak, placed)
+    elif peak.shape.peak:
+        fit.solve(peak.size, place_peak(fit, peak, expected))
+    elif _needs_trials(peak) or peak.shape.parts:
+        fit.solve(peak.size, max(fit.counts.sum() - expected.sum(), 1.0))
+    stagger_widths(fit, peak)
+    if _needs_trials(peak) and (peak.shape.parts or not peak.shape.peak):
+        _try_values(fit, peak, placed, fit.unset)
+        hold_redundant_scale(fit, peak)
 
 
 def _needs_trials(component: Component) -> bool:

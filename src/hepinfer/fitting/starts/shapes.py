@@ -11,7 +11,7 @@ import numpy as np
 from hepinfer.errors import InputError
 from hepinfer.fitting.starts.choices import Tuned, tune_each
 from hepinfer.fitting.starts.rough_fit import RoughFit
-from hepinfer.fitting.starts.sequence import fit_in_stages
+from hepinfer.fitting.starts.sequence import fit_in_stages, humps
 from hepinfer.model.building import shape_term
 from hepinfer.model.checks import check
 from hepinfer.model.parameters import Parameter
@@ -22,6 +22,8 @@ from hepinfer.model.specification import MAX_EVENTS_IN_GAP, ShapeChannel, Specif
 
 # In −ln L: the user's starts are replaced only if a fit without them is better by this much.
 MIN_GAIN_OVER_GIVEN_STARTS = 0.05
+# In −ln L: rough fits of one minimum can differ by less, since they need not converge.
+MIN_GAIN_OF_PEAKS_FIRST = 0.5
 
 
 def with_shape_starts(spec: Specification) -> Specification:
@@ -113,18 +115,32 @@ def _best_rough_fit(
 
     A background that starts far off leads to a poorer minimum, in which a false peak can hide.
     """
-    fit = RoughFit(channel, spec)
-    starts = fit_in_stages(fit)
+    fit, starts = _in_either_order(channel, spec)
     doubted = [name for c in fit.backgrounds for name in c.shape_names if name in fit.given]
     if not doubted:
         return fit, starts
-    unaided = RoughFit(channel, spec, ignored_starts=doubted)
     with contextlib.suppress(InputError):
-        unaided_starts = fit_in_stages(unaided)
+        unaided, unaided_starts = _in_either_order(channel, spec, doubted)
         if unaided.nll() < fit.nll() - MIN_GAIN_OVER_GIVEN_STARTS:
             note = f"The starts of {', '.join(doubted)} led to a poorer fit, and were replaced."
             unaided.notes.insert(0, note)
             return unaided, unaided_starts
+    return fit, starts
+
+
+def _in_either_order(
+    channel: ShapeChannel, spec: Specification, ignored_starts: Collection[str] = ()
+) -> tuple[RoughFit, dict[str, float]]:
+    """The better rough fit, with any `humps` placed before the peaks or after, and its starts."""
+    fit = RoughFit(channel, spec, ignored_starts)
+    has_humps = bool(humps(fit))
+    starts = fit_in_stages(fit)
+    if has_humps:
+        other = RoughFit(channel, spec, ignored_starts)
+        with contextlib.suppress(InputError):
+            other_starts = fit_in_stages(other, late=humps(other))
+            if other.nll() < fit.nll() - MIN_GAIN_OF_PEAKS_FIRST:
+                return other, other_starts
     return fit, starts
 
 
@@ -157,8 +173,7 @@ def _slow_tails(channel: ShapeChannel, spec: Specification) -> list[str]:
     ]
     if not tailed:
         return []
-    fit = RoughFit(*_counted_in_range(channel, spec, [component.name for component in tailed]))
-    fit_in_stages(fit)
+    fit, _ = _in_either_order(*_counted_in_range(channel, spec, [each.name for each in tailed]))
     values = {name: np.full((1, 1), value) for name, value in fit.values.items()}
     return [c.name for c in tailed if undue_inflation(c, fit.span, values, fit.free)]
 

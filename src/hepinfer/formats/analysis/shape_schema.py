@@ -19,7 +19,7 @@ from hepinfer.formats.analysis.sections import (
     Text,
     Texts,
 )
-from hepinfer.model.shapes.catalogue import MAX_DEGREE
+from hepinfer.model.shapes.catalogue import MAX_DEGREE, kind_of
 
 SETTINGS = ("degree", "energy", "tail", "formula", "recursive", "sides", "support")
 """The keys that choose among the forms of a built-in shape."""
@@ -67,6 +67,8 @@ class DensitySection(Section):
     def _gather_arguments(cls, given: Any) -> Any:
         if not isinstance(given, Mapping):
             return given
+        if isinstance(given.get("shape"), str):
+            given = {**given, "shape": kind_of(given["shape"])}
         # For any other shape, the keys of a table are names like any other.
         foreign = set().union(*_TABLE_KEYS.values()) - _TABLE_KEYS.get(
             str(given.get("shape")), set()

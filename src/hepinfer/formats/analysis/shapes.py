@@ -178,7 +178,7 @@ class ShapeReader:
         if section.shape == "amplitudes":
             last = list(section.parts.values())[-1:]
             settings["complete"] = any("coefficient" in part.arguments for part in last)
-        if section.shape == "decay" and "mixing" in setting_names("decay"):
+        if section.shape == "decay":
             settings["mixing"] = not section.arguments.keys().isdisjoint(MIXING)
         return Density(section.shape, settings=settings, parts=tuple(parts), name=name)
 

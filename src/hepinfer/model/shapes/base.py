@@ -95,6 +95,8 @@ class Shape:
         The interval in which it can be continued beyond the channel's range.
     rugged
         Whether its likelihood has so many minima that start values need trials.
+    costly
+        Whether each row of arguments takes about a millisecond, so that batches gain nothing.
     """
 
     slots: tuple[Slot, ...]
@@ -112,6 +114,7 @@ class Shape:
     knots: Array = np.zeros(0)
     support = (-math.inf, math.inf)
     rugged = False
+    costly = False
 
     @property
     def defaults(self) -> Mapping[str, float]:

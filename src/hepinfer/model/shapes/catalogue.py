@@ -84,8 +84,35 @@ BUILT_IN: dict[str, Callable[..., Shape]] = {
     "morphing": Morphing,
 }
 
-# Everyday words that a plugin may have taken for a shape of its own, which then keeps the name.
-_YIELD_TO_PLUGINS = ("decay", "convolution", "interference")
+# Plugins were never able to take these names. Any other may be a plugin's from before it was
+# built in, so the plugin keeps it.
+_RESERVED = (
+    "gaussian",
+    "crystal_ball",
+    "double_crystal_ball",
+    "breit_wigner",
+    "voigt",
+    "exponential",
+    "exp_polynomial",
+    "bernstein",
+    "power_law",
+    "dijet",
+    "formula",
+)
+_OF_PLUGIN = "plugin:"
+
+
+def kind_of(name: str) -> str:
+    """The kind of density that a user means by a ``name``.
+
+    A plugin's shape with the name of a built-in one is of the kind ``plugin:NAME``. So nothing
+    that is known of the built-in one is applied to it.
+    """
+    if name not in BUILT_IN or name in _RESERVED:
+        return name
+    from hepinfer.plugin import extensions
+
+    return _OF_PLUGIN + name if name in extensions("shape") else name
 
 
 def named_shape(name: str, span: tuple[float, float], **settings: Any) -> Shape:
@@ -116,13 +143,12 @@ def setting_names(name: str) -> set[str]:
 
 
 def _maker(name: str) -> Callable[..., Shape]:
-    if name in BUILT_IN and name not in _YIELD_TO_PLUGINS:
+    if name in BUILT_IN:
         return BUILT_IN[name]
     from hepinfer.plugin import extensions
 
     added = extensions("shape")
-    if name not in added and name in BUILT_IN:
-        return BUILT_IN[name]
+    name = name.removeprefix(_OF_PLUGIN)
     if name not in added:
         raise InputError(f"There is no shape {name!r}. {nearest(name, [*BUILT_IN, *added])}")
     built = added[name].load()

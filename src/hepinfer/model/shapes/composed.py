@@ -45,6 +45,7 @@ class Composite(Shape):
         self.written = any(part.written for part in parts)
         self.broken = any(part.broken for part in parts)
         self.rugged = any(part.rugged for part in parts)
+        self.costly = any(part.costly for part in parts)
         self.knots = np.unique(np.concatenate([part.knots for part in parts]))
         lows, highs = zip(*(part.support for part in parts), strict=True)
         self.support = (max(lows), min(highs))
@@ -75,6 +76,18 @@ class Composite(Shape):
             return True
         each = (s.shape.surely_positive(s.arguments) for s in self.shares(arguments, ()))
         return functools.reduce(np.logical_and, each)
+
+    def without_errors(
+        self, values: Array, errors: Array, span: Interval, events: Array
+    ) -> tuple[tuple[int, ...], str]:
+        for part, (first, last) in zip(self.parts, itertools.pairwise(self._starts), strict=True):
+            own_events = events if self.broken else events[:0]  # a smeared endpoint is regular
+            slots, reason = part.without_errors(
+                values[first:last], errors[first:last], span, own_events
+            )
+            if slots:
+                return tuple(first + slot for slot in slots), reason
+        return (), ""
 
     def breaks(self, edges: Array, arguments: Sequence[Array], wanted: Sequence[int]) -> Breaks:
         found = []

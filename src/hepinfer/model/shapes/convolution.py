@@ -9,7 +9,7 @@ import numpy as np
 from hepinfer.errors import InputError
 from hepinfer.model.shapes.base import Shape, Sloped, distinct_rows, row_count
 from hepinfer.model.shapes.composed import Composite
-from hepinfer.model.shapes.panels import Sampler, is_all_peaks, piecewise
+from hepinfer.model.shapes.panels import Sampler, is_all_peaks, is_resolved, piecewise
 from hepinfer.model.shapes.peaks import BreitWigner, Gaussian, Voigt
 from hepinfer.model.shapes.piecewise import NODES, Piecewise, areas_in, convolved_row, values_at
 from hepinfer.model.specification import Interval
@@ -105,7 +105,7 @@ class Convolution(Composite):
         self._covered = span
         self._last: tuple[tuple[bytes, tuple[int, ...]], Piecewise, Array] | None = None
         self.peak = first.peak
-        self.positive = True
+        self.positive = self.costly = True
         # Smearing takes the corners away.
         self.broken = False
         self.knots = Shape.knots
@@ -160,6 +160,7 @@ class Convolution(Composite):
             else impossible
             for kf, kg in zip(*rows, strict=True)
         ]
+        found = [row if is_resolved(row[0], row[1][:, 0]) else impossible for row in found]
         return piecewise(
             np.cumsum([0, *(len(values) for _, values in found)]),
             np.concatenate([edges[:-1] for edges, _ in found]),

@@ -29,6 +29,7 @@ class ShapeTerm(Term):
         self.spectrum = spectrum
         self.mixture = Mixture(spectrum)
         self.names = self.mixture.names
+        self.costly = any(c.shape.costly and c.shape_names for c in spectrum.components)
         self.has_vetoes = spectrum.windows is not None
         self.blinded = (spectrum.name,) if blinded else ()
 

@@ -31,10 +31,17 @@ _PARTS = 3
 _MOST_CUTS = 18  # which locates a jump to 10⁻⁹ of the range
 # No more is spent on a row with this many failing panels, such as a very fast oscillation has.
 _MOST_FAILING = 512
+# A table is useless if panels that are negative or rough hold this share of its area. A fit of N
+# events could gain N times that from the error of the area.
+_MOST_UNRESOLVED = 1e-5
+# Errors below this share of a table's highest value are no sign of that.
+_ROUNDING = 1e-9
 
 
 class Sampler:
     """Tabulates one shape. Where it is negative or not defined, it is taken as 0.
+
+    A row at which it overflows gets no panels, and so is impossible.
 
     Parameters
     ----------
@@ -84,7 +91,8 @@ class Sampler:
             rows, left, right = _panels(rows[failed], edges)
         rows, left, right, values = (np.concatenate(each) for each in zip(*passed, strict=True))
         order = np.lexsort((left, rows))
-        order = order[np.bincount(rows, values[:, 0].max(axis=1), count)[rows[order]] > 0]
+        heights = np.bincount(rows, values[:, 0].max(axis=1), count)
+        order = order[((heights > 0) & (heights < np.inf))[rows[order]]]
         first = np.searchsorted(rows[order], np.arange(count + 1))
         return piecewise(first, left[order], right[order], values[order])
 
@@ -98,7 +106,9 @@ class Sampler:
             own = [argument[rows] for argument in arguments]
             heights, slopes = self.shape.scaled(x, own, wanted, scale[rows])[0]
         values = np.stack([each.reshape(x.shape) for each in (heights, *slopes)], axis=1)
-        return np.where(np.isfinite(values) & (values[:, :1] > 0), values, 0.0)
+        kept = np.isfinite(values)
+        kept[:, 0] = True
+        return np.where(kept & (values[:, :1] > 0), values, 0.0)
 
     def _scale(self, arguments: Sequence[Array]) -> Array:
         """For each row, a scale that keeps the shape from overflowing; see `Shape.scaled`."""
@@ -158,6 +168,20 @@ class Sampler:
 def is_all_peaks(shape: Shape) -> bool:
     """Whether a ``shape`` is a peak, or made of nothing else, and so falls off on both sides."""
     return shape.peak and all(map(is_all_peaks, shape.parts))
+
+
+@np.errstate(all="ignore")
+def is_resolved(edges: Array, values: Array) -> bool:
+    """Whether polynomials through the (panels, nodes) ``values`` between ``edges`` are a density.
+
+    If they swing below 0, their integral is less than that of the heights that events get.
+    """
+    widths = np.diff(edges)
+    highest = np.abs(values).max(axis=1)
+    floors = np.full(len(widths), _ROUNDING * highest.max(initial=0.0))
+    is_rough = rough_panels(doubles(values), floors)
+    errors = np.where(is_rough, highest, np.maximum(-values.min(axis=1), 0.0))
+    return bool(widths @ errors <= _MOST_UNRESOLVED * (widths @ highest) < np.inf)
 
 
 def piecewise(first: Array, left: Array, right: Array, values: Array) -> Piecewise:

@@ -132,6 +132,7 @@ class WeightedEvents(_Weighted):
         self.names = self.positive.names
         self.blinded = self.positive.blinded
         self.quick = self.positive.quick
+        self.costly = self.positive.costly
         self.has_vetoes = self.positive.has_vetoes
 
     @property

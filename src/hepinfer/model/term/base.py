@@ -47,6 +47,8 @@ class Term(abc.ABC):
         Names of the channels whose data was never read.
     quick
         Whether derivatives at hundreds of points are cheap, so that a scan can fit at each.
+    costly
+        Whether those take a millisecond each all the same, which pays only for many data sets.
     wall
         Why a best fit at which ln L still has a slope has no valid errors, and the remedy.
     has_kinks
@@ -63,6 +65,7 @@ class Term(abc.ABC):
     scales: Array | float = 1.0
     blinded: tuple[str, ...] = ()
     quick = False
+    costly = False
     wall = ""
     has_kinks = False
     has_vetoes = False
