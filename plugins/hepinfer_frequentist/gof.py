@@ -70,7 +70,11 @@ class Deviance:
         model = in_coarse_bins(given)
         notes = []
         if model is not given:
-            notes.append("Unbinned data were put in equal bins, about 2n^0.4 of them.")
+            note = "Unbinned data were put in equal bins, about 2n^0.4 of them"
+            unbinned = (each for each in given.spec.shape_channels if each.unbinned)
+            if any(sum(not o.conditional for o in each.observables) > 1 for each in unbinned):
+                note += " in one variable, and at least four times as many in several"
+            notes.append(f"{note}.")
         minima = local_minima(model)
         fit = minima.take([0]).checked("the fit")
         nll = fit.nll - model.penalty(fit.x)

@@ -16,6 +16,7 @@ from hepinfer.fitting.rivals import Refitter
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer.numerics.arrays import Array
+from hepinfer.runtime import rough_sums
 
 # The dips of each scan that may be fitted, deepest first.
 DIPS_FITTED = 4
@@ -155,7 +156,8 @@ class _Search:
                 guide = self.landscape.profiled(self.model, guide)
                 doubtful = ~fits.converged | (not self._is_parabolic(guide, ceiling))
             for rows in self._batches(np.flatnonzero(doubtful), guide):
-                scan = self._scan(guide, fits.x[rows], self.refitter.data.take(rows), ceiling)
+                with rough_sums.allowed():
+                    scan = self._scan(guide, fits.x[rows], self.refitter.data.take(rows), ceiling)
                 found = scans.dips(scan, self.landscape.grid_of(guide), DIPS_FITTED)
                 found = found.take(~self._already_fitted(scan, found, fits.x[rows], moved[rows]))
                 points = self._starts(scan, found, fits.x[rows])

@@ -18,6 +18,7 @@ from hepinfer.fitting.scan_grid import Grid, along_fits, scan_grid
 from hepinfer.model.data import Data
 from hepinfer.model.model import Model
 from hepinfer.numerics.arrays import Array
+from hepinfer.runtime import rough_sums
 
 # In −ln L. Test statistics are differences of fits, and √q of this is still only 10⁻⁵.
 TOLERANCE = 1e-10
@@ -135,6 +136,18 @@ def survey(model: Model, data: Data | None = None, hints: Sequence[Array] = ()) 
             raise InputError(f"Searching over {name!r} needs a finite range. Give one.")
     if model.discrete:
         return _survey_functions(model, data, hints)
+    with rough_sums.allowed() as sums:
+        landscape = _explored(model, data, hints)
+    if sums.used:
+        exact = -model.log_likelihood(landscape.minima.x, data)
+        if not np.allclose(exact, landscape.minima.nll, rtol=0, atol=DISTINCT_NLL):
+            landscape = _explored(model, data, hints)
+    if data is None and not hints:
+        _observed[model] = landscape
+    return landscape
+
+
+def _explored(model: Model, data: Data | None, hints: Sequence[Array]) -> Landscape:
     refitter = Refitter(model, model.observed if data is None else data, model.free, TOLERANCE)
     fits = minimise(model, data, start=_first_starts(model, data, hints), tolerance=TOLERANCE)
     spikes = model.is_spurious(fits.x)
@@ -168,10 +181,7 @@ def survey(model: Model, data: Data | None = None, hints: Sequence[Array] = ()) 
     lowest_minima = _distinct(model, data, fits)
     lowest_minima = lowest_minima.take(np.arange(min(len(lowest_minima.nll), LOWEST_MINIMA)))
     fits = fits.joined(refitter.across_systematics(lowest_minima))
-    landscape = Landscape(_distinct(model, data, fits), tuple(found), grids)
-    if data is None and not hints:
-        _observed[model] = landscape
-    return landscape
+    return Landscape(_distinct(model, data, fits), tuple(found), grids)
 
 
 def _survey_functions(model: Model, data: Data | None, hints: Sequence[Array]) -> Landscape:

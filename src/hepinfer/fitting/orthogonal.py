@@ -18,6 +18,7 @@ from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting.sandwich import gradient_variance, inverse_hessian
 from hepinfer.model.building import shape_term
 from hepinfer.model.model import Model
+from hepinfer.model.shapes.multivariate.base import conditions_of
 from hepinfer.model.specification import Density, Factor, ShapeChannel, ShapeSample
 from hepinfer.model.weighting import FittedWeights, Variance
 from hepinfer.numerics.arrays import Array
@@ -99,6 +100,7 @@ class OrthogonalWeights:
             shapes=tuple(shapes),
             samples=tuple(samples),
             probes=probes,
+            conditions=conditions_of(channel),
         )
 
     def _densities_at(self, x: Array) -> _Densities:

@@ -60,7 +60,7 @@ def joint_positions(spec: Specification) -> range:
 
 def shape_term(channel: ShapeChannel, spec: Specification) -> Term:
     """The likelihood of one ``channel`` of shapes, with the formulas and parameters of ``spec``."""
-    from hepinfer.model.shapes.building import channel_term
+    from hepinfer.model.shapes.building import channel_term, probes_of
 
     known = _built.get(channel)
     if known is not None and known.formulas.items() <= spec.formulas.items():
@@ -68,6 +68,10 @@ def shape_term(channel: ShapeChannel, spec: Specification) -> Term:
     term: Term
     if sizes := {index_of(choice): len(choice.parts) for choice in choices_of(channel)}:
         term = switch(sizes, [shape_term(chosen(channel, one), spec) for one in outcomes(channel)])
+    elif channel.weighted and len(channel.observables) > 1 and channel.sweights is None:
+        from hepinfer.model.shapes.multivariate.weighted import weighted_multivariate_term
+
+        term = weighted_multivariate_term(channel, spec.formulas, probes_of(channel, spec))
     elif channel.weighted:
         from hepinfer.model.shapes.weighted import weighted_term
 
@@ -116,6 +120,10 @@ def projections(spec: Specification, count: int) -> list[Specification]:
 def _projected(channel: ShapeChannel, spec: Specification, count: int) -> list[ShapeChannel]:
     from hepinfer.model.shapes.building import projected
 
+    if len(channel.observables) > 1 and channel.weighted:
+        from hepinfer.model.shapes.multivariate.weighted import weighted_projections
+
+        return weighted_projections(channel, shape_term(channel, spec), count)
     if len(channel.observables) > 1:
         return projected(channel, first_term(channel, spec), count)
     return [_histogrammed(channel, spec, count) if channel.unbinned else channel]

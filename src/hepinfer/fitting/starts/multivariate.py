@@ -23,6 +23,7 @@ from hepinfer.model.shapes.multivariate.components import Expansion
 from hepinfer.model.shapes.multivariate.factors import DensityFactor
 from hepinfer.model.shapes.multivariate.panels import on_axes
 from hepinfer.model.shapes.multivariate.unbinned import UnbinnedMultivariate
+from hepinfer.model.shapes.multivariate.weighted import weighted_multivariate_term
 from hepinfer.model.specification import (
     MAX_EVENTS_IN_GAP,
     Observable,
@@ -32,7 +33,7 @@ from hepinfer.model.specification import (
     names_below,
     names_in,
 )
-from hepinfer.model.term import BinnedTerm, Term
+from hepinfer.model.term import BinnedTerm
 from hepinfer.numerics.arrays import Array
 
 # The joint fit takes at most so many events, which put each start within a few percent.
@@ -106,30 +107,39 @@ class _JointFit:
         searched = [self.parameters[name] for name in self.spec.search_over if name in self.free]
         return probes_at(self.values, {each.name: (each.low, each.high) for each in searched})
 
-    def _term(self, most: int | None) -> MultivariateTerm:
-        """The likelihood of a random sample of at ``most`` so many events, made for the values."""
+    def _sample(self, most: int) -> ShapeChannel:
+        """The channel with at ``most`` so many random events, which stand for all."""
         channel = self.channel
         count = len(channel.observed)
-        if channel.unbinned and most and count > most:
-            rows = np.random.default_rng(0).choice(count, most, replace=False)
-            weights = np.ones(count) if channel.multiplicities is None else channel.multiplicities
-            scaled = weights[rows] * (count / most)
-            channel = replace(channel, observed=channel.observed[rows], multiplicities=scaled)
+        if not channel.unbinned or count <= most:
+            return channel
+        rows = np.random.default_rng(0).choice(count, most, replace=False)
+        sample = replace(channel, observed=channel.observed[rows], fitted_weights=None)
+        if channel.weights is not None:
+            return replace(sample, weights=channel.weights[rows] * (count / most))
+        weights = np.ones(most) if channel.multiplicities is None else channel.multiplicities[rows]
+        return replace(sample, multiplicities=weights * (count / most))
+
+    def _term(self, channel: ShapeChannel) -> MultivariateTerm:
+        """The densities of a ``channel``, made for the values."""
         return multivariate_term(channel, self.spec.formulas, probes_at(self.values, {}))
 
     def run(self, tune: Tune) -> None:
+        weights = self.channel.weights
+        count = self.channel.count if weights is None else float(weights.sum())
         for sample in self.channel.shapes:
             if isinstance(sample.size, str) and sample.size in self.guessed:
-                self._set({sample.size: max(self.channel.count, 1.0) / len(self.channel.shapes)})
+                self._set({sample.size: max(count, 1.0) / len(self.channel.shapes)})
         self._fit_projections(tune)
-        term = self._term(MOST_EVENTS)
+        some = self._sample(MOST_EVENTS)
+        term = self._term(some)
         for factor in term.factors:
             if factor.shape.written:
                 self._hold_scale(term, factor)
         if any(_is_joint_formula(factor) for factor in term.factors):
-            self._try_values(self._term(TRIAL_EVENTS))
-            term = self._sharpened()
-        model = self._model(term)
+            self._try_values(term.factors)
+            self._sharpen()
+        model = self._model(some)
         fitted = minimise(model, tolerance=TOLERANCE, evaluations=MAX_EVALUATIONS)
         if not np.isfinite(fitted.nll[0]):
             raise InputError(
@@ -145,20 +155,22 @@ class _JointFit:
                 self._set(dict(zip(model.names, cleared.tolist(), strict=True)))
         self._check_gaps()
         if self.channel.unbinned and term.conditional:
-            whole = cast(UnbinnedMultivariate, self._term(None))
+            signed = self.channel
+            if weights is not None:
+                signed = replace(signed, multiplicities=weights)
+            whole = cast(UnbinnedMultivariate, self._term(signed))
             free = np.array(model.names)[inside & model.free].tolist()
             place = self.channel.place or f"Channel {self.channel.name!r}"
-            self.notes += check_conditions(whole, fitted.x, free, place)
+            self.notes += check_conditions(whole, fitted.x, free, place, self.channel.weighted)
 
-    def _sharpened(self) -> MultivariateTerm:
-        """The term after short fits, each of which lets a formula get sharper than the last did."""
+    def _sharpen(self) -> None:
+        """Make short fits, each of which lets a formula get sharper than the last did."""
         for _ in range(SHARPENING_ROUNDS):
-            model = self._model(self._term(TRIAL_EVENTS))
+            model = self._model(self._sample(TRIAL_EVENTS))
             fitted = minimise(model, tolerance=TOLERANCE, evaluations=TRIAL_EVALUATIONS)
             self._set(dict(zip(model.names, fitted.x[0].tolist(), strict=True)))
             if not fitted.nll[0] < -model.log_likelihood(model.start)[0] - 1:
                 break
-        return self._term(MOST_EVENTS)
 
     def _set(self, values: Mapping[str, float]) -> None:
         for name, value in values.items():
@@ -166,7 +178,9 @@ class _JointFit:
                 max(value, self.parameters[name].low), self.parameters[name].high
             )
 
-    def _model(self, term: Term, among: Collection[str] | None = None) -> Model:
+    def _model(self, channel: ShapeChannel, among: Collection[str] | None = None) -> Model:
+        build = weighted_multivariate_term if channel.weighted else multivariate_term
+        term = build(channel, self.spec.formulas, probes_at(self.values, {}))
         parameters = (
             Parameter(
                 name, self.values[name], self.parameters[name].low, self.parameters[name].high
@@ -233,14 +247,14 @@ class _JointFit:
             self.held.append(name)
             self.notes.append(f"{name!r} only scales a normalised density, and so is fixed.")
 
-    def _try_values(self, term: MultivariateTerm) -> None:
+    def _try_values(self, factors: list[DensityFactor]) -> None:
         """Find the guessed parameters of formulas that no projection shows whole."""
-        factors = [factor for factor in term.factors if _is_joint_formula(factor)]
+        factors = [factor for factor in factors if _is_joint_formula(factor)]
         unknown = {*self.guessed} & {*self.free}
         names = list(dict.fromkeys(n for factor in factors for n in factor.names if n in unknown))
         if not names:
             return
-        model = self._model(term, [name for name in self.free if name in unknown])
+        model = self._model(self._sample(TRIAL_EVENTS), unknown)
         used = {name for factor in factors for name in (*factor.variables, *factor.given)}
         columns = [each for each in self.channel.observables if each.name in used]
         rng = np.random.default_rng(0)
@@ -275,8 +289,7 @@ class _JointFit:
         for each in self.channel.observables:
             for low, high in each.gaps:
                 edges = np.union1d([each.low, each.high], [low, high])
-                binned = with_edges(self.channel, self._term(None), {each.name: edges})
-                term = multivariate_term(binned, self.spec.formulas, probes_at(self.values, {}))
+                term = self._term(with_edges(self.channel, {each.name: edges}))
                 rates = cast(BinnedTerm, term).rates(term.probe)[0]
                 expected = rates[np.searchsorted(edges, low)]
                 if expected > MAX_EVENTS_IN_GAP:

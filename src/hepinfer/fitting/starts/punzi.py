@@ -27,7 +27,7 @@ _FLAT = 1e-10
 
 @np.errstate(all="ignore")
 def check_conditions(
-    term: UnbinnedMultivariate, x: Array, free: Sequence[str], place: str
+    term: UnbinnedMultivariate, x: Array, free: Sequence[str], place: str, weighted: bool
 ) -> list[str]:
     """The note on what several samples assume, or `NoAnswerError` if the data contradict it.
 
@@ -37,6 +37,8 @@ def check_conditions(
         The channel's likelihood, and a point (1, p) near its best fit.
     free, place
         The parameters that are fitted and not on a bound, and the channel for messages.
+    weighted
+        Whether the term's multiplicities are weights, whose variance is their square.
     """
     owners = [shape.sample for shape in term.shapes] + [""] * bool(term.spectrum.templates)
     if len(set(owners)) < 2 or not term.conditional:
@@ -45,7 +47,9 @@ def check_conditions(
     fitted = [term.names.index(name) for name in free]
     for observable in term.conditional:
         column = term.observed[:, term.observables.index(observable)]
-        gradient, information = _with_tilts(term, x, fitted, members, _rank_basis(column))
+        basis = _rank_basis(column, term.observed[:, -1])
+        gradient, information, squares = _with_tilts(term, x, fitted, members, basis)
+        variance = squares if weighted else information
         gradient[: len(fitted)] -= term.predict(
             x, term.columns_of(term.observed[None, :1]), sloped=True
         ).total_slopes()[0, fitted, 0]
@@ -55,9 +59,13 @@ def check_conditions(
         covariance, rank = _inverse(information[own, own])
         wider, wider_rank = _inverse(information)
         gain = gradient @ wider @ gradient - gradient[own] @ covariance @ gradient[own]
-        chance = chdtrc(max(wider_rank - rank, 1), gain)
+        # Weights change the mean of the gain (J. Rao and A. Scott, JASA 76 (1981) 221).
+        mean_gain = np.trace(wider @ variance) - np.trace(covariance @ variance[own, own])
+        dof = wider_rank - rank
+        chance = chdtrc(dof, gain * dof / mean_gain) if dof > 0 else 1.0
+        errors = np.sqrt(np.diag(covariance @ variance[own, own] @ covariance))
         shifts = (wider @ gradient)[own] - covariance @ gradient[own]
-        shifts = np.nan_to_num(np.abs(shifts) / np.sqrt(np.diag(covariance)), posinf=0.0)
+        shifts = np.nan_to_num(np.abs(shifts) / errors, posinf=0.0)
         if chance < FALSE_ALARMS and shifts.max(initial=0.0) > LARGEST_SHIFT:
             raise NoAnswerError(
                 f"{place}: The samples differ in the distribution of the conditional column "
@@ -74,22 +82,23 @@ def check_conditions(
     ]
 
 
-def _rank_basis(column: Array) -> Array:
+def _rank_basis(column: Array, weights: Array) -> Array:
     """The first two powers of each event's rank, less their means."""
     _, inverse, counts = np.unique(column, return_inverse=True, return_counts=True)
     ranks = ((2 * np.cumsum(counts) - counts) / len(column) - 1)[inverse]
     basis = np.array([ranks, ranks**2])
-    basis -= basis.mean(axis=1, keepdims=True)
+    basis -= (basis @ weights / weights.sum())[:, None]
     return np.where(np.abs(basis) > _FLAT, basis, 0.0)
 
 
 def _with_tilts(
     term: UnbinnedMultivariate, x: Array, fitted: list[int], members: Array, basis: Array
-) -> tuple[Array, Array]:
-    """The sums of the scores and of their products, for the parameters and then the tilts."""
+) -> tuple[Array, Array, Array]:
+    """Σ w s, Σ w ssᵀ and Σ w² ssᵀ, with the scores s of the parameters and then of the tilts."""
     size = len(fitted) + (len(members) - 1) * len(basis)
     sums = np.zeros(size)
     products = np.zeros((size, size))
+    squares = np.zeros((size, size))
     for first in range(0, len(term.observed), PIECE):
         rows = term.observed[first : first + PIECE]
         found = term.predict(x, term.columns_of(rows[None]), sloped=True)
@@ -107,7 +116,8 @@ def _with_tilts(
         scores = np.vstack([found.slopes()[0, fitted] / events, tilts.reshape(-1, len(rows))])
         sums += scores @ rows[:, -1]
         products += (scores * rows[:, -1]) @ scores.T
-    return sums, products
+        squares += (scores * rows[:, -1] ** 2) @ scores.T
+    return sums, products, squares
 
 
 def _inverse(information: Array) -> tuple[Array, int]:

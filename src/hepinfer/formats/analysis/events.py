@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from hepinfer.inputs.locations import is_url
 from hepinfer.model.weighting import InputTable, SourceRows
 from hepinfer.numerics.arrays import Array
+
+if TYPE_CHECKING:
+    from hepinfer.inputs.columns import Columns
 
 SWEIGHTS_NEED_EVENTS = (
     "Only the data of an unbinned channel take sWeights from a fit. Write them to a column with "
@@ -28,6 +34,17 @@ class Events:
     def none(cls) -> Events:
         """No events."""
         return cls(np.zeros(0), np.zeros(0), SourceRows((), np.zeros(0, dtype=int)))
+
+    @classmethod
+    def read(
+        cls, values: Array, columns: Columns, files: Sequence[str], tree: str | None
+    ) -> Events:
+        """The events with these ``values``, whose ``columns`` are from a ``tree`` of ``files``."""
+        locations = [name if is_url(name) else os.path.realpath(name) for name in files]
+        pairs = zip(locations or [""], columns.sizes, strict=True)
+        tables = tuple(InputTable(location, tree, size) for location, size in pairs)
+        weights = np.ones(len(columns.entries)) if columns.weights is None else columns.weights
+        return cls(values, weights, SourceRows(tables, columns.entries))
 
     @classmethod
     def joined(cls, parts: Sequence[Events]) -> Events:

@@ -11,6 +11,7 @@ import numpy as np
 from hepinfer.errors import InputError
 from hepinfer.formats.analysis.channels import ChannelBuilder, Systematics
 from hepinfer.formats.analysis.document import Place
+from hepinfer.formats.analysis.events import Events
 from hepinfer.formats.analysis.holes import find_gaps
 from hepinfer.formats.analysis.joint_shapes import JointReader
 from hepinfer.formats.analysis.parameters import Parameters
@@ -19,6 +20,7 @@ from hepinfer.formats.analysis.shape_schema import DensitySection
 from hepinfer.formats.analysis.sources import Loader, in_channel
 from hepinfer.formats.analysis.tabulated import Tables
 from hepinfer.formats.analysis.vetoes import Vetoes
+from hepinfer.formats.analysis.weights import with_weights
 from hepinfer.inputs.histogram import EDGE_TOLERANCE, Histogram
 from hepinfer.model.specification import Channel, Observable, ShapeChannel
 from hepinfer.numerics.arrays import Array
@@ -91,10 +93,15 @@ class JointChannelBuilder(ChannelBuilder):
     def _shape_channel(self, binning: Histogram | None) -> ShapeChannel:
         section = self.section
         simulated = any(shape.simulation for shape in self.shapes.values())
-        if self._has_weighted_bins or simulated or any(s.sweights for s in section.data or ()):
+        if simulated:
             raise InputError(
-                "Weighted data, 'sweights' and 'simulation' need a channel with one 'variable' and "
-                "no 'conditional' columns. Remove them, or fit one variable."
+                "'simulation' needs a channel with one 'variable' and no 'conditional' columns. "
+                "Remove it, or fit one variable."
+            )
+        if self._has_weighted_bins:
+            raise InputError(
+                "Weighted data in 'variables' must be single events. Give an ntuple or a table, "
+                "and 'unbinned: true'."
             )
         binned = bool(self.templates) or not section.unbinned
         if binned and (binning is None or any(edges is None for edges in binning.axes)):
@@ -105,10 +112,12 @@ class JointChannelBuilder(ChannelBuilder):
         observables = [observable for observable, _ in found]
         if binned:
             self._empty_vetoed_cells([vetoes for _, vetoes in found])
+        events = Events.none()
         if binning and not section.unbinned:
             observed = self._counts(binning)
         else:
-            observed = self._rows([vetoes for _, vetoes in found])
+            events = self._rows([vetoes for _, vetoes in found])
+            observed = events.values
             columns = observed.T[len(observables) :]
             observables += map(_conditional, section.conditional, columns)
         templates = self._template_samples()
@@ -127,6 +136,8 @@ class JointChannelBuilder(ChannelBuilder):
             blinded=bool(section.blind),
             place=self.loader.document.where(self.place),
         )
+        if section.unbinned:
+            channel = with_weights(channel, events, section.data or (), self.loader.context)
         return self._with_gaps(channel)
 
     def _observable(
@@ -178,32 +189,23 @@ class JointChannelBuilder(ChannelBuilder):
             )
         self._vetoed_bins = set(np.flatnonzero(~cells).tolist())
 
-    def _rows(self, axes: list[Vetoes]) -> Array:
+    def _rows(self, axes: list[Vetoes]) -> Events:
         """The variables and conditional columns of the events that are in all the windows."""
         texts = [each.variable or name for name, each in self.alone.items()]
         texts += self.section.conditional
-        if self.section.blind:
-            return np.zeros((0, len(texts)))
-        parts = []
-        for index, source in enumerate(self._complete(self.section.data or ())):
-            with self.at(*self.place, "data", index):
-                first = source.variable or texts[0]
-                columns, weights = self.loader.columns(source, [first, *texts[1:]])
-                if weights is not None or source.scale != 1 or source.sum_of_weights:
-                    raise InputError(
-                        "The events are weighted, which an unbinned likelihood in several "
-                        "observables does not describe. Remove the weights."
-                    )
-            kept = np.ones(len(columns[0]), dtype=bool)
-            for i, vetoes in enumerate(axes):
-                values = columns[i]
-                kept &= (values >= vetoes.span[0]) & (values < vetoes.span[1])
-                if vetoes.windows:  # an event on the upper end of a cut is moved inside
-                    columns[i] = vetoes.windows.nearest(values)
-                    kept &= vetoes.asked.nearest(values) == values
-                    kept &= np.abs(columns[i] - values) <= vetoes.sliver
-            parts.append(np.column_stack([column[kept] for column in columns]))
-        return np.concatenate(parts)
+        if self.section.blind or not self.section.data:
+            return replace(Events.none(), values=np.zeros((0, len(texts))))
+        sources = self._complete(self.section.data)
+        events = self.loader.events(sources, (*self.place, "data"), variables=texts)
+        kept = np.ones(len(events.values), dtype=bool)
+        for values, vetoes in zip(events.values.T, axes, strict=False):
+            kept &= (values >= vetoes.span[0]) & (values < vetoes.span[1])
+            if vetoes.windows:  # an event on the upper end of a cut is moved inside
+                moved = vetoes.windows.nearest(values)
+                kept &= vetoes.asked.nearest(values) == values
+                kept &= np.abs(moved - values) <= vetoes.sliver
+                values[:] = moved
+        return events if kept.all() else events.take(kept)
 
     def _with_gaps(self, channel: ShapeChannel) -> ShapeChannel:
         if not self.section.data or self.section.blind or self.section.sculpted:

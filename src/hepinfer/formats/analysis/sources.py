@@ -212,14 +212,21 @@ class Loader:
         return self._places[int(np.argmax(scores))] if max(scores) else ()
 
     def events(
-        self, sources: Sequence[Source], place: Place, blind: tuple[Interval, ...] = ()
+        self,
+        sources: Sequence[Source],
+        place: Place,
+        blind: tuple[Interval, ...] = (),
+        variables: Sequence[str] = (),
     ) -> Events:
-        """The selected events that are not ``blind``. Their weights include every scale."""
+        """The selected events that are not ``blind``, in their variable or in some ``variables``.
+
+        Their weights include every scale.
+        """
         parts = []
         for index, source in enumerate(sources):
             with self.document.at(*place, index):
                 _check(source)
-                part = self.selected(source, blind)
+                part = self._in_all(source, variables) if variables else self.selected(source, blind)
                 divisor = self._divisor(source, (*place, index))
                 self.fill(None)
                 part = replace(part, weights=part.weights * (source.scale / divisor()))
@@ -247,11 +254,7 @@ class Loader:
             self.context.note(note)
         if columns.values[variable].dtype.kind not in "biuf":
             raise InputError(f"The variable {variable!r} holds text. Choose a numeric column.")
-        locations = [name if is_url(name) else os.path.realpath(name) for name in ntuple.files]
-        pairs = zip(locations or [""], columns.sizes, strict=True)
-        tables = tuple(InputTable(location, source.tree, size) for location, size in pairs)
-        weights = np.ones(len(columns.entries)) if columns.weights is None else columns.weights
-        return Events(columns.values[variable], weights, SourceRows(tables, columns.entries))
+        return Events.read(columns.values[variable], columns, ntuple.files, source.tree)
 
     def _contents(
         self,
@@ -288,11 +291,11 @@ class Loader:
             histogram = _inline(source, name)
         return lambda: histogram
 
-    def columns(self, source: Source, variables: Sequence[str]) -> tuple[list[Array], Array | None]:
-        """Several ``variables`` of the events that a ``source`` selects, and any weights."""
+    def _in_all(self, source: Source, variables: Sequence[str]) -> Events:
+        """The events that a source selects, with a column for each of several variables."""
         from hepinfer.inputs.columns import read_columns
 
-        _check(source)
+        variables = [source.variable or variables[0], *variables[1:]]
         if kind_of(source) != "ntuple":
             raise InputError("An unbinned channel needs events. Give an ntuple or a table.")
         found = [expressions(source.model_copy(update={"variable": text})) for text in variables]
@@ -305,7 +308,8 @@ class Loader:
         for text, values in columns.values.items():
             if values.dtype.kind not in "biuf":
                 raise InputError(f"The variable {text!r} holds text. Choose a numeric column.")
-        return [np.asarray(columns.values[text], dtype=float) for text in texts], columns.weights
+        values = np.array([columns.values[text] for text in texts], dtype=float).T
+        return Events.read(values, columns, ntuple.files, source.tree)
 
     def _in_cells(self, source: Source, channel: ChannelSection) -> Histogram:
         from hepinfer.inputs.cells import filled_cells
@@ -315,7 +319,9 @@ class Loader:
             raise InputError("Each variable needs 'bins' to fill a histogram from events.")
         texts = [each.variable or name for name, each in channel.variables.items()]
         name = f"{' × '.join(texts)} in {self.ntuple(source, source.tree).name}"
-        return filled_cells(*self.columns(source, texts), axes, name)
+        _check(source)
+        events = self._in_all(source.model_copy(update={"variable": None}), texts)
+        return filled_cells(list(events.values.T), events.true_weights, axes, name)
 
     def _from_files(
         self, patterns: list[str], name: str, nominal: Source | None = None

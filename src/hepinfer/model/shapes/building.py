@@ -38,7 +38,7 @@ MAX_MOVING = 2
 
 def channel_term(channel: ShapeChannel, spec: Specification) -> ShapeTerm:
     """The likelihood of a ``channel``, with the formulas and parameters of ``spec``."""
-    probes = channel.probes or probes_at_starts(spec.parameters, spec.search_over)
+    probes = probes_of(channel, spec)
     if len(channel.observables) > 1:
         from hepinfer.model.shapes.multivariate.building import multivariate_term
 
@@ -75,6 +75,11 @@ def projected(channel: ShapeChannel, term: Term, count: int) -> list[ShapeChanne
     from hepinfer.model.shapes.multivariate.building import along_each
 
     return along_each(channel, cast("MultivariateTerm", term), count)
+
+
+def probes_of(channel: ShapeChannel, spec: Specification) -> Probes:
+    """The probes of a ``channel``, or failing those the starts of ``spec``."""
+    return channel.probes or probes_at_starts(spec.parameters, spec.search_over)
 
 
 def probes_at_starts(parameters: Sequence[Parameter], search_over: Sequence[str]) -> Probes:

@@ -13,7 +13,7 @@ from hepinfer.model.edges import Edges
 from hepinfer.model.shapes.binned import BinnedShapes
 from hepinfer.model.shapes.building import channel_term, histogrammed
 from hepinfer.model.specification import ShapeChannel, Specification
-from hepinfer.model.term import SingleEvents, Term
+from hepinfer.model.term import BinnedTerm, SingleEvents, Term
 from hepinfer.numerics.arrays import Array
 
 # A Newton step keeps this share of the positive events' curvature, and so a finite length.
@@ -77,13 +77,10 @@ class _Weighted(Term):
         )
 
 
-class WeightedBins(_Weighted, BinnedShapes):
+class SumsOfWeights(_Weighted, BinnedTerm):
     """Poisson's ln L of the sums of weights in bins, whose ``variances`` are Σw²."""
 
-    def __init__(self, plain: BinnedShapes, variances: Array) -> None:
-        BinnedShapes.__init__(self, plain.spectrum, plain.edges, plain.observed)
-        self.channel_name = plain.spectrum.name
-        self.variances = variances
+    variances: Array
 
     def fluctuations(self, x: Array) -> tuple[Array, Array]:
         rates, slopes = (each[0] for each in self.jacobian(x[None]))
@@ -91,6 +88,15 @@ class WeightedBins(_Weighted, BinnedShapes):
         variances = self.variances[filled]
         rows = slopes[filled] * (np.sqrt(variances) / rates[filled])[:, None]
         return rows, np.maximum(self.observed[filled] ** 2 / variances, 1.0)
+
+
+class WeightedBins(SumsOfWeights, BinnedShapes):
+    """The sums of weights in the bins of one variable."""
+
+    def __init__(self, plain: BinnedShapes, variances: Array) -> None:
+        BinnedShapes.__init__(self, plain.spectrum, plain.edges, plain.observed)
+        self.channel_name = plain.spectrum.name
+        self.variances = variances
 
 
 class WeightedEvents(_Weighted):

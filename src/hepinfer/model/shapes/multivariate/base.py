@@ -196,7 +196,7 @@ def conditions_of(channel: ShapeChannel) -> Array:
     chosen = [i for i, each in enumerate(channel.observables) if each.conditional]
     if not (chosen and channel.unbinned):
         return np.zeros((0, len(chosen) + 1))
-    weights = channel.multiplicities
+    weights = channel.multiplicities if channel.weights is None else channel.weights
     weights = np.ones(len(channel.observed)) if weights is None else weights
     return np.column_stack([channel.observed[:, chosen], weights])
 

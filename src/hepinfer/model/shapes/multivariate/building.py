@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from hepinfer.model.formula import Formula
-from hepinfer.model.shapes.multivariate.base import MultivariateTerm, cells_of
+from hepinfer.model.shapes.multivariate.base import MultivariateTerm, cells_of, conditions_of
 from hepinfer.model.shapes.multivariate.binned import BinnedMultivariate
 from hepinfer.model.shapes.multivariate.factors import windows_of
 from hepinfer.model.shapes.multivariate.panels import split
@@ -39,11 +39,11 @@ def multivariate_term(
 def in_cells(channel: ShapeChannel, term: MultivariateTerm, count: int | None) -> ShapeChannel:
     """An unbinned ``channel`` in cells that match ``count`` bins, or that resolve its ``term``."""
     if count is None:
-        return with_edges(channel, term, _fine_edges(term))
+        return with_edges(channel, _fine_edges(term))
     dimensions = len(term.variables)
     cells = count * (CELLS_FOR_EACH_BIN if dimensions > 1 else 1)
     bins = math.ceil(cells ** (1 / dimensions))
-    return with_edges(channel, term, {each.name: _even(each, bins) for each in term.variables})
+    return with_edges(channel, {each.name: _even(each, bins) for each in term.variables})
 
 
 def along_each(channel: ShapeChannel, term: MultivariateTerm, count: int) -> list[ShapeChannel]:
@@ -52,19 +52,17 @@ def along_each(channel: ShapeChannel, term: MultivariateTerm, count: int) -> lis
     for each in term.variables:
         edges = _even(each, count) if each.edges is None else each.edges
         name = f"{channel.name}:{each.name}" if len(term.variables) > 1 else channel.name
-        found.append(replace(with_edges(channel, term, {each.name: edges}), name=name))
+        found.append(replace(with_edges(channel, {each.name: edges}), name=name))
     return found
 
 
-def with_edges(
-    channel: ShapeChannel, term: MultivariateTerm, edges: Mapping[str, Array]
-) -> ShapeChannel:
+def with_edges(channel: ShapeChannel, edges: Mapping[str, Array]) -> ShapeChannel:
     """A channel with bins in some observables, and summed over the others.
 
     Parameters
     ----------
-    channel, term
-        The channel and its likelihood.
+    channel
+        The channel, with its data.
     edges
         The new bins by the observable's name. They must not split any bin that it has.
     """
@@ -90,7 +88,7 @@ def with_edges(
         observables=observables,
         observed=counts.astype(float),
         multiplicities=None,
-        conditions=term.conditions,
+        conditions=conditions_of(channel),
     )
 
 

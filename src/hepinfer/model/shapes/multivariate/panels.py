@@ -148,9 +148,14 @@ def condition_rule(rows: Array, classes: Sequence[float] | Array = ()) -> Array:
         Values of the first column across which no events are to be merged.
     """
     rows = rows[rows[:, -1] != 0]
+    if (is_negative := rows[:, -1] < 0).any():  # a Gauss rule needs weights of one sign
+        flip = np.append(np.ones(rows.shape[1] - 1), -1.0)
+        removed = condition_rule(rows[is_negative] * flip, classes) * flip
+        rule = np.concatenate([condition_rule(rows[~is_negative], classes), removed])
+        return rule[np.argsort(rule[:, 0], kind="stable")]
     is_discrete = np.array([levels_of(column) is not None for column in rows.T[:-1]])
     continuous = np.flatnonzero(~is_discrete)
-    if len(continuous) > 1 or (rows[:, -1] < 0).any():
+    if len(continuous) > 1:
         return _thinned(rows)
     key = np.searchsorted(classes, rows[:, 0], "right")
     for column in rows.T[:-1][is_discrete]:

@@ -26,7 +26,7 @@ PLANNED_ERROR = 1e-3
 _MOST_HALVINGS = 4
 # A summary with more than this share of the rows saves too little.
 _LARGEST_SHARE = 0.5
-_NODES = legendre.leggauss(_ORDER)[0]
+_NODES, _WEIGHTS = legendre.leggauss(_ORDER)
 _TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, _ORDER - 1))
 
 
@@ -52,6 +52,12 @@ class Summary(NamedTuple):
         _, cells, nodes = self.checks.shape
         at_nodes = logs[:, : cells * nodes].reshape(len(logs), cells, nodes)
         return np.einsum("kcn,acn->kac", at_nodes, self.checks)
+
+
+def rule_along(edges: Array) -> tuple[Array, Array]:
+    """The nodes that cells with these ``edges`` have along one axis, and their Gauss weights."""
+    half = np.diff(edges)[:, None] / 2
+    return (edges[:-1, None] + half * (1 + _NODES)).ravel(), (half * _WEIGHTS).ravel()
 
 
 def summarised(

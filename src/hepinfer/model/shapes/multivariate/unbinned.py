@@ -6,7 +6,6 @@ import copy
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,43 +14,22 @@ from hepinfer.model.formula import Formula
 from hepinfer.model.shapes.existence import spikes
 from hepinfer.model.shapes.likelihood import PIECE, pieces, zeros
 from hepinfer.model.shapes.multivariate.areas import Columns
+from hepinfer.model.shapes.multivariate.checked_summary import FEWEST_SUMMARISED, CheckedSummary, checked_summary
 from hepinfer.model.shapes.multivariate.events import EventDensity
 from hepinfer.model.shapes.multivariate.factors import windows_of
 from hepinfer.model.shapes.multivariate.panels import split
 from hepinfer.model.shapes.multivariate.sampling import Sampler, uniform_in
-from hepinfer.model.shapes.multivariate.summary import PLANNED_ERROR, Summary, summarised
 from hepinfer.model.shapes.spectrum import Component
 from hepinfer.model.specification import Probes, Quantity, ShapeChannel
 from hepinfer.model.term import SingleEvents
 from hepinfer.numerics.arrays import Array, doubles
 
-# Fewer events than this are summed as quickly as their summary would be.
-_FEWEST_SUMMARISED = 40_000
-# In more columns, a cell has more nodes than events.
-_MOST_SUMMARISED_COLUMNS = 3
-# In ln L. It is well above the planned error, so that no fit ends where the summary gives way.
-_SUMMARY_ERROR = 10 * PLANNED_ERROR
-# Far below the best fit, ln L may also be off by this share of the distance.
-_SUMMARY_SHARE = 1e-4
-# Points that are 45σ from the best fit in ln L only need to be told from better ones.
-_HOPELESS = 1000.0
-# So this share of any further distance is allowed too.
-_HOPELESS_SHARE = 0.02
-# The summary's slopes must be those of the events to this many standard deviations.
-_SLOPE_ERROR = 1e-3
 # The panels of Asimov data are halved while a shape's area is off by more than this.
 _WANTED_ASIMOV_ERROR = 1e-6
 # It is refused beyond this, which would shift a fit of 10⁴ events by 0.01σ.
 _LARGEST_ASIMOV_ERROR = 1e-4
 # Each evaluation at so many rows takes about a twentieth of a second.
 _MOST_ASIMOV_ROWS = 400_000
-
-
-class _Checked(NamedTuple):
-    """A summary, and ln L near the best fit."""
-
-    summary: Summary
-    best: float
 
 
 class UnbinnedMultivariate(EventDensity):
@@ -115,28 +93,21 @@ class UnbinnedMultivariate(EventDensity):
     def derivatives(self, x: Array, data: Array, order: int) -> tuple[Array, Array, Array]:
         if not self._is_large(data) or self._summary is None:
             return self._sums(x, data, order)
-        summary, best = self._summary
         found = zeros(x, order)
-        for rows, short in pieces(x, summary.rows[None], len(summary.rows)):
-            logs = np.empty((len(x[rows]), len(summary.rows)))
+        for rows, short in pieces(x, self._summary.rows[None], len(self._summary.rows)):
+            logs = np.empty((len(x[rows]), short.shape[1]))
             own = self._sums(x[rows], short, order, logs)
-            with np.errstate(invalid="ignore"):
-                error = np.sqrt((summary.errors(logs) ** 2).sum(axis=(1, 2)))
-            distance = np.maximum(best - own[0], 0)
-            allowed = _SUMMARY_ERROR + _SUMMARY_SHARE * distance
-            allowed += _HOPELESS_SHARE * np.maximum(distance - _HOPELESS, 0)
-            # A density can vanish at a node but at no event, as a narrow one's tail does.
-            rough = ~(error <= allowed) & ~np.isnan(logs).any(axis=1)
-            if rough.any():
-                for part, exact in zip(own, self._sums(x[rows][rough], data, order), strict=True):
-                    part[rough] = exact
+            failed = self._summary.fails(x[rows], logs, own[0])
+            if failed.any():
+                for part, exact in zip(own, self._sums(x[rows][failed], data, order), strict=True):
+                    part[failed] = exact
             for whole, part in zip(found, own, strict=True):
                 whole[rows] = part
         return found
 
     def _is_large(self, data: Array) -> bool:
         """Whether some data is the observed, and has enough events for a summary."""
-        if data.shape != (1, *self.observed.shape) or data.shape[1] < _FEWEST_SUMMARISED:
+        if data.shape != (1, *self.observed.shape) or data.shape[1] < FEWEST_SUMMARISED:
             return False
         is_view = data.ctypes.data == self.observed.ctypes.data and data.flags.c_contiguous
         return is_view or np.array_equal(data[0], self.observed)
@@ -182,30 +153,8 @@ class UnbinnedMultivariate(EventDensity):
         return np.where(np.isfinite(value), value, -np.inf), gradient, matrix
 
     @functools.cached_property
-    @np.errstate(all="ignore")
-    def _summary(self) -> _Checked | None:
-        """The observed events in few nodes, if those keep ln L and its slopes near the best fit."""
-        if self.spectrum.templates or len(self.observables) > _MOST_SUMMARISED_COLUMNS:
-            return None
-        # A kink or jump between two nodes need not show in the highest terms.
-        if any(factor.shape.broken for factor in self.factors):
-            return None
-        edges = dict(zip(self.variables, (split(own, 2) for own in self.panels), strict=True))
-        for each in self.conditional:
-            edges[each] = np.union1d(self.typical[each.name][1::3], [each.low, each.high])
-        x = self.probe
-
-        def logs_at(rows: Array) -> Array:
-            return np.log(self.predict(x, self.columns_of(rows[None])).events())
-
-        summary = summarised(self.observed, [edges[each] for each in self.observables], logs_at)
-        if summary is None:
-            return None
-        value, gradient, matrix = self._sums(x, summary.rows[None], 2)
-        exact, slopes, _ = self._sums(x, self.observed[None], 1)
-        close = np.abs(slopes - gradient) <= _SLOPE_ERROR * np.sqrt(matrix.diagonal(0, 1, 2))
-        is_right = close.all() and abs(value[0] - exact[0]) < PLANNED_ERROR
-        return _Checked(summary, float(exact[0])) if is_right else None
+    def _summary(self) -> CheckedSummary | None:
+        return checked_summary(self, self.observed, self._sums)
 
     @functools.cached_property
     @np.errstate(all="ignore")
