@@ -37,11 +37,12 @@ def yields(model: Model, options: YieldOptions) -> Yields:
     result = plain_yields.yields(model, options)
     channels = dict(result.channels)
     for channel in model.spec.shape_channels:
+        variables = sum(not each.conditional for each in channel.observables)
         for column, observable in enumerate(channel.observables):
             name = channel.name
-            if len(channel.observables) > 1:
+            if variables > 1:
                 name += f":{observable.name}"
-            if channel.weighted and name in channels:
+            if channel.weighted and name in channels and not observable.conditional:
                 edges = np.array(channels[name].edges)
                 variances = _sums(channel, column, edges)[1]
                 if observable.edges is not None:  # the result may have merged the data's bins

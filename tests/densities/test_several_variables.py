@@ -8,6 +8,7 @@ from scipy import integrate, stats
 import hepinfer
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting.minimise import minimise
+from hepinfer.fitting.profile import best_fit
 from hepinfer.testing import check_model
 
 RANGES = {"m": {"range": [100, 160]}, "t": {"range": [0, 8]}}
@@ -244,13 +245,18 @@ def test_many_events_are_summed_to_a_small_part_of_the_error():
     data = events(100)
     model = hepinfer.load(mass_and_time(data))
     assert model.terms[0]._summary is not None
-    for changes in ({}, {"mean": 125.05}, {"sigma": 1.7}, {"sigma": 0.05, "ns": 30}):
+    far = ({"sigma": 0.05, "ns": 30}, {"sigma": 0.4}, {"kb": -9.0}, {"sigma": 1e-3, "ns": 30})
+    for changes in ({}, {"mean": 125.05}, {"sigma": 1.7}, *far):
         v = TRUTH | {"ns": 4e4, "nb": 1.2e5} | changes
         density = sum(n * a.pdf(data["m"]) * b.pdf(data["t"]) for n, a, b in laws(v))
         exact = np.log(density).sum() - v["ns"] - v["nb"]
-        # Only beyond 45σ from the best fit may the sum be rough.
-        allowed = 1e-3 + 0.02 * max(model.log_likelihood(model.start)[0] - exact - 1000, 0)
-        assert_allclose(model.log_likelihood(model.point(v)), exact, 0, allowed)
+        assert_allclose(model.log_likelihood(model.point(v)), exact, 0, 1e-3)
+    # A best fit can itself be far from the point for which the summary was made.
+    held = model.with_parameters({"sigma": 0.3, "kb": -9.0})
+    fit = best_fit(held)
+    v = dict(zip(held.names, fit.x[0], strict=True))
+    density = sum(n * a.pdf(data["m"]) * b.pdf(data["t"]) for n, a, b in laws(v))
+    assert_allclose(-fit.nll, np.log(density).sum() - v["ns"] - v["nb"], 0, 1e-2)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from hepinfer.model.shapes.multivariate.events import EventDensity
+from hepinfer.model.shapes.likelihood import pieces, zeros
+from hepinfer.model.shapes.multivariate.events import EventDensity, Sums
 from hepinfer.model.shapes.multivariate.factors import windows_of
 from hepinfer.model.shapes.multivariate.panels import split
 from hepinfer.model.shapes.multivariate.summary import (
@@ -15,11 +16,12 @@ from hepinfer.model.shapes.multivariate.summary import (
     rule_along,
     summarised,
 )
+from hepinfer.model.shapes.prediction import Prediction
 from hepinfer.numerics.arrays import Array
 from hepinfer.runtime import rough_sums
 
 # Fewer events than this are summed as quickly as their summary would be.
-FEWEST_SUMMARISED = 40_000
+_FEWEST_EVENTS = 40_000
 # In more columns, a cell has more nodes than events.
 _MOST_COLUMNS = 3
 # In ln L. It is well above the planned error, so that no fit ends where the summary gives way.
@@ -34,8 +36,6 @@ _HOPELESS_SHARE = 0.02
 _SLOPE_ERROR = 1e-3
 # The panels resolve each factor to 10⁻⁷. One that loses this much more has fallen between nodes.
 _LOST_AREA = 1e-5
-
-Sums = Callable[[Array, Array, int], tuple[Array, Array, Array]]
 
 
 class CheckedSummary:
@@ -58,6 +58,7 @@ class CheckedSummary:
         self._term = term
         self._summary = summary
         self._best = best
+        self._blocks = list(term.blocks_of(summary.rows[None]))
         # Formulas in several variables are kept from sharpening by their own quadrature.
         single = (f for f in term.factors if f.names and len(f.variables) == 1)
         self._factors = [f for f in single if not f.shape.linear]
@@ -71,24 +72,43 @@ class CheckedSummary:
 
     def _areas(self, x: Array) -> Array:
         """What the nodes make of the unit area of each factor that can narrow, (K, factors)."""
-        values = self._term.values_at(x)
         areas = np.empty((len(x), len(self._factors)))
         for i, factor in enumerate(self._factors):
             nodes, weights = self._rules[factor.variables[0]]
             columns = {**self._columns, factor.variables[0]: nodes}
-            areas[:, i] = factor.density(values, columns, len(x), False)[0] @ weights
+            for rows, _ in pieces(x, x, len(weights)):
+                values = self._term.values_at(x[rows])
+                areas[rows, i] = factor.density(values, columns, len(x[rows]), False)[0] @ weights
         return areas
 
-    @np.errstate(all="ignore")
-    def fails(self, x: Array, logs: Array, values: Array) -> Array:
+    def add_sums(self, x: Array, order: int, sums: Sums) -> tuple[Prediction, Array]:
+        """Add Σ w ln f, and give the prediction for the last rows and the error at each point.
+
+        The error is 0 where the densities are undefined, since the events would not change that.
+
+        Parameters
+        ----------
+        x, order, sums
+            K points, the highest derivative that is wanted, and the three arrays to add to.
+        """
+        parts = []
+        for block in self._blocks:
+            predicted = self._term.predict(x, block.columns, order > 0, block.constants)
+            parts.append(block.add_signed_sums(predicted, order, sums))
+        logs = np.hstack(parts) if len(parts) > 1 else parts[0]
+        errors = np.sqrt((self._summary.errors(logs) ** 2).sum(axis=(1, 2)))
+        if np.isnan(errors).any():
+            errors[np.isnan(logs).any(axis=1)] = 0.0
+        return predicted, errors
+
+    def fails(self, x: Array, error: Array, values: Array) -> Array:
         """At which of K points the events themselves must be summed.
 
         Parameters
         ----------
-        x, logs, values
-            The points, ln f at each of the `rows`, and the ln L that follows from those.
+        x, error, values
+            The points, and the error and the value of ln L that the summary gives.
         """
-        error = np.sqrt((self._summary.errors(logs) ** 2).sum(axis=(1, 2)))
         # A density can vanish at a node but at no event, as a narrow one's tail does.
         failed = ~(error <= _LARGEST_ERROR)
         permission = rough_sums.permission()
@@ -103,11 +123,11 @@ class CheckedSummary:
         if self._factors and tested.any():
             lost = np.abs(self._areas(x[tested]) - self._probed_areas)
             failed[tested] = (lost > _LOST_AREA).any(axis=1)
-        return np.asarray(failed & ~np.isnan(logs).any(axis=1))
+        return failed
 
 
 @np.errstate(all="ignore")
-def checked_summary(term: EventDensity, events: Array, sums: Sums) -> CheckedSummary | None:
+def checked_summary(term: EventDensity, events: Array, sums: Callable[[Array, int], Sums]) -> CheckedSummary | None:
     """Some events in few nodes, if those keep ln L and its slopes near the best fit.
 
     Parameters
@@ -115,15 +135,17 @@ def checked_summary(term: EventDensity, events: Array, sums: Sums) -> CheckedSum
     term, events
         The densities, and the data set.
     sums
-        Gives the term's `derivatives` from every row of a data set.
+        Gives the term's `derivatives` from every one of the events.
     """
-    if term.spectrum.templates or len(term.observables) > _MOST_COLUMNS:
+    if len(events) < _FEWEST_EVENTS or len(term.observables) > _MOST_COLUMNS:
         return None
     # A kink or jump between two nodes need not show in the highest terms.
-    if any(factor.shape.broken for factor in term.factors):
+    if term.spectrum.templates or any(factor.shape.broken for factor in term.factors):
         return None
+    # Along the others, ln f bends only where one sample takes over from another.
+    curved = {name for f in term.factors if not f.shape.linear for name in (*f.variables, *f.given)}
     pairs = zip(term.variables, term.panels, strict=True)
-    edges = {each.name: split(own, 2) for each, own in pairs}
+    edges = {each.name: split(own, 2 if each.name in curved else 1) for each, own in pairs}
     for each in term.conditional:
         edges[each.name] = np.union1d(term.typical[each.name][1::3], [each.low, each.high])
     x = term.probe
@@ -134,8 +156,10 @@ def checked_summary(term: EventDensity, events: Array, sums: Sums) -> CheckedSum
     summary = summarised(events, [edges[each.name] for each in term.observables], logs_at)
     if summary is None:
         return None
-    value, gradient, matrix = sums(x, summary.rows[None], 2)
-    exact, slopes, _ = sums(x, events[None], 1)
+    exact, slopes, _ = sums(x, 1)
+    checked = CheckedSummary(term, summary, edges, float(exact[0]))
+    value, gradient, matrix = found = zeros(x, 2)
+    checked.add_sums(x, 2, found)[0].subtract_total(2, found)
     close = np.abs(slopes - gradient) <= _SLOPE_ERROR * np.sqrt(matrix.diagonal(0, 1, 2))
     is_right = close.all() and abs(value[0] - exact[0]) < PLANNED_ERROR
-    return CheckedSummary(term, summary, edges, float(exact[0])) if is_right else None
+    return checked if is_right else None

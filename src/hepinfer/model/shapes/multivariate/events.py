@@ -5,20 +5,20 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Sequence
-from typing import cast
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from hepinfer.model.edges import Edges, walls
 from hepinfer.model.shapes.base import Sloped
-from hepinfer.model.shapes.likelihood import pieces
+from hepinfer.model.shapes.likelihood import PIECE, pieces
 from hepinfer.model.shapes.mixture import Prediction
 from hepinfer.model.shapes.multivariate.areas import Columns
 from hepinfer.model.shapes.multivariate.base import MultivariateTerm, cells_of
 from hepinfer.model.shapes.multivariate.factors import DensityFactor, windows_of
 from hepinfer.model.shapes.multivariate.panels import split
-from hepinfer.numerics.arrays import Array
+from hepinfer.numerics.arrays import Array, doubles
 
 # The grid is cut into so many stretches, and the lowest density in each is a wall.
 _STRETCHES = 16
@@ -28,6 +28,42 @@ _DESCENT_STEPS = 7
 _ROUNDING = 1e-12
 # The density is checked at the events with these quantiles of each conditional column.
 _CHECKED_QUANTILES = np.array([0.0, 0.1, 0.5, 0.9, 1.0])
+
+Sums = tuple[Array, Array, Array]
+"""ln L, its gradient and its curvature at K points."""
+
+
+class Block(NamedTuple):
+    """Some rows of 1 or K data sets, with the density of each factor that has no parameters."""
+
+    columns: Columns
+    weights: Array
+    constants: Mapping[DensityFactor, Sloped]
+    is_signed: bool
+
+    def add_sums(self, predicted: Prediction, order: int, sums: Sums) -> None:
+        """Add Σ w ln f, as ``predicted``, and its derivatives up to an ``order`` to ``sums``."""
+        if self.is_signed:
+            self.add_signed_sums(predicted, order, sums)
+        else:
+            predicted.add_event_sums(self.weights, order, sums)
+
+    def add_signed_sums(self, predicted: Prediction, order: int, sums: Sums) -> Array:
+        """`add_sums` for weights of either sign. It returns ln f at each row."""
+        value, gradient, matrix = sums
+        weights = self.weights
+        heights = predicted.events()
+        np.copyto(heights, 1.0, where=weights == 0)
+        logs = np.log(heights)
+        value += (logs[:, None] @ weights[:, :, None])[:, 0, 0]
+        if order:
+            ratios = weights / heights
+            gradient += predicted.weighted_slopes(ratios)[:, :, 0]
+        if order == 2:
+            scores = predicted.slopes()
+            scores /= heights[:, None]
+            matrix += (scores * weights[:, None]) @ scores.swapaxes(1, 2)
+        return logs
 
 
 class EventDensity(MultivariateTerm):
@@ -43,7 +79,22 @@ class EventDensity(MultivariateTerm):
         arrays = np.broadcast_arrays(*(columns[each.name] for each in self.observables), weights)
         return np.stack(arrays, axis=-1).reshape(len(arrays[0]), -1, len(arrays))
 
-    def predict(self, x: Array, columns: Columns, sloped: bool = False) -> Prediction:
+    def blocks_of(self, rows: Array) -> Iterator[Block]:
+        """(1 or K, N, observables + 1) ``rows`` in equal blocks that stay in the cache."""
+        for part in np.array_split(rows, max(1, round(rows.shape[1] / PIECE)), axis=1):
+            columns = self.columns_of(part)
+            weights = doubles(part[:, :, -1])
+            fixed = (factor for factor in self.factors if not factor.names)
+            constants = {factor: factor.density({}, columns, len(rows), False) for factor in fixed}
+            yield Block(columns, weights, constants, bool(weights.min() < 0))
+
+    def predict(
+        self,
+        x: Array,
+        columns: Columns,
+        sloped: bool = False,
+        known: Mapping[DensityFactor, Sloped] | None = None,
+    ) -> Prediction:
         """Events per unit of the variables.
 
         Parameters
@@ -52,13 +103,16 @@ class EventDensity(MultivariateTerm):
             K points, and the places. A grid of places is unrolled.
         sloped
             Whether derivatives are wanted.
+        known
+            The factors that were already evaluated at these places.
         """
         values = self.values_at(x)
         count = len(x)
         size = (count, *np.broadcast_shapes(*(each.shape[1:] for each in columns.values())))
-        found: dict[DensityFactor, Sloped] = {
-            factor: factor.density(values, columns, count, sloped) for factor in self.factors
-        }
+        found = dict(known or {})
+        for factor in self.factors:
+            if factor not in found:
+                found[factor] = factor.density(values, columns, count, sloped)
         one = np.ones((count, 1))
         zero = np.zeros((count, 1))
 

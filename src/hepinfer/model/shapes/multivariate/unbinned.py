@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,11 +14,12 @@ from hepinfer.model.formula import Formula
 from hepinfer.model.shapes.existence import spikes
 from hepinfer.model.shapes.likelihood import PIECE, pieces, zeros
 from hepinfer.model.shapes.multivariate.areas import Columns
-from hepinfer.model.shapes.multivariate.checked_summary import FEWEST_SUMMARISED, CheckedSummary, checked_summary
-from hepinfer.model.shapes.multivariate.events import EventDensity
+from hepinfer.model.shapes.multivariate.checked_summary import CheckedSummary, checked_summary
+from hepinfer.model.shapes.multivariate.events import Block, EventDensity, Sums
 from hepinfer.model.shapes.multivariate.factors import windows_of
 from hepinfer.model.shapes.multivariate.panels import split
 from hepinfer.model.shapes.multivariate.sampling import Sampler, uniform_in
+from hepinfer.model.shapes.prediction import Prediction
 from hepinfer.model.shapes.spectrum import Component
 from hepinfer.model.specification import Probes, Quantity, ShapeChannel
 from hepinfer.model.term import SingleEvents
@@ -36,7 +37,7 @@ class UnbinnedMultivariate(EventDensity):
     """Single events: ln L = Σ wᵢ ln f(xᵢ | cᵢ) − ν, for variables x and conditional columns c.
 
     A data set has a row for each event, with its observables and then its weight. Weight 0 pads,
-    and Asimov data is a quadrature rule. A large observed sample is summed through a `Summary`.
+    and Asimov data is a quadrature rule. A large observed sample is summed through a summary.
 
     Attributes
     ----------
@@ -70,6 +71,7 @@ class UnbinnedMultivariate(EventDensity):
         term.multiplicities = term.observed[:, -1]
         term.blinded = ()
         vars(term).pop("_summary", None)
+        vars(term).pop("_observed_blocks", None)
         return term
 
     @np.errstate(all="ignore")
@@ -90,71 +92,68 @@ class UnbinnedMultivariate(EventDensity):
             scores[first : first + PIECE] = np.where(own[:, -1:] != 0, ratios, 0.0)
         return scores
 
+    @np.errstate(all="ignore")
     def derivatives(self, x: Array, data: Array, order: int) -> tuple[Array, Array, Array]:
-        if not self._is_large(data) or self._summary is None:
-            return self._sums(x, data, order)
+        is_observed = self._is_observed(data)
+        if is_observed and self._summary is not None:
+            return self._summarised_sums(x, self._summary, order)
+        if is_observed:
+            return self._observed_sums(x, order)
+        data = data if data.shape[1] else self._padding(1, 1)
         found = zeros(x, order)
-        for rows, short in pieces(x, self._summary.rows[None], len(self._summary.rows)):
-            logs = np.empty((len(x[rows]), short.shape[1]))
-            own = self._sums(x[rows], short, order, logs)
-            failed = self._summary.fails(x[rows], logs, own[0])
-            if failed.any():
-                for part, exact in zip(own, self._sums(x[rows][failed], data, order), strict=True):
-                    part[failed] = exact
-            for whole, part in zip(found, own, strict=True):
-                whole[rows] = part
+        for rows, own in pieces(x, data, data.shape[1]):
+            self._add_sums(x[rows], self.blocks_of(own), order, _views(found, rows))
         return found
 
-    def _is_large(self, data: Array) -> bool:
-        """Whether some data is the observed, and has enough events for a summary."""
-        if data.shape != (1, *self.observed.shape) or data.shape[1] < FEWEST_SUMMARISED:
+    def _is_observed(self, data: Array) -> bool:
+        if data.shape != (1, *self.observed.shape) or not data.size:
             return False
         is_view = data.ctypes.data == self.observed.ctypes.data and data.flags.c_contiguous
         return is_view or np.array_equal(data[0], self.observed)
 
-    @np.errstate(all="ignore")
-    def _sums(
-        self, x: Array, data: Array, order: int, logs: Array | None = None
-    ) -> tuple[Array, Array, Array]:
-        """`derivatives` from every row. ``logs`` is filled with ln f at each."""
-        value, gradient, matrix = zeros(x, order)
-        doubtful = np.full(len(x), not self._positive)
-        data = data if data.shape[1] else self._padding(1, 1)
-        for rows, own in pieces(x, data, data.shape[1]):
-            for first in range(0, data.shape[1], PIECE):
-                part = own[:, first : first + PIECE]
-                weights = np.ascontiguousarray(part[:, :, -1])
-                found = self.predict(x[rows], self.columns_of(part), order > 0)
-                heights = found.events()
-                if not weights.all():
-                    heights = np.where(weights == 0, 1.0, heights)
-                each = np.log(heights)
-                value[rows] += (each[:, None] @ weights[:, :, None])[:, 0, 0]
-                if logs is not None:
-                    logs[rows, first : first + PIECE] = each
-                if order == 1:
-                    gradient[rows] += found.weighted_slopes(weights / heights)[:, :, 0]
-                elif order == 2:
-                    scores = found.slopes() / heights[:, None]
-                    gradient[rows] += (scores @ weights[:, :, None])[:, :, 0]
-                    matrix[rows] += (scores * weights[:, None]) @ scores.swapaxes(1, 2)
-            total = found.total[:, 0]
-            value[rows] -= np.where(total >= 0, total, np.inf)
-            doubtful[rows] |= functools.reduce(np.minimum, found.sizes)[:, 0] < 0
-            if order:
-                slopes = found.total_slopes()
-                gradient[rows] -= slopes[:, :, 0]
-            if order == 2:  # a yield that no event informs still needs a step of finite length
-                spur = 1e-3 / (np.abs(total[:, None, None]) + 0.01)
-                matrix[rows] += spur * slopes * slopes.swapaxes(1, 2)
-        doubtful &= np.isfinite(value)
-        if doubtful.any():
-            value[doubtful] = np.where(self.is_negative(x[doubtful]), -np.inf, value[doubtful])
-        return np.where(np.isfinite(value), value, -np.inf), gradient, matrix
+    @functools.cached_property
+    def _observed_blocks(self) -> list[Block]:
+        return list(self.blocks_of(self.observed[None]))
+
+    def _observed_sums(self, x: Array, order: int) -> Sums:
+        """`derivatives` from every observed event."""
+        found = zeros(x, order)
+        for rows, _ in pieces(x, x, len(self.observed)):
+            self._add_sums(x[rows], self._observed_blocks, order, _views(found, rows))
+        return found
+
+    def _summarised_sums(self, x: Array, summary: CheckedSummary, order: int) -> Sums:
+        """`derivatives` from the summary, and from the events at the points where that fails."""
+        found = zeros(x, order)
+        errors = np.empty(len(x))
+        for rows, _ in pieces(x, x, len(summary.rows)):
+            own = _views(found, rows)
+            predicted, errors[rows] = summary.add_sums(x[rows], order, own)
+            self._complete(x[rows], predicted, order, own)
+        failed = summary.fails(x, errors, found[0])
+        if failed.any():
+            for part, exact in zip(found, self._observed_sums(x[failed], order), strict=True):
+                part[failed] = exact
+        return found
+
+    def _add_sums(self, x: Array, blocks: Iterable[Block], order: int, sums: Sums) -> None:
+        for block in blocks:
+            predicted = self.predict(x, block.columns, order > 0, block.constants)
+            block.add_sums(predicted, order, sums)
+        self._complete(x, predicted, order, sums)
+
+    def _complete(self, x: Array, predicted: Prediction, order: int, sums: Sums) -> None:
+        """Subtract the expected events, and rule out the points with a negative density."""
+        if predicted.subtract_total(order, sums) or not self._positive:
+            value = sums[0]
+            doubtful = (predicted.sizes.min(axis=0)[:, 0] < 0) | (not self._positive)
+            doubtful &= np.isfinite(value)
+            if doubtful.any():
+                value[doubtful] = np.where(self.is_negative(x[doubtful]), -np.inf, value[doubtful])
 
     @functools.cached_property
     def _summary(self) -> CheckedSummary | None:
-        return checked_summary(self, self.observed, self._sums)
+        return checked_summary(self, self.observed, self._observed_sums)
 
     @functools.cached_property
     @np.errstate(all="ignore")
@@ -285,6 +284,10 @@ class UnbinnedMultivariate(EventDensity):
         """Some ``quantities`` with each column at a typical value."""
         medians = {name: float(own[len(own) // 2]) for name, own in self.typical.items()}
         return tuple(with_constants(quantity, medians) for quantity in quantities)
+
+
+def _views(sums: Sums, rows: slice) -> Sums:
+    return sums[0][rows], sums[1][rows], sums[2][rows]
 
 
 def with_constants(quantity: Quantity, constants: Mapping[str, float]) -> Quantity:
