@@ -9,6 +9,7 @@ import hepinfer
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting.minimise import minimise
 from hepinfer.fitting.profile import best_fit
+from hepinfer.fitting.starts.multivariate import _with_positive_signs
 from hepinfer.testing import check_model
 
 RANGES = {"m": {"range": [100, 160]}, "t": {"range": [0, 8]}}
@@ -291,3 +292,26 @@ def test_a_decay_takes_per_event_errors_that_a_histogram_describes():
     density = law.pdf(columns["t"]) / (law.cdf(12) - law.cdf(-2)) * np.where(dt < 0.2, 2.5, 7.5)
     x = model.point({"ns": 300, "tau": 1.1})
     assert_allclose(model.log_likelihood(x), np.log(300 * density).sum() - 300, 1e-9)
+
+
+def test_a_negative_factor_is_impossible_only_if_the_sum_is_negative():
+    dip = {"shape": "formula", "variable": "t", "formula": "(t - 7.03)^2 - d"}
+    flat = {"shape": "uniform"}
+    samples = {"a": product("ns", m=flat, t=dip), "b": product("nb", m=flat, t=decay(0.0))}
+    columns = {name: column[:50].copy() for name, column in events().items()}
+    columns["t"] /= 2
+    analysis = mass_and_time(columns, samples=samples)
+    model = hepinfer.load(analysis | {"parameters": {"d": {"start": -1, "range": [-9, 9]}}})
+    points = [{"d": -1e-3, "nb": 0}, {"d": 1e-3, "nb": 0}, {"d": 1e-3, "nb": 1}]
+    values = model.log_likelihood(np.array([model.point(p | {"ns": 50}) for p in points]))
+    assert np.isfinite(values).tolist() == [True, False, True]
+
+
+def test_a_negative_width_passes_its_sign_to_the_correlation():
+    a, b = np.random.default_rng(9).multivariate_normal([0, 0], [[1, -0.5], [-0.5, 1]], 300).T
+    formula = "exp(-((a/s)^2 - 2*r*a*b/s/u + (b/u)^2)/2)"
+    model = one_formula(formula, {"a": a, "b": b}, [[-5, 5]] * 2, r={"range": [-0.9, 0.9]})
+    columns = [model.index(name) for name in "rsu"]
+    x = model.point({"r": 0.5, "s": -1, "u": 1})
+    assert_allclose(_with_positive_signs(model, x, columns)[columns], [-0.5, 1, 1])
+    assert np.sign(model.start[columns]).tolist() == [-1, 1, 1]

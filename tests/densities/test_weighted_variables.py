@@ -83,7 +83,7 @@ def test_a_weighted_lifetime_with_per_event_errors_has_the_sandwich(columns):
     error = np.linalg.norm(w * scores(columns, tau)) / abs(curvature)
     assert_allclose([found["tau"].value, found["tau"].error], [tau, error], 1e-4)
     kept = columns["t"] >= -0.5
-    assert_allclose([found["n"].value, found["n"].error**2], [w @ kept, w**2 @ kept], 1e-4)
+    assert_allclose([found["n"].value, found["n"].error ** 2], [w @ kept, w**2 @ kept], 1e-4)
 
     # The prediction is averaged over the errors of the weighted events.
     (shown,) = hepinfer.yields(model, bins=41).channels.values()
@@ -140,4 +140,6 @@ def test_the_punzi_check_does_not_depend_on_the_scale_of_weights(scale):
     t = np.append(rng.exponential(1.5, 1500), rng.exponential(0.4, 2500))
     columns["dt"] = rng.permutation(columns["dt"])
     columns["t"] = t + rng.normal(0, columns["dt"])
-    assert "same distribution" in hepinfer.load(lifetime(columns, weight, short=short)).spec.notes[-1]
+    assert (
+        "same distribution" in hepinfer.load(lifetime(columns, weight, short=short)).spec.notes[-1]
+    )

@@ -266,10 +266,7 @@ class _JointFit:
         starts = trials[np.union1d(best, [0])]
         fits = minimise(model, start=starts, tolerance=TOLERANCE, evaluations=TRIAL_EVALUATIONS)
         x = fits.x[np.argmin(fits.nll)]
-        for i in map(model.index, names):  # a sign that changes nothing is made positive
-            both = np.array([x, np.where(np.arange(len(x)) == i, np.abs(x), x)])
-            if both[1, i] <= model.high[i] and np.ptp(model.log_likelihood(both)) < _REDUNDANT:
-                x = both[1]
+        x = _with_positive_signs(model, x, [model.index(name) for name in names])
         self._set(dict(zip(model.names, x.tolist(), strict=True)))
 
     def _likely_values(
@@ -302,3 +299,22 @@ class _JointFit:
 
 def _is_joint_formula(factor: DensityFactor) -> bool:
     return factor.shape.written and (len(factor.variables) > 1 or bool(factor.given))
+
+
+def _with_positive_signs(model: Model, x: Array, columns: list[int]) -> Array:
+    """``x`` without the negative signs that change nothing.
+
+    A width, which cannot be 0, may also pass its sign on, as it does to a correlation.
+    """
+    positions = np.arange(len(x))
+    for i in columns:
+        if x[i] >= 0:
+            continue
+        at_zero, level = model.log_likelihood(np.array([np.where(positions == i, 0.0, x), x]))
+        for j in [i] if np.isfinite(at_zero) else [i, *columns]:
+            flipped = np.where(np.isin(positions, [i, j]), -x, x)
+            is_allowed = ((model.low <= flipped) & (flipped <= model.high)).all()
+            if is_allowed and abs(model.log_likelihood(flipped)[0] - level) < _REDUNDANT:
+                x = flipped
+                break
+    return x

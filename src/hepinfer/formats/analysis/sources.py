@@ -5,7 +5,6 @@ from __future__ import annotations
 import difflib
 import functools
 import operator
-import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -21,13 +20,11 @@ from hepinfer.formats.analysis.events import SWEIGHTS_NEED_EVENTS, Events
 from hepinfer.formats.analysis.schema import ChannelSection
 from hepinfer.formats.analysis.sections import Source
 from hepinfer.inputs.histogram import Histogram
-from hepinfer.inputs.locations import is_url
 from hepinfer.inputs.matching import labelled_like, total
 from hepinfer.inputs.rootfile import RootFiles
 from hepinfer.model.blind_windows import inside
 from hepinfer.model.specification import Interval
 from hepinfer.model.weighting import InputTable, SourceRows
-from hepinfer.numerics.arrays import Array
 
 if TYPE_CHECKING:
     from hepinfer.inputs.filling import Request

@@ -67,7 +67,10 @@ class CheckedSummary:
         for each in term.variables:
             nodes, weights = rule_along(edges[each.name])
             windows = windows_of(each)
-            self._rules[each.name] = (windows.nearest(nodes)[None], weights * windows.contain(nodes))
+            self._rules[each.name] = (
+                windows.nearest(nodes)[None],
+                weights * windows.contain(nodes),
+            )
         self._probed_areas = self._areas(term.probe)
 
     def _areas(self, x: Array) -> Array:
@@ -127,7 +130,9 @@ class CheckedSummary:
 
 
 @np.errstate(all="ignore")
-def checked_summary(term: EventDensity, events: Array, sums: Callable[[Array, int], Sums]) -> CheckedSummary | None:
+def checked_summary(
+    term: EventDensity, events: Array, sums: Callable[[Array, int], Sums]
+) -> CheckedSummary | None:
     """Some events in few nodes, if those keep ln L and its slopes near the best fit.
 
     Parameters

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -28,6 +28,9 @@ _DESCENT_STEPS = 7
 _ROUNDING = 1e-12
 # The density is checked at the events with these quantiles of each conditional column.
 _CHECKED_QUANTILES = np.array([0.0, 0.1, 0.5, 0.9, 1.0])
+
+Heights = Callable[[Array, Columns], Array]
+"""For K points and some places: the (K, N) values of a function."""
 
 Sums = tuple[Array, Array, Array]
 """ln L, its gradient and its curvature at K points."""
@@ -154,22 +157,34 @@ class EventDensity(MultivariateTerm):
     def _volume(self) -> float:
         return math.prod(windows_of(each).length for each in self.variables)
 
-    def is_negative(self, x: Array) -> Array:
-        """At which of K points ``x`` the density is negative anywhere in the range."""
-        return np.fmin.reduce(self._lowest(x)[1], axis=1) * self._volume < -_ROUNDING
+    def is_negative(self, x: Array, sizes: Array) -> Array:
+        """At which of K points ``x`` the density is negative anywhere in the range.
 
-    def _heights(self, x: Array, columns: Columns) -> Array:
-        size = math.prod(np.broadcast_shapes(*(each.shape[1:] for each in columns.values())))
-        found = []
-        for rows, _ in pieces(x, x, size):
-            own = {name: each[rows] if len(each) > 1 else each for name, each in columns.items()}
-            found.append(self.predict(x[rows], own).events())
-        return np.nan_to_num(np.concatenate(found), nan=np.inf)
+        ``sizes`` are those of the samples there, (samples, K, 1).
+        """
+        doubtful = (sizes.min(axis=0)[:, 0] < 0) | bool(self.spectrum.templates)
+        # Positive factors make a positive sum, and looking at them needs no integrals.
+        for factor in self.factors:
+            if not (factor.shape.positive or doubtful.all()):
+                lowest = self._lowest(x, functools.partial(self._signed_heights, factor))[1]
+                doubtful |= (lowest < 0).any(axis=1)
+        if doubtful.any():
+            lowest = self._lowest(x[doubtful], self._density)[1]
+            doubtful[doubtful] = np.fmin.reduce(lowest, axis=1) * self._volume < -_ROUNDING
+        return np.asarray(doubtful)
 
-    def _lowest(self, x: Array) -> tuple[Columns, Array]:
-        """The places of the lowest density in each stretch, and the density there."""
+    def _density(self, x: Array, columns: Columns) -> Array:
+        return self.predict(x, columns).events()
+
+    def _signed_heights(self, factor: DensityFactor, x: Array, columns: Columns) -> Array:
+        extent = np.broadcast_shapes(*(each.shape[1:] for each in columns.values()))
+        heights = factor.unnormalised(self.values_at(x), columns, len(x))
+        return np.broadcast_to(heights, (len(x), *extent)).reshape(len(x), -1)
+
+    def _lowest(self, x: Array, function: Heights) -> tuple[Columns, Array]:
+        """The places at which a function is lowest in each stretch, and its values there."""
         grid = self.checked_grid
-        heights = self._heights(x, grid)
+        heights = _in_pieces(function, x, grid)
         stretches = np.array_split(np.arange(heights.shape[1]), _STRETCHES)
         lowest = np.column_stack([part[heights[:, part].argmin(axis=1)] for part in stretches])
         spread = np.broadcast_arrays(*grid.values())
@@ -183,7 +198,7 @@ class EventDensity(MultivariateTerm):
             for each, step, move in zip(self.variables, steps, moves, strict=True):
                 moved = tried[each.name] + step[:, :, None] * move / 2**turn
                 tried[each.name] = windows_of(each).nearest(moved)
-            heights = self._heights(x, tried).reshape(*lowest.shape, -1)
+            heights = _in_pieces(function, x, tried).reshape(*lowest.shape, -1)
             best = heights.argmin(axis=2)[:, :, None]
             for each in self.variables:
                 places[each.name] = np.take_along_axis(tried[each.name], best, 2)[:, :, 0]
@@ -192,7 +207,7 @@ class EventDensity(MultivariateTerm):
     @np.errstate(all="ignore")
     def linearised_edges(self, x: Array, data: Array) -> Edges:
         # A minimum moves with the parameters, but that changes its height only at second order.
-        found = self.predict(x, self._lowest(x)[0], sloped=True)
+        found = self.predict(x, self._lowest(x, self._density)[0], sloped=True)
         gap = self._volume * found.events()
         gap[(gap < 0) & (gap >= -_ROUNDING)] = 0.0
         return walls(gap, self._volume * found.slopes().swapaxes(1, 2))
@@ -200,3 +215,13 @@ class EventDensity(MultivariateTerm):
     def with_barrier(self, data: Array, strength: float) -> Array:
         extra = self.rows_of(self.checked_grid, np.array(strength))[0]
         return np.concatenate([data, np.broadcast_to(extra, (len(data), *extra.shape))], axis=1)
+
+
+def _in_pieces(function: Heights, x: Array, columns: Columns) -> Array:
+    """The values of a function, and infinity where it has none."""
+    size = math.prod(np.broadcast_shapes(*(each.shape[1:] for each in columns.values())))
+    found = []
+    for rows, _ in pieces(x, x, size):
+        own = {name: each[rows] if len(each) > 1 else each for name, each in columns.items()}
+        found.append(function(x[rows], own))
+    return np.nan_to_num(np.concatenate(found), nan=np.inf)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -121,6 +122,13 @@ class DensityFactor:
         heights = (heights * factor).reshape(size)
         pairs = zip(slopes, logs[1:], strict=True)
         return heights, [(s * factor).reshape(size) - heights * by_area for s, by_area in pairs]
+
+    def unnormalised(self, values: Columns, columns: Columns, count: int) -> Array:
+        """`density` up to a positive factor, which may depend on the given columns."""
+        at, extent = _flattened(columns, (*self.variables, *self.given))
+        (heights, _), scale = self._unnormalised({**values, **at}, count, False)
+        heights = heights * np.exp(scale - np.fmax.reduce(scale, axis=1, keepdims=True))
+        return np.broadcast_to(heights, (count, math.prod(extent))).reshape(count, *extent)
 
     def _plain_density(self, values: Columns, x: Array, count: int, sloped: bool) -> Sloped:
         """`density` in few steps, for the usual factor: a closed form that uses no other column."""

@@ -149,7 +149,8 @@ class UnbinnedMultivariate(EventDensity):
             doubtful = (predicted.sizes.min(axis=0)[:, 0] < 0) | (not self._positive)
             doubtful &= np.isfinite(value)
             if doubtful.any():
-                value[doubtful] = np.where(self.is_negative(x[doubtful]), -np.inf, value[doubtful])
+                negative = self.is_negative(x[doubtful], predicted.sizes[:, doubtful])
+                value[doubtful] = np.where(negative, -np.inf, value[doubtful])
 
     @functools.cached_property
     def _summary(self) -> CheckedSummary | None:
