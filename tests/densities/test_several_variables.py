@@ -1,5 +1,7 @@
 """Channels of several observables, against likelihoods written with SciPy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -9,7 +11,7 @@ import hepinfer
 from hepinfer.errors import InputError, NoAnswerError
 from hepinfer.fitting.minimise import minimise
 from hepinfer.fitting.profile import best_fit
-from hepinfer.fitting.starts.multivariate import _with_positive_signs
+from hepinfer.fitting.starts.multivariate import _JointFit, _with_positive_signs
 from hepinfer.testing import check_model
 
 RANGES = {"m": {"range": [100, 160]}, "t": {"range": [0, 8]}}
@@ -315,3 +317,20 @@ def test_a_negative_width_passes_its_sign_to_the_correlation():
     x = model.point({"r": 0.5, "s": -1, "u": 1})
     assert_allclose(_with_positive_signs(model, x, columns)[columns], [-0.5, 1, 1])
     assert np.sign(model.start[columns]).tolist() == [-1, 1, 1]
+
+
+def test_only_a_true_scale_is_fixed_while_the_shape_is_far_from_the_data():
+    a, b = np.random.default_rng(10).normal(size=(2, 100))
+    formula = "p*exp(-((a - ma)^2 - 2*r*(a - ma)*(b - mb) + (b - mb)^2)/2)"
+    model = one_formula(formula, {"a": a, "b": b}, [[-5, 5]] * 2, r={"range": [-0.9, 0.9]})
+    (channel,) = model.spec.channels
+    for scale_is_free in (True, False):
+        parameters = [
+            replace(each, fixed=each.name == "p" and not scale_is_free)
+            for each in model.spec.parameters
+        ]
+        fit = _JointFit(channel, replace(model.spec, parameters=tuple(parameters)))
+        fit.values |= {"ma": 0.45, "mb": 60.0, "r": 0.01}
+        (factor,) = model.terms[0].factors
+        fit._hold_scale(model.terms[0], factor)
+        assert fit.held == ["p"] * scale_is_free

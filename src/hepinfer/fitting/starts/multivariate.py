@@ -50,6 +50,10 @@ SHARPENING_ROUNDS = 5
 # A combination of parameters that changes a normalised density by less than this share may
 # only scale it.
 _REDUNDANT = 1e-9
+# A density below this is about to lose digits.
+_UNDERFLOW = 1e-280
+# Two sums of ln f over the same events that differ by less than this share are equal.
+_ROUNDING = 1e-12
 
 Tune = Callable[[ShapeChannel, Specification], Any]
 
@@ -147,7 +151,9 @@ class _JointFit:
                 "nothing at an event. Check that widths are positive for every event, add a "
                 "background, or give other start values under 'parameters'."
             )
-        x = fitted.x[0]
+        written = (n for f in term.factors if _is_joint_formula(f) for n in f.names)
+        unsigned = [n for n in dict.fromkeys(written) if n in self.guessed and n in self.free]
+        x = _with_positive_signs(model, fitted.x[0], [model.index(name) for name in unsigned])
         inside = (model.low < x) & (x < model.high)
         if not model.is_spurious(fitted.x)[0]:
             cleared = np.where(inside, x, x + BOUND_CLEARANCE * (model.start - x))
@@ -229,19 +235,22 @@ class _JointFit:
         values |= {n: (values[n] + 1e-3 * (not values[n])) * rng.uniform(0.9, 1) for n in names}
         grid = on_axes({name: term.typical[name] for name in (*factor.variables, *factor.given)})
         heights, slopes = factor.density(values, grid, 1, True)
+        # Relative changes, since a shape that is still far off has nearly all its area in a corner.
+        seen = np.abs(heights) > _UNDERFLOW
         changes = np.array(
-            [(slopes[factor.names.index(n)] * values[n].item()).ravel() for n in names]
+            [(slopes[factor.names.index(n)] * values[n].item() / heights)[seen] for n in names]
         )
         if not np.isfinite(changes).all() or changes.shape[1] <= len(names):
             return
-        vectors, sizes, _ = np.linalg.svd(changes / np.linalg.norm(heights), full_matrices=False)
+        vectors, sizes, _ = np.linalg.svd(changes / np.sqrt(seen.sum()), full_matrices=False)
         if sizes[-1] > _REDUNDANT:
             return
         # A scale stays one when it is far from its present value, and the density then stays too.
         moved = values | {n: values[n] * 2.0 ** vectors[i, -1] for i, n in enumerate(names)}
         name = names[np.abs(vectors[:, -1]).round(3).argmax()]
         is_elsewhere = any(name in c.names for c in self.spec.channels if c is not self.channel)
-        if not is_elsewhere and np.allclose(factor.density(moved, grid, 1, False)[0], heights):
+        stays = np.allclose(factor.density(moved, grid, 1, False)[0], heights, atol=_UNDERFLOW)
+        if stays and not is_elsewhere:
             self.values[name] = self.values[name] or 1.0
             self.free.remove(name)
             self.held.append(name)
@@ -266,7 +275,6 @@ class _JointFit:
         starts = trials[np.union1d(best, [0])]
         fits = minimise(model, start=starts, tolerance=TOLERANCE, evaluations=TRIAL_EVALUATIONS)
         x = fits.x[np.argmin(fits.nll)]
-        x = _with_positive_signs(model, x, [model.index(name) for name in names])
         self._set(dict(zip(model.names, x.tolist(), strict=True)))
 
     def _likely_values(
@@ -307,14 +315,20 @@ def _with_positive_signs(model: Model, x: Array, columns: list[int]) -> Array:
     A width, which cannot be 0, may also pass its sign on, as it does to a correlation.
     """
     positions = np.arange(len(x))
-    for i in columns:
+    if not (x[columns] < 0).any():
+        return x
+    level = model.log_likelihood(x)[0]
+    at_zero = model.log_likelihood(np.where(positions == np.c_[columns], 0.0, x))
+    signed = [i for i, value in zip(columns, at_zero, strict=True) if np.isfinite(value)]
+    widths = [i for i in columns if i not in signed]
+    for i in (*widths, *signed):
         if x[i] >= 0:
             continue
-        at_zero, level = model.log_likelihood(np.array([np.where(positions == i, 0.0, x), x]))
-        for j in [i] if np.isfinite(at_zero) else [i, *columns]:
+        negative_widths = [j for j in widths if x[j] < 0]
+        for j in [i, *negative_widths, *signed] if i in widths else [i]:
             flipped = np.where(np.isin(positions, [i, j]), -x, x)
             is_allowed = ((model.low <= flipped) & (flipped <= model.high)).all()
-            if is_allowed and abs(model.log_likelihood(flipped)[0] - level) < _REDUNDANT:
+            if is_allowed and np.isclose(model.log_likelihood(flipped)[0], level, _ROUNDING, 0):
                 x = flipped
                 break
     return x
