@@ -17,7 +17,10 @@ from support import command, installed_plugins
 PLUGIN = '''
 import numpy as np
 from hepinfer.model.parameters import Parameter
-from hepinfer.model.specification import Channel, Factor, Sample, Specification
+from hepinfer.model.specification import Channel
+from hepinfer.model.specification import Factor
+from hepinfer.model.specification import Sample
+from hepinfer.model.specification import Specification
 from hepinfer.plugin import Extension, Format, FormatOptions, hookimpl
 
 class Scaled(FormatOptions):

@@ -22,10 +22,10 @@ from hepinfer.model.specification import (
     Sample,
     ShapeChannel,
     ShapeSample,
-    Signal,
     Specification,
     Variation,
 )
+from hepinfer.model.specification.whole import Signal
 from hepinfer.model.term import BinnedTerm
 from hepinfer.model.transforms import with_signal
 

@@ -172,3 +172,13 @@ def test_a_peak_gains_nothing_from_a_node_of_asimov_data():
     narrower = model.point({"mu": 50, "w": 0.1})
     best, on_node, possible = model.log_likelihood(np.array([truth, spike, narrower]), asimov)
     assert on_node < possible < best
+
+
+def test_a_chance_pair_of_events_is_no_peak():
+    events = np.append(np.linspace(0.2, 9.8, 28), [4.0, 4.001])
+    samples = {"b": {"shape": "uniform"}, "s": {"shape": "gaussian", "sigma": "w", "yield": "mu"}}
+    channel = {"unbinned": True, "range": [0, 10], "data": events, "samples": samples}
+    model = hepinfer.load({"channels": {"c": channel}})
+    spike = model.point({"mu": 1.9, "c_s_mean": 4.0005, "w": 0.0005})
+    assert model.is_spurious(spike[None])[0]
+    assert model.start[model.index("w")] >= 10 / 40

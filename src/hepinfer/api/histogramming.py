@@ -15,7 +15,7 @@ from hepinfer.inputs.filling import Request, tallies
 from hepinfer.inputs.locations import expand, friend_location
 from hepinfer.inputs.ntuple import Ntuple
 from hepinfer.inputs.writing import check_destination, write_histograms
-from hepinfer.model.specification import MAX_BINS
+from hepinfer.model.specification.whole import MAX_BINS
 from hepinfer.numerics.arrays import Array
 from hepinfer.results.histogram import FilledHistogram
 from hepinfer.runtime.validation import plain_signs

@@ -34,7 +34,7 @@ RIDGE = 1e-10
 PINNED = 1e12
 
 
-class Block(NamedTuple):
+class ChoiceBlock(NamedTuple):
     """Terms that indices tie together: both their positions, and all the indices' ``values``."""
 
     terms: list[int]
@@ -92,7 +92,7 @@ def best_combinations(envelope: Envelope) -> Minima:
     return best
 
 
-def _blocks(envelope: Envelope) -> tuple[list[Block], Array]:
+def _blocks(envelope: Envelope) -> tuple[list[ChoiceBlock], Array]:
     """The independent blocks, and the positions of the free parameters that none owns."""
     model = envelope.model
     groups: list[tuple[list[int], set[int]]] = []
@@ -118,13 +118,15 @@ def _blocks(envelope: Envelope) -> tuple[list[Block], Array]:
         shared &= ~private
         values = itertools.product(*(range(len(model.parameters[i].choices)) for i in indices))
         blocks.append(
-            Block(terms, list(indices), np.array(list(values)), np.flatnonzero(private & moving))
+            ChoiceBlock(
+                terms, list(indices), np.array(list(values)), np.flatnonzero(private & moving)
+            )
         )
     return blocks, np.flatnonzero(shared)
 
 
 def _layers(
-    envelope: Envelope, blocks: list[Block], shared: Array, x: Array, rows: Array
+    envelope: Envelope, blocks: list[ChoiceBlock], shared: Array, x: Array, rows: Array
 ) -> tuple[Array, Parabolas]:
     """The fits with each block's j-th function, (j, K, P), and the parabolas of the K data sets."""
     model = envelope.model
@@ -149,7 +151,7 @@ def _layers(
                 for whole, part in zip(found, (value, slope, matrix), strict=True):
                     whole[usable, b, j] = part[usable]
     others = set(range(len(model.terms))).difference(*(block.terms for block in blocks))
-    rest = Block(sorted(others), [], np.zeros(0), np.zeros(0, dtype=int))
+    rest = ChoiceBlock(sorted(others), [], np.zeros(0), np.zeros(0, dtype=int))
     _, slope, matrix = _profiled(envelope, rest, shared, x, rows)
     _, pull, diagonal = model.auxiliary.derivatives(x, data.auxiliary)
     found.value[:, -1, 0] = 0.0
@@ -159,7 +161,7 @@ def _layers(
 
 
 def _profiled(
-    envelope: Envelope, block: Block, shared: Array, x: Array, rows: Array
+    envelope: Envelope, block: ChoiceBlock, shared: Array, x: Array, rows: Array
 ) -> tuple[Array, Array, Array]:
     """A block's −ln L, and its derivatives by the shared parameters as its own follow them."""
     model = envelope.model

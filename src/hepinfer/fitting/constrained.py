@@ -22,10 +22,10 @@ from hepinfer.fitting.edge_constraints import (
     set_edges,
     subtract_holds,
 )
-from hepinfer.fitting.linear import Curvature, Factor, data_diagonal, dot
+from hepinfer.fitting.linear import Curvature, Factorisation, data_diagonal, dot
 from hepinfer.fitting.newton import (
     MEMORY,
-    Search,
+    Searches,
     acceptable,
     direction,
     hold_on_bounds,
@@ -59,7 +59,7 @@ _NEARLY_DONE = 1e-4
 
 
 class Holding(NamedTuple):
-    """What each search that is under way knows of the edges, beside its `Search`."""
+    """What each search that is under way knows of the edges, beside its `Searches`."""
 
     # For a wall, its multiplier. For a kink, how far the step counts on its negative side, from
     # 0 to 1; between the two, the step ends on the kink.
@@ -69,7 +69,7 @@ class Holding(NamedTuple):
     projections: Array  # of the present trial point
 
 
-def nothing_held(search: Search, edges: Edges) -> Holding:
+def nothing_held(search: Searches, edges: Edges) -> Holding:
     """The state of searches that have not met an edge yet.
 
     Parameters
@@ -90,13 +90,13 @@ def nothing_held(search: Search, edges: Edges) -> Holding:
 
 @allocating
 def advance_among_edges(
-    search: Search,
+    search: Searches,
     holding: Holding,
     k: int,
     value: float,
     gradient: Array,
     h: Curvature,
-    factor: Factor,
+    factor: Factorisation,
     edges: Edges,
 ) -> None:
     """Accept, project or shorten the step of search ``k``, given the edges at its trial point.
@@ -178,7 +178,7 @@ def advance_among_edges(
 
 @allocating
 def _accept(
-    search: Search, k: int, gradient: Array, h: Curvature, point: Point, free: Array
+    search: Searches, k: int, gradient: Array, h: Curvature, point: Point, free: Array
 ) -> None:
     """Move to the trial point, and take from ``free`` the parameters that press on a bound."""
     if search.value[k] == math.inf:
@@ -201,11 +201,11 @@ def _accept(
 def _solve(
     programme: Programme,
     point: Point,
-    search: Search,
+    search: Searches,
     k: int,
     gradient: Array,
     h: Curvature,
-    factor: Factor,
+    factor: Factorisation,
     free: Array,
     renew: bool,
     is_step: bool,
@@ -241,7 +241,7 @@ def _solve(
 
 @allocating
 def _conclude(
-    search: Search,
+    search: Searches,
     holding: Holding,
     k: int,
     programme: Programme,

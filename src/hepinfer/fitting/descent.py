@@ -302,7 +302,7 @@ class Descent:
                 search.trial[rows] = self._formulas.extend(search.trial[rows, :size])
         return Fits(doubles(search.x[:, :size]), search.value, search.status == newton.CONVERGED)
 
-    def _begin_among_edges(self, search: newton.Search, block_edges: Edges) -> AmongEdges:
+    def _begin_among_edges(self, search: newton.Searches, block_edges: Edges) -> AmongEdges:
         if self._templates is None:
             edges = block_edges.first_point()
         else:

@@ -14,7 +14,7 @@ import numpy as np
 
 from hepinfer.fitting.constrained import Holding, advance_among_edges
 from hepinfer.fitting.linear import Curvature, Squares, prepare
-from hepinfer.fitting.newton import CONVERGED, NEAR, RUNNING, STALLED, Search, acceptable, advance
+from hepinfer.fitting.newton import CONVERGED, NEAR, RUNNING, STALLED, Searches, acceptable, advance
 from hepinfer.model.densities import (
     Constraints,
     constraints_constant,
@@ -85,7 +85,7 @@ NOTHING_KNOWN = Known(np.zeros((0, 0)), np.zeros(0))
 
 @kernel
 def run_searches(
-    search: Search,
+    search: Searches,
     rows: Array,
     evaluations: int,
     known: Known,
@@ -240,7 +240,7 @@ def _stiffen_poisson_factors(
 
 
 @inner
-def _passed_kink(search: Search, k: int, out: Rates) -> bool:
+def _passed_kink(search: Searches, k: int, out: Rates) -> bool:
     """Whether a cell has met or left its floor since the last evaluation, near the minimum."""
     floored = 0
     for c in range(len(out.clearance)):
@@ -251,7 +251,7 @@ def _passed_kink(search: Search, k: int, out: Rates) -> bool:
 
 
 @inner
-def _stop_if_returning(search: Search, k: int, known: Known, h: Curvature) -> None:
+def _stop_if_returning(search: Searches, k: int, known: Known, h: Curvature) -> None:
     """End a search on its ``known`` minimum if its next whole step goes downhill to there."""
     if search.status[k] != RUNNING or search.length[k] != 1.0:
         return

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.fitting.newton import Search
+from hepinfer.fitting.newton import Searches
 from hepinfer.fitting.quadratic import Programme, Rows, add_row
 from hepinfer.model.densities import NEGLIGIBLE_COUNT
 from hepinfer.model.edges import Edges
@@ -111,7 +111,9 @@ def metric_of_edges(point: Point, constraints: Array) -> None:
 
 
 @inner
-def set_bounds(programme: Programme, search: Search, x: Array, metric: Array, free: Array) -> None:
+def set_bounds(
+    programme: Programme, search: Searches, x: Array, metric: Array, free: Array
+) -> None:
     """The bounds of the ``free`` parameters as constraints of a move from ``x``.
 
     Parameters

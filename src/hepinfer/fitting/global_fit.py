@@ -173,7 +173,7 @@ class _Search:
             fits = self.refitter.improved(fits, points[chosen], rows[chosen])
         return fits
 
-    def _is_parabolic(self, guide: scans.Scan, ceiling: float) -> bool:
+    def _is_parabolic(self, guide: scans.ScanEstimate, ceiling: float) -> bool:
         """Whether the data determine a parameter so plainly that it needs no further scan."""
         minima = self.landscape.minima
         best = float(minima.nll[0])
@@ -181,7 +181,7 @@ class _Search:
         grid = self.landscape.grid_of(guide)
         return scans.is_parabolic(guide, grid, minima.x[0, guide.column], best, ceiling)
 
-    def _batches(self, rows: Array, guide: scans.Scan) -> Iterator[Array]:
+    def _batches(self, rows: Array, guide: scans.ScanEstimate) -> Iterator[Array]:
         size = max(2, _BATCH_DOUBLES // guide.x.size)
         for first in range(0, len(rows), size):
             yield rows[first : first + size]
@@ -195,7 +195,9 @@ class _Search:
         rise = max(-self.model.log_likelihood(sample).min() - best, 0.0)
         return best + (np.sqrt(2 * rise) + TOY_DISTANCE) ** 2 / 2
 
-    def _scan(self, guide: scans.Scan, x: Array, data: Data, ceiling: float) -> scans.Scan:
+    def _scan(
+        self, guide: scans.ScanEstimate, x: Array, data: Data, ceiling: float
+    ) -> scans.ScanEstimate:
         model = self.model
         values = guide.x[0, :, guide.column]
         kept = self._within(guide, ceiling)
@@ -207,7 +209,7 @@ class _Search:
             return scans.refitted(model, data, x, self.free, guide.column, values[kept])
         return scans.sliced(model, data, x, guide.column, values[kept])
 
-    def _within(self, guide: scans.Scan, ceiling: float) -> Array:
+    def _within(self, guide: scans.ScanEstimate, ceiling: float) -> Array:
         """The points of a scan below the ceiling, beside one that is, or beside a dip."""
         # Where the observed data cannot occur, a toy still may.
         near = ~(scans.least_profile(guide) > ceiling) | np.isinf(guide.nll[0])
@@ -216,7 +218,7 @@ class _Search:
         near[np.nan_to_num(guide.nll[0], nan=np.inf).argmin()] = True
         return np.convolve(near, np.ones(3), "full")[1:-1] > 0
 
-    def _screen(self, guide: scans.Scan, x: Array) -> scans.Screen:
+    def _screen(self, guide: scans.ScanEstimate, x: Array) -> scans.Screen:
         held = np.where(self.free, np.nan, x[0])
         key = np.append(held, guide.column).tobytes()
         screens = self.landscape.screens
@@ -228,7 +230,9 @@ class _Search:
             screens[key] = screen = scans.Screen(self.model, anchors, self.free, guide.column)
         return screen
 
-    def _already_fitted(self, scan: scans.Scan, found: scans.Dips, x: Array, moved: Array) -> Array:
+    def _already_fitted(
+        self, scan: scans.ScanEstimate, found: scans.Dips, x: Array, moved: Array
+    ) -> Array:
         """Which dips are those of the fits at ``x``."""
         values = scan.x[0, :, scan.column]
         fitted = x[found.rows]
@@ -246,7 +250,7 @@ class _Search:
                 same &= np.abs(cells - np.searchsorted(grid, fitted[:, guide.column])) <= 1
         return same
 
-    def _starts(self, scan: scans.Scan, found: scans.Dips, x: Array) -> Array:
+    def _starts(self, scan: scans.ScanEstimate, found: scans.Dips, x: Array) -> Array:
         """Where to start for each dip: beside it if a fit has stuck there, and else on it."""
         points = scan.x[found.rows, found.places]
         stuck = points[:, scan.column] == x[found.rows, scan.column]

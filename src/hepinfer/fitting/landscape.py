@@ -68,12 +68,12 @@ class Landscape:
     """
 
     minima: Minima
-    guides: tuple[scans.Scan, ...]
+    guides: tuple[scans.ScanEstimate, ...]
     grids: dict[int, Grid]
     screens: dict[bytes, scans.Screen] = field(default_factory=dict)
-    _profiled: dict[int, tuple[scans.Scan, Grid]] = field(default_factory=dict)
+    _profiled: dict[int, tuple[scans.ScanEstimate, Grid]] = field(default_factory=dict)
 
-    def profiled(self, model: Model, guide: scans.Scan) -> scans.Scan:
+    def profiled(self, model: Model, guide: scans.ScanEstimate) -> scans.ScanEstimate:
         """One of the observed data's slices, with the other parameters refitted.
 
         Parameters
@@ -92,7 +92,7 @@ class Landscape:
             self._profiled[column] = (scan, along_fits(model, column, grid, scan.x[0]))
         return self._profiled[column][0]
 
-    def grid_of(self, guide: scans.Scan) -> Grid:
+    def grid_of(self, guide: scans.ScanEstimate) -> Grid:
         """The grid whose lengths belong to a guide.
 
         Parameters
@@ -155,7 +155,7 @@ def _explored(model: Model, data: Data | None, hints: Sequence[Array]) -> Landsc
         fits = Minima(model.start[None], np.array([np.inf]), *np.zeros((2, 1), dtype=bool))
     else:
         fits = fits.take(~spikes)
-    found: list[scans.Scan] = []
+    found: list[scans.ScanEstimate] = []
     grids: dict[int, Grid] = {}
     rounds = MAX_ROUNDS if model.nonlinear else 0
     for turn in range(rounds):
@@ -260,14 +260,14 @@ def _grids(refitter: Refitter, best: Array, reference: Array) -> dict[int, Grid]
     return grids
 
 
-def _scan(refitter: Refitter, x: Array, index: int, grid: Grid) -> scans.Scan:
+def _scan(refitter: Refitter, x: Array, index: int, grid: Grid) -> scans.ScanEstimate:
     model = refitter.model
     if refitter.refits_are_cheap or model.names[index] in (*model.floating, *model.spec.pois):
         return scans.refitted(model, refitter.data, x, model.free, index, grid.values)
     return scans.sliced(model, refitter.data, x, index, grid.values)
 
 
-def _dip_starts(scan: scans.Scan, grid: Grid, best: float) -> Array:
+def _dip_starts(scan: scans.ScanEstimate, grid: Grid, best: float) -> Array:
     found = scans.dips(scan, grid, DIPS_FITTED if scan.profiled else DIPS_FITTED_IF_SLOW)
     found = found.take(~(found.floor > best + MAX_RISE))
     at_end = found.take(np.isin(found.places, [0, scan.nll.shape[1] - 1]))

@@ -64,7 +64,7 @@ class Curvature(NamedTuple):
     blocks: Squares | None
 
 
-class Factor(NamedTuple):
+class Factorisation(NamedTuple):
     """The factorised curvature of the shared parameters, kept from step to step."""
 
     place: Array  # of each parameter among the shared ones, or −1
@@ -76,7 +76,7 @@ class Factor(NamedTuple):
 
 
 @allocating
-def prepare(h: Curvature, free: Array) -> Factor:
+def prepare(h: Curvature, free: Array) -> Factorisation:
     """Space for the factors of curvatures with the structure of ``h``.
 
     Parameters
@@ -116,7 +116,7 @@ def prepare(h: Curvature, free: Array) -> Factor:
         _widen_envelope(block_start, block_column, place, first)
     a = np.zeros((rows if by_rows else 0, shared))
     root = np.empty((len(first), len(first)))
-    return Factor(place, np.zeros(size), np.zeros(shared), a, root, first)
+    return Factorisation(place, np.zeros(size), np.zeros(shared), a, root, first)
 
 
 @allocating
@@ -169,7 +169,7 @@ def _add_block_diagonals(blocks: Squares | None, total: Array) -> None:
 
 
 @allocating
-def solve(h: Curvature, factor: Factor, gradient: Array, free: Array, renew: bool) -> Array:
+def solve(h: Curvature, factor: Factorisation, gradient: Array, free: Array, renew: bool) -> Array:
     """−H⁻¹ gradient in the space of the ``free`` parameters.
 
     Unless told to ``renew`` it, the factor is kept while the diagonal of H changes little.
@@ -237,7 +237,7 @@ def solve(h: Curvature, factor: Factor, gradient: Array, free: Array, renew: boo
 
 
 @allocating
-def _factorise(h: Curvature, factor: Factor, weight: Array, inverse: Array) -> None:
+def _factorise(h: Curvature, factor: Factorisation, weight: Array, inverse: Array) -> None:
     """Fill ``factor``, damping the matrix until it is positive."""
     place, _, scale, a, root, first = factor
     for p in range(len(place)):
@@ -259,13 +259,13 @@ def _factorise(h: Curvature, factor: Factor, weight: Array, inverse: Array) -> N
 
 
 @inner
-def _scale_of(factor: Factor, p: int) -> float:
+def _scale_of(factor: Factorisation, p: int) -> float:
     """1/√D of a shared parameter, or 0 if it is held."""
     return factor.scale[factor.place[p]] if factor.place[p] >= 0 else 0.0
 
 
 @inner
-def _write_row(h: Curvature, factor: Factor, b: int, weight: float, row: Array) -> None:
+def _write_row(h: Curvature, factor: Factorisation, b: int, weight: float, row: Array) -> None:
     """Write the entries of one bin's row of A."""
     root = math.sqrt(weight)
     for e in span(h.row_start, b):
@@ -275,7 +275,7 @@ def _write_row(h: Curvature, factor: Factor, b: int, weight: float, row: Array) 
 
 
 @allocating
-def _write_block_rows(factor: Factor, columns: Array, block: Array, rows: Array) -> None:
+def _write_block_rows(factor: Factorisation, columns: Array, block: Array, rows: Array) -> None:
     """Write one block's ``rows`` of A: its Cholesky factor, damped if it is not positive."""
     width = len(columns)
     root = np.zeros((width, width))
@@ -298,7 +298,7 @@ def _write_block_rows(factor: Factor, columns: Array, block: Array, rows: Array)
 
 
 @allocating
-def _write_all_block_rows(blocks: Squares | None, factor: Factor, first_row: int) -> None:
+def _write_all_block_rows(blocks: Squares | None, factor: Factorisation, first_row: int) -> None:
     if blocks is None:
         return
     entry = 0
@@ -310,7 +310,7 @@ def _write_all_block_rows(blocks: Squares | None, factor: Factor, first_row: int
 
 
 @allocating
-def _add_by_rows(h: Curvature, factor: Factor, weight: Array) -> None:
+def _add_by_rows(h: Curvature, factor: Factorisation, weight: Array) -> None:
     """Fill A, and add AAᵀ to ``factor.root``."""
     a = factor.a
     bins = len(weight)
@@ -323,7 +323,7 @@ def _add_by_rows(h: Curvature, factor: Factor, weight: Array) -> None:
 
 
 @allocating
-def _add_bins(h: Curvature, factor: Factor, weight: Array) -> None:
+def _add_bins(h: Curvature, factor: Factorisation, weight: Array) -> None:
     """Add the bins' part of AᵀA, several at a time, skipping the parameters that are absent."""
     shared = len(factor.scale) if len(weight) else 0
     chunk = np.zeros((shared, _BINS_AT_ONCE))
@@ -345,7 +345,7 @@ def _add_bins(h: Curvature, factor: Factor, weight: Array) -> None:
 
 
 @inner
-def _add_blocks(blocks: Squares | None, factor: Factor) -> None:
+def _add_blocks(blocks: Squares | None, factor: Factorisation) -> None:
     """Add the blocks to the lower triangle of ``factor.root``, whether or not they are positive."""
     if blocks is None:
         return
@@ -393,7 +393,7 @@ def _cholesky(root: Array, first: Array, damping: float) -> bool:
 
 
 @allocating
-def _apply_inverse(factor: Factor, right: Array) -> None:
+def _apply_inverse(factor: Factorisation, right: Array) -> None:
     """Multiply by the shared parameters' H⁻¹ in place: (1 + AᵀA)⁻¹ = 1 − Aᵀ(1 + AAᵀ)⁻¹A."""
     _, _, scale, a, root, first = factor
     for i in range(len(right)):

@@ -12,7 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepinfer.fitting.linear import WORTH_KEEPING, Curvature, Factor, data_diagonal, dot, solve
+from hepinfer.fitting.linear import (
+    WORTH_KEEPING,
+    Curvature,
+    Factorisation,
+    data_diagonal,
+    dot,
+    solve,
+)
 from hepinfer.numerics.arrays import Array
 from hepinfer.numerics.compiled import allocating, copy, inner
 
@@ -35,7 +42,7 @@ _MAX_SOLVES = 12
 _OFF_SADDLE = 0.3
 
 
-class Search(NamedTuple):
+class Searches(NamedTuple):
     """The state of K minimisations.
 
     Attributes
@@ -79,7 +86,7 @@ class Search(NamedTuple):
 
 def begin(
     start: Array, low: Array, high: Array, free: Array, tolerance: float, max_walls: int, slots: int
-) -> Search:
+) -> Searches:
     """Searches that have not evaluated anything yet.
 
     Parameters
@@ -97,7 +104,7 @@ def begin(
     """
     count, size = start.shape
     unknown = np.full(count, np.inf)
-    return Search(
+    return Searches(
         x=start.copy(),
         trial=start,
         step=np.zeros((count, size)),
@@ -121,7 +128,7 @@ def begin(
 
 @allocating
 def advance(
-    search: Search, k: int, value: float, gradient: Array, h: Curvature, factor: Factor
+    search: Searches, k: int, value: float, gradient: Array, h: Curvature, factor: Factorisation
 ) -> None:
     """Accept or shorten the step of search ``k``, given the objective at its trial point.
 
@@ -180,7 +187,7 @@ def acceptable(value: float, before: float, promised: float) -> bool:
 
 @inner
 def must_renew(
-    h: Curvature, factor: Factor, value: float, before: float, promised: float, length: float
+    h: Curvature, factor: Factorisation, value: float, before: float, promised: float, length: float
 ) -> bool:
     """Whether to factorise again.
 
@@ -209,7 +216,7 @@ def must_renew(
 
 @allocating
 def judge(
-    search: Search,
+    search: Searches,
     k: int,
     distance: float,
     complete: bool,
@@ -249,7 +256,7 @@ def judge(
 
 
 @inner
-def shorten(search: Search, k: int, value: float, promised: float) -> None:
+def shorten(search: Searches, k: int, value: float, promised: float) -> None:
     """Shorten a step that gained too little, or give up.
 
     Parameters
@@ -276,7 +283,7 @@ def shorten(search: Search, k: int, value: float, promised: float) -> None:
 
 
 @inner
-def move(search: Search, x: Array, step: Array, length: float, trial: Array) -> None:
+def move(search: Searches, x: Array, step: Array, length: float, trial: Array) -> None:
     """Set ``trial`` to x + length × step, landing on a bound exactly in spite of rounding.
 
     Parameters
@@ -299,7 +306,7 @@ def move(search: Search, x: Array, step: Array, length: float, trial: Array) -> 
 
 
 @inner
-def remember(search: Search, k: int, gradient: Array) -> None:
+def remember(search: Searches, k: int, gradient: Array) -> None:
     """Keep the step just accepted. The last row of ``changes`` is the gradient before it.
 
     Parameters
@@ -326,7 +333,13 @@ def remember(search: Search, k: int, gradient: Array) -> None:
 
 @allocating
 def direction(
-    search: Search, k: int, gradient: Array, h: Curvature, factor: Factor, free: Array, renew: bool
+    search: Searches,
+    k: int,
+    gradient: Array,
+    h: Curvature,
+    factor: Factorisation,
+    free: Array,
+    renew: bool,
 ) -> Array:
     """The Newton step, with L-BFGS updates for the cross terms that the curvature leaves out.
 
@@ -368,7 +381,7 @@ def direction(
 
 
 @inner
-def hold_on_bounds(search: Search, k: int, gradient: Array, free: Array) -> None:
+def hold_on_bounds(search: Searches, k: int, gradient: Array, free: Array) -> None:
     """Take from ``free`` the parameters that the gradient presses against their bounds.
 
     Parameters
@@ -395,7 +408,7 @@ def hold_on_bounds(search: Search, k: int, gradient: Array, free: Array) -> None
 
 @allocating
 def _bounded_step(
-    search: Search, k: int, gradient: Array, h: Curvature, factor: Factor, renew: bool
+    search: Searches, k: int, gradient: Array, h: Curvature, factor: Factorisation, renew: bool
 ) -> bool:
     """Follow the Newton step, holding parameters as they reach bounds. False if cut short."""
     x = search.x[k]
@@ -431,7 +444,7 @@ def _bounded_step(
 
 
 @allocating
-def _leave_saddle(search: Search, x: Array, gradient: Array, h: Curvature, step: Array) -> bool:
+def _leave_saddle(search: Searches, x: Array, gradient: Array, h: Curvature, step: Array) -> bool:
     """Step off a maximum in one parameter, such as a one-sided systematic has at 0."""
     total = data_diagonal(h)
     found = False

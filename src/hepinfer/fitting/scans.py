@@ -1,8 +1,8 @@
 """Estimates of −ln L along one parameter's grid, with the others at their best, and their dips.
 
-There are three ways to make a `Scan`. `refitted` is right but slow, and serves single data sets.
-A `Screen` takes one Newton step from points that all toys share. `sliced` moves nothing else,
-for likelihoods that are dear to differentiate.
+There are three ways to make one. `refitted` is right but slow, and serves single data sets. A
+`Screen` takes one Newton step from points that all toys share. `sliced` moves nothing else, for
+likelihoods that are dear to differentiate.
 """
 
 from __future__ import annotations
@@ -36,7 +36,7 @@ SLICE_STEEPNESS = 10.0
 MIN_INFORMATION = 1e-200  # a variance past its reciprocal would overflow
 
 
-class Scan(NamedTuple):
+class ScanEstimate(NamedTuple):
     """K data sets at G rising values of the parameter in ``column``.
 
     ``x`` has shape (K, G, P), and ``nll`` (K, G). If ``profiled``, the other parameters were
@@ -78,7 +78,7 @@ class Dips(NamedTuple):
         return Dips(*(column[chosen] for column in self))
 
 
-def dips(scan: Scan, grid: Grid, most: int) -> Dips:
+def dips(scan: ScanEstimate, grid: Grid, most: int) -> Dips:
     """The ``most`` deepest local minima of each data set, in a scan over part of ``grid``.
 
     Parameters
@@ -117,7 +117,7 @@ def _depths(rises: Array, steps: Array, chords: Array) -> Array:
     return np.where(seen.any(axis=0), np.maximum(by_slope, by_chord).max(axis=0), np.inf)
 
 
-def least_profile(scan: Scan) -> Array:
+def least_profile(scan: ScanEstimate) -> Array:
     """How low the profile likelihood may be at each point of a scan of one data set.
 
     Parameters
@@ -132,7 +132,9 @@ def least_profile(scan: Scan) -> Array:
         return np.asarray(lowest + (scan.nll[0] - lowest) / SLICE_STEEPNESS)
 
 
-def is_parabolic(scan: Scan, grid: Grid, centre: float, best: float, ceiling: float) -> bool:
+def is_parabolic(
+    scan: ScanEstimate, grid: Grid, centre: float, best: float, ceiling: float
+) -> bool:
     """Whether a scan of one data set is near a single parabola wherever it is below ``ceiling``.
 
     Parameters
@@ -171,7 +173,7 @@ def is_parabolic(scan: Scan, grid: Grid, centre: float, best: float, ceiling: fl
     return max(slopes) < MAX_SLOPE_RATIO * min(slopes)
 
 
-def nudged(scan: Scan, found: Dips) -> Array:
+def nudged(scan: ScanEstimate, found: Dips) -> Array:
     """The point of each dip, moved a little towards its lower neighbour.
 
     Parameters
@@ -217,7 +219,9 @@ def _along(x: Array, index: int, values: Array) -> Array:
     return points
 
 
-def refitted(model: Model, data: Data, x: Array, free: Array, index: int, values: Array) -> Scan:
+def refitted(
+    model: Model, data: Data, x: Array, free: Array, index: int, values: Array
+) -> ScanEstimate:
     """Rough fits of the ``free`` parameters of one data set, from each of the K points ``x``.
 
     Parameters
@@ -246,10 +250,12 @@ def refitted(model: Model, data: Data, x: Array, free: Array, index: int, values
         tolerance=ROUGH_TOLERANCE,
         evaluations=ROUGH_EVALUATIONS,
     )
-    return Scan(index, fits.x.reshape(points.shape), fits.nll.reshape(len(x), -1), profiled=True)
+    return ScanEstimate(
+        index, fits.x.reshape(points.shape), fits.nll.reshape(len(x), -1), profiled=True
+    )
 
 
-def sliced(model: Model, data: Data, x: Array, index: int, values: Array) -> Scan:
+def sliced(model: Model, data: Data, x: Array, index: int, values: Array) -> ScanEstimate:
     """−ln L of one or K data sets, with the other parameters as in the K points ``x``.
 
     Parameters
@@ -267,9 +273,11 @@ def sliced(model: Model, data: Data, x: Array, index: int, values: Array) -> Sca
     """
     points = _along(x, index, values)
     if len(x) == 1:
-        return Scan(index, points, -model.log_likelihood(points[0], data)[None], profiled=False)
+        return ScanEstimate(
+            index, points, -model.log_likelihood(points[0], data)[None], profiled=False
+        )
     columns = [model.log_likelihood(points[:, place], data) for place in range(len(values))]
-    return Scan(index, points, -np.column_stack(columns), profiled=False)
+    return ScanEstimate(index, points, -np.column_stack(columns), profiled=False)
 
 
 class Screen:
@@ -287,7 +295,7 @@ class Screen:
         self.covariance = _inverses(information)
 
     @np.errstate(all="ignore")
-    def scan(self, model: Model, data: Data, kept: Array) -> Scan:
+    def scan(self, model: Model, data: Data, kept: Array) -> ScanEstimate:
         """The estimates for K data sets at the ``kept`` anchors.
 
         Parameters
@@ -316,7 +324,7 @@ class Screen:
         x = anchors[None].repeat(len(data), axis=0)
         x[:, :, self.moving] = np.where(np.isfinite(reached), reached, origin).swapaxes(0, 1)
         nll = -(value + constant + gain - lost / 2).T
-        return Scan(self.index, x, nll, profiled=bool(np.isfinite(constant).all()))
+        return ScanEstimate(self.index, x, nll, profiled=bool(np.isfinite(constant).all()))
 
 
 def _table(model: Model, x: Array, data: Data) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hepinfer.errors import InputError
-from hepinfer.model.specification import MAX_PARAMETERS, formula_order
+from hepinfer.model.specification.whole import MAX_PARAMETERS, formula_order
 from hepinfer.runtime.validation import LARGEST
 
 if TYPE_CHECKING:

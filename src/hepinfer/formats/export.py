@@ -16,12 +16,12 @@ from hepinfer.model.specification import (
     BinFactors,
     Channel,
     Factor,
-    Modifier,
     Normalisation,
     Sample,
     Variation,
-    parameter_names,
 )
+from hepinfer.model.specification.templates import Modifier
+from hepinfer.model.specification.whole import parameter_names
 
 _Names = tuple[str | None, ...]
 MEASUREMENT = "measurement"

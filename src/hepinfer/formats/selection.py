@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 
 from hepinfer.errors import InputError, nearest
 from hepinfer.model.blind_windows import blinded_in
-from hepinfer.model.specification import Interval, Specification
+from hepinfer.model.specification import Specification
+from hepinfer.model.specification.shapes import Interval
 from hepinfer.model.transforms import blinded, masked
 
 _WINDOW = re.compile(r".+(:[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?){2}")

@@ -9,7 +9,7 @@ import numpy as np
 
 from hepinfer.errors import InputError
 from hepinfer.inputs.histogram import Histogram
-from hepinfer.model.specification import MAX_BINS
+from hepinfer.model.specification.whole import MAX_BINS
 from hepinfer.numerics.arrays import Array
 
 

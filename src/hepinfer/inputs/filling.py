@@ -20,7 +20,7 @@ from hepinfer.inputs.fill_cache import FillCache
 from hepinfer.inputs.histogram import Histogram
 from hepinfer.inputs.ntuple import Ntuple
 from hepinfer.inputs.tally import FillJob, FillTally, tally
-from hepinfer.model.specification import MAX_BINS
+from hepinfer.model.specification.whole import MAX_BINS
 from hepinfer.parallel.progress import ProgressBar
 from hepinfer.parallel.runner import cores
 

@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from hepinfer.errors import InputError
-from hepinfer.model.specification import Interval, ShapeChannel, Specification
+from hepinfer.model.specification import ShapeChannel, Specification
+from hepinfer.model.specification.shapes import Interval
 from hepinfer.numerics.arrays import Array
 
 # A window that reaches less than this share of the narrowest bin into a bin ends on its edge. Edges

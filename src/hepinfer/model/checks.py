@@ -12,8 +12,6 @@ import numpy as np
 from hepinfer.errors import InputError, nearest
 from hepinfer.model.choices import check_choices
 from hepinfer.model.specification import (
-    MAX_BINS,
-    MAX_PARAMETERS,
     BinFactors,
     BinShifts,
     Channel,
@@ -23,6 +21,10 @@ from hepinfer.model.specification import (
     ShapeChannel,
     Specification,
     Variation,
+)
+from hepinfer.model.specification.whole import (
+    MAX_BINS,
+    MAX_PARAMETERS,
     formula_order,
     parameter_names,
 )

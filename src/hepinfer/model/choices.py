@@ -17,13 +17,8 @@ import numpy as np
 
 from hepinfer.errors import InputError, nearest
 from hepinfer.model.parameters import Parameter
-from hepinfer.model.specification import (
-    Density,
-    ShapeChannel,
-    Specification,
-    names_below,
-    parameter_names,
-)
+from hepinfer.model.specification import Density, ShapeChannel, Specification
+from hepinfer.model.specification.whole import names_below, parameter_names
 from hepinfer.numerics.arrays import Array
 
 # In −ln L for each free parameter (Dauncey et al., JINST 10 (2015) P04015).

@@ -14,11 +14,11 @@ from hepinfer.model.specification import (
     BinFactors,
     Channel,
     Factor,
-    Modifier,
     Normalisation,
     Sample,
     Specification,
 )
+from hepinfer.model.specification.templates import Modifier
 
 __all__ = ["Counting", "as_counting"]
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hepinfer.model.specification import formula_order, names_below
+from hepinfer.model.specification.whole import formula_order, names_below
 from hepinfer.numerics.arrays import Array, doubles
 
 if TYPE_CHECKING:

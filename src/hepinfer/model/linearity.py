@@ -21,9 +21,8 @@ from hepinfer.model.specification import (
     Sample,
     Specification,
     Variation,
-    formula_order,
-    parameter_names,
 )
+from hepinfer.model.specification.whole import formula_order, parameter_names
 
 if TYPE_CHECKING:
     from hepinfer.model.formula import Formula

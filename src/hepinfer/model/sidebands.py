@@ -18,14 +18,13 @@ from hepinfer.model.shapes.graph import written_out
 from hepinfer.model.shapes.spectrum import Component, evaluate
 from hepinfer.model.specification import (
     Factor,
-    JointConstraint,
-    Quantity,
     ShapeChannel,
     Specification,
-    modifier_names,
-    names_below,
     names_in,
 )
+from hepinfer.model.specification.shapes import Quantity
+from hepinfer.model.specification.templates import modifier_names
+from hepinfer.model.specification.whole import names_below
 from hepinfer.model.transforms import masked
 
 # In the note that says what is held, more names than this would bury the rest.

@@ -13,7 +13,7 @@ import numpy as np
 
 from hepinfer.expressions import FUNCTIONS
 from hepinfer.model.formula import Formula
-from hepinfer.model.specification import Quantity
+from hepinfer.model.specification.shapes import Quantity
 from hepinfer.numerics.arrays import Array
 from hepinfer.numerics.compiled import inner, kernel
 from hepinfer.numerics.elementary import exp, log

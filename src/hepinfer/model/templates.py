@@ -12,7 +12,8 @@ from hepinfer.model.densities import counts_batch
 from hepinfer.model.derived import Derived
 from hepinfer.model.edges import Edges
 from hepinfer.model.linearity import curved_in_factors
-from hepinfer.model.specification import Channel, parameter_names
+from hepinfer.model.specification import Channel
+from hepinfer.model.specification.whole import parameter_names
 from hepinfer.model.template_edges import edge_structure, edges_batch
 from hepinfer.model.template_kernel import likelihood_batch, rates_batch
 from hepinfer.model.template_layout import flatten

@@ -8,7 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from hepinfer.errors import InputError, nearest
-from hepinfer.model.specification import Channel, Interval, ShapeChannel, Specification, names_below
+from hepinfer.model.specification import Channel, ShapeChannel, Specification
+from hepinfer.model.specification.shapes import Interval
+from hepinfer.model.specification.whole import names_below
 
 AnyChannel = Channel | ShapeChannel
 

@@ -11,7 +11,8 @@ import numpy as np
 from hepinfer.errors import InputError
 from hepinfer.model.choices import choices_of, chosen, index_of, outcomes
 from hepinfer.model.parameters import Parameter
-from hepinfer.model.specification import Probes, ShapeChannel, Specification
+from hepinfer.model.specification import ShapeChannel, Specification
+from hepinfer.model.specification.shapes import Probes
 
 
 class Tuned(NamedTuple):

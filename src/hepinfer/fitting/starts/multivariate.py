@@ -24,15 +24,9 @@ from hepinfer.model.shapes.multivariate.factors import DensityFactor
 from hepinfer.model.shapes.multivariate.panels import on_axes
 from hepinfer.model.shapes.multivariate.unbinned import UnbinnedMultivariate
 from hepinfer.model.shapes.multivariate.weighted import weighted_multivariate_term
-from hepinfer.model.specification import (
-    MAX_EVENTS_IN_GAP,
-    Observable,
-    Probes,
-    ShapeChannel,
-    Specification,
-    names_below,
-    names_in,
-)
+from hepinfer.model.specification import Observable, ShapeChannel, Specification, names_in
+from hepinfer.model.specification.shapes import MAX_EVENTS_IN_GAP, Probes
+from hepinfer.model.specification.whole import names_below
 from hepinfer.model.term import BinnedTerm
 from hepinfer.numerics.arrays import Array
 

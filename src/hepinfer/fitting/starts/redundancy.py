@@ -9,7 +9,7 @@ import numpy as np
 from hepinfer.errors import InputError
 from hepinfer.fitting.starts.rough_fit import RoughFit
 from hepinfer.model.shapes.spectrum import Component
-from hepinfer.model.specification import default_name
+from hepinfer.model.specification.shapes import default_name
 
 # To fix a coefficient also fixes its sign, so the data must put it this many σ from 0.
 MIN_SIGNIFICANCE = 4.0

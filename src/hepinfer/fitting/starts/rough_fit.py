@@ -15,15 +15,9 @@ from hepinfer.model.shapes.binned import BinnedShapes
 from hepinfer.model.shapes.building import components_of, probes_at, spectrum_of
 from hepinfer.model.shapes.sidebands import BinnedSidebands
 from hepinfer.model.shapes.spectrum import Component, Spectrum, evaluate
-from hepinfer.model.specification import (
-    Factor,
-    Probes,
-    Quantity,
-    ShapeChannel,
-    Specification,
-    names_below,
-    names_in,
-)
+from hepinfer.model.specification import Factor, ShapeChannel, Specification, names_in
+from hepinfer.model.specification.shapes import Probes, Quantity
+from hepinfer.model.specification.whole import names_below
 from hepinfer.model.term import Term
 from hepinfer.numerics.arrays import Array
 

@@ -18,6 +18,7 @@ from hepinfer.fitting.starts.sums import (
     stagger_widths,
 )
 from hepinfer.fitting.starts.trials import Trials
+from hepinfer.model.shapes.existence import SPIKE_EVENTS
 from hepinfer.model.shapes.spectrum import Component
 from hepinfer.model.specification import names_in
 
@@ -52,13 +53,33 @@ def fit_in_stages(fit: RoughFit, late: Components = ()) -> dict[str, float]:
     fit.improve(fit.components)
     order_parts(fit)
 
-    starts = fit.values | given
+    starts = fit.values | _widths_of_few_events(fit) | given
     try:
         _check_possible(fit, starts)
     except InputError:  # the fitted values of a formula do not go with the given ones
         starts = fit.values | before_peaks | given
         _check_possible(fit, starts)
     return starts
+
+
+def _widths_of_few_events(fit: RoughFit) -> dict[str, float]:
+    """A start of at least one bin for the width of each peak of a few single events.
+
+    The rough fit cannot resolve less, and a spike is known by how far it has narrowed.
+    """
+    if not fit.channel.unbinned:
+        return {}
+    least = float(np.median(np.diff(fit.edges)))
+    widths = [
+        peak.arguments[1]
+        for peak in fit.peaks
+        if peak.shape.peak and fit.value(peak.size) < SPIKE_EVENTS
+    ]
+    return {
+        name: max(fit.values[name], min(least, fit.bounds(name)[1]))
+        for name in fit.guessed
+        if name in widths
+    }
 
 
 def humps(fit: RoughFit) -> Components:

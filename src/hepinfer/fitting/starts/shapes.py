@@ -18,7 +18,8 @@ from hepinfer.model.parameters import Parameter
 from hepinfer.model.shapes.building import components_of
 from hepinfer.model.shapes.existence import undue_inflation
 from hepinfer.model.sidebands import held_signal, holding
-from hepinfer.model.specification import MAX_EVENTS_IN_GAP, ShapeChannel, Specification, names_in
+from hepinfer.model.specification import ShapeChannel, Specification, names_in
+from hepinfer.model.specification.shapes import MAX_EVENTS_IN_GAP
 
 # In −ln L: the user's starts are replaced only if a fit without them is better by this much.
 MIN_GAIN_OVER_GIVEN_STARTS = 0.05

@@ -13,13 +13,8 @@ from hepinfer.fitting.starts.shapes import with_shape_starts
 from hepinfer.fitting.summary import fit_result
 from hepinfer.model.model import Model
 from hepinfer.model.parameters import Parameter
-from hepinfer.model.specification import (
-    JointConstraint,
-    ShapeChannel,
-    ShapeSample,
-    Specification,
-    names_below,
-)
+from hepinfer.model.specification import JointConstraint, ShapeChannel, ShapeSample, Specification
+from hepinfer.model.specification.whole import names_below
 from hepinfer.model.weighting import Simulation
 
 SIMULATION_GROUP = "simulated shapes"

@@ -11,7 +11,8 @@ from hepinfer.fitting.starts.excess import WIDTHS, place_peak
 from hepinfer.fitting.starts.rough_fit import Components, RoughFit
 from hepinfer.model.shapes.graph import summands
 from hepinfer.model.shapes.spectrum import Component
-from hepinfer.model.specification import Density, Quantity, names_in
+from hepinfer.model.specification import Density, names_in
+from hepinfer.model.specification.shapes import Quantity
 
 # Equal parts would stay equal in a fit. Each starts this many times as wide as the one before.
 WIDTH_RATIO = 2.0

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from hepinfer.formats.analysis.sections import Number, Range, Section
-from hepinfer.model.specification import MAX_BINS
+from hepinfer.model.specification.whole import MAX_BINS
 from hepinfer.numerics.arrays import Array
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from hepinfer.errors import InputError
 from hepinfer.inputs.histogram import Histogram
 from hepinfer.model.blind_windows import touched_bins
-from hepinfer.model.specification import Interval
+from hepinfer.model.specification.shapes import Interval
 
 
 def without_windows(data: Histogram, windows: Sequence[Interval]) -> Histogram:

@@ -27,13 +27,13 @@ from hepinfer.model.parameters import Parameter
 from hepinfer.model.specification import (
     BinFactors,
     Channel,
-    Modifier,
     Observable,
     Sample,
     ShapeChannel,
     ShapeSample,
     Variation,
 )
+from hepinfer.model.specification.templates import Modifier
 from hepinfer.numerics.arrays import Array
 
 if TYPE_CHECKING:

@@ -14,7 +14,8 @@ from hepinfer.formats.analysis.sections import Source
 from hepinfer.formats.analysis.sources import Loader, expressions, kind_of
 from hepinfer.model.blind_windows import outside
 from hepinfer.model.shapes.windows import Windows
-from hepinfer.model.specification import MAX_EVENTS_IN_GAP, Interval, ShapeChannel
+from hepinfer.model.specification import ShapeChannel
+from hepinfer.model.specification.shapes import MAX_EVENTS_IN_GAP, Interval
 from hepinfer.numerics.arrays import Array
 
 # Single events are counted in so many bins, which shows a veto of half a percent of the range.

@@ -20,7 +20,7 @@ from hepinfer.formats.analysis.shape_schema import DensitySection
 from hepinfer.formats.analysis.sources import Loader, in_channel
 from hepinfer.formats.analysis.tabulated import Tables
 from hepinfer.formats.analysis.vetoes import Vetoes
-from hepinfer.formats.analysis.weights import with_weights
+from hepinfer.formats.analysis.weights import check_sweight_columns, with_weights
 from hepinfer.inputs.histogram import EDGE_TOLERANCE, Histogram
 from hepinfer.model.specification import Channel, Observable, ShapeChannel
 from hepinfer.numerics.arrays import Array
@@ -137,7 +137,8 @@ class JointChannelBuilder(ChannelBuilder):
             place=self.loader.document.where(self.place),
         )
         if section.unbinned:
-            channel = with_weights(channel, events, section.data or (), self.loader.context)
+            channel = with_weights(channel, events, section, self.loader.context)
+        check_sweight_columns(channel, section, self.loader.context)
         return self._with_gaps(channel)
 
     def _observable(

@@ -11,7 +11,7 @@ from hepinfer.errors import InputError, nearest
 from hepinfer.formats.analysis.parameters import Parameters
 from hepinfer.formats.analysis.shape_schema import DensitySection, ShapeSection
 from hepinfer.formats.analysis.shapes import Modifiers, ShapeReader
-from hepinfer.formats.analysis.tabulated import Table
+from hepinfer.formats.analysis.tabulated import DensityTable
 from hepinfer.inputs.histogram import Histogram
 from hepinfer.model.formula import Formula
 from hepinfer.model.shapes.base import Shape
@@ -42,7 +42,7 @@ class JointReader(ShapeReader):
         channel: str,
         observables: Sequence[Observable],
         parameters: Parameters,
-        tables: Mapping[int, Table],
+        tables: Mapping[int, DensityTable],
     ) -> None:
         super().__init__(channel, observables[0], parameters, tables)
         self.columns = {each.name: each for each in observables}

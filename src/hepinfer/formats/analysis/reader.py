@@ -19,7 +19,8 @@ from hepinfer.formats.analysis.signs import roles
 from hepinfer.formats.analysis.sources import Loader
 from hepinfer.inputs.rootfile import RootFiles
 from hepinfer.model.blind_windows import merged
-from hepinfer.model.specification import Channel, Interval, ShapeChannel, Specification
+from hepinfer.model.specification import Channel, ShapeChannel, Specification
+from hepinfer.model.specification.shapes import Interval
 from hepinfer.runtime.validation import validate
 
 if TYPE_CHECKING:

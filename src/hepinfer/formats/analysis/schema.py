@@ -29,7 +29,8 @@ from hepinfer.formats.analysis.sections import (
     Text,
     Texts,
 )
-from hepinfer.model.specification import MAX_BINS, Interval
+from hepinfer.model.specification.shapes import Interval
+from hepinfer.model.specification.whole import MAX_BINS
 from hepinfer.plugin.questions import QUESTIONS, suggestion
 
 # The version of the format that this reader understands.

@@ -14,7 +14,7 @@ from hepinfer.errors import InputError, nearest
 from hepinfer.formats.analysis.parameters import Parameters
 from hepinfer.formats.analysis.shape_schema import SETTINGS, DensitySection, ShapeSection
 from hepinfer.formats.analysis.signs import Role
-from hepinfer.formats.analysis.tabulated import Table
+from hepinfer.formats.analysis.tabulated import DensityTable
 from hepinfer.inputs.histogram import Histogram
 from hepinfer.model.formula import Formula
 from hepinfer.model.parameters import Parameter
@@ -26,17 +26,15 @@ from hepinfer.model.shapes.spectrum import evaluate
 from hepinfer.model.specification import (
     Density,
     Factor,
-    Interval,
     Normalisation,
     Observable,
-    Quantity,
     Sample,
     ShapeSample,
-    default_name,
-    modifier_names,
-    names_below,
     names_in,
 )
+from hepinfer.model.specification.shapes import Interval, Quantity, default_name
+from hepinfer.model.specification.templates import modifier_names
+from hepinfer.model.specification.whole import names_below
 
 Modifiers = tuple[Factor | Normalisation, ...]
 
@@ -72,7 +70,7 @@ class ShapeReader:
         channel: str,
         observable: Observable,
         parameters: Parameters,
-        tables: Mapping[int, Table] | None = None,
+        tables: Mapping[int, DensityTable] | None = None,
     ) -> None:
         self._tables = tables or {}
         self.channel = channel

@@ -23,7 +23,7 @@ from hepinfer.inputs.histogram import Histogram
 from hepinfer.inputs.matching import labelled_like, total
 from hepinfer.inputs.rootfile import RootFiles
 from hepinfer.model.blind_windows import inside
-from hepinfer.model.specification import Interval
+from hepinfer.model.specification.shapes import Interval
 from hepinfer.model.weighting import InputTable, SourceRows
 
 if TYPE_CHECKING:
@@ -223,7 +223,9 @@ class Loader:
         for index, source in enumerate(sources):
             with self.document.at(*place, index):
                 _check(source)
-                part = self._in_all(source, variables) if variables else self.selected(source, blind)
+                part = (
+                    self._in_all(source, variables) if variables else self.selected(source, blind)
+                )
                 divisor = self._divisor(source, (*place, index))
                 self.fill(None)
                 part = replace(part, weights=part.weights * (source.scale / divisor()))

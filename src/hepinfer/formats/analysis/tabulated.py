@@ -25,7 +25,8 @@ from hepinfer.model.parameters import (
     PoissonConstraint,
 )
 from hepinfer.model.shapes.tabulated import Mirror, kernel_table
-from hepinfer.model.specification import Density, Interval
+from hepinfer.model.specification import Density
+from hepinfer.model.specification.shapes import Interval
 from hepinfer.numerics.arrays import Array
 
 # The cost of a fit grows with the square of the bins that have a parameter.
@@ -43,7 +44,7 @@ _HOLE_IN_CONVOLUTION = (
 )
 
 
-class Table(NamedTuple):
+class DensityTable(NamedTuple):
     """A density with its arguments, and the parameters for the errors of its bins."""
 
     density: Density
@@ -83,7 +84,7 @@ class Tables:
     def __init__(self, channel: ChannelSection, loader: Loader) -> None:
         self.channel = channel
         self.loader = loader
-        self._readers: dict[int, Callable[[Vetoes], Table]] = {}
+        self._readers: dict[int, Callable[[Vetoes], DensityTable]] = {}
 
     def ask(self, section: DensitySection, place: Place) -> None:
         """Ask for the sources of a ``section`` at a ``place`` in the file, and of its parts."""
@@ -96,13 +97,13 @@ class Tables:
                 )(own, own_place)
             self._readers[id(own)] = functools.partial(self._read, read, own_place, convolved)
 
-    def read(self, vetoes: Vetoes) -> dict[int, Table]:
+    def read(self, vetoes: Vetoes) -> dict[int, DensityTable]:
         """The table of each section, by its ``id``, in a channel with these ``vetoes``."""
         return {key: read(vetoes) for key, read in self._readers.items()}
 
     def _read(
-        self, read: Callable[[_Use], Table], place: Place, convolved: bool, vetoes: Vetoes
-    ) -> Table:
+        self, read: Callable[[_Use], DensityTable], place: Place, convolved: bool, vetoes: Vetoes
+    ) -> DensityTable:
         low, high = vetoes.span
         # What is convolved also counts beyond the range, and a resolution around 0.
         span = (min(2 * low - high, low - high), max(2 * high - low, high - low))
@@ -117,11 +118,11 @@ class Tables:
         changes: dict[str, Any] = {"bins": bins, "intervals": [], "rebin": None, "flow": "drop"}
         return self.loader.histogram(sources, self.channel.model_copy(update=changes), place)
 
-    def _histogram(self, section: DensitySection, place: Place) -> Callable[[_Use], Table]:
+    def _histogram(self, section: DensitySection, place: Place) -> Callable[[_Use], DensityTable]:
         sources = [in_channel(source, self.channel) for source in section.source or ()]
         pending = self._pending(section, sources, (*place, "source"))
 
-        def read(use: _Use) -> Table:
+        def read(use: _Use) -> DensityTable:
             histogram = pending.finish(pending.parts())
             edges = _edges_of(histogram)
             # The channel applies its vetoes itself, so bins that they have thinned are made whole.
@@ -141,7 +142,7 @@ class Tables:
 
         return read
 
-    def _efficiency(self, section: DensitySection, place: Place) -> Callable[[_Use], Table]:
+    def _efficiency(self, section: DensitySection, place: Place) -> Callable[[_Use], DensityTable]:
         # The channel's cut is what an efficiency measures, so it is added to neither source.
         uncut = self.channel.model_copy(update={"cut": None})
         sides = {"passed": section.passed or [], "total": section.total or []}
@@ -156,7 +157,7 @@ class Tables:
             for key, sources in sides.items()
         ]
 
-        def read(use: _Use) -> Table:
+        def read(use: _Use) -> DensityTable:
             passed, total = (_as_counts(each.finish(each.parts())) for each in pending)
             passed.check_bins(total)
             edges = _edges_of(total)
@@ -220,7 +221,7 @@ class Tables:
         histograms: Sequence[Histogram],
         bins: Sequence[int],
         constraints: Sequence[Constraint],
-    ) -> Table:
+    ) -> DensityTable:
         """Wherever the same ``histograms`` are used, their bins have the same parameters."""
         contents = b"".join(h.values.tobytes() + h.variances.tobytes() for h in histograms)
         stem = self.loader.context.table_names.setdefault(contents, _name(place))
@@ -231,12 +232,12 @@ class Tables:
         )
         arguments = {f"stat[{i}]": each.name for i, each in zip(bins, parameters, strict=True)}
         settings = settings | {"interpolated": bool(section.interpolated)}
-        return Table(Density(str(section.shape), arguments, settings), parameters)
+        return DensityTable(Density(str(section.shape), arguments, settings), parameters)
 
-    def _kernel(self, section: DensitySection, place: Place) -> Callable[[_Use], Table]:
+    def _kernel(self, section: DensitySection, place: Place) -> Callable[[_Use], DensityTable]:
         sources = [in_channel(source, self.channel) for source in section.source or ()]
 
-        def read(use: _Use) -> Table:
+        def read(use: _Use) -> DensityTable:
             selected = self.loader.events(sources, (*place, "source"))
             events = selected.values
             weights = selected.weights
@@ -251,7 +252,7 @@ class Tables:
                 f"{len(inside)} events, are left out; 'shape: histogram' includes them."
             )
             settings = dict(zip(("knots", "starts", "ends"), table, strict=True))
-            return Table(Density("kernel", settings=settings))
+            return DensityTable(Density("kernel", settings=settings))
 
         return read
 

@@ -27,13 +27,13 @@ from hepinfer.model.parameters import Parameter
 from hepinfer.model.specification import (
     Channel,
     Factor,
-    Modifier,
     Normalisation,
     Sample,
     Specification,
     Variation,
-    formula_order,
 )
+from hepinfer.model.specification.templates import Modifier
+from hepinfer.model.specification.whole import formula_order
 from hepinfer.model.transforms import pruned
 from hepinfer.runtime.validation import LARGEST
 

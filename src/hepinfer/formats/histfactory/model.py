@@ -22,12 +22,12 @@ from hepinfer.model.specification import (
     BinFactors,
     Channel,
     Factor,
-    Modifier,
     Normalisation,
     Sample,
     Specification,
     Variation,
 )
+from hepinfer.model.specification.templates import Modifier
 from hepinfer.model.transforms import pruned
 from hepinfer.numerics.arrays import Array
 

@@ -11,7 +11,8 @@ import numpy as np
 from hepinfer.model.shapes.base import Sloped
 from hepinfer.model.shapes.integrals import bin_areas
 from hepinfer.model.shapes.likelihood import ShapeTerm, pieces, zeros
-from hepinfer.model.shapes.mixture import Prediction, totals
+from hepinfer.model.shapes.mixture import totals
+from hepinfer.model.shapes.prediction import PredictedEvents
 from hepinfer.model.shapes.spectrum import Spectrum, evaluate
 from hepinfer.model.specification import names_in
 from hepinfer.model.term import BinnedTerm, Region
@@ -92,7 +93,7 @@ class BinnedShapes(ShapeTerm, BinnedTerm):
         parts = values[..., owner] * shares
         return np.add.reduceat(parts, np.searchsorted(joint, self.edges[:-1]), axis=-1)
 
-    def _predict(self, x: Array, sloped: bool = False) -> Prediction:
+    def _predict(self, x: Array, sloped: bool = False) -> PredictedEvents:
         return self.mixture.predict(x, self._portion, self._spread, sloped)
 
     @np.errstate(all="ignore")

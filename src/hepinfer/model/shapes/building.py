@@ -18,13 +18,8 @@ from hepinfer.model.shapes.sidebands import BinnedSidebands, UnbinnedSidebands
 from hepinfer.model.shapes.spectrum import Component, Spectrum
 from hepinfer.model.shapes.unbinned import UnbinnedShapes
 from hepinfer.model.shapes.windows import Windows
-from hepinfer.model.specification import (
-    Interval,
-    Probes,
-    ShapeChannel,
-    ShapeSample,
-    Specification,
-)
+from hepinfer.model.specification import ShapeChannel, ShapeSample, Specification
+from hepinfer.model.specification.shapes import Interval, Probes
 from hepinfer.model.term import Term
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ import numpy as np
 from hepinfer.errors import InputError
 from hepinfer.model.shapes.base import Breaks, Shape, Sloped, Slot, Unit
 from hepinfer.model.shapes.integrals import unplanned_areas
-from hepinfer.model.specification import Interval
+from hepinfer.model.specification.shapes import Interval
 from hepinfer.numerics.arrays import Array
 
 

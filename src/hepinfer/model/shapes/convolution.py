@@ -9,10 +9,10 @@ import numpy as np
 from hepinfer.errors import InputError
 from hepinfer.model.shapes.base import Shape, Sloped, distinct_rows, row_count
 from hepinfer.model.shapes.composed import Composite
-from hepinfer.model.shapes.panels import Sampler, is_all_peaks, is_resolved, piecewise
+from hepinfer.model.shapes.panels import PanelSampler, is_all_peaks, is_resolved, piecewise
 from hepinfer.model.shapes.peaks import BreitWigner, Gaussian, Voigt
 from hepinfer.model.shapes.piecewise import NODES, Piecewise, areas_in, convolved_row, values_at
-from hepinfer.model.specification import Interval
+from hepinfer.model.specification.shapes import Interval
 from hepinfer.numerics.arrays import Array, doubles
 
 # Peaks are followed for so many lengths of the range. Beyond, two tails that fall as 1/x² and 1/x
@@ -169,7 +169,7 @@ class Convolution(Composite):
         )
 
 
-def _sampler(part: Shape, span: Interval, length: float, support: Interval | None) -> Sampler:
+def _sampler(part: Shape, span: Interval, length: float, support: Interval | None) -> PanelSampler:
     """The sampler of a part in its ``span``, for a channel whose range has this ``length``."""
     reach = length * (_PEAK_REACH if is_all_peaks(part) else 1.0)
     low, high = support or part.support
@@ -178,7 +178,7 @@ def _sampler(part: Shape, span: Interval, length: float, support: Interval | Non
     if support is None or not np.isfinite(high):
         high = min(high, span[1] + reach)
     part.continue_to(low, high)
-    return Sampler(part, span, (low, high))
+    return PanelSampler(part, span, (low, high))
 
 
 def _in_order(found: Array, wanted: Sequence[int]) -> Sloped:

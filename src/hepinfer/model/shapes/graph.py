@@ -10,7 +10,8 @@ from hepinfer.model.formula import Formula
 from hepinfer.model.shapes.base import Shape
 from hepinfer.model.shapes.catalogue import named_shape
 from hepinfer.model.shapes.composed import Sum
-from hepinfer.model.specification import Density, Interval, Quantity, ShapeSample
+from hepinfer.model.specification import Density, ShapeSample
+from hepinfer.model.specification.shapes import Interval, Quantity
 
 # Real models nest about five deep. A shape is evaluated by recursion through its parts.
 MAX_DEPTH = 20

@@ -8,16 +8,17 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hepinfer.model.shapes.base import Sloped
-from hepinfer.model.shapes.prediction import Prediction
+from hepinfer.model.shapes.prediction import PredictedEvents
 from hepinfer.model.shapes.spectrum import Spectrum, evaluate
-from hepinfer.model.specification import Channel, Quantity, Sample, names_in
+from hepinfer.model.specification import Channel, Sample, names_in
+from hepinfer.model.specification.shapes import Quantity
 from hepinfer.model.tape import Tape
 from hepinfer.model.templates import Templates
 from hepinfer.model.term import BinnedTerm
 from hepinfer.numerics.arrays import Array, doubles
 from hepinfer.numerics.compiled import kernel
 
-__all__ = ["Mixture", "Portion", "Prediction", "totals"]
+__all__ = ["Mixture", "Portion", "PredictedEvents", "totals"]
 
 Portion = Callable[[int, Sequence[Array], Sequence[int]], tuple[Sloped, Sloped]]
 """Component i in each cell and in the whole range, given its arguments and the slopes wanted."""
@@ -93,7 +94,7 @@ class Mixture:
 
     def predict(
         self, x: Array, portion: Portion, spread: Callable[[Array], Array], sloped: bool = False
-    ) -> Prediction:
+    ) -> PredictedEvents:
         """The shapes and then the sum of the templates.
 
         ``spread`` takes templates from (K, any, bins) to cells.
@@ -123,7 +124,7 @@ class Mixture:
         links = self._links if sloped else _NO_LINKS
         modifiers = self._modifiers(x, sloped)
         sizes, factors, sums = _chain(links, self._normalised, table, areas, *modifiers, x.shape[1])
-        return Prediction(sizes, cells, links, factors, sums)
+        return PredictedEvents(sizes, cells, links, factors, sums)
 
     def arguments(self, x: Array) -> list[Array]:
         """The arguments of each component at K points ``x``, as (slots, K, 1) arrays."""
@@ -185,7 +186,7 @@ def _chain(
     by_modifier: Array,
     parameters: int,
 ) -> tuple[Array, Array, Array]:
-    """The ``sizes``, ``factors`` and ``totals`` of a `Prediction`."""
+    """The ``sizes``, ``factors`` and ``totals`` of a `PredictedEvents`."""
     count = table.shape[1]
     sizes = np.empty((len(normalised), count, 1))
     factors = np.empty((count, len(links)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from hepinfer.model.shapes.base import Breaks, Shape, row_count
 from hepinfer.model.shapes.piecewise import NODES, PLACES, TO_POWERS, Piecewise, rough_panels
-from hepinfer.model.specification import Interval
+from hepinfer.model.specification.shapes import Interval
 from hepinfer.numerics.arrays import Array, doubles
 
 # The first edges around a peak, in its widths: steps that suit a Gaussian and then a power law,
@@ -38,7 +38,7 @@ _MOST_UNRESOLVED = 1e-5
 _ROUNDING = 1e-9
 
 
-class Sampler:
+class PanelSampler:
     """Tabulates one shape. Where it is negative or not defined, it is taken as 0.
 
     A row at which it overflows gets no panels, and so is impossible.

@@ -17,7 +17,7 @@ _BLOCK = 256
 _LEAST_RATE = 1e-200
 
 
-class Prediction(NamedTuple):
+class PredictedEvents(NamedTuple):
     """The events in N cells at K points, with the chain rule for their derivatives.
 
     The derivatives are left in factors, since a gradient needs only their sums over cells.

@@ -15,7 +15,9 @@ from hepinfer.model.shapes.base import Shape
 from hepinfer.model.shapes.gauss_rules import Quadrature
 from hepinfer.model.shapes.integrals import planned_quadrature, rough_quadrature
 from hepinfer.model.shapes.windows import Windowed, Windows
-from hepinfer.model.specification import Modifier, Quantity, Sample, names_in
+from hepinfer.model.specification import Sample, names_in
+from hepinfer.model.specification.shapes import Quantity
+from hepinfer.model.specification.templates import Modifier
 from hepinfer.numerics.arrays import Array
 
 

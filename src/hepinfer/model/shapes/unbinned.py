@@ -24,7 +24,8 @@ from hepinfer.model.shapes.existence import spikes
 from hepinfer.model.shapes.gauss_rules import condense
 from hepinfer.model.shapes.integrals import UNBINNED_TOLERANCE, integrate, outgrows
 from hepinfer.model.shapes.likelihood import PIECE, ShapeTerm, pieces, zeros
-from hepinfer.model.shapes.mixture import Prediction, totals
+from hepinfer.model.shapes.mixture import totals
+from hepinfer.model.shapes.prediction import PredictedEvents
 from hepinfer.model.shapes.resolution import resolving_edges
 from hepinfer.model.shapes.spectrum import Spectrum
 from hepinfer.model.specification import names_in
@@ -129,7 +130,7 @@ class UnbinnedShapes(ShapeTerm):
 
     def _predict(
         self, x: Array, at: Array, sloped: bool = False, *, at_events: bool = True
-    ) -> Prediction:
+    ) -> PredictedEvents:
         """Events per unit of the variable ``at`` (1 or K, N) values."""
         if not at_events:  # the zeros of a veto are no minima of the density
             at = self.spectrum.allowed_near(at)
@@ -233,7 +234,7 @@ class UnbinnedShapes(ShapeTerm):
                     value[rows.start + doubtful[self._negative(points[doubtful])]] = -np.inf
         return value, gradient, matrix
 
-    def _doubtful(self, x: Array, found: Prediction) -> Array:
+    def _doubtful(self, x: Array, found: PredictedEvents) -> Array:
         """At which points a sample may be negative somewhere."""
         if self.spectrum.templates:
             return np.ones(len(x), dtype=bool)

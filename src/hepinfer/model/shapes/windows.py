@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hepinfer.model.shapes.base import Breaks, Shape, Sloped
-from hepinfer.model.specification import Interval
+from hepinfer.model.specification.shapes import Interval
 from hepinfer.numerics.arrays import Array
 
 

@@ -24,7 +24,8 @@ from hepinfer.model.shapes.multivariate.panels import (
     on_axes,
 )
 from hepinfer.model.shapes.spectrum import Spectrum, forms_in
-from hepinfer.model.specification import Observable, Probes, ShapeChannel
+from hepinfer.model.specification import Observable, ShapeChannel
+from hepinfer.model.specification.shapes import Probes
 from hepinfer.numerics.arrays import Array
 
 # A factor is resolved at these quantiles of a column. The extremes hold too few events to matter.

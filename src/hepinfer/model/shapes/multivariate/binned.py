@@ -13,12 +13,14 @@ from hepinfer.errors import InputError
 from hepinfer.model.formula import Formula
 from hepinfer.model.shapes.base import Sloped
 from hepinfer.model.shapes.likelihood import pieces
-from hepinfer.model.shapes.mixture import Prediction, totals
+from hepinfer.model.shapes.mixture import totals
 from hepinfer.model.shapes.multivariate.areas import Columns
 from hepinfer.model.shapes.multivariate.base import MultivariateTerm
 from hepinfer.model.shapes.multivariate.factors import DensityFactor, JointShape, windows_of
 from hepinfer.model.shapes.multivariate.panels import ORDER, split
-from hepinfer.model.specification import Observable, Probes, ShapeChannel
+from hepinfer.model.shapes.prediction import PredictedEvents
+from hepinfer.model.specification import Observable, ShapeChannel
+from hepinfer.model.specification.shapes import Probes
 from hepinfer.model.term import BinnedTerm, Region
 from hepinfer.numerics.arrays import Array, doubles
 
@@ -153,7 +155,7 @@ class BinnedMultivariate(MultivariateTerm, BinnedTerm):
         classes = np.add.reduceat(self._conditions[:, -1], self._rule.firsts[-1])
         return self._unrolled(array[..., None] * classes).reshape(*values.shape[:2], -1)
 
-    def _predict(self, x: Array, sloped: bool = False) -> Prediction:
+    def _predict(self, x: Array, sloped: bool = False) -> PredictedEvents:
         values = self.values_at(x)
 
         def portion(i: int, _: Sequence[Array], wanted: Sequence[int]) -> tuple[Sloped, Sloped]:

@@ -14,7 +14,8 @@ from hepinfer.model.shapes.multivariate.binned import BinnedMultivariate
 from hepinfer.model.shapes.multivariate.factors import windows_of
 from hepinfer.model.shapes.multivariate.panels import split
 from hepinfer.model.shapes.multivariate.unbinned import UnbinnedMultivariate
-from hepinfer.model.specification import Observable, Probes, ShapeChannel
+from hepinfer.model.specification import Observable, ShapeChannel
+from hepinfer.model.specification.shapes import Probes
 from hepinfer.numerics.arrays import Array
 
 # There are this many cells for each bin of one variable, so that each axis still shows a shape.

@@ -16,7 +16,7 @@ from hepinfer.model.shapes.multivariate.summary import (
     rule_along,
     summarised,
 )
-from hepinfer.model.shapes.prediction import Prediction
+from hepinfer.model.shapes.prediction import PredictedEvents
 from hepinfer.numerics.arrays import Array
 from hepinfer.runtime import rough_sums
 
@@ -84,7 +84,7 @@ class CheckedSummary:
                 areas[rows, i] = factor.density(values, columns, len(x[rows]), False)[0] @ weights
         return areas
 
-    def add_sums(self, x: Array, order: int, sums: Sums) -> tuple[Prediction, Array]:
+    def add_sums(self, x: Array, order: int, sums: Sums) -> tuple[PredictedEvents, Array]:
         """Add Σ w ln f, and give the prediction for the last rows and the error at each point.
 
         The error is 0 where the densities are undefined, since the events would not change that.

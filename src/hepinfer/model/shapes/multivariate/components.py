@@ -13,14 +13,9 @@ from hepinfer.model.formula import Formula
 from hepinfer.model.shapes.graph import arguments_of, shape_of, summands, written_out
 from hepinfer.model.shapes.multivariate.factors import MOST_NODES, DensityFactor, JointShape
 from hepinfer.model.shapes.spectrum import Component
-from hepinfer.model.specification import (
-    Density,
-    Quantity,
-    ShapeChannel,
-    ShapeSample,
-    names_below,
-    names_in,
-)
+from hepinfer.model.specification import Density, ShapeChannel, ShapeSample, names_in
+from hepinfer.model.specification.shapes import Quantity
+from hepinfer.model.specification.whole import names_below
 
 # Sums in each of several factors multiply out. Real models have under twenty products.
 MAX_PRODUCTS = 256

@@ -13,11 +13,11 @@ import numpy as np
 from hepinfer.model.edges import Edges, walls
 from hepinfer.model.shapes.base import Sloped
 from hepinfer.model.shapes.likelihood import PIECE, pieces
-from hepinfer.model.shapes.mixture import Prediction
 from hepinfer.model.shapes.multivariate.areas import Columns
 from hepinfer.model.shapes.multivariate.base import MultivariateTerm, cells_of
 from hepinfer.model.shapes.multivariate.factors import DensityFactor, windows_of
 from hepinfer.model.shapes.multivariate.panels import split
+from hepinfer.model.shapes.prediction import PredictedEvents
 from hepinfer.numerics.arrays import Array, doubles
 
 # The grid is cut into so many stretches, and the lowest density in each is a wall.
@@ -44,14 +44,14 @@ class Block(NamedTuple):
     constants: Mapping[DensityFactor, Sloped]
     is_signed: bool
 
-    def add_sums(self, predicted: Prediction, order: int, sums: Sums) -> None:
+    def add_sums(self, predicted: PredictedEvents, order: int, sums: Sums) -> None:
         """Add Σ w ln f, as ``predicted``, and its derivatives up to an ``order`` to ``sums``."""
         if self.is_signed:
             self.add_signed_sums(predicted, order, sums)
         else:
             predicted.add_event_sums(self.weights, order, sums)
 
-    def add_signed_sums(self, predicted: Prediction, order: int, sums: Sums) -> Array:
+    def add_signed_sums(self, predicted: PredictedEvents, order: int, sums: Sums) -> Array:
         """`add_sums` for weights of either sign. It returns ln f at each row."""
         value, gradient, matrix = sums
         weights = self.weights
@@ -97,7 +97,7 @@ class EventDensity(MultivariateTerm):
         columns: Columns,
         sloped: bool = False,
         known: Mapping[DensityFactor, Sloped] | None = None,
-    ) -> Prediction:
+    ) -> PredictedEvents:
         """Events per unit of the variables.
 
         Parameters

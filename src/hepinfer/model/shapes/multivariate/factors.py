@@ -22,7 +22,8 @@ from hepinfer.model.shapes.multivariate.areas import (
 )
 from hepinfer.model.shapes.spectrum import evaluate
 from hepinfer.model.shapes.windows import Windowed, Windows
-from hepinfer.model.specification import Observable, Quantity, names_in
+from hepinfer.model.specification import Observable, names_in
+from hepinfer.model.specification.shapes import Quantity
 from hepinfer.numerics.arrays import Array
 
 # The largest tensor rule by the number of variables. In two, nested adaptive quadrature is cheaper

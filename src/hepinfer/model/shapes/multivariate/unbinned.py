@@ -19,9 +19,10 @@ from hepinfer.model.shapes.multivariate.events import Block, EventDensity, Sums
 from hepinfer.model.shapes.multivariate.factors import windows_of
 from hepinfer.model.shapes.multivariate.panels import split
 from hepinfer.model.shapes.multivariate.sampling import Sampler, uniform_in
-from hepinfer.model.shapes.prediction import Prediction
+from hepinfer.model.shapes.prediction import PredictedEvents
 from hepinfer.model.shapes.spectrum import Component
-from hepinfer.model.specification import Probes, Quantity, ShapeChannel
+from hepinfer.model.specification import ShapeChannel
+from hepinfer.model.specification.shapes import Probes, Quantity
 from hepinfer.model.term import SingleEvents
 from hepinfer.numerics.arrays import Array, doubles
 
@@ -142,7 +143,7 @@ class UnbinnedMultivariate(EventDensity):
             block.add_sums(predicted, order, sums)
         self._complete(x, predicted, order, sums)
 
-    def _complete(self, x: Array, predicted: Prediction, order: int, sums: Sums) -> None:
+    def _complete(self, x: Array, predicted: PredictedEvents, order: int, sums: Sums) -> None:
         """Subtract the expected events, and rule out the points with a negative density."""
         if predicted.subtract_total(order, sums) or not self._positive:
             value = sums[0]

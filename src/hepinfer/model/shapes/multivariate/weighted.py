@@ -11,7 +11,8 @@ from hepinfer.model.shapes.multivariate.base import MultivariateTerm, conditions
 from hepinfer.model.shapes.multivariate.binned import BinnedMultivariate
 from hepinfer.model.shapes.multivariate.building import along_each, multivariate_term
 from hepinfer.model.shapes.weighted import SumsOfWeights, WeightedEvents
-from hepinfer.model.specification import Probes, ShapeChannel
+from hepinfer.model.specification import ShapeChannel
+from hepinfer.model.specification.shapes import Probes
 from hepinfer.model.term import Term
 
 
