@@ -334,3 +334,13 @@ def test_only_a_true_scale_is_fixed_while_the_shape_is_far_from_the_data():
         (factor,) = model.terms[0].factors
         fit._hold_scale(model.terms[0], factor)
         assert fit.held == ["p"] * scale_is_free
+
+
+def test_a_strongly_correlated_peak_needs_no_nested_quadrature():
+    covariance = np.array([[1, 0.9], [0.9, 1]])
+    rows = np.random.default_rng(11).multivariate_normal([0, 0], covariance, 200)
+    formula = "exp(-(a^2 - 1.8*a*b + b^2)/0.38)"
+    model = one_formula(formula, dict(zip("ab", rows.T, strict=True)), [[-7, 7]] * 2)
+    expected = np.log(200 * stats.multivariate_normal(cov=covariance).pdf(rows)).sum() - 200
+    assert_allclose(model.log_likelihood(model.point({"n": 200})), expected, 1e-10)
+    assert not model.terms[0].factors[0]._nested

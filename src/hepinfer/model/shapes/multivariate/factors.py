@@ -100,7 +100,9 @@ class DensityFactor:
         rows = max(map(len, known.values()), default=1)
         known = {name: np.broadcast_to(column, (rows, 1)) for name, column in known.items()}
         nodes = ORDER ** len(self.variables)
-        while nodes * _SHARPENING <= self._most_nodes:
+        # Nested quadrature at every far point of a scan would be slower than larger rules.
+        largest = self._most_nodes if self._nested else self._most_nodes // _SHARPENING
+        while nodes <= largest:
             logs, _ = self._by_tensor_rules(known, rows, False, nodes)
             if np.isfinite(logs).all():
                 self._most_nodes = nodes * _SHARPENING
