@@ -40,9 +40,7 @@ def sparse_curvature(rng, bins, shared, blocks):
         column=column.ravel().astype(np.uint32),
         jacobian=entries.ravel(),
         weight=rng.uniform(0.1, 9, bins),
-        blocks=linear.Squares(5 * np.arange(blocks + 1), members.ravel(), squares.ravel())
-        if blocks
-        else None,
+        blocks=linear.Squares(5 * np.arange(blocks + 1), members.ravel(), squares.ravel()),
     )
     jacobian = np.zeros((bins, size))
     np.put_along_axis(jacobian, column, entries, axis=1)

@@ -18,6 +18,7 @@ from hepinfer.fitting.driver import NOTHING_KNOWN, AmongEdges, Blocks, Known, ru
 from hepinfer.model.data import Data
 from hepinfer.model.edges import Edges, joined, walls
 from hepinfer.model.model import Model
+from hepinfer.model.template_layout import no_templates
 from hepinfer.numerics.arrays import Array, doubles
 
 if TYPE_CHECKING:
@@ -125,10 +126,8 @@ class _OtherTerms:
         pairs = zip(self.positions, self.columns, strict=True)
         return self.entries + max((len(own) * data.parts[i][0].size for i, own in pairs), default=0)
 
-    def blocks(self, trial: Array, data: Data, rows: Array) -> Blocks | None:
-        """The terms' values and derivatives at the trial points in ``rows``, if there are terms."""
-        if not self.columns:
-            return None
+    def blocks(self, trial: Array, data: Data, rows: Array) -> Blocks:
+        """The terms' values and derivatives at the trial points in ``rows``."""
         count = len(rows)
         total = np.zeros(count)
         gradients = np.empty((count, len(self.column)))
@@ -282,7 +281,7 @@ class Descent:
         slots = len(x) if self._in_lockstep else 1
         search = newton.begin(x, *self._limits, tolerance, effort.walls, slots)
         constraints = (self.model.auxiliary.arrays, doubles(data.auxiliary))
-        layout = None if self._templates is None else self._templates.layout
+        layout = no_templates() if self._templates is None else self._templates.layout
         counts = _NO_COUNTS if self._position is None else doubles(data.parts[self._position])
         rounds = effort.evaluations if self._in_lockstep else 1
         at_once = 1 if self._in_lockstep else effort.evaluations

@@ -1,14 +1,15 @@
 """The compiled loop of every fit: evaluate the likelihood at a trial point, and take a step.
 
 It evaluates the templates and the constraints itself. All other terms arrive already evaluated,
-each as its value, gradient and curvature over its own few parameters. An argument that is None
-removes its branch when the loop is compiled, so a model compiles only what it needs.
+each as its value, gradient and curvature over its own few parameters. One compiled
+loop serves every mixture of kinds, since each variant would take a third as long again to compile.
+Only the steps among walls and kinks are left out until a fit needs them.
 """
 
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,7 +29,7 @@ from hepinfer.model.template_arrays import Layout, Rates, allocate
 from hepinfer.model.template_edges import fill_edges
 from hepinfer.model.template_kernel import evaluate, pull_back
 from hepinfer.numerics.arrays import Array
-from hepinfer.numerics.compiled import allocating, copy, inner, kernel
+from hepinfer.numerics.compiled import copy, inner, kernel
 
 # Beyond this distance from the minimum in −ln L, residuals are large and say little about its
 # curvature.
@@ -89,10 +90,10 @@ def run_searches(
     rows: Array,
     evaluations: int,
     known: Known,
-    blocks: Blocks | None,
+    blocks: Blocks,
     constraints: Constraints,
     auxiliary: Array,
-    layout: Layout | None,
+    layout: Layout,
     counts: Array,
     among: AmongEdges | None,
 ) -> None:
@@ -107,37 +108,28 @@ def run_searches(
     known
         The minima on which the searches may end early.
     blocks
-        The terms other than templates, if there are any, with one row for each of ``rows``.
+        The terms other than templates, with one row for each of ``rows``.
     constraints, auxiliary
         The constraints and their one or K measurements.
     layout, counts
-        The templates, if there are any, and their one or K data sets.
+        The templates, which may have no bins, and their one or K data sets.
     among
         If it is given, the steps treat walls and kinks as constraints.
     """
     size = search.x.shape[1]
     gradient = np.zeros(size)
-    if layout is None:
-        row_start = np.zeros(1, np.int64)
-        column = np.zeros(0, np.uint32)
-        jacobian = np.zeros(0)
-    else:
-        out = allocate(layout)
-        row_start = layout.row_start
-        column = layout.column
-        jacobian = out.jacobian
+    has_templates = len(layout.row_start) > 1
+    out = allocate(layout)
     h = Curvature(
         np.zeros(size),
         np.zeros(size),
-        row_start,
-        column,
-        jacobian,
-        np.zeros(len(row_start) - 1),
-        _room_for(blocks),
+        layout.row_start,
+        layout.column,
+        out.jacobian,
+        np.zeros(len(layout.row_start) - 1),
+        Squares(blocks.start, blocks.column, np.zeros(blocks.curvature.shape[1])),
     )
-    add_constraints = True
-    if blocks is not None:
-        add_constraints = not blocks.include_constraints
+    add_constraints = not blocks.include_constraints
     factor = prepare(h, search.free)
     for i, k in enumerate(rows):
         trial = search.trial[k]
@@ -151,7 +143,7 @@ def run_searches(
             h.bend.fill(0.0)
             value = _load_blocks(blocks, i, gradient, h.blocks)
             far = False
-            if layout is not None:
+            if has_templates:
                 far = search.distance[k] > _FAR
                 value += _add_templates(layout, trial, seen, far, out, gradient, h)
             # At an impossible point, the metric of a projection starts from the constraints.
@@ -160,14 +152,13 @@ def run_searches(
             _stiffen_poisson_factors(constraints, trial, measured, gradient, h.diagonal)
             value = search.constant[k] + value if value < math.inf else math.inf
             if among is None:
-                if layout is not None:  # noqa: SIM102 (numba removes only a branch of its own)
-                    if _passed_kink(search, k, out):
-                        search.status[k] = STALLED
-                        break
+                if has_templates and _passed_kink(search, k, out):
+                    search.status[k] = STALLED
+                    break
                 advance(search, k, value, gradient, h, factor)
             else:
                 holding, edges, block_edges = among
-                if layout is not None:
+                if has_templates:
                     fill_edges(layout, out, seen, edges, 0)
                 _load_block_edges(block_edges, i, edges)
                 advance_among_edges(search, holding, k, value, gradient, h, factor, edges)
@@ -179,18 +170,9 @@ def run_searches(
                 break
 
 
-@allocating
-def _room_for(blocks: Blocks | None) -> Squares | None:
-    if blocks is None:
-        return None
-    return Squares(blocks.start, blocks.column, np.zeros(blocks.curvature.shape[1]))
-
-
 @inner
-def _load_blocks(blocks: Blocks | None, row: int, gradient: Array, squares: Any) -> float:
+def _load_blocks(blocks: Blocks, row: int, gradient: Array, squares: Squares) -> float:
     """Add one ``row`` of the blocks to the last two arguments, and return their −ln L."""
-    if blocks is None:
-        return 0.0
     for e in range(len(blocks.column)):
         gradient[blocks.column[e]] -= blocks.gradient[row, e]
     copy(blocks.curvature[row], squares.entries)

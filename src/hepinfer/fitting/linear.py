@@ -52,7 +52,7 @@ class Curvature(NamedTuple):
     row_start, column, jacobian, weight
         J, sparse by rows, and the diagonal of W. There is a row for each bin.
     blocks
-        Those of the other terms. If there are none, the code for them is not compiled.
+        Those of the other terms.
     """
 
     diagonal: Array
@@ -61,7 +61,7 @@ class Curvature(NamedTuple):
     column: Array
     jacobian: Array
     weight: Array
-    blocks: Squares | None
+    blocks: Squares
 
 
 class Factorisation(NamedTuple):
@@ -91,8 +91,7 @@ def prepare(h: Curvature, free: Array) -> Factorisation:
     appearances = np.zeros(size, np.int64)
     for p in h.column:
         appearances[p] += 1
-    block_start, block_column = _structure(h.blocks)
-    for p in block_column:
+    for p in h.blocks.column:
         appearances[p] += 2  # the parameters of a block are never eliminated
     place = np.zeros(size, np.int64)
     shared = 0
@@ -102,28 +101,21 @@ def prepare(h: Curvature, free: Array) -> Factorisation:
         shared += appearances[p] > 1
     # In the order of the last bin or block in which they act, the factor keeps most of the zeros.
     left = shared
-    for columns in (block_column, h.column):
+    for columns in (h.blocks.column, h.column):
         for p in columns[::-1]:
             if appearances[p] > 1 and place[p] < 0:
                 left -= 1
                 place[p] = left
-    rows = bins + len(block_column)
+    rows = bins + len(h.blocks.column)
     by_rows = rows < shared
     first = np.zeros(rows if by_rows else shared, np.int64)
     if not by_rows:
         first.fill(shared)
         _widen_envelope(h.row_start, h.column, place, first)
-        _widen_envelope(block_start, block_column, place, first)
+        _widen_envelope(h.blocks.start, h.blocks.column, place, first)
     a = np.zeros((rows if by_rows else 0, shared))
     root = np.empty((len(first), len(first)))
     return Factorisation(place, np.zeros(size), np.zeros(shared), a, root, first)
-
-
-@allocating
-def _structure(blocks: Squares | None) -> tuple[Array, Array]:
-    if blocks is None:
-        return np.zeros(1, np.int64), np.zeros(0, np.uint32)
-    return blocks.start, blocks.column
 
 
 @inner
@@ -157,9 +149,7 @@ def data_diagonal(h: Curvature) -> Array:
 
 
 @inner
-def _add_block_diagonals(blocks: Squares | None, total: Array) -> None:
-    if blocks is None:
-        return
+def _add_block_diagonals(blocks: Squares, total: Array) -> None:
     entry = 0
     for t in range(len(blocks.start) - 1):
         width = blocks.start[t + 1] - blocks.start[t]
@@ -298,9 +288,7 @@ def _write_block_rows(factor: Factorisation, columns: Array, block: Array, rows:
 
 
 @allocating
-def _write_all_block_rows(blocks: Squares | None, factor: Factorisation, first_row: int) -> None:
-    if blocks is None:
-        return
+def _write_all_block_rows(blocks: Squares, factor: Factorisation, first_row: int) -> None:
     entry = 0
     for t in range(len(blocks.start) - 1):
         columns = blocks.column[blocks.start[t] : blocks.start[t + 1]]
@@ -345,10 +333,8 @@ def _add_bins(h: Curvature, factor: Factorisation, weight: Array) -> None:
 
 
 @inner
-def _add_blocks(blocks: Squares | None, factor: Factorisation) -> None:
+def _add_blocks(blocks: Squares, factor: Factorisation) -> None:
     """Add the blocks to the lower triangle of ``factor.root``, whether or not they are positive."""
-    if blocks is None:
-        return
     entry = 0
     for t in range(len(blocks.start) - 1):
         for e in span(blocks.start, t):

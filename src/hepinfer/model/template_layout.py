@@ -58,6 +58,12 @@ def flatten(channels: Sequence[Channel], derived: Derived) -> Layout:
     return builder.finish()
 
 
+@functools.cache
+def no_templates() -> Layout:
+    """The layout of a model that has no template channel."""
+    return flatten([], Derived([], {}))
+
+
 class _Builder:
     def __init__(self, derived: Derived) -> None:
         self.index = {entry: i for i, entry in enumerate(derived.entries)}
