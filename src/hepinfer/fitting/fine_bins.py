@@ -8,7 +8,7 @@ import numpy as np
 
 from hepinfer.fitting.landscape import observed_landscape
 from hepinfer.fitting.scans import with_signal
-from hepinfer.model.data import Data
+from hepinfer.model.data import Data, counts_in_bins
 from hepinfer.model.model import Model
 from hepinfer.model.specification import ShapeChannel
 from hepinfer.numerics.arrays import Array
@@ -48,7 +48,7 @@ def in_fine_bins(model: Model, data: Data) -> tuple[Model, Data] | None:
     for position in _unbinned(model):
         bins = binned.terms[position].poisson_bins
         assert bins is not None and bins.regions[0].edges is not None
-        parts[position] = _counts(parts[position], bins.regions[0].edges)
+        parts[position] = counts_in_bins(parts[position], bins.regions[0].edges)
     return binned, Data(tuple(parts), data.auxiliary)
 
 
@@ -103,12 +103,3 @@ def _is_smooth(binned: Model, position: int, x: Array) -> bool:
 
 def _is_plain(channel: ShapeChannel) -> bool:
     return len(channel.observables) == 1 and not (channel.weighted or channel.blind_windows)
-
-
-def _counts(events: Array, edges: Array) -> Array:
-    """The histograms of K sets of values and weights, shape (K, bins)."""
-    bins = len(edges) - 1
-    cells = np.searchsorted(edges[1:-1], events[:, :, 0], "right")
-    cells += bins * np.arange(len(events))[:, None]
-    counts = np.bincount(cells.ravel(), events[:, :, 1].ravel(), bins * len(events))
-    return counts.reshape(len(events), bins)

@@ -12,6 +12,7 @@ import numpy as np
 
 from hepinfer.errors import NoAnswerError
 from hepinfer.model.blind_windows import in_words, inside, touched_bins
+from hepinfer.model.data import counts_in_bins
 from hepinfer.model.shapes.binned import BinnedShapes
 from hepinfer.model.shapes.likelihood import pieces, zeros
 from hepinfer.model.shapes.spectrum import Spectrum
@@ -95,7 +96,7 @@ class UnbinnedSidebands(UnbinnedShapes):
 
     def gradient_table(self, x: Array, data: Array) -> tuple[Array, Array]:
         edges = self.fine_edges
-        counts = np.array([np.histogram(own[:, 0], edges, weights=own[:, 1])[0] for own in data])
+        counts = counts_in_bins(data, edges)
         return BinnedSidebands(self.spectrum, edges, counts[0]).gradient_table(x, counts)
 
     def expected(self, x: Array) -> Array:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from hepinfer.model.data import counts_in_bins
 from hepinfer.model.edges import Edges, walls
 from hepinfer.model.shapes.base import Sloped
 from hepinfer.model.shapes.binned import BinnedShapes
@@ -256,12 +257,7 @@ class UnbinnedShapes(ShapeTerm):
 
     def gradient_table(self, x: Array, data: Array) -> tuple[Array, Array]:
         # In bins, all data sets share one evaluation of the shapes.
-        edges = self.fine_edges
-        bins = len(edges) - 1
-        cells = np.searchsorted(edges[1:-1], data[:, :, 0], "right")
-        cells += bins * np.arange(len(data))[:, None]
-        counts = np.bincount(cells.ravel(), data[:, :, 1].ravel(), bins * len(data))
-        return self._in_fine_bins.gradient_table(x, counts.reshape(len(data), bins))
+        return self._in_fine_bins.gradient_table(x, counts_in_bins(data, self.fine_edges))
 
     @functools.cached_property
     def _in_fine_bins(self) -> BinnedShapes:
